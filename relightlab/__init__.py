@@ -1,0 +1,65 @@
+"""Face-relighting research: assemble a method in YAML, train it, compare it fairly.
+
+Names are imported on first use, so that the command line answers without loading torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from relightlab.errors import RelightError, Unavailable
+from relightlab.hooks import hookimpl
+
+if TYPE_CHECKING:
+    from relightlab.api import evaluate, load, resume, run
+    from relightlab.config.fields import setting
+    from relightlab.data.captures import Capture, Frames
+    from relightlab.data.dataset import Dataset
+    from relightlab.interfaces import Encoder, GeneralLoss, Loss, Refiner, Renderer
+    from relightlab.layers import Inputs, Layers, LayerSpec
+    from relightlab.model import Model
+    from relightlab.physics.lights import Lighting
+    from relightlab.training.folder import Run
+
+_HOMES = {
+    "api": ("evaluate", "load", "resume", "run"),
+    "config.fields": ("setting",),
+    "data.captures": ("Capture", "Frames"),
+    "data.dataset": ("Dataset",),
+    "interfaces": ("Encoder", "GeneralLoss", "Loss", "Refiner", "Renderer"),
+    "layers": ("Inputs", "Layers", "LayerSpec"),
+    "model": ("Model",),
+    "physics.lights": ("Lighting",),
+    "training.folder": ("Run",),
+}
+
+__all__ = [
+    "Capture",
+    "Dataset",
+    "Encoder",
+    "Frames",
+    "GeneralLoss",
+    "Inputs",
+    "LayerSpec",
+    "Layers",
+    "Lighting",
+    "Loss",
+    "Model",
+    "Refiner",
+    "RelightError",
+    "Renderer",
+    "Run",
+    "Unavailable",
+    "evaluate",
+    "hookimpl",
+    "load",
+    "resume",
+    "run",
+    "setting",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"relightlab.{module}"), name)
+    raise AttributeError(f"module 'relightlab' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Experiment files: reading, merging, presets and typed settings."""

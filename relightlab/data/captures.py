@@ -1,0 +1,58 @@
+"""A capture is one subject, seen by one camera, under many lights."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torch import Tensor
+
+from relightlab.errors import RelightError
+from relightlab.layers import Layers
+
+
+@dataclass(frozen=True)
+class Capture:
+    """A capture as a data set lists it, before any pixel is read."""
+
+    subject: str
+    #: Unique within the data set, such as "anna/smile/cam2".
+    name: str
+    #: Every file that loading reads. The cache follows their changes; the fingerprint, their content.
+    files: tuple[Path, ...] = ()
+    #: Text that changes when anything else that decides the pixels or the lights does.
+    version: str = ""
+    #: Scores are also reported by each of these, such as {"skin_tone": "V-VI"}.
+    groups: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Frames:
+    """A capture's pixels, in the library's conventions."""
+
+    images: Tensor  # (K, 3, H, W), linear
+    lights: Tensor  # (K, 3), in camera space: direction × intensity
+    names: list[str]  # K
+    mask: Tensor | None = None  # (1, H, W), 0..1
+    #: What is known of the capture: pictures (C, H, W) such as `albedo` and `normals`, or other tensors.
+    truth: Layers = field(default_factory=dict)
+    #: What is known of each frame, (K, C, H, W), such as `visibility`.
+    frame_truth: Layers = field(default_factory=dict)
+
+    def check(self, capture: str) -> None:
+        """Raise a RelightError that names `capture` if the parts do not fit together."""
+        count, size = len(self.images), tuple(self.images.shape[-2:])
+        shapes = {"images": (self.images, (count, 3, *size)), "lights": (self.lights, (count, 3))}
+        if self.mask is not None:
+            shapes["mask"] = (self.mask, (1, *size))
+        for name, (tensor, shape) in shapes.items():
+            if tensor.shape != shape:
+                raise RelightError(f"Capture {capture}: {name} has shape {tuple(tensor.shape)}, not {shape}.")
+            if not tensor.isfinite().all():
+                raise RelightError(f"Capture {capture}: {name} holds values that are not finite.")
+        if len(self.names) != count:
+            raise RelightError(f"Capture {capture} has {count} frames but {len(self.names)} names.")
+        if count < 3:
+            raise RelightError(f"Capture {capture} has {count} frames. Add frames up to 3, or remove it.")
+        if self.mask is not None and not self.mask.any():
+            raise RelightError(
+                f"Capture {capture} has an empty mask. Make the subject white, or remove the mask."
+            )

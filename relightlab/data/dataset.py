@@ -1,0 +1,88 @@
+"""The Dataset interface, and the settings that every data set has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from relightlab.component import Component
+from relightlab.config.fields import setting
+from relightlab.data.captures import Capture, Frames
+from relightlab.physics.stereo import Method
+
+
+@dataclass(kw_only=True)
+class Augmentation:
+    """Training only. Lengths are fractions of the picture's side."""
+
+    flip_horizontal: float = setting(0.5, "Chance of mirroring left and right.", min=0, max=1)
+    flip_vertical: float = setting(0.0, "Chance of mirroring top and bottom.", min=0, max=1)
+    intensity: tuple[float, float] = setting(
+        (0.6, 1.1), "Range of the factor on a frame and its light.", min=0
+    )
+    light_noise: float = setting(0.01, "Standard deviation of the noise on lights.", min=0)
+    crop: bool = setting(True, "Crop anywhere in the frame, not at its centre.")
+    shift: float = setting(0.03, "Largest further shift of the crop.", min=0, max=0.5)
+    zoom: float = setting(0.05, "Largest change of scale.", min=0, max=0.5)
+    warp: float = setting(0.015, "Standard deviation of a smooth random warp.", min=0, max=0.2)
+    texture: float = setting(0.1, "Contrast of a random texture multiplied into the albedo.", min=0, max=2)
+    mix: float = setting(0.0, "Chance that the input is lit by a random environment.", min=0, max=1)
+    mix_sharpness: float = setting(100.0, "From 1, smooth environments only, to hard lamps too.", min=1)
+
+
+@dataclass(kw_only=True)
+class DataSettings:
+    size: int = setting(128, "Height in pixels of what a model sees.", min=16, max=4096)
+    aspect: float = setting(1.0, "Its width over its height.", min=0.25, max=4)
+    margin: float = setting(0.0, "How much larger than the crop frames are kept.", min=0, max=1)
+    train: list[str] | None = setting(None, "Training subjects, if not the data set's own choice.")
+    val: list[str] | None = setting(None, "Validation subjects, likewise.")
+    test: list[str] | None = setting(None, "Test subjects, likewise.")
+    pair_offsets: list[int] = setting([7], "Frame i is scored as relit to frame (i + offset) mod n.", min=1)
+    guidance: Literal["auto", "truth", "stereo"] = setting(
+        "auto", "Where albedo and normals come from; auto takes the truth where the data has it."
+    )
+    stereo: Method = setting("robust", "The photometric-stereo fit.")
+    shadow_fraction: float = setting(
+        0.5, "Visibility is 0 below this fraction of the diffuse render.", min=0, max=1
+    )
+    register: bool = setting(False, "Align a capture's frames for guidance and training.")
+    augment: Augmentation = setting(Augmentation())
+
+    @property
+    def crop_size(self) -> tuple[int, int]:
+        return self.size, round(self.size * self.aspect)
+
+    @property
+    def frame_size(self) -> tuple[int, int]:
+        """Frames are resized until they just cover this (H, W)."""
+        height, width = self.crop_size
+        return round(height * (1 + self.margin)), round(width * (1 + self.margin))
+
+
+class Dataset(Component):
+    """A source of captures. The core resizes them, adds guidance, caches them and makes the pairs."""
+
+    kind = "dataset"
+    Common = DataSettings
+    #: Call `load` in a process on each core. It pays when loading is slow, as rendering is.
+    uses_processes: ClassVar[bool] = False
+
+    @dataclass(kw_only=True)
+    class Config(DataSettings):
+        pass
+
+    def captures(self) -> Sequence[Capture]:
+        """List every capture, without reading pixels."""
+        raise NotImplementedError
+
+    def load(self, capture: Capture) -> Frames:
+        """Read one capture at any size. To save memory, shrink each frame to `cover` `config.frame_size`."""
+        raise NotImplementedError
+
+    def split(self, subjects: list[str]) -> dict[str, list[str]]:
+        """Deal the sorted subjects to `train`, `val` and `test`: a tenth each, evenly spaced, is held out."""
+        if len(subjects) < 3:
+            return {"train": [], "val": [], "test": subjects}
+        count = 2 * max(1, round(len(subjects) / 10))
+        held = [subjects[(i + 1) * len(subjects) // count - 1] for i in range(count)]
+        return {"train": sorted(set(subjects) - set(held)), "val": held[0::2], "test": held[1::2]}

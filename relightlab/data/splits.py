@@ -1,0 +1,91 @@
+"""A data set's captures, divided by subject."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from typing import Any, overload
+
+from relightlab.data.cache import CachedCapture, cached, digest
+from relightlab.data.captures import Frames
+from relightlab.data.dataset import Dataset
+from relightlab.errors import RelightError, suggest
+
+SPLITS = ("train", "val", "test")
+
+
+class Splits:
+    """Lists and divides the captures at once; reads a split's pixels when it is first asked for."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self._listed = sorted(dataset.captures(), key=lambda capture: capture.name)
+        if not self._listed:
+            raise RelightError(f"The data set `{dataset.name}` has no captures. Check its settings.")
+        name, count = Counter(capture.name for capture in self._listed).most_common(1)[0]
+        if count > 1:
+            raise RelightError(
+                f"The data set `{dataset.name}` has {count} captures named {name}. Rename one."
+            )
+        everyone = sorted({capture.subject for capture in self._listed})
+        self.subjects = _divide(dataset, everyone) | {"all": everyone}
+        self._ready: dict[str, list[CachedCapture]] = {}
+
+    def prepare(self, splits: Iterable[str]) -> None:
+        """Read several splits under one progress bar."""
+        wanted = {split: set(self.subjects[split]) for split in splits if split not in self._ready}
+        for split, subjects in wanted.items():
+            if not subjects:
+                raise RelightError(
+                    f"The {split} split has no subjects (the data has {len(self.subjects['all'])}). Training "
+                    f"needs at least three, one for each split; choose them with data.{split}=[NAME]."
+                )
+        anyone = set().union(*wanted.values())
+        entries = cached(self.dataset, [capture for capture in self._listed if capture.subject in anyone])
+        for split, subjects in wanted.items():
+            self._ready[split] = [entry for entry in entries if entry.capture.subject in subjects]
+
+    def __getitem__(self, split: str) -> list[CachedCapture]:
+        if split not in self._ready:
+            self.prepare([split])
+        return self._ready[split]
+
+    def describe(self, split: str) -> dict[str, Any]:
+        """The split's subjects and a fingerprint of its content, which does not depend on where it lies."""
+        content = [(entry.capture.name, entry.frame_names, entry.content) for entry in self[split]]
+        return {"subjects": self.subjects[split], "fingerprint": digest(content)}
+
+
+class LazyFrames(Sequence[Frames]):
+    """Captures that are read one at a time, as `prepare` steps through them."""
+
+    def __init__(self, entries: Sequence[CachedCapture]) -> None:
+        self._entries = entries
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @overload
+    def __getitem__(self, index: int) -> Frames: ...
+    @overload
+    def __getitem__(self, index: slice) -> "LazyFrames": ...
+    def __getitem__(self, index: int | slice) -> "Frames | LazyFrames":
+        return LazyFrames(self._entries[index]) if isinstance(index, slice) else self._entries[index].frames()
+
+
+def _divide(dataset: Dataset, everyone: list[str]) -> dict[str, list[str]]:
+    """The data set's own split, except that a subject whom the user names goes where the user says."""
+    chosen = {split: names for split in SPLITS if (names := getattr(dataset.config, split)) is not None}
+    for split, names in chosen.items():
+        for name in sorted(set(names) - set(everyone)):
+            raise RelightError(
+                f"data.{split} names `{name}`, who is not in the data. {suggest(name, everyone)}"
+            )
+    taken = {name for names in chosen.values() for name in names}
+    own = dataset.split(everyone)
+    subjects = {split: sorted(set(chosen.get(split, set(own[split]) - taken))) for split in SPLITS}
+    for first, second in combinations(SPLITS, 2):
+        if shared := sorted(set(subjects[first]) & set(subjects[second])):
+            raise RelightError(
+                f"The {first} and {second} splits share {', '.join(shared)}. Keep each subject in one split."
+            )
+    return subjects

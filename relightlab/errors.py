@@ -1,0 +1,20 @@
+"""The library's own errors. The command line prints them as one message, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RelightError(Exception):
+    """Something that the user can put right. The message names the file or key, and the fix."""
+
+
+class Unavailable(RelightError):
+    """A resource such as pretrained weights cannot be had. Training stops; a metric is recorded as missing."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to `name`, or all of them when none is near."""
+    by_lower = {choice.lower(): choice for choice in valid}
+    if near := get_close_matches(name.lower(), by_lower, n=1, cutoff=0.6):
+        return f"Did you mean `{by_lower[near[0]]}`?"
+    return f"Choose from: {', '.join(sorted(by_lower.values()))}." if by_lower else "There is none to choose."

@@ -1,0 +1,45 @@
+"""The pluggy hooks: one that offers components, and four that tell listeners of a run's progress."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from relightlab.training.folder import Run
+
+hookimpl = pluggy.HookimplMarker("relightlab")
+hookspec = pluggy.HookspecMarker("relightlab")
+
+
+@hookspec
+def relightlab_components() -> list[type] | None:
+    """Return the Encoder, Renderer, Refiner, Loss and Dataset classes that the plugin offers."""
+
+
+@hookspec
+def relightlab_run_start(run: Run, step: int) -> None:
+    """Training starts, or resumes, with `step` steps done."""
+
+
+@hookspec
+def relightlab_step(run: Run, step: int, values: dict[str, float]) -> None:
+    """Losses, learning rate and speed, averaged over the last `train.log_every` steps."""
+
+
+@hookspec
+def relightlab_evaluation(
+    run: Run, step: int, split: str, scores: dict[str, Any], panels: dict[str, np.ndarray], final: bool
+) -> None:
+    """A check on validation during training or, with `final`, the kept weights' scores on a whole split.
+
+    `panels` holds sRGB uint8 pictures, (H, W, 3), by layer; each shows the same pairs side by side.
+    """
+
+
+@hookspec
+def relightlab_run_end(run: Run, finished: bool) -> None:
+    """The run is over, or was stopped by an error or an interrupt."""

@@ -1,0 +1,83 @@
+"""Layers, the named tensors that travel through a model, and their descriptions."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Layers = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class LayerSpec:
+    """What a layer holds. Pictures (`image` and `uv` space) are (B, channels, H, W), vectors (B, channels).
+
+    The role decides how a layer is flipped, shown and ranged. A `signed` layer spans −1..1, others 0..1.
+    """
+
+    channels: int
+    space: Literal["image", "uv", "vector", "mesh", "opaque"] = "image"
+    role: Literal["radiance", "reflectance", "normal", "light", "other"] = "other"
+    signed: bool = False
+
+    @property
+    def is_picture(self) -> bool:
+        return self.space in ("image", "uv")
+
+    def to_unit(self, values: Tensor) -> Tensor:
+        """Map the layer's nominal range to 0..1."""
+        return (values + 1) / 2 if self.signed else values
+
+
+_RADIANCE = LayerSpec(3, role="radiance")
+_LIGHT = LayerSpec(3, "vector", "light")
+_HARMONICS = LayerSpec(27, "vector", "light")
+_ENVMAP = LayerSpec(3, "opaque", "light")
+
+#: The layers whose meaning every component agrees on. For these names a number of channels says it all.
+STANDARD: dict[str, LayerSpec] = {
+    "source_image": _RADIANCE,
+    "source_light": _LIGHT,
+    "source_harmonics": _HARMONICS,
+    "source_envmap": _ENVMAP,
+    "target_light": _LIGHT,
+    "target_harmonics": _HARMONICS,
+    "target_envmap": _ENVMAP,
+    "albedo": LayerSpec(3, role="reflectance"),
+    "normals": LayerSpec(3, role="normal", signed=True),
+    "shading": LayerSpec(1, role="radiance"),
+    "diffuse": _RADIANCE,
+    "residual": LayerSpec(3, role="radiance", signed=True),
+    "visibility": LayerSpec(1),
+    "image": _RADIANCE,
+}
+
+
+def describe(name: str, given: int | LayerSpec) -> LayerSpec:
+    """The full description of an entry in a component's `gives`."""
+    if isinstance(given, LayerSpec):
+        return given
+    return replace(STANDARD.get(name, LayerSpec(given)), channels=given)
+
+
+class Inputs(dict[str, LayerSpec]):
+    """The descriptions of the layers that a component will receive, and the training size in pixels."""
+
+    def __init__(self, specs: Mapping[str, LayerSpec], size: int) -> None:
+        super().__init__(specs)
+        self.size = size
+
+    def names(self, space: str) -> list[str]:
+        return [name for name, spec in self.items() if spec.space == space]
+
+    def channels(self, space: str) -> int:
+        """The total width of the inputs in one space."""
+        return sum(self[name].channels for name in self.names(space))
+
+
+def join(layers: Layers, names: Iterable[str]) -> Tensor | None:
+    """The named layers side by side along the channels, or None when no name is given."""
+    parts = [layers[name] for name in names]
+    return torch.cat(parts, dim=1) if parts else None

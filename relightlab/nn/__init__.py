@@ -1,0 +1,14 @@
+"""Networks and filters that plugins share."""
+
+from relightlab.nn.filters import filter_valid, gaussian_blur, gaussian_window, masked_mean
+from relightlab.nn.unet import UNet, UNetDecoder, pad_to_multiple
+
+__all__ = [
+    "UNet",
+    "UNetDecoder",
+    "filter_valid",
+    "gaussian_blur",
+    "gaussian_window",
+    "masked_mean",
+    "pad_to_multiple",
+]

@@ -1,0 +1,104 @@
+"""A U-Net whose depth follows the training size, with independent groups and a conditioning vector."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_COARSEST_SIDE = 4
+_EMBEDDING = 64
+
+
+def pad_to_multiple(pictures: Tensor, multiple: int) -> Tensor:
+    """Repeat the bottom and right edges of (B, C, H, W) until both sides divide by `multiple`."""
+    rows, columns = (-side % multiple for side in pictures.shape[-2:])
+    return F.pad(pictures, (0, columns, 0, rows), mode="replicate") if rows or columns else pictures
+
+
+def _block(before: int, after: int, groups: int, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(before, after, 3, stride, 1, groups=groups, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
+
+
+class UNetDecoder(nn.Module):
+    """From feature maps, finest first, up to `out_channels` for each group at `unfold` × the finest size.
+
+    `widths` count all groups. At each level the coarser result is added to the skip; a `condition` vector,
+    if there is one, scales and shifts every channel of the sum.
+    """
+
+    def __init__(
+        self, widths: Sequence[int], out_channels: int, groups: int = 1, condition: int = 0, unfold: int = 1
+    ) -> None:
+        super().__init__()
+        self.unfold = unfold
+        self.narrow = nn.ModuleList(
+            nn.Conv2d(coarse, fine, 1, groups=groups, bias=False)
+            for fine, coarse in zip(widths, widths[1:], strict=False)
+        )
+        self.blocks = nn.ModuleList(_block(width, width, groups) for width in widths)
+        self.head = nn.Conv2d(widths[0], groups * out_channels * unfold**2, 3, padding=1, groups=groups)
+        nn.init.zeros_(self.head.bias)  # type: ignore[arg-type]
+        with torch.no_grad():  # the sub-pixels start alike, which avoids a checkerboard
+            self.head.weight.copy_(0.3 * self.head.weight[:: unfold**2].repeat_interleave(unfold**2, dim=0))
+        self.sizes = [2 * width for width in widths]
+        self.modulation = None
+        if condition:
+            hidden = groups * _EMBEDDING
+            self.embed = nn.Sequential(nn.Linear(condition, hidden), nn.SiLU())
+            self.modulation = nn.ModuleList(nn.Conv1d(hidden, size, 1, groups=groups) for size in self.sizes)
+
+    def forward(self, skips: Sequence[Tensor], condition: Tensor | None = None) -> Tensor:
+        embedding = self.embed(2 * condition)[..., None] if condition is not None else None
+        x = skips[-1]
+        for level in reversed(range(len(skips))):
+            if level < len(self.narrow):
+                x = skips[level] + F.interpolate(
+                    self.narrow[level](x), skips[level].shape[2:], mode="bilinear"
+                )
+            if self.modulation is not None:
+                scale, shift = self.modulation[level](embedding).view(len(x), -1, 2, 1, 1).unbind(2)
+                x = torch.addcmul(shift.to(x.dtype), x, 1 + scale.to(x.dtype))
+            x = self.blocks[level](x)
+        return F.pixel_shuffle(self.head(x).contiguous().float(), self.unfold)
+
+
+class UNet(nn.Module):
+    """(B, in_channels, H, W) and an optional (B, condition) → (B, groups × out_channels, H, W), for any H and W.
+
+    It halves a picture of `size` down to about 4×4. `widths` are each group's channels at 4×4, 8×8, 16×16 and
+    so on; the last serves all finer levels. Groups see the same input and share no weight. With `fold` 2, each
+    2×2 patch is packed into channels first: no pixel is lost, and the dearest level is saved.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        size: int,
+        widths: Sequence[int],
+        groups: int = 1,
+        condition: int = 0,
+        fold: int = 1,
+    ) -> None:
+        super().__init__()
+        levels = max(1, round(math.log2(size / fold / _COARSEST_SIDE)) + 1)
+        channels = [groups * widths[min(level, len(widths) - 1)] for level in reversed(range(levels))]
+        self.fold, self.multiple = fold, fold * 2 ** (levels - 1)
+        self.down = nn.ModuleList([_block(in_channels * fold**2, channels[0], groups=1)])
+        for fine, coarse in zip(channels, channels[1:], strict=False):
+            self.down.append(
+                nn.Sequential(_block(fine, coarse, groups, stride=2), _block(coarse, coarse, groups))
+            )
+        self.up = UNetDecoder(channels, out_channels, groups, condition, fold)
+
+    def forward(self, pictures: Tensor, condition: Tensor | None = None) -> Tensor:
+        height, width = pictures.shape[-2:]
+        x = F.pixel_unshuffle(pad_to_multiple(pictures, self.multiple), self.fold)
+        x = x.contiguous(memory_format=torch.channels_last)
+        skips = []
+        for level in self.down:
+            skips.append(x := level(x))
+        return self.up(skips, condition)[..., :height, :width]

@@ -1,0 +1,40 @@
+"""Lights, shading, harmonics, environment maps and photometric stereo, as plain tensor functions.
+
+Camera space is x right, y up, z towards the camera. A light is its unit direction times its intensity.
+"""
+
+from relightlab.physics.envmaps import (
+    envmap_directions,
+    envmap_to_harmonics,
+    envmap_to_lighting,
+    harmonics_to_envmap,
+    harmonics_to_lighting,
+    lighting_to_envmap,
+    random_envmap,
+    solid_angles,
+)
+from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
+from relightlab.physics.lights import Lighting, angles, direction, luminance
+from relightlab.physics.shading import angular_error, lambert
+from relightlab.physics.stereo import photometric_stereo
+
+__all__ = [
+    "Lighting",
+    "angles",
+    "angular_error",
+    "direction",
+    "envmap_directions",
+    "envmap_to_harmonics",
+    "envmap_to_lighting",
+    "harmonic_basis",
+    "harmonic_shading",
+    "harmonics_to_envmap",
+    "harmonics_to_lighting",
+    "lambert",
+    "lighting_to_envmap",
+    "lighting_to_harmonics",
+    "luminance",
+    "photometric_stereo",
+    "random_envmap",
+    "solid_angles",
+]

@@ -1,0 +1,85 @@
+"""Latitude-longitude environment maps, (B, 3, H, W), and their conversions to lamps and harmonics.
+
+The top row is up. The centre column is behind the subject, the column three quarters across is the picture's
+right, and both edges are at the camera: the map is the room as the camera would see it by turning round.
+A uniform map of 1 shows a Lambertian surface as its albedo, so a pixel is a lamp of radiance × solid angle / π.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from relightlab.physics.harmonics import harmonic_basis, lighting_to_harmonics
+from relightlab.physics.lights import Lighting, angles, direction
+
+#: The size at which the core hands maps to components.
+ENVMAP_SIZE = (16, 32)
+
+
+def envmap_directions(height: int, width: int) -> Tensor:
+    """The direction through each pixel's centre, (H, W, 3)."""
+    elevation = 90 - 180 * (torch.arange(height) + 0.5) / height
+    azimuth = -360 * (torch.arange(width) + 0.5) / width
+    return direction(azimuth[None], elevation[:, None])
+
+
+def solid_angles(height: int, width: int) -> Tensor:
+    """Each pixel's exact solid angle, (H, W). They sum to 4π."""
+    edges = torch.linspace(0, math.pi, height + 1, dtype=torch.float64).cos()
+    return (-edges.diff() * 2 * math.pi / width).float()[:, None].expand(height, width)
+
+
+def envmap_to_lighting(envmap: Tensor) -> Lighting:
+    """One lamp per pixel."""
+    batch, _, height, width = envmap.shape
+    directions = envmap_directions(height, width).to(envmap).reshape(1, -1, 3).expand(batch, -1, -1)
+    weights = envmap * solid_angles(height, width).to(envmap) / math.pi
+    return Lighting(directions, weights.flatten(2).mT)
+
+
+def lighting_to_envmap(lighting: Lighting, size: tuple[int, int] = ENVMAP_SIZE) -> Tensor:
+    """Share each lamp among its four nearest pixels, keeping its energy."""
+    height, width = size
+    azimuth, elevation = angles(lighting.directions)
+    row, column = (90 - elevation) / 180 * height - 0.5, -azimuth / 360 * width - 0.5
+    energy = lighting.weights.new_zeros(len(row), height * width, 3)
+    for r in (row.floor(), row.floor() + 1):
+        for c in (column.floor(), column.floor() + 1):
+            share = (1 - (row - r).abs()) * (1 - (column - c).abs())
+            pixel = r.long().clamp(0, height - 1) * width + c.long() % width
+            energy.scatter_add_(1, pixel[..., None].expand(-1, -1, 3), lighting.weights * share[..., None])
+    return energy.mT.unflatten(2, size) * math.pi / solid_angles(height, width).to(energy)
+
+
+def envmap_to_harmonics(envmap: Tensor) -> Tensor:
+    """The map's projection on the nine harmonics, (B, 27)."""
+    return lighting_to_harmonics(envmap_to_lighting(envmap))
+
+
+def harmonics_to_envmap(harmonics: Tensor, size: tuple[int, int] = ENVMAP_SIZE) -> Tensor:
+    """The radiance that the harmonics describe. It rings below zero around a strong lamp."""
+    basis = harmonic_basis(envmap_directions(*size).to(harmonics))
+    return torch.einsum("bcn,hwn->bchw", harmonics.unflatten(1, (3, 9)), basis)
+
+
+def harmonics_to_lighting(harmonics: Tensor, size: tuple[int, int] = ENVMAP_SIZE) -> Lighting:
+    """One lamp per pixel of `harmonics_to_envmap`; some weights may be negative."""
+    return envmap_to_lighting(harmonics_to_envmap(harmonics, size))
+
+
+def random_envmap(generator: torch.Generator, sharpness: float = 100.0, lobes: int = 4) -> Tensor:
+    """(1, 3, 16, 32): a dim sky and a few tinted lobes, from windows to small lamps, with a mean near 1.
+
+    Each lobe falls off as exp(κ·(cos θ − 1)), with κ log-uniform between 1 and `sharpness`.
+    """
+    centres = F.normalize(torch.randn(lobes, 3, generator=generator), dim=1)
+    kappa = sharpness ** torch.rand(lobes, generator=generator)
+    shapes = ((envmap_directions(*ENVMAP_SIZE) @ centres.T - 1) * kappa).exp()
+    shapes = torch.cat([shapes, torch.ones(*ENVMAP_SIZE, 1)], dim=-1)
+    shapes = shapes * 4 * math.pi / (shapes * solid_angles(*ENVMAP_SIZE)[..., None]).sum((0, 1))
+    power = torch.rand(lobes + 1, generator=generator).square() + 0.01
+    warmth = 0.25 * torch.randn(lobes + 1, 1, generator=generator) * torch.tensor([1.0, 0.0, -1.0])
+    colours = warmth.exp() * (power / power.sum())[:, None]
+    return (shapes @ colours).permute(2, 0, 1)[None]

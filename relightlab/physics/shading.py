@@ -1,0 +1,15 @@
+"""Lambert's cosine law, and the angle between normals."""
+
+import torch
+from torch import Tensor
+
+
+def lambert(normals: Tensor, light: Tensor) -> Tensor:
+    """s = max(0, ⟨n, ℓ⟩).  (B, 3, H, W), (B, 3) → (B, 1, H, W)."""
+    return (normals * light[..., None, None]).sum(-3, keepdim=True).clamp(min=0)
+
+
+def angular_error(a: Tensor, b: Tensor) -> Tensor:
+    """Degrees between two fields of vectors of any length.  (..., 3, H, W) twice → (..., 1, H, W)."""
+    sine = torch.linalg.cross(a, b, dim=-3).norm(dim=-3, keepdim=True)
+    return torch.atan2(sine, (a * b).sum(-3, keepdim=True)).rad2deg()
