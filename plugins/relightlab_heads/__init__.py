@@ -1,0 +1,27 @@
+"""A parametric head, and the camera and ray caster that draw it.
+
+Lengths are millimetres. Head space has its origin at eye level above the ears, with x to the picture's
+right, y up and z out of the face.
+"""
+
+from relightlab_heads.asset import HeadAsset, Part, load_asset
+from relightlab_heads.geometry import pixel_rays, project, rotation_matrix, vertex_normals
+from relightlab_heads.model import Head, HeadModel
+from relightlab_heads.population import sample_shape
+from relightlab_heads.rays import Hits, RayCaster, ray_caster
+
+__all__ = [
+    "Head",
+    "HeadAsset",
+    "HeadModel",
+    "Hits",
+    "Part",
+    "RayCaster",
+    "load_asset",
+    "pixel_rays",
+    "project",
+    "ray_caster",
+    "rotation_matrix",
+    "sample_shape",
+    "vertex_normals",
+]
