@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MOST_NAMES = 24
+
 
 class RelightError(Exception):
     """Something that the user can put right. The message names the file or key, and the fix."""
@@ -17,4 +19,6 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     by_lower = {choice.lower(): choice for choice in valid}
     if near := get_close_matches(name.lower(), by_lower, n=1, cutoff=0.6):
         return f"Did you mean `{by_lower[near[0]]}`?"
-    return f"Choose from: {', '.join(sorted(by_lower.values()))}." if by_lower else "There is none to choose."
+    names = sorted(by_lower.values())
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return f"Choose from: {', '.join(names[:_MOST_NAMES])}{more}." if names else "There is none to choose."

@@ -59,6 +59,8 @@ def default_of(field: dataclasses.Field[Any]) -> Any:
 
 def plain(value: Any) -> Any:
     """Settings as the dictionaries, lists and scalars that YAML and JSON hold."""
+    if hasattr(value, "__plain__"):
+        return value.__plain__()
     if dataclasses.is_dataclass(value):
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):

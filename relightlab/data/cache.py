@@ -69,6 +69,10 @@ class CachedCapture:
         with safe_open(self.path, "pt") as file:
             yield file
 
+    def lights(self) -> Tensor:
+        with self.open() as file:
+            return file.get_tensor("lights").clone()
+
     def frames(self) -> Frames:
         """The whole capture. Its `truth` holds the guidance, be that true or from photometric stereo."""
         with self.open() as file:

@@ -23,7 +23,7 @@ def random_mix(entry: CachedCapture, generator: torch.Generator, sharpness: floa
     """
     with entry.open() as file:
         images = file.get_tensor("aligned" if "aligned" in file.keys() else "images").float()  # noqa: SIM118
-        lights = file.get_tensor("lights").clone()
+    lights = entry.lights()
     lamps = gather(envmap_to_lighting(random_envmap(generator, sharpness)), F.normalize(lights, dim=1))
     strength = luminance(lamps.weights, dim=-1)
     frontal = (strength * lamps.directions[..., 2].clamp(min=0)).sum()

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any, overload
 
 from relightlab.data.cache import CachedCapture, cached, digest
-from relightlab.data.captures import Frames
+from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
 from relightlab.errors import RelightError, suggest
 
@@ -29,6 +29,10 @@ class Splits:
         everyone = sorted({capture.subject for capture in self._listed})
         self.subjects = _divide(dataset, everyone) | {"all": everyone}
         self._ready: dict[str, list[CachedCapture]] = {}
+
+    def captures(self, split: str) -> list[Capture]:
+        subjects = set(self.subjects[split])
+        return [capture for capture in self._listed if capture.subject in subjects]
 
     def prepare(self, splits: Iterable[str]) -> None:
         """Read several splits under one progress bar."""

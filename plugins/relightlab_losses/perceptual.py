@@ -1,0 +1,92 @@
+"""LPIPS-VGG (Zhang, Isola, Efros, Shechtman and Wang 2018), on the true ImageNet weights."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from relightlab import Inputs, Loss, RelightError, Unavailable, setting
+from relightlab.nn import masked_mean
+
+_REPOSITORY = "timm/vgg16.tv_in1k"
+
+
+class Lpips(Loss):
+    """Distance between VGG-16 features, with LPIPS's learned channel weights."""
+
+    name = "lpips"
+
+    @dataclass
+    class Config:
+        weights: Path | None = setting(
+            None, f"A copy of {_REPOSITORY}'s model.safetensors, in place of the hub."
+        )
+
+    def build(self, inputs: Inputs) -> None:
+        if not self.spec.is_picture or self.spec.channels not in (1, 3):
+            raise RelightError(
+                f"lpips compares pictures of 1 or 3 channels, which `{self.config.layer}` is not."
+            )
+        # In a tuple, so that it is no submodule: train() must not reach its dropout, and losses share it.
+        self._shared = (_network(self.config.weights),)
+
+    def protocol(self, height: int, width: int) -> dict[str, Any]:
+        return {"weights": _REPOSITORY}
+
+    def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        network: Any = self._shared[0].to(prediction.device)
+
+        def features(pictures: Tensor) -> tuple[Tensor, ...]:
+            scaled = network.scaling_layer(2 * pictures.expand(-1, 3, -1, -1) - 1)
+            return network.net(scaled.contiguous(memory_format=torch.channels_last))
+
+        prediction, target = self.spec.to_unit(prediction), self.spec.to_unit(target)
+        if mask is not None:  # VGG sees far, so what lies outside must not differ
+            prediction, target = prediction * mask, target * mask
+        # Scored pairs come grouped by target, whose features are then computed once.
+        is_new = (
+            F.pad((target[1:] != target[:-1]).flatten(1).any(1), (1, 0), value=True) | target.requires_grad
+        )
+        which = is_new.cumsum(0) - 1
+        total = prediction.new_zeros(len(prediction))
+        for ours, theirs, head in zip(
+            features(prediction), features(target[is_new]), network.lins, strict=True
+        ):
+            distance = head((_unit(ours) - _unit(theirs)[which]).square()).float()
+            total = total + masked_mean(
+                distance, None if mask is None else F.adaptive_avg_pool2d(mask, ours.shape[2:])
+            )
+        return total
+
+
+def _unit(features: Tensor) -> Tensor:
+    return features * (features.square().sum(1, keepdim=True) + 1e-20).rsqrt()
+
+
+@cache
+def _network(weights: Path | None) -> nn.Module:
+    import lpips
+    from huggingface_hub import hf_hub_download
+
+    try:
+        with safe_open(weights or hf_hub_download(_REPOSITORY, "model.safetensors"), "pt") as file:
+            trunk = {key: file.get_tensor(key) for key in file.keys() if key.startswith("features.")}  # noqa: SIM118
+        with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
+            network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
+        # The trunk's keys are sliceN.INDEX.weight, where INDEX is that in torchvision's `features`.
+        network.net.load_state_dict(
+            {key: trunk[f"features.{key.partition('.')[2]}"] for key in network.net.state_dict()}
+        )
+    except Exception as error:  # the hub's client has no common base for its errors
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        raise Unavailable(
+            f"LPIPS's VGG weights cannot be had from {weights or f'huggingface.co/{_REPOSITORY}'} ({cause}). "
+            "Connect once, or set the loss's `weights` to a copy of that model.safetensors."
+        ) from error
+    return network.to(memory_format=torch.channels_last).eval().requires_grad_(False)

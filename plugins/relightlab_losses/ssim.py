@@ -1,0 +1,83 @@
+"""Structural dissimilarity, (1 − SSIM) / 2, at one scale (Wang et al. 2004) and at five (Wang et al. 2003)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from relightlab import Inputs, Loss, RelightError
+from relightlab.nn import filter_valid, gaussian_window, masked_mean
+
+_WINDOW, _SIGMA = 11, 1.5
+_C1, _C2 = 0.01**2, 0.03**2
+_SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)
+_FLOOR = 1e-4
+
+
+def ssim_maps(x: Tensor, y: Tensor, window: int) -> tuple[Tensor, Tensor]:
+    """The luminance and the contrast-structure terms wherever the window fits.  (B, C, H, W) with range 1."""
+    taps = gaussian_window(window, _SIGMA)
+    mean_x, mean_y = filter_valid(x, taps), filter_valid(y, taps)
+    squares, gap = mean_x.square() + mean_y.square(), (mean_x - mean_y).square()
+    # 2·cov = var x + var y − var(x − y), which needs one filter fewer and is exact for x = y.
+    variances = filter_valid(x.square() + y.square(), taps) - squares
+    difference = filter_valid((x - y).square(), taps) - gap
+    return 1 - gap / (squares + _C1), 1 - difference / (variances + _C2)
+
+
+def _inner(mask: Tensor | None, window: int) -> Tensor | None:
+    edge = window // 2
+    return None if mask is None else mask[..., edge:-edge, edge:-edge]
+
+
+class Dssim(Loss):
+    """(1 − SSIM) / 2 with an 11 px Gaussian window, its map averaged under the mask."""
+
+    name = "dssim"
+
+    def build(self, inputs: Inputs) -> None:
+        if not self.spec.is_picture:
+            raise RelightError(
+                f"{self.name} compares pictures, and `{self.config.layer}` is none. Use l1 or l2."
+            )
+
+    def protocol(self, height: int, width: int) -> dict[str, Any]:
+        return {"window": _WINDOW, "sigma": _SIGMA}
+
+    def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        light, structure = ssim_maps(self.spec.to_unit(prediction), self.spec.to_unit(target), _WINDOW)
+        return masked_mean(1 - light * structure, _inner(mask, _WINDOW)) / 2
+
+
+class MsDssim(Dssim):
+    """(1 − MS-SSIM) / 2. The window is the largest, up to 11 px, that fits the coarsest scale."""
+
+    name = "ms_dssim"
+
+    def protocol(self, height: int, width: int) -> dict[str, Any]:
+        side = min(height, width)
+        scales = max(n for n in range(1, len(_SCALE_WEIGHTS) + 1) if n == 1 or side > 2**n)
+        coarsest = -(-side // 2 ** (scales - 1))
+        return {"window": min(_WINDOW, coarsest - 1 + coarsest % 2), "sigma": _SIGMA, "scales": scales}
+
+    def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        settings = self.protocol(*prediction.shape[-2:])
+        window, weights = settings["window"], prediction.new_tensor(_SCALE_WEIGHTS[: settings["scales"]])
+        x, y = self.spec.to_unit(prediction), self.spec.to_unit(target)
+        terms = []
+        for scale in range(len(weights)):
+            if scale:
+                x, y = (F.avg_pool2d(picture, 2, ceil_mode=True) for picture in (x, y))
+                mask = None if mask is None else F.avg_pool2d(mask, 2, ceil_mode=True)
+            light, structure = ssim_maps(x, y, window)
+            loss = 1 - (light * structure if scale == len(weights) - 1 else structure)
+            terms.append(
+                1 - torch.stack([masked_mean(c, _inner(mask, window)) for c in loss.split(1, dim=1)], 1)
+            )
+        similarity = torch.stack(terms, dim=-1)  # (B, C, scales)
+        weights = weights * sum(_SCALE_WEIGHTS) / weights.sum()
+        value = similarity.clamp(min=_FLOOR).pow(weights).prod(-1) * (similarity > 0).all(-1)
+        # An anticorrelated scale makes the product 0 and flat. This adds a slope towards 0, and no value.
+        slope = similarity.clamp(max=0).sum(-1)
+        return (1 - (value + slope - slope.detach()).mean(1)) / 2

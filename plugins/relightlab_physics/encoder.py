@@ -1,0 +1,56 @@
+"""Stage 1, de-lighting: albedo and normals from one photo."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from relightlab import Encoder, Inputs, Layers, setting
+from relightlab.nn import UNet, gaussian_blur
+
+_BLACK = 0.02  # added before the logarithm, so that sensor noise is not taken for detail
+
+
+class GroupedUNet(Encoder):
+    """A U-Net whose two groups predict albedo and unit normals independently.
+
+    Light multiplies, so the network also sees the photo's logarithm and that logarithm's fine detail d. It
+    predicts albedo = exp(a + g · d): a smooth guess a, and a gate g that lets the person's own marks through
+    and keeps shadow edges out.
+    """
+
+    name = "grouped_unet"
+    needs = ("source_image",)
+    optional = ("source_light",)
+    gives = {"albedo": 3, "normals": 3}
+    presets = {"smoke": {"widths": [8]}, "paper": {"widths": [256, 256, 256, 128, 64, 32], "fold": 1}}
+
+    @dataclass
+    class Config:
+        widths: list[int] = setting([48, 48, 32, 16], "Each group's channels at 4×4, 8×8 and so on.", min=1)
+        fold: int = setting(2, "Side of the patches that are packed into channels first.", min=1, max=8)
+        detail: bool = setting(True, "Carry the photo's detail into the albedo through the gate.")
+
+    def build(self, inputs: Inputs) -> None:
+        self.sigma = inputs.size / 32
+        self.unet = UNet(
+            6, 4, inputs.size, self.config.widths, 2, inputs.channels("vector"), self.config.fold
+        )
+
+    def forward(self, layers: Layers) -> Layers:
+        photo = layers["source_image"]  # (B, 3, H, W)
+        log = (photo.mean(1, keepdim=True) + _BLACK).log()
+        detail = log - gaussian_blur(log, self.sigma)
+        height = torch.linspace(-1, 1, photo.shape[2], device=photo.device)[:, None].expand_as(log)
+        features = torch.cat([2 * photo - 1, (log + 2) / 2, 3 * detail, height], dim=1)
+        reflectance, geometry = self.unet(features, layers.get("source_light")).chunk(2, dim=1)
+        log_albedo = reflectance[:, :3] - 0.7
+        if self.config.detail:
+            log_albedo = log_albedo + (0.5 + reflectance[:, 3:]) * detail
+        return {"albedo": log_albedo.clamp(max=2).exp(), "normals": _unit_normals(geometry[:, :3])}
+
+
+def _unit_normals(raw: Tensor) -> Tensor:
+    """An output of zero faces the camera."""
+    return F.normalize(raw + raw.new_tensor([0, 0, 1])[:, None, None], dim=1)

@@ -1,0 +1,120 @@
+"""The calls behind `relightlab.run`, `resume`, `evaluate` and `load`."""
+
+import os
+import secrets
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from relightlab.config.experiment import check_experiment, check_model, load_experiment
+from relightlab.config.fields import plain
+from relightlab.config.loading import merge, parse_overrides
+from relightlab.console import say
+from relightlab.data.splits import Splits
+from relightlab.errors import RelightError, suggest
+from relightlab.evaluation.scores import Scorer
+from relightlab.model import Model
+from relightlab.registry import Plugin, Registry
+from relightlab.training.folder import Run, check_free
+
+RunPath = str | os.PathLike[str]
+
+_SCORED_SPLITS = ("val", "test", "all")
+
+
+def run(
+    experiment: str | Path,
+    overrides: Sequence[str] = (),
+    *,
+    out: str | Path | None = None,
+    preset: str | None = None,
+    plugins: Iterable[Plugin] = (),
+) -> Run:
+    """Train and score an experiment in the new folder `out`, by default one under runs/."""
+    registry = Registry(plugins)
+    settings = load_experiment(experiment, overrides, registry, preset)
+    if out is not None:
+        check_free(Path(out))
+    from relightlab.training.session import (
+        complete,
+    )  # accelerate is slow to import, and `load` has no use for it
+    from relightlab.training.setup import Setup
+
+    with torch.random.fork_rng(devices=[]):
+        setup = Setup(settings, registry)
+        setup.initialise()
+        setup.rehearse()
+        folder = Run.create(out, plain(settings), {"id": secrets.token_hex(8), **setup.record()})
+        with folder.locked():
+            complete(setup, folder)
+    return folder
+
+
+def resume(path: RunPath, *, plugins: Iterable[Plugin] = ()) -> Run:
+    """Continue a run from its newest checkpoint. A finished run is returned as it is."""
+    folder = Run(Path(path))
+    if folder.finished:
+        return folder
+    from relightlab.training.session import complete, require_same_data
+    from relightlab.training.setup import Setup
+
+    registry = Registry(plugins)
+    with folder.locked(), torch.random.fork_rng(devices=[]):
+        setup = Setup(check_experiment(folder.config, registry), registry)
+        require_same_data(setup, folder)
+        complete(setup, folder)
+    return folder
+
+
+def load(path: RunPath, *, plugins: Iterable[Plugin] = ()) -> Model:
+    """A run's best weights as a model on the CPU, ready to relight. The run's data is not needed."""
+    return _load(Run(Path(path)), Registry(plugins))
+
+
+def evaluate(
+    path: RunPath, overrides: Sequence[str] = (), *, split: str = "test", plugins: Iterable[Plugin] = ()
+) -> dict[str, Any]:
+    """Score a run on `val`, `test` or `all` subjects. Overrides of `data` and `eval` apply; the run is not changed."""
+    from relightlab.training.devices import make_accelerator
+
+    if split not in _SCORED_SPLITS:
+        raise RelightError(f"There is no split `{split}` to score. {suggest(split, _SCORED_SPLITS)}")
+    folder, registry, changes = Run(Path(path)), Registry(plugins), parse_overrides(overrides)
+    for key in sorted(changes.keys() - {"data", "eval"}):
+        raise RelightError(
+            f"`{key}` cannot change once a run is trained. Only data.* and eval.* can be overridden."
+        )
+    device = make_accelerator().device
+    model = _load(folder, registry).to(device)
+    config = folder.config
+    settings = check_experiment(
+        merge({key: config[key] for key in ("preset", "data", "eval")}, changes), registry
+    )
+    data = Splits(settings.data.create())
+    scorer = Scorer(model, settings.eval.metrics, folder.record["size"], device, settings.eval.mask)
+    summary = scorer.score(data, split, settings.eval.max_pairs, show_progress=True).summary()
+    trained_on = (config["train"]["data"] or config["data"])["type"] == data.dataset.name
+    if trained_on and (
+        seen := sorted(set(folder.record["data"]["train"]["subjects"]) & set(data.subjects[split]))
+    ):
+        summary["seen_in_training"] = seen
+        say(
+            f"{len(seen)} of these subjects bear the names of training subjects, so the scores may flatter the model."
+        )
+    return summary
+
+
+def _load(folder: Run, registry: Registry) -> Model:
+    with torch.random.fork_rng(devices=[]):
+        model = Model(check_model(folder.config.get("model"), registry), folder.record["size"])
+    try:
+        model.load_state_dict(folder.weights())
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise RelightError(
+            f"The weights in {folder.path} do not fit its config.yaml ({cause}). Restore that file, or install "
+            "the plugin versions that run.json lists."
+        ) from error
+    return model.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]

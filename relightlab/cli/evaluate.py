@@ -1,0 +1,25 @@
+"""relightlab eval"""
+
+import json
+from typing import Annotated
+
+import typer
+
+import relightlab
+from relightlab.cli.options import Overrides, Plugins, RunFolder
+from relightlab.cli.output import print_scores
+
+
+def command(
+    run: RunFolder,
+    overrides: Overrides = None,
+    split: Annotated[str, typer.Option(help="val, test, or all subjects.")] = "test",
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    plugins: Plugins = None,
+) -> None:
+    """Score a run, on its own data or on other data. The run is not changed."""
+    scores = relightlab.evaluate(run, overrides or (), split=split, plugins=plugins or ())
+    if as_json:
+        print(json.dumps(scores, indent=2))
+    else:
+        print_scores({split: scores})

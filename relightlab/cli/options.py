@@ -1,0 +1,16 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as data.size=64.")
+]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE", help="A Python file with components; repeatable."),
+]
+Preset = Annotated[str | None, typer.Option(help="smoke, quick (the default), paper or highres.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]

@@ -1,0 +1,43 @@
+"""Results on standard output, as plain aligned text."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from relightlab.training.folder import Run
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_scores(results: dict[str, dict[str, Any]]) -> None:
+    """One row per split, then the last split by each of the data's groups."""
+    if not results:
+        return
+    split, last = list(results.items())[-1]
+    metrics = [*last["protocol"]["metrics"], *last["missing"]]
+    groups = {
+        f"{split}, {group} {label}": scores
+        for group, labels in last["groups"].items()
+        for label, scores in labels.items()
+    }
+    rows = [
+        [
+            label,
+            *("missing" if scores.get(name) is None else f"{scores[name]:.4f}" for name in metrics),
+            str(scores["pairs"]),
+        ]
+        for label, scores in (results | groups).items()
+    ]
+    print_table([["split", *metrics, "pairs"], *rows])
+    for name, cause in last["missing"].items():
+        print(f"{name} is missing: {cause}")
+
+
+def print_run(run: "Run") -> None:
+    results = run.results
+    print_scores({split: results[split] for split in ("val", "test") if split in results})
+    print(f"Report: {run.report}")

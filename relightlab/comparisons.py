@@ -1,0 +1,75 @@
+"""Losses and metrics bound to the layers that they compare."""
+
+from torch import Tensor, nn
+
+from relightlab.config.schema import Choice
+from relightlab.errors import RelightError, suggest
+from relightlab.interfaces import GeneralLoss, Loss
+from relightlab.layers import STANDARD, Inputs, Layers
+from relightlab.model import Model
+
+
+class Comparison(nn.Module):
+    """One entry of `losses` or `eval.metrics`, checked against the model's layers."""
+
+    def __init__(self, key: str, choice: Choice, model: Model, size: int) -> None:
+        super().__init__()
+        self.key = key
+        self.loss: Loss = choice.create()
+        config = self.loss.config
+        if isinstance(self.loss, GeneralLoss):
+            needs, self.needs_guidance = list(self.loss.needs), set(self.loss.needs_guidance)
+            optional = [name for name in self.loss.optional if name in model.specs]
+        else:
+            self.target = config.target or config.layer
+            self.against_layer = (
+                config.target is not None and config.target in model.specs and config.target != config.layer
+            )
+            needs, optional = [config.layer], []
+            self.needs_guidance = set() if self.against_layer else {self.target}
+        for name in needs:
+            if name not in model.specs:
+                fix = (
+                    "Drop it with null, or choose a part that gives it."
+                    if name in STANDARD
+                    else suggest(name, model.given)
+                )
+                raise RelightError(f"`{key}` needs the layer `{name}`, which the model does not give. {fix}")
+        self.reads = needs + optional
+        self.loss.spec = model.specs.get(config.layer, self.loss.spec)
+        self.loss.build(Inputs({name: model.specs[name] for name in self.reads}, size))
+
+    def arguments(self, layers: Layers, guidance: Layers) -> tuple[Layers, Layers]:
+        """What a general loss has declared, and the data's mask."""
+        wanted = [name for name in (*self.needs_guidance, "mask") if name in guidance]
+        return {name: layers[name] for name in self.reads}, {name: guidance[name] for name in wanted}
+
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        """One value per sample, (B,)."""
+        if isinstance(self.loss, GeneralLoss):
+            values = self.loss(*self.arguments(layers, guidance))
+        else:
+            values = self.loss(*self._plain_arguments(layers, guidance))
+        if not isinstance(values, Tensor) or values.shape != layers["image"].shape[:1]:
+            shape = tuple(getattr(values, "shape", ()))
+            raise RelightError(
+                f"loss {self.loss.name} must return one value per sample, (B,), but returned {shape}."
+            )
+        return values.float()
+
+    def _plain_arguments(self, layers: Layers, guidance: Layers) -> tuple[Tensor, Tensor, Tensor | None]:
+        prediction = layers[self.loss.config.layer]
+        target = (layers if self.against_layer else guidance)[self.target]
+        if prediction.dim() == target.dim() == 4 and target.shape[1] == 1:  # grey guides coloured shading
+            target = target.expand(-1, prediction.shape[1], -1, -1)
+        if prediction.shape != target.shape:
+            raise RelightError(
+                f"`{self.key}` compares `{self.loss.config.layer}`, {tuple(prediction.shape)}, with `{self.target}`, "
+                f"{tuple(target.shape)}. Choose layers of one shape."
+            )
+        if self.loss.spec.space != "image":
+            return prediction, target, None
+        mask = guidance.get("mask")
+        if not self.against_layer and (narrower := guidance.get(f"{self.target}_mask")) is not None:
+            mask = narrower if mask is None else mask * narrower
+        return prediction, target, mask

@@ -1,0 +1,126 @@
+"""From an experiment file, a preset and overrides to checked settings with their components found."""
+
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from relightlab.component import schema
+from relightlab.config.fields import fill
+from relightlab.config.loading import Tree, find_experiment, merge, parse_overrides, read_chain, resolve
+from relightlab.config.presets import DEFAULT_PRESET, LINEAGE, PRESETS
+from relightlab.config.schema import Choice, Experiment, ModelSettings
+from relightlab.data.dataset import Dataset
+from relightlab.errors import RelightError, suggest
+from relightlab.registry import Registry
+
+_METRICS = {name: {"type": name} for name in ("l1", "l2", "lpips", "dssim", "ms_dssim", "psnr")}
+_DEFAULTS: Tree = {
+    "data": {"type": "virtual_stage"},
+    "eval": {"metrics": _METRICS | {"normal_error": {"type": "angular_error", "layer": "normals"}}},
+}
+
+
+def load_experiment(
+    file: str | Path, overrides: Sequence[str], registry: Registry, preset: str | None = None
+) -> Experiment:
+    """Lay these over one another: the files, the preset, the files' own `presets:`, and the overrides."""
+    path = find_experiment(file)
+    trees = read_chain(path)
+    changes = parse_overrides(overrides)
+    for tree in trees[:-1]:
+        tree.pop("name", None)
+    own_preset = _merged([*trees, changes]).get("preset")
+    preset = _check_preset(preset or own_preset or DEFAULT_PRESET)
+    by_preset = [_presets_of(tree, path) for tree in trees]
+    overlays = [presets[name] for presets in by_preset for name in LINEAGE[preset] if name in presets]
+    layers = [_DEFAULTS, {"name": path.stem}, *trees, PRESETS[preset], *overlays, changes, {"preset": preset}]
+    tree = _merged(layers)
+    declared = _merged([{"vars": {}}, *trees])["vars"]
+    if isinstance(changes.get("vars"), dict) and isinstance(declared, dict):
+        for name in sorted(changes["vars"].keys() - declared.keys()):
+            raise RelightError(f"There is no setting `vars.{name}`. {suggest(name, declared)}")
+    for name, value in (changes["losses"] if isinstance(changes.get("losses"), dict) else {}).items():
+        known = _merged([{"losses": {}}, *layers[:-2]])["losses"]
+        if (
+            isinstance(known, dict)
+            and name not in known
+            and not (isinstance(value, dict) and "type" in value)
+        ):
+            raise RelightError(
+                f"There is no loss `losses.{name}`. {suggest(name, known)} A new one needs a `type`."
+            )
+    return check_experiment(resolve(tree), registry)
+
+
+def check_experiment(tree: Tree, registry: Registry) -> Experiment:
+    """Check a resolved tree against the schemas of the core and of the components that it names."""
+    experiment = fill(Experiment, tree, "")
+    preset = _check_preset(experiment.preset)
+
+    def choose_losses(named: Tree, key: str) -> dict[str, Choice]:
+        kept = {name: value for name, value in named.items() if value is not None}
+        return {
+            name: choose("loss", value, f"{key}.{name}", registry, preset) for name, value in kept.items()
+        }
+
+    experiment.data = choose("dataset", experiment.data, "data", registry, preset)
+    if isinstance(experiment.train.data, dict):
+        size = {name: getattr(experiment.data.config, name) for name in ("size", "aspect")}
+        experiment.train.data = size | experiment.train.data
+    if experiment.train.data is not None:
+        experiment.train.data = choose("dataset", experiment.train.data, "train.data", registry, preset)
+    experiment.model = check_model(tree.get("model", {}), registry, preset)
+    experiment.losses = choose_losses(experiment.losses, "losses")
+    experiment.eval.metrics = choose_losses(experiment.eval.metrics, "eval.metrics")
+    return experiment
+
+
+def check_model(tree: Any, registry: Registry, preset: str = DEFAULT_PRESET) -> ModelSettings:
+    model = fill(ModelSettings, tree, "model")
+    for kind, value in model.parts().items():
+        setattr(model, kind, choose(kind, value, f"model.{kind}", registry, preset))
+    return model
+
+
+def dataset_from(overrides: Sequence[str], registry: Registry, preset: str = DEFAULT_PRESET) -> Dataset:
+    """The data set that `data.*` overrides describe, with no experiment around it."""
+    changes = parse_overrides(overrides)
+    for key in sorted(changes.keys() - {"data"}):
+        raise RelightError(f"`{key}` has no effect here. Only data.* settings do, such as data.size=64.")
+    tree = _merged([_DEFAULTS, PRESETS[_check_preset(preset)], changes])
+    return choose("dataset", tree["data"], "data", registry, preset).create()
+
+
+def choose(kind: str, values: Any, key: str, registry: Registry, preset: str) -> Choice:
+    """The component that `values` names, with its settings checked."""
+    if not isinstance(values, dict) or not isinstance(values.get("type"), str):
+        example = values if isinstance(values, str) else "NAME"
+        typo = [name for name in values if str(name).lower() == "type"] if isinstance(values, dict) else []
+        instead = f" (not `{typo[0]}`)" if typo and typo != ["type"] else ""
+        raise RelightError(
+            f"`{key}` needs a `type`{instead}. Set {key}.type={example}; `relightlab list` shows the names."
+        )
+    entry = registry.find(kind, values["type"], f"{key}.type")
+    defaults = [entry.component.presets.get(name, {}) for name in LINEAGE[preset]]
+    settings = _merged([*defaults, {name: value for name, value in values.items() if name != "type"}])
+    return Choice(entry.component, fill(schema(entry.component), settings, key), entry.package)
+
+
+def _merged(trees: Sequence[Tree]) -> Tree:
+    return reduce(merge, trees, {})
+
+
+def _check_preset(name: Any) -> str:
+    if not isinstance(name, str) or name not in PRESETS:
+        raise RelightError(f"There is no preset `{name}`. {suggest(str(name), PRESETS)}")
+    return name
+
+
+def _presets_of(tree: Tree, path: Path) -> dict[str, Tree]:
+    presets = tree.pop("presets", {})
+    if not isinstance(presets, dict) or not all(isinstance(value, dict) for value in presets.values()):
+        raise RelightError(
+            f"`presets` in {path}, or a file that it extends, must map preset names to settings."
+        )
+    return {_check_preset(name): value for name, value in presets.items()}

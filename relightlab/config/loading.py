@@ -1,0 +1,170 @@
+"""From YAML files and `key=value` overrides to one plain tree of settings."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from relightlab.errors import RelightError, suggest
+
+Tree = dict[str, Any]
+
+MAX_BYTES = 1 << 18
+MAX_DEPTH = 16
+
+_PACKAGE = Path(__file__).parents[1]
+#: A wheel holds the experiments inside the package; a checkout, beside it.
+SHIPPED = _PACKAGE / "experiments" if (_PACKAGE / "experiments").is_dir() else _PACKAGE.parent / "experiments"
+
+_REFERENCE = re.compile(r"\$\{[\w.]+\}")
+
+
+def find_experiment(name: str | Path, beside: Path = Path(), named_by: Path | None = None) -> Path:
+    """The local file, or else the shipped experiment for `NAME`, `NAME.yaml` or `experiments/NAME.yaml`."""
+    local = beside / Path(name).expanduser()
+    if local.is_file() and (named_by is None or not local.samefile(named_by)):
+        return local
+    shipped = SHIPPED / f"{local.name.removesuffix('.yaml')}.yaml"
+    if Path(name).parent in (Path(), Path("experiments")) and shipped.is_file():
+        return shipped
+    if local.is_file():  # it extends itself, which the caller reports as a cycle
+        return local
+    known = [path.name for folder in (SHIPPED, local.parent) for path in folder.glob("*.yaml")]
+    origin = f"{named_by} extends {name}, but there" if named_by else "There"
+    raise RelightError(f"{origin} is no experiment file {local}. {suggest(local.name, known)}")
+
+
+def read_yaml(path: Path) -> Tree:
+    """One file's mapping, with `${...}` references left as they are. No tag can run code."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise RelightError(
+                f"{path} is larger than the limit of {MAX_BYTES // 1024} KB. Is it the right file?"
+            )
+        _check_depth(content, str(path))
+        tree = OmegaConf.to_container(OmegaConf.load(io.BytesIO(content)), resolve=False)
+    except (OSError, ValueError, RecursionError, yaml.YAMLError, OmegaConfBaseException) as error:
+        cause = " ".join(re.sub(r'in "<[\w ]+>",', "at", str(error)).split())
+        raise RelightError(f"{path} is not readable YAML: {cause}") from error
+    if not isinstance(tree, dict):
+        raise RelightError(f"{path} must hold `key: value` lines, not a list.")
+    return {str(key): value for key, value in tree.items()}
+
+
+def _check_depth(content: bytes | str, origin: str) -> None:
+    depth = 0
+    for event in yaml.parse(content, yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise RelightError(f"{origin} nests deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+
+
+def read_chain(path: Path) -> list[Tree]:
+    """A file and all that it `extends`, the most basic first."""
+    paths: list[Path] = []
+    trees: list[Tree] = []
+    while True:
+        if path.resolve() in paths:
+            cycle = " → ".join(str(step) for step in (*paths[paths.index(path.resolve()) :], path.resolve()))
+            raise RelightError(f"`extends` goes round in a cycle: {cycle}. Remove one of its links.")
+        if len(paths) == MAX_DEPTH:
+            raise RelightError(f"{paths[0]} has a chain of `extends` past the limit of {MAX_DEPTH} files.")
+        paths.append(path.resolve())
+        trees.insert(0, read_yaml(path))
+        parent = trees[0].pop("extends", None)
+        if parent is None:
+            return trees
+        if not isinstance(parent, str):
+            raise RelightError(f"`extends` in {path} must be one file name, not {parent!r}.")
+        path = find_experiment(parent, path.parent, named_by=path)
+
+
+def parse_overrides(overrides: Sequence[str]) -> Tree:
+    """`a.b=value` items as a tree. Values stay text until their setting's type is known, so 010 is not 8."""
+    if isinstance(overrides, str):
+        raise RelightError(f"Overrides are a list: write [{overrides!r}].")
+    tree: Tree = {}
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        names = key.strip().split(".")
+        if not equals or not all(names) or len(names) > MAX_DEPTH:
+            raise RelightError(f"`{override}` is not an override. Write key=value, such as train.steps=500.")
+        value: Any = None if text.lower() in ("null", "~") else text
+        if text.startswith(("[", "{", "'", '"')):
+            try:
+                _check_depth(text, f"`{key}`")
+                value = yaml.load(text, yaml.BaseLoader)
+            except yaml.YAMLError as error:
+                raise RelightError(
+                    f"`{override}` is not valid YAML. Check its brackets and quotes."
+                ) from error
+        for name in reversed(names):
+            value = {name: value}
+        tree = merge(tree, value, keep_on_new_type=True)
+    return tree
+
+
+def merge(base: Tree, change: Tree, keep_on_new_type: bool = False, path: tuple[str, ...] = ()) -> Tree:
+    """`change` laid over `base`. A component that gets another `type` keeps only its kind's common settings."""
+    retyped = "type" in base and change.get("type", base["type"]) != base["type"]
+    if retyped and not keep_on_new_type and (common := _common_settings(path)) is not None:
+        base = {key: value for key, value in base.items() if key in common}
+    merged = dict(base)
+    for key, value in change.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value, keep_on_new_type, (*path, key)) if both else value
+    return merged
+
+
+def _common_settings(path: tuple[str, ...]) -> set[str] | None:
+    from relightlab.data.dataset import DataSettings
+    from relightlab.interfaces import LossSettings, PartSettings
+
+    match path:
+        case ("data",) | ("train", "data"):
+            return {field.name for field in fields(DataSettings)} - {"train", "val", "test", "pair_offsets"}
+        case ("model", _):
+            return {field.name for field in fields(PartSettings)} - {"init_from"}
+        case ("losses", _) | ("eval", "metrics", _):
+            return {field.name for field in fields(LossSettings)}
+    return None
+
+
+def resolve(tree: Tree) -> Tree:
+    """Replace each `${other.key}` by its value. Resolvers are refused: `${oc.env:…}` would leak secrets."""
+    for key, text in _texts(tree, ""):
+        # One whole reference per value, so that a few lines cannot expand into gigabytes.
+        if "${" in text and not (_REFERENCE.fullmatch(text) and _is_scalar(tree, text[2:-1])):
+            raise RelightError(
+                f"`{key}` is {text!r}. A value may be one reference to another single value, such as ${{data.size}}. "
+                "Pass anything else, such as an environment variable, on the command line."
+            )
+    try:
+        return OmegaConf.to_container(OmegaConf.create(tree), resolve=True)  # type: ignore[return-value]
+    except (OmegaConfBaseException, RecursionError) as error:
+        where = getattr(error, "full_key", None) or "a reference"
+        raise RelightError(f"`{where}` cannot be resolved: {str(error).splitlines()[0]}") from error
+
+
+def _is_scalar(tree: Any, dotted: str) -> bool:
+    for name in dotted.split("."):
+        if not isinstance(tree, dict) or name not in tree:
+            return False
+        tree = tree[name]
+    return not isinstance(tree, dict | list)
+
+
+def _texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(item, f"{key}.{name}".lstrip("."))

@@ -1,0 +1,91 @@
+"""Every setting of an experiment that belongs to no component."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from relightlab.component import Component
+from relightlab.config.fields import plain, setting
+
+
+class Choice:
+    """A component as an experiment chose it: its class and its checked settings."""
+
+    def __init__(self, component: type[Component], config: Any, package: str) -> None:
+        self.component, self.config, self.package = component, config, package
+
+    def create(self) -> Any:
+        return self.component(self.config)
+
+    def __plain__(self) -> dict[str, Any]:
+        return {"type": self.component.name, **plain(self.config)}
+
+
+@dataclass(kw_only=True)
+class ModelSettings:
+    encoder: Any = setting(None, "An Encoder, or null.")
+    renderer: Any = setting(None, "A Renderer.")
+    refiner: Any = setting(None, "A Refiner, or null.")
+    source_light: bool = setting(True, "Whether the model is told the input's light.")
+
+    def parts(self) -> dict[str, Choice]:
+        chosen = {"encoder": self.encoder, "renderer": self.renderer, "refiner": self.refiner}
+        return {kind: choice for kind, choice in chosen.items() if choice is not None}
+
+
+@dataclass(kw_only=True)
+class OptimizerSettings:
+    type: Literal["muon", "adamw", "sgd"] = setting("adamw", "The optimiser.")
+    lr: float = setting(3e-3, "The peak learning rate.", min=0)
+    betas: tuple[float, float] = setting(
+        (0.9, 0.99), "Momentum, and AdamW's second decay.", min=0, max=0.99999
+    )
+    weight_decay: float = setting(0.01, "On kernels and matrices only.", min=0)
+    schedule: Literal["linear", "cosine", "constant"] = setting("linear", "How the rate falls to 0.")
+    warmup: float = setting(0.03, "The share of the steps over which the rate first rises.", min=0, max=1)
+
+
+@dataclass(kw_only=True)
+class TrainSettings:
+    steps: int = setting(2000, "Optimiser steps.", min=0)
+    batch_size: int = setting(8, "Pairs a step.", min=1)
+    validations: int = setting(8, "How many times, evenly spaced, validation is checked.", min=1)
+    validation_pairs: int = setting(192, "Pairs in each check, spread over the split.", min=1)
+    select: str = setting("dssim", "The metric by which the best weights are kept.")
+    log_every: int = setting(20, "Steps between lines of the log.", min=1)
+    checkpoint_seconds: float = setting(60.0, "Longest time between checkpoints.", min=0)
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "auto", "Of the networks in training; auto is bfloat16 where the hardware has it."
+    )
+    overfit: bool = setting(False, "Train on the first batch again and again, and keep the last weights.")
+    data: Any = setting(None, "A data set that replaces `data` for training and its checks.")
+
+
+@dataclass(kw_only=True)
+class EvalSettings:
+    splits: list[Literal["val", "test"]] = setting(["val", "test"], "What a run scores at its end.")
+    metrics: dict[str, Any] = setting({}, "Losses used as metrics, by name; null drops one.")
+    max_pairs: int | None = setting(None, "Score only so many pairs, spread over the split.", min=1)
+    mask: str | None = setting("mask", "The data's picture under which scores are taken; null for none.")
+
+
+@dataclass(kw_only=True)
+class WandbSettings:
+    mode: Literal["auto", "offline", "disabled"] = setting("auto", "auto is online when there is a key.")
+    project: str = setting("relightlab", "The W&B project.")
+    entity: str | None = setting(None, "The W&B team, if not your default.")
+    group: str | None = setting(None, "The W&B group.")
+
+
+@dataclass(kw_only=True)
+class Experiment:
+    name: str = setting("experiment", "By default the file's name.")
+    preset: str = setting("quick", "Chosen with --preset.")
+    seed: int = setting(0, "Of the first weights and of the batches.", min=0, max=2**32 - 1)
+    vars: dict[str, Any] = setting({}, "Your own values, for use as ${vars.NAME}.")
+    data: Any = setting(None, "A Dataset.")
+    model: ModelSettings = setting(ModelSettings())
+    losses: dict[str, Any] = setting({}, "Losses by name; null drops one.")
+    optimizer: OptimizerSettings = setting(OptimizerSettings())
+    train: TrainSettings = setting(TrainSettings())
+    eval: EvalSettings = setting(EvalSettings())
+    wandb: WandbSettings = setting(WandbSettings())

@@ -1,0 +1,72 @@
+"""Layers as pictures for people: sRGB, uint8, (H, W, 3)."""
+
+import base64
+import io
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from relightlab.data.images import linear_to_srgb
+from relightlab.data.pairs import Pair, scored_pairs, scoring_batch
+from relightlab.data.splits import Splits
+from relightlab.evaluation.scores import spread
+from relightlab.layers import STANDARD, LayerSpec
+from relightlab.model import Model
+
+SAMPLE_PAIRS = 6
+
+
+def show(layer: Tensor, spec: LayerSpec = STANDARD["image"]) -> np.ndarray:
+    """(B, C, H, W) → (B, H, W, 3). Signed layers have 0 at mid-grey; radiance and albedo are sRGB."""
+    layer = layer.detach().float().cpu().nan_to_num()
+    layer = layer[:, :3] if layer.shape[1] >= 3 else layer[:, [0, -1, -1]]
+    is_light = spec.role in ("radiance", "reflectance") and not spec.signed
+    shown = linear_to_srgb(layer) if is_light else spec.to_unit(layer).clamp(0, 1)
+    return (shown * 255).round().byte().permute(0, 2, 3, 1).numpy()
+
+
+def error_map(prediction: Tensor, truth: Tensor) -> np.ndarray:
+    """(B, H, W, 3): black where they agree, through red and yellow to white at a difference of 0.3."""
+    error = (prediction.clamp(0, 1) - truth).abs().mean(1, keepdim=True) * 10
+    return show(torch.cat([error, error - 1, error - 2], dim=1), LayerSpec(3))
+
+
+def data_uri(picture: np.ndarray) -> str:
+    """A PNG that an HTML file holds in itself."""
+    png = io.BytesIO()
+    Image.fromarray(picture).save(png, "PNG")
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+
+
+def sample_pairs(data: Splits, split: str) -> list[Pair]:
+    """The pairs that every method shows for this data."""
+    return spread(scored_pairs(data[split], data.dataset.config.pair_offsets), SAMPLE_PAIRS)
+
+
+@torch.no_grad()
+def pair_pictures(
+    model: Model, data: Splits, pairs: Sequence[Pair], device: torch.device
+) -> dict[str, np.ndarray]:
+    """`input`, each picture layer, `result`, `truth` and `error`: (len(pairs), H, W, 3) each."""
+    batch = scoring_batch(pairs, data.dataset.config, model.needs_guidance).to(device)
+    layers = model.eval()(batch.inputs, batch.guidance)
+    truth = batch.guidance["image"]
+    between = [name for name in model.given if name != "image" and model.specs[name].is_picture]
+    return {
+        "input": show(batch.inputs["source_image"]),
+        **{name: show(layers[name], model.specs[name]) for name in between},
+        "result": show(layers["image"]),
+        "truth": show(truth),
+        "error": error_map(
+            layers["image"] * batch.guidance.get("mask", 1), truth * batch.guidance.get("mask", 1)
+        ),
+    }
+
+
+def sample_panels(model: Model, data: Splits, split: str, device: torch.device) -> dict[str, np.ndarray]:
+    """For each layer, the sample pairs side by side."""
+    pictures = pair_pictures(model, data, sample_pairs(data, split), device)
+    return {name: np.concatenate(list(batch), axis=1) for name, batch in pictures.items()}

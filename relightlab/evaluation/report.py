@@ -1,0 +1,94 @@
+"""A run's report: one HTML file that works offline."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jinja2
+import numpy as np
+import torch
+
+from relightlab.data.pairs import Pair, scoring_batch
+from relightlab.data.splits import Splits
+from relightlab.evaluation.charts import line_chart
+from relightlab.evaluation.pictures import data_uri, pair_pictures, sample_pairs, show
+from relightlab.evaluation.scores import Scores
+from relightlab.files import write_text
+from relightlab.model import Model
+from relightlab.physics import direction
+from relightlab.tracking.local import read_curves
+from relightlab.training.folder import Run
+
+_SHOWN = 4
+_SWEEP = (-75, -50, -25, 0, 25, 50, 75)
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("relightlab.evaluation"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters["png"] = data_uri
+
+
+def write_report(
+    run: Run,
+    model: Model,
+    data: Splits,
+    scored: dict[str, Scores],
+    training: dict[str, Any],
+    device: torch.device,
+) -> None:
+    """Scores, curves, and every layer of the last split's sample, typical and worst pairs."""
+    config = run.config
+    galleries, sweep = {}, []
+    if scored:
+        split, scores = list(scored.items())[-1]
+        metric = config["train"]["select"]
+        order = np.argsort(scores.values[metric])
+        if scores.protocol["metrics"][metric]["higher_is_better"]:
+            order = order[::-1]
+        middle = max(0, (len(order) - _SHOWN) // 2)
+        chosen = {"Typical": order[middle : middle + _SHOWN], "Worst": order[::-1][:_SHOWN]}
+        for label, rows in chosen.items():
+            notes = [f"{metric} {scores.values[metric][row]:.4f}" for row in rows]
+            pairs = [scores.pairs[row] for row in rows]
+            galleries[f"{label} {split} pairs"] = _gallery(model, data, pairs, notes, device)
+        samples = sample_pairs(data, split)
+        galleries[f"Sample {split} pairs"] = _gallery(model, data, samples, [""] * len(samples), device)
+        sweep = [] if model.is_oracle else _sweep(model, data, split)
+    page = templates.get_template("report.html").render(
+        config=config,
+        config_text=(run.path / "config.yaml").read_text("utf-8"),
+        record=run.record,
+        training=training,
+        results={split: scores.summary() for split, scores in scored.items()},
+        metrics=[name for scores in list(scored.values())[:1] for name in (*scores.values, *scores.missing)],
+        charts=[line_chart(name, {name: points}) for name, points in read_curves(run).items()],
+        galleries=galleries,
+        sweep=sweep,
+        azimuths=_SWEEP,
+    )
+    write_text(run.report, page)
+
+
+def _gallery(
+    model: Model, data: Splits, pairs: Sequence[Pair], notes: Sequence[str], device: torch.device
+) -> dict[str, Any]:
+    captions = [
+        (entry.capture.name, f"{entry.frame_names[source]} →", entry.frame_names[target], note)
+        for (entry, source, target), note in zip(pairs, notes, strict=True)
+    ]
+    return {"captions": captions, "pictures": pair_pictures(model, data, pairs, device)}
+
+
+def _sweep(model: Model, data: Splits, split: str) -> list[list[np.ndarray]]:
+    """For a few captures: the most frontal frame, then it relit from left to right."""
+    rows = []
+    for entry in data[split][:: max(1, len(data[split]) // 3)][:3]:
+        frontal = int(torch.nn.functional.normalize(entry.lights(), dim=1)[:, 2].argmax())
+        inputs = scoring_batch([Pair(entry, frontal, frontal)], data.dataset.config).inputs
+        photo, source = inputs["source_image"], inputs["source_light"]
+        relit = [model.relight(photo, direction(azimuth, 15.0), source) for azimuth in _SWEEP]
+        rows.append(list(show(torch.cat([photo, *relit]))))
+    return rows

@@ -1,0 +1,172 @@
+"""Scoring a split: every metric for every pair, in float32, on images clamped to 0..1."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, TypeVar
+
+import torch
+
+from relightlab.comparisons import Comparison
+from relightlab.config.fields import plain
+from relightlab.config.schema import Choice
+from relightlab.console import progress
+from relightlab.data.pairs import Pair, scored_pairs, scoring_batch
+from relightlab.data.splits import Splits
+from relightlab.errors import RelightError, Unavailable
+from relightlab.files import csv_text
+from relightlab.interfaces import Loss
+from relightlab.layers import STANDARD
+from relightlab.model import Model
+
+T = TypeVar("T")
+
+_PIXELS_PER_BATCH = 16 * 64 * 64
+_RESERVED = ("pairs", "protocol", "missing", "groups", "subjects", "subject", "capture", "source", "target")
+
+
+def spread(items: Sequence[T], limit: int | None) -> list[T]:
+    """At most `limit` items from all over the sequence, in order, and always the same ones."""
+    if limit is None or limit >= len(items):
+        return list(items)
+    # Golden-ratio offsets within even strides: plain strides would keep in step with the pair offsets.
+    return [
+        items[(i * len(items) // limit) + int(i * 0.6180339887 % 1 * (len(items) // limit))]
+        for i in range(limit)
+    ]
+
+
+@dataclass
+class Scores:
+    """Each metric's value for each pair, and the protocol that gave them."""
+
+    pairs: list[Pair]
+    values: dict[str, list[float]]
+    #: Metrics that could not be taken, with the cause.
+    missing: dict[str, str]
+    protocol: dict[str, Any]
+
+    @property
+    def means(self) -> dict[str, float]:
+        return {name: fmean(values) for name, values in self.values.items()}
+
+    def summary(self) -> dict[str, Any]:
+        """The object that results.json and `eval --json` hold. A missing metric is null."""
+        groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        subjects = defaultdict(list)
+        for index, pair in enumerate(self.pairs):
+            subjects[pair.entry.capture.subject].append(index)
+            for name, label in pair.entry.capture.groups.items():
+                groups[name][label].append(index)
+
+        def means(members: dict[str, list[int]]) -> dict[str, Any]:
+            return {
+                label: {name: fmean(values[i] for i in rows) for name, values in self.values.items()}
+                | {"pairs": len(rows)}
+                for label, rows in sorted(members.items())
+            }
+
+        return {
+            **self.means,
+            **dict.fromkeys(self.missing),
+            "pairs": len(self.pairs),
+            "missing": self.missing,
+            "groups": {name: means(members) for name, members in groups.items()},
+            "subjects": means(subjects),
+            "protocol": self.protocol,
+        }
+
+    def csv(self) -> str:
+        header = ["subject", "capture", "source", "target", "target_x", "target_y", "target_z", *self.values]
+        lights = {
+            entry.path: entry.lights()
+            for entry in {pair.entry.path: pair.entry for pair in self.pairs}.values()
+        }
+        rows = []
+        for index, (entry, source, target) in enumerate(self.pairs):
+            numbers = [
+                *lights[entry.path][target].tolist(),
+                *(values[index] for values in self.values.values()),
+            ]
+            names = [
+                entry.capture.subject,
+                entry.capture.name,
+                entry.frame_names[source],
+                entry.frame_names[target],
+            ]
+            rows.append([*names, *(round(number, 7) for number in numbers)])
+        return csv_text([header, *rows])
+
+
+class Scorer:
+    """A model's metrics. One on a standard layer that the model lacks, such as normals, does not apply."""
+
+    def __init__(
+        self, model: Model, metrics: dict[str, Choice], size: int, device: torch.device, mask: str | None
+    ) -> None:
+        self.model, self.device, self.mask = model, device, mask
+        self.metrics: dict[str, Comparison] = {}
+        self.missing: dict[str, str] = {}
+        for name, choice in metrics.items():
+            if name in _RESERVED:
+                raise RelightError(
+                    f"`eval.metrics.{name}`: the results use that name. Give the metric another."
+                )
+            if choice.config.layer in STANDARD and choice.config.layer not in model.specs:
+                continue
+            try:
+                self.metrics[name] = Comparison(f"eval.metrics.{name}", choice, model, size).to(device).eval()
+            except Unavailable as error:
+                self.missing[name] = str(error)
+
+    @torch.no_grad()
+    def score(
+        self, data: Splits, split: str, limit: int | None = None, show_progress: bool = False
+    ) -> Scores:
+        settings = data.dataset.config
+        pairs = spread(scored_pairs(data[split], settings.pair_offsets), limit)
+        wanted = self.model.needs_guidance.union(*(metric.needs_guidance for metric in self.metrics.values()))
+        height, width = settings.crop_size
+        at_once = max(1, _PIXELS_PER_BATCH * (1 if self.device.type == "cpu" else 16) // (height * width))
+        values: dict[str, list[float]] = {name: [] for name in self.metrics}
+        masked = False
+        self.model.eval()
+        with progress(f"Scoring {split}", len(pairs)) if show_progress else nullcontext() as advance:
+            for start in range(0, len(pairs), at_once):
+                chunk = pairs[start : start + at_once]
+                batch = scoring_batch(chunk, settings, wanted | ({self.mask} if self.mask else set())).to(
+                    self.device
+                )
+                mask = batch.guidance.get(self.mask or "")
+                guidance = {name: value for name, value in batch.guidance.items() if name != "mask"}
+                if mask is not None:
+                    guidance["mask"], masked = mask, True
+                layers = self.model(batch.inputs, batch.guidance)
+                layers["image"] = layers["image"].clamp(0, 1)
+                for name, metric in self.metrics.items():
+                    values[name] += metric(layers, guidance).tolist()
+                if advance:
+                    advance(len(chunk))
+        protocol = {
+            "data": data.dataset.name,
+            "split": split,
+            **data.describe(split),
+            "pair_offsets": settings.pair_offsets,
+            "pairs": len(pairs),
+            "size": [height, width],
+            "margin": settings.margin,
+            "mask": self.mask if masked else None,
+            "metrics": {name: _describe(metric.loss, height, width) for name, metric in self.metrics.items()},
+        }
+        return Scores(pairs, values, dict(self.missing), protocol)
+
+
+def _describe(metric: Loss, height: int, width: int) -> dict[str, Any]:
+    settings = {name: value for name, value in plain(metric.config).items() if name != "weight"}
+    return (
+        {"type": metric.name, "higher_is_better": metric.higher_is_better}
+        | settings
+        | metric.protocol(height, width)
+    )

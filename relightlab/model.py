@@ -1,0 +1,194 @@
+"""A method: an Encoder, a Renderer and a Refiner, assembled and checked against one another."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from relightlab.config.schema import ModelSettings
+from relightlab.errors import RelightError, suggest
+from relightlab.interfaces import Part
+from relightlab.layers import STANDARD, Inputs, Layers, LayerSpec, describe
+from relightlab.physics import Lighting, lighting_to_envmap, lighting_to_harmonics
+
+_TARGET_FORMS = {"target_harmonics": lighting_to_harmonics, "target_envmap": lighting_to_envmap}
+
+
+class Model(nn.Module):
+    """Relights pictures. `relightlab.load` returns one."""
+
+    def __init__(self, settings: ModelSettings, size: int) -> None:
+        """Assemble the parts for training at `size` pixels; a need that nothing gives is a RelightError."""
+        super().__init__()
+        self.uses_source_light = settings.source_light
+        #: The description of every layer, in the order in which they arise.
+        self.specs = {name: STANDARD[name] for name in ("source_image", "source_light")}
+        if not settings.source_light:
+            del self.specs["source_light"]
+        #: The layers that parts give, as opposed to the inputs.
+        self.given: list[str] = []
+        self.parts: dict[str, Part] = {}
+        self._reads: dict[str, list[str]] = {}
+        for kind, choice in settings.parts().items():
+            if kind != "encoder":
+                self.specs |= {name: STANDARD[name] for name in ("target_light", *_TARGET_FORMS)}
+            self._add(kind, choice.create(), size)
+        if "image" not in self.given:
+            raise RelightError(
+                "Nothing in the model gives `image`. Set model.renderer.type to a renderer that does."
+            )
+
+    def _add(self, kind: str, part: Part, size: int) -> None:
+        for name in (*part.needs, *part.optional):
+            if kind == "encoder" and name.startswith("target_"):
+                raise RelightError(
+                    f"encoder {part.name} needs `{name}`, but an encoder runs before a target is known."
+                )
+            if name in part.needs and name not in self.specs:
+                fix = "Set model.source_light=true." if name == "source_light" else suggest(name, self.specs)
+                fix = (
+                    "Choose an earlier part that gives it."
+                    if name in STANDARD and name != "source_light"
+                    else fix
+                )
+                raise RelightError(f"{kind} {part.name} needs `{name}`, which nothing before it gives. {fix}")
+        self._reads[kind] = [name for name in (*part.needs, *part.optional) if name in self.specs]
+        oracle = {name: describe(name, STANDARD.get(name, 1)) for name in part.needs_guidance}
+        part.build(Inputs({name: self.specs[name] for name in self._reads[kind]} | oracle, size))
+        if part.config.frozen:
+            part.requires_grad_(False)
+        self.specs |= {name: describe(name, given) for name, given in part.gives.items()}
+        self.given = [name for name in self.given if name not in part.gives] + list(part.gives)
+        self.parts[kind] = part
+        self.add_module(kind, part)
+
+    @property
+    def needs_guidance(self) -> set[str]:
+        return {name for part in self.parts.values() for name in part.needs_guidance}
+
+    @property
+    def is_oracle(self) -> bool:
+        return bool(self.needs_guidance)
+
+    def train(self, mode: bool = True) -> "Model":
+        super().train(mode)
+        for part in self.parts.values():
+            if part.config.frozen:  # or its batch statistics would still move
+                part.eval()
+        return self
+
+    def forward(self, inputs: Layers, guidance: Layers | None = None) -> Layers:
+        """Every layer for a batch of pairs. Only an oracle's parts are shown any `guidance`."""
+        layers = self._encode(inputs["source_image"], inputs["source_light"], guidance)
+        return self._render(layers, inputs["target_light"], guidance)
+
+    def relight(self, images: Tensor, target: Tensor | Lighting, source: Tensor | None = None) -> Tensor:
+        """Linear RGB (B, 3, H, W) under the `target` light: (B, 3), one (3,) for all, or a Lighting.
+
+        `source` is the input's light. A model that was trained with one takes None as a frontal light.
+        """
+        return self.decompose(images, target, source)["image"]
+
+    @torch.no_grad()
+    def decompose(self, images: Tensor, target: Tensor | Lighting, source: Tensor | None = None) -> Layers:
+        """Like `relight`, but every layer by name."""
+        if self.is_oracle:
+            raise RelightError(
+                "This method is an oracle: it reads the guidance, so it cannot relight a new photo."
+            )
+        if not (
+            torch.is_tensor(images)
+            and images.dim() == 4
+            and images.shape[1] == 3
+            and images.is_floating_point()
+        ):
+            raise RelightError(
+                "`images` must be a float tensor (B, 3, H, W) of linear RGB, where 1 is white."
+            )
+        device = next((t.device for t in (*self.parameters(), *self.buffers())), images.device)
+        photos = images.to(device, torch.float32)
+        source = _light(source if source is not None else torch.tensor([0.0, 0.0, 1.0]), "source", photos)
+        was_training = self.training
+        self.eval()
+        try:
+            layers = self._encode(photos.clamp(0, 1), source, None)  # clamped, as in training
+            if isinstance(target, Lighting):
+                lamps = (
+                    part.to(photos).expand(len(photos), -1, -1)
+                    for part in (target.directions, target.weights)
+                )
+                layers = self._render_lamps(layers, Lighting(*lamps))
+            else:
+                layers = self._render(layers, _light(target, "target", photos), None)
+        finally:
+            self.train(was_training)
+        layers["image"] = layers["image"].clamp(min=0)
+        return {
+            name: value.to(images.device) if torch.is_tensor(value) else value
+            for name, value in layers.items()
+        }
+
+    def _encode(self, images: Tensor, source: Tensor, guidance: Layers | None) -> Layers:
+        layers = {"source_image": images} | ({"source_light": source} if self.uses_source_light else {})
+        return self._apply_part("encoder", layers, guidance)
+
+    def _render(self, layers: Layers, target: Tensor | Lighting, guidance: Layers | None) -> Layers:
+        lighting = target if isinstance(target, Lighting) else Lighting.from_vector(target)
+        layers = layers | {
+            name: form(lighting) for name, form in _TARGET_FORMS.items() if self._is_read(name)
+        }
+        if not isinstance(target, Lighting):
+            layers["target_light"] = target
+        return self._apply_part("refiner", self._apply_part("renderer", layers, guidance), guidance)
+
+    def _render_lamps(self, encoded: Layers, lighting: Lighting) -> Layers:
+        """Light adds up: sum the radiance layers of one render per lamp. Other per-lamp layers have no sum."""
+        if not self._is_read("target_light"):
+            return self._render(encoded, lighting, None)
+        total: Layers = {}
+        for direction, weight in zip(lighting.directions.unbind(1), lighting.weights.unbind(1), strict=True):
+            layers = self._render(encoded, direction, None)
+            layers["image"] = layers["image"].clamp(min=0)
+            for name, value in layers.items():
+                if self.specs[name].role == "radiance" and value is not encoded.get(name):
+                    total[name] = total.get(name, 0) + value * weight[..., None, None]
+        return encoded | total
+
+    def _is_read(self, name: str) -> bool:
+        return any(name in names for names in self._reads.values())
+
+    def _apply_part(self, kind: str, layers: Layers, guidance: Layers | None) -> Layers:
+        if kind not in self.parts:
+            return layers
+        part = self.parts[kind]
+        seen = {name: layers[name] for name in self._reads[kind]}
+        given = part(seen | {name: (guidance or {})[name] for name in part.needs_guidance})
+        if not isinstance(given, Mapping) or set(given) != set(part.gives):
+            found = sorted(given) if isinstance(given, Mapping) else type(given).__name__
+            raise RelightError(
+                f"{kind} {part.name} declares that it gives {sorted(part.gives)}, but returned {found}."
+            )
+        label = f"{kind} {part.name}"
+        return layers | {
+            name: _checked(value, describe(name, part.gives[name]), name, label)
+            for name, value in given.items()
+        }
+
+
+def _checked(value: Tensor, spec: LayerSpec, name: str, part: str) -> Tensor:
+    """The layer in float32, whatever precision its network ran in."""
+    if not spec.is_picture and spec.space != "vector":
+        return value
+    if value.dim() != (4 if spec.is_picture else 2) or value.shape[1] != spec.channels:
+        shape = f"(B, {spec.channels}, H, W)" if spec.is_picture else f"(B, {spec.channels})"
+        raise RelightError(f"{part} declares `{name}` as {shape}, but returned {tuple(value.shape)}.")
+    return value.float()
+
+
+def _light(light: Tensor, name: str, images: Tensor) -> Tensor:
+    light = torch.as_tensor(light).to(images)
+    if light.shape not in ((3,), (1, 3), (len(images), 3)):
+        raise RelightError(
+            f"`{name}` must be ({len(images)}, 3), one light per image, not {tuple(light.shape)}."
+        )
+    return light.expand(len(images), 3)

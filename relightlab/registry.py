@@ -1,0 +1,110 @@
+"""Finds components: installed packages' entry points, and plugin files that the user names."""
+
+import hashlib
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+
+import pluggy
+
+from relightlab import hooks
+from relightlab.component import Component
+from relightlab.console import say
+from relightlab.errors import RelightError, suggest
+
+KINDS = ("encoder", "renderer", "refiner", "loss", "dataset")
+
+#: A Python file, or any object with hook implementations.
+Plugin = str | Path | object
+
+
+@dataclass(frozen=True)
+class Entry:
+    component: type[Component]
+    #: The distribution and its version, or the plugin file's name.
+    package: str
+
+
+class Registry:
+    """Every component by kind and name. An installed plugin that is broken is named, and the others work."""
+
+    def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
+        self.manager = pluggy.PluginManager("relightlab")
+        self.manager.add_hookspecs(hooks)
+        self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
+        self.broken: dict[str, str] = {}
+        for point in metadata.entry_points(group="relightlab"):
+            package = f"{point.dist.name} {point.dist.version}" if point.dist else point.value
+            try:
+                offered = self._register(point.load(), point.value)
+            except Exception as error:
+                self.broken[point.value] = f"{type(error).__name__}: {error}"
+                say(f"The plugin {point.value} ({package}) is left out: {self.broken[point.value]}")
+            else:
+                self._add(offered, package)
+        for plugin in dict.fromkeys(Path(p).resolve() if isinstance(p, str | Path) else p for p in plugins):
+            name = (
+                plugin.name
+                if isinstance(plugin, Path)
+                else getattr(plugin, "__name__", type(plugin).__name__)
+            )
+            self._add(self._register(_run_file(plugin) if isinstance(plugin, Path) else plugin, name), name)
+
+    def find(self, kind: str, name: str, key: str) -> Entry:
+        """The component that the setting `key` names."""
+        if name in self.entries[kind]:
+            return self.entries[kind][name]
+        raise RelightError(
+            f"`{key}`: there is no {kind} named `{name}`. {suggest(name, self.entries[kind])} "
+            "If it comes from a plugin, install that or pass --plugin FILE."
+        )
+
+    def _register(self, plugin: object, name: str) -> list[type]:
+        try:
+            self.manager.register(plugin, f"{name}@{id(plugin)}")
+            self.manager.check_pending()
+        except pluggy.PluginValidationError as error:
+            self.manager.unregister(plugin)
+            valid = ", ".join(hook for hook in dir(hooks) if hook.startswith("relightlab_"))
+            raise RelightError(
+                f"The plugin {name} has a wrong hook: {error}. The hooks are {valid}."
+            ) from error
+        offers = [
+            hook for hook in self.manager.hook.relightlab_components.get_hookimpls() if hook.plugin is plugin
+        ]
+        offered: list[type] = [component for hook in offers for component in hook.function() or ()]  # type: ignore[attr-defined]
+        for component in offered:
+            if getattr(component, "kind", None) not in KINDS or not isinstance(
+                getattr(component, "name", None), str
+            ):
+                raise RelightError(
+                    f"The plugin {name} offers {component!r}. Offer classes that have a `name` and derive from "
+                    "Encoder, Renderer, Refiner, Loss or Dataset."
+                )
+        return offered
+
+    def _add(self, offered: list, package: str) -> None:
+        for component in offered:
+            if other := self.entries[component.kind].get(component.name):
+                raise RelightError(
+                    f"Both {other.package} and {package} offer the {component.kind} `{component.name}`. "
+                    "Rename or remove one."
+                )
+            self.entries[component.kind][component.name] = Entry(component, package)
+
+
+def _run_file(path: Path) -> ModuleType:
+    """Import a plugin file under a name of its own, so that it cannot hide an installed module."""
+    if not path.is_file():
+        raise RelightError(f"The plugin {path} is not a file. Give the path of a .py file.")
+    module = ModuleType(f"relightlab_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    except Exception as error:
+        raise RelightError(f"The plugin {path} fails to import: {type(error).__name__}: {error}") from error
+    return module

@@ -1,0 +1,1 @@
+"""Listeners that record a run: the local log and W&B."""

@@ -1,0 +1,93 @@
+"""Optimisers and their schedule."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from relightlab.config.schema import OptimizerSettings
+from relightlab.model import Model
+
+
+def make_optimizers(model: Model, settings: OptimizerSettings) -> list[torch.optim.Optimizer]:
+    """Optimisers that between them hold every trainable weight. Each group's `peak_lr` is its part's rate."""
+    kernels, others = [], []
+    for part in model.parts.values():
+        trainable = [weight for weight in part.parameters() if weight.requires_grad]
+        lr = settings.lr if part.config.lr is None else part.config.lr
+        rates = {"lr": lr, "peak_lr": lr}
+        if weights := [weight for weight in trainable if weight.dim() > 1]:
+            kernels.append({"params": weights, "weight_decay": settings.weight_decay, **rates})
+        if weights := [weight for weight in trainable if weight.dim() <= 1]:
+            others.append({"params": weights, "weight_decay": 0.0, **rates})
+    optimizers: list[torch.optim.Optimizer] = []
+    if settings.type == "muon" and kernels:
+        convolutions = (module for module in model.modules() if isinstance(module, nn.Conv1d | nn.Conv2d))
+        optimizers.append(Muon(kernels, settings.betas[0], {c.weight: c.groups for c in convolutions}))
+    else:
+        others += kernels
+    if others and settings.type == "sgd":
+        optimizers.append(torch.optim.SGD(others, momentum=settings.betas[0]))
+    elif others:
+        optimizers.append(torch.optim.AdamW(others, betas=settings.betas, fused=True))
+    return optimizers
+
+
+def lr_factor(step: int, steps: int, settings: OptimizerSettings) -> float:
+    """The share of the peak rate for the step that follows `step` finished ones."""
+    warmup = settings.warmup * steps
+    if step + 1 < warmup:
+        return (step + 1) / warmup
+    done = max(0.0, step - warmup) / max(1.0, steps - warmup)
+    return {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1.0}[
+        settings.schedule
+    ]
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum whose update is made orthogonal (Jordan et al. 2024), for convolution kernels as well as matrices.
+
+    The update is scaled to AdamW's typical size (Liu et al. 2025), so one learning rate serves both. Each group
+    of a grouped convolution is its own matrix, which keeps the groups independent.
+    """
+
+    def __init__(self, params: list[dict[str, Any]], momentum: float, groups: dict[Tensor, int]) -> None:
+        super().__init__(params, {"momentum": momentum})
+        self._groups = groups
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            alike = defaultdict(list)  # matrices of one shape are orthogonalised together
+            for weight in group["params"]:
+                if weight.grad is None:
+                    continue
+                if not self.state[weight]:
+                    self.state[weight]["momentum"] = torch.zeros_like(weight)
+                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - group["momentum"])
+                count = self._groups.get(weight, 1)
+                update = weight.grad.lerp(momentum, group["momentum"]).reshape(
+                    count, len(weight) // count, -1
+                )
+                alike[update.shape[1:]].append((weight, update))
+            for shape, items in alike.items():
+                weights, updates = zip(*items, strict=True)
+                directions = orthogonalise(torch.cat(updates)).split([len(update) for update in updates])
+                for weight, direction in zip(weights, directions, strict=True):
+                    weight.mul_(1 - group["lr"] * group["weight_decay"])
+                    weight.add_(
+                        direction.reshape(weight.shape), alpha=-group["lr"] * 0.2 * math.sqrt(max(shape))
+                    )
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring the singular values of (N, rows, columns) near 1 by five Newton-Schulz steps."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    x = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=1e-12)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x

@@ -1,0 +1,57 @@
+"""One sitting of a run, new or resumed: train, score, write the results and the report."""
+
+from relightlab.console import say
+from relightlab.errors import RelightError
+from relightlab.evaluation.pictures import sample_panels
+from relightlab.evaluation.report import write_report
+from relightlab.files import write_json, write_text
+from relightlab.tracking.local import LocalLog
+from relightlab.tracking.wandb import WandbLog
+from relightlab.training.folder import Run
+from relightlab.training.loop import Trainer
+from relightlab.training.setup import Setup
+
+
+def complete(setup: Setup, run: Run) -> None:
+    """Bring the run to its end. `results.json` is written last: it marks a finished run."""
+    manager = setup.registry.manager
+    manager.register(WandbLog(setup.experiment.wandb))
+    manager.register(LocalLog())
+    trainer = Trainer(setup, run)
+    state = trainer.progress
+    say(
+        f"Run {run.path}: {run.record['parameters']:,} parameters on {setup.accelerator.device.type}, {setup.precision}"
+    )
+    manager.hook.relightlab_run_start(run=run, step=state.step)
+    try:
+        trainer.train()
+        results, scored = {}, {}
+        for split in setup.experiment.eval.splits:
+            scored[split] = setup.scorer.score(
+                setup.data, split, setup.experiment.eval.max_pairs, show_progress=True
+            )
+            results[split] = scored[split].summary()
+            write_text(run.path / f"scores_{split}.csv", scored[split].csv())
+            panels = sample_panels(setup.model, setup.data, split, setup.accelerator.device)
+            manager.hook.relightlab_evaluation(
+                run=run, step=state.step, split=split, scores=results[split], panels=panels, final=True
+            )
+        training = {"steps": state.step, "best_step": state.best_step, "seconds": round(state.seconds, 1)}
+        write_report(run, setup.model, setup.data, scored, training, setup.accelerator.device)
+        write_json(run.path / "results.json", results | {"training": training})
+    except KeyboardInterrupt:
+        say(f"Stopped. Continue from the last checkpoint with: relightlab resume {run.path}")
+        raise
+    finally:
+        manager.hook.relightlab_run_end(run=run, finished=run.finished)
+
+
+def require_same_data(setup: Setup, run: Run) -> None:
+    for split, now in setup.describe_data().items():
+        then = run.record["data"][split]
+        if now != then:
+            moved = sorted(set(now["subjects"]) ^ set(then["subjects"]))
+            change = f"its subjects differ in {', '.join(moved)}" if moved else "its files' content differs"
+            raise RelightError(
+                f"The {split} split has changed since {run.path} began: {change}. Restore the data, or start a new run."
+            )
