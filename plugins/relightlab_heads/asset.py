@@ -11,7 +11,7 @@ PATH = Path(__file__).with_name("head.npz")
 STEP = 0.1  # millimetres per stored unit of a morph target: the precision of the source
 REGIONS = ("face", "lips", "eyelids", "ears", "mouth")
 EYE_CENTRE = np.array([30.8, 0.4, 64.5], dtype=np.float32)  # on the template; the other eye is at -x
-EYE_RADIUS = 14.6
+EYE_RADIUS = 14.1
 IRIS_RADIUS = 6.0
 
 
@@ -36,7 +36,7 @@ class HeadAsset:
     uv: np.ndarray  # (U,2) in 0..1, u to the right and v up
     uv_faces: np.ndarray  # (F,3) into uv
     landmarks: np.ndarray  # (68,) vertices
-    lash_lines: np.ndarray  # (2,9) vertices along each upper lid, from the nose outwards
+    lash_lines: np.ndarray  # (2,7) vertices along each upper lid, from the nose outwards
     target_names: np.ndarray  # (T,)
     targets: np.ndarray  # (T,3,V) in units of STEP
     target_spread: np.ndarray  # (T,) standard deviation of a weight among people of the same traits

@@ -57,7 +57,7 @@ def colour_model(asset: HeadAsset) -> tuple[np.ndarray, np.ndarray]:
     mean += np.outer(0.22 * rings + 0.2 * lids, MELANIN) + np.outer(lips, [-0.2, -0.52, -0.27])
     mean += np.outer(mouth, np.log([0.3, 0.07, 0.065]))
     mean[(asset.parts == Part.UPPER_TEETH) | (asset.parts == Part.LOWER_TEETH)] = np.log([0.62, 0.55, 0.43])
-    mean[eyes] = np.log([0.56, 0.5, 0.45])
+    mean[eyes] = np.log([0.52, 0.46, 0.41])
     mean[iris] = np.log([0.075, 0.045, 0.022])
 
     named = {

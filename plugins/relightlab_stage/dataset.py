@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from relightlab import Capture, Dataset, Frames, RelightError
+from relightlab import Capture, Dataset, Frames, RelightError, setting
 from relightlab_stage.casting import SPLITS, split_of, traits_of
 from relightlab_stage.rigs import make_rig
 
-RENDERER_VERSION = 1  # raise it with any change to the pixels, so that caches are rendered again
+RENDERER_VERSION = 2  # raise it with any change to the pixels, so that caches are rendered again
 
 
 class VirtualStage(Dataset):
@@ -17,23 +17,17 @@ class VirtualStage(Dataset):
 
     name = "virtual_stage"
     uses_processes = True
+    presets = {"smoke": {"subjects": 4, "lights": 8}}
 
     @dataclass(kw_only=True)
     class Config(Dataset.Config):
-        #: Decides who the subjects are and what they do.
-        seed: int = 0
-        #: Cameras x lights: "6x32" or "8x150".
-        rig: str = "6x32"
-        #: A tenth of them validate and a tenth test.
-        subjects: int = 120
-        #: Sequences of each subject, each with its own expression and pose.
-        sequences: int = 1
-        #: Cameras that see each sequence; null is all of them.
-        views: int | None = 1
-        #: Lights of each sequence; null is all of them.
-        lights: int | None = None
-        #: The share of sequences in which a hand is held up.
-        occluders: float = 0.12
+        seed: int = setting(0, "Decides who the subjects are and what they do.", min=0)
+        rig: str = setting("6x32", "Cameras × lights: 6x32 or 8x150.")
+        subjects: int = setting(144, "People; a tenth of them validate and a tenth test.", min=3)
+        sequences: int = setting(1, "Sequences of each subject, each with its expression and pose.", min=1)
+        views: int | None = setting(1, "Cameras that see each sequence; null is all of them.", min=1)
+        lights: int | None = setting(None, "Lights of each sequence; null is all of them.", min=3)
+        occluders: float = setting(0.12, "The share of sequences with a hand held up.", min=0, max=1)
 
     config: Config
 
@@ -103,23 +97,10 @@ class VirtualStage(Dataset):
 
     def _check(self) -> None:
         config, rig = self.config, make_rig(self.config.rig)
-        limits = {
-            "seed": (0, np.inf, "0 or more"),
-            "subjects": (3, np.inf, "3 or more, so that each split has one"),
-            "sequences": (1, np.inf, "1 or more"),
-            "views": (
-                1,
-                len(rig.cameras),
-                f"1 to {len(rig.cameras)} on the rig {config.rig}, or null for all",
-            ),
-            "lights": (
-                3,
-                len(rig.lights),
-                f"3 to {len(rig.lights)} on the rig {config.rig}, or null for all",
-            ),
-            "occluders": (0, 1, "a share from 0 to 1"),
-        }
-        for key, (low, high, fix) in limits.items():
+        for key, most in (("views", len(rig.cameras)), ("lights", len(rig.lights))):
             value = getattr(config, key)
-            if value is not None and not low <= value <= high:
-                raise RelightError(f"data.{key} is {value}: use {fix}.")
+            if value is not None and value > most:
+                raise RelightError(
+                    f"data.{key} is {value}, but the rig {config.rig} has {most}. "
+                    f"Use at most {most}, or null for all, or another data.rig."
+                )

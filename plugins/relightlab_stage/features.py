@@ -35,5 +35,5 @@ def paint_teeth(at: Samples, albedo: np.ndarray, normals: np.ndarray, upper: boo
     tooth = np.interp(np.abs(x) * (1 if upper else 1.4), TOOTH_GAPS, range(len(TOOTH_GAPS))) % 1 - 0.5
     gap = bell(np.abs(tooth), 0.5, 0.09)
     gum = step(np.abs(y + 68.3) + 9 * tooth**2, 10, 11.5)
-    albedo = mix(albedo * (1 - 0.5 * gap[:, None]), [0.4, 0.12, 0.11], gum)
-    return Material(albedo, unit(normals + np.outer(tooth * np.sign(x), [0.5, 0, 0])), 1.3, 0.13, face=1.0)
+    albedo = mix(albedo * (1 - 0.35 * gap[:, None]), [0.4, 0.12, 0.11], gum)
+    return Material(albedo, unit(normals + np.outer(tooth * np.sign(x), [0.3, 0, 0])), 0.8, 0.2, face=1.0)

@@ -36,7 +36,7 @@ def mix(colours: np.ndarray, other: ArrayLike, share: np.ndarray) -> np.ndarray:
 
 def noise(x: np.ndarray, y: np.ndarray, z: np.ndarray | float = 0.0) -> np.ndarray:
     """Smooth value noise with features of size 1, mean 0 and a standard deviation near 1."""
-    cell, fractions = np.int32(0), []
+    cell, fractions = np.zeros(len(x), np.int32), []
     for coordinate in (x, y, z):
         floor = np.floor(coordinate)
         cell = cell * PERIOD + (floor.astype(np.int32) & (PERIOD - 1))

@@ -27,6 +27,16 @@ class Film:
         data = self.matrix.data * weights[self.matrix.indices]
         return csr_array((data, self.matrix.indices, self.matrix.indptr), self.matrix.shape) @ values
 
+    def foremost(self, values: np.ndarray, depth: np.ndarray, tolerance: float) -> np.ndarray:
+        """(P,C) means of values (N,C) over the rays within `tolerance` of each pixel's least depth.
+
+        At an edge, a mean over all rays would be a point on neither of the two surfaces.
+        """
+        nearest = np.full(self.matrix.shape[0], np.inf, np.float32)
+        np.minimum.at(nearest, self.pixel, depth)
+        in_front = (depth <= nearest[self.pixel] + tolerance).astype(np.float32)
+        return self.mean(values, in_front) / self.mean(in_front).clip(1e-6)[:, None]
+
     def blur(self, pixels: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarray:
         """Gaussian averages, among the pixels that have weight (P,), of (P,K) values already weighted."""
         both = np.column_stack([pixels, weights]).reshape(*self.size, -1)

@@ -12,7 +12,7 @@ from relightlab_stage.fields import bell, dot, noise, step, unit
 from relightlab_stage.ribbons import Ribbons, ribbons
 from relightlab_stage.subjects import Subject
 
-WHITE_HAIR = np.array([0.46, 0.44, 0.41], np.float32)
+WHITE_HAIR = np.array([0.42, 0.395, 0.36], np.float32)
 DOWN = np.array([0.0, -1.0, 0.0])
 
 
@@ -76,7 +76,7 @@ class _Barber:
             return np.where(fringe[:, None], np.outer(x, [0.006, 0, 0]) + np.array([0, -1, 0.5]), away)
 
         if style == "short":
-            length, segments = 14 + rng.uniform(15, 45) * step(y, 25, 85) * (0.6 if sweep < 0.1 else 1), 4
+            length, segments = 14 + rng.uniform(15, 45) * step(y, 25, 85) * (0.6 if sweep < 0.3 else 1), 4
         elif style == "tied":
             length, segments = np.linalg.norm(roots.rest - [0, 35, -105], axis=1).clip(10, 170), 7
         else:
@@ -102,21 +102,23 @@ class _Barber:
         stray = rng.exponential(0.9, (len(lock), 1, 1))
         strands += outward[lock] * stray * (np.sqrt(along) + stray * along**2 * 0.4)
         streaks = np.exp(0.14 * rng.standard_normal(len(guides)))[lock, None]
-        return ribbons(rng, strands, outward[lock], self._colours(len(lock)) * streaks, width=1.7)
+        return ribbons(rng, strands, outward[lock], self._colours(len(lock)) * streaks, width=1.45)
 
     def coils(self) -> Ribbons:
         """Tightly coiled hair: small loops that fill a shell around the scalp."""
         rng = self.rng
-        roots = self._roots(growth.scalp, 5500)
-        height = rng.uniform(5, 16) if self.subject.stubble else rng.uniform(14, 42)
-        height *= (0.35 + 0.65 * step(roots.rest[:, 1], -15, 75)) * (1 + 0.1 * noise(*(roots.rest.T / 11)))
-        reach = height * rng.random(len(height)) ** 0.4 * growth.scalp(self.subject, roots.rest)
+        volume = rng.uniform(5, 15) if self.subject.stubble else rng.uniform(12, 30)
+        roots = self._roots(growth.scalp, int(4000 + 170 * volume))
+        height = (
+            volume * (0.35 + 0.65 * step(roots.rest[:, 1], -15, 75)) * (1 + 0.1 * noise(*(roots.rest.T / 11)))
+        )
+        reach = height * rng.random(len(height)) ** 0.5 * growth.scalp(self.subject, roots.rest)
         centres = roots.points + roots.normals * (reach[:, None] + 1)
-        a, b = rng.uniform(1.5, 3.2, (len(reach), 1, 1)) * unit(rng.standard_normal((2, len(reach), 1, 3)))
+        a, b = rng.uniform(1.3, 2.8, (len(reach), 1, 1)) * unit(rng.standard_normal((2, len(reach), 1, 3)))
         turn = np.linspace(0, 5, 5)[:, None]
         strands = centres[:, None] + a * np.cos(turn) + b * np.sin(turn)
         outward = unit(roots.normals[:, None] + 0.25 * rng.standard_normal(strands.shape))
-        return ribbons(rng, strands, outward, self._colours(len(reach)), width=1.9, gloss=0.3)
+        return ribbons(rng, strands, outward, self._colours(len(reach)), width=1.4, gloss=0.3)
 
     def beard(self) -> Ribbons:
         """Short hairs that point out and down."""
@@ -156,7 +158,7 @@ class _Barber:
             np.einsum("nk,nkc->nc", weights, values[faces])
             for values in (self.asset.template, self.vertices, self.normals)
         )
-        keep = mask(self.subject, rest) > self.rng.uniform(0.3, 0.9, count)
+        keep = mask(self.subject, rest) > self.rng.uniform(0.1, 0.9, count)
         return Roots(rest[keep], points[keep], unit(normals[keep]))
 
     def _follow(
@@ -167,7 +169,7 @@ class _Barber:
         lift: np.ndarray,
         segments: int,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Guides (N,segments+1,3) that lie `lift` above the skull and then hang, and their outward normals."""
+        """Guides (N,segments+1,3) that lie `lift` above the skull and then hang, and their normals."""
         surface = np.flatnonzero(
             self.skin & (self.asset.region("face") < 0.99) | (self.asset.template[:, 1] > 25)
         )

@@ -36,5 +36,5 @@ def hair_highlights(
     """
     half = np.sqrt((2 + 2 * (view @ lamps.T)).clip(1e-4))
     sine = (tangents @ lamps.T + dot(tangents, view)[:, None]) / half
-    white = 0.055 / np.square(1 + np.square((sine + 0.05) / 0.17))
+    white = 0.042 / np.square(1 + np.square((sine + 0.05) / 0.17))
     return white, 0.5 / np.square(1 + np.square((sine - 0.12) / 0.35))

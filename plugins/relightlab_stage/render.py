@@ -59,21 +59,18 @@ def render(
         images[k], visibility[k] = image if noise is None else with_sensor_noise(noise, image), lit
 
     coverage = film.mean(np.ones_like(surface.depth))
-    # Depth and uv jump at edges, where a mean would be a point on neither side: take each pixel's nearest ray.
-    far_to_near = np.argsort(-surface.depth, kind="stable")
-    nearest = np.zeros((len(coverage), 3), np.float32)
-    nearest[film.pixel[far_to_near]] = np.column_stack([surface.depth, surface.uv])[far_to_near]
-    mean = film.mean(np.column_stack([surface.depth, surface.uv])) / coverage.clip(1e-6)[:, None]
-    smooth = (np.abs(mean - nearest) < np.array([5.0, 0.02, 0.02]) * max(1, 128 / min(size))).all(
-        1, keepdims=True
+    tolerance = 3 * take.field / min(size)  # three pixels, in millimetres
+    depth = film.foremost(surface.depth[:, None], surface.depth, tolerance)
+    # Skin, eyes and teeth lie far apart in the atlas, and hair is not in it: never mix two parts.
+    uv = film.foremost(
+        surface.uv, surface.depth + 1e4 * scene.parts[surface.samples.corners[:, 0]], tolerance
     )
-    depth, uv = np.split(film.planes(np.where(smooth, mean, nearest)), [1])
     landmarks = scene.vertices[load_asset().landmarks] @ rotation.T + translation
     truth = {
         "albedo": film.planes(film.mean(surface.albedo)),
         "normals": film.planes(unit(film.mean(surface.normals) @ rotation.T)),
-        "depth": depth,
-        "uv": uv,
+        "depth": film.planes(depth),
+        "uv": film.planes(uv),
         "face_mask": film.planes((film.mean(surface.face) > 0.5) & (coverage >= 0.5)),
         "head_shape": subject.shape,
         "head_expression": take.expression,

@@ -43,5 +43,5 @@ def ribbons(
         normals=np.repeat(normals.reshape(-1, 3), 2, axis=0),
         tangents=np.repeat(tangents.reshape(-1, 3), 2, axis=0),
         albedo=np.repeat(colours.astype(np.float32), 2 * points, axis=0),
-        gloss=np.repeat(gloss * rng.uniform(0.4, 1.6, count).astype(np.float32), 2 * points),
+        gloss=np.repeat(gloss * rng.uniform(0.55, 1.45, count), 2 * points).astype(np.float32),
     )

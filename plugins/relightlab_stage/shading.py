@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from relightlab_stage.fields import unit
+from relightlab_stage.fields import dot, unit
 from relightlab_stage.film import OVERSAMPLING, Film
 from relightlab_stage.highlights import hair_highlights, skin_highlight
 from relightlab_stage.indirect import ROOM, indirect_irradiance
@@ -23,7 +23,7 @@ HAIR_BIAS = 1.5  # millimetres: a ribbon stands for many hairs, which let some l
 LAMP_RADIUS = 0.025  # radians
 # Each ray of a pixel aims at another part of the lamp. A tetrahedron looks wide from every direction.
 LAMP_POINTS = LAMP_RADIUS * unit(np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]], np.float32))
-LAMPS_AT_ONCE = 16  # bounds the memory
+SAMPLES_AT_ONCE = 1_000_000  # rays times lamps; it bounds the memory
 
 
 def shade(
@@ -38,25 +38,27 @@ def shade(
     tangents = scene.hair_tangents[surface.samples.corners[hair, 0] - scene.solid]
 
     # Each entry: which samples spread their light, how far, and the share (3,) of it.
-    layers = [(surface.scatter, distance, np.float32(share)) for distance, share in DIFFUSION]
-    layers.append((is_hair, HAIR_DIFFUSION[0], np.float32(HAIR_DIFFUSION[1])))
+    layers = [(surface.scatter, distance, np.array(share, np.float32)) for distance, share in DIFFUSION]
+    layers.append((is_hair, HAIR_DIFFUSION[0], np.full(3, HAIR_DIFFUSION[1], np.float32)))
     spreading = [surface.albedo * where[:, None] * share for where, _, share in layers]
     sharp_albedo = surface.albedo - sum(spreading)
     soft_albedo = [film.mean(albedo).T[..., None] for albedo in spreading]
     solid_albedo = film.mean(surface.albedo, 1 - is_hair).T[..., None]
-    hair_in_room = 0.7 * ROOM * film.mean(surface.albedo, is_hair).T[..., None]
+    exposed = is_hair * (0.3 + 0.6 * dot(surface.normals, surface.towards_camera) ** 2)
+    hair_in_room = ROOM * film.mean(surface.albedo, exposed).T[..., None]
 
     on_solid = surface.samples[solid]
+    seen, columns = np.unique(on_solid.corners.ravel(), return_inverse=True)
     rows = np.repeat(np.arange(len(on_solid)), 3)
-    shape = (len(is_hair), scene.solid)
     from_vertices = film.matrix @ csr_array(
-        (on_solid.weights.ravel(), (rows, on_solid.corners.ravel())), shape
+        (on_solid.weights.ravel(), (rows, columns)), (len(is_hair), len(seen))
     )
-    indirect = indirect_irradiance(scene, lamps)
+    indirect = indirect_irradiance(scene, seen, lamps)
     solid_share = film.mean(1 - is_hair).clip(1e-6)[:, None]
 
-    for start in range(0, len(lamps), LAMPS_AT_ONCE):
-        chosen = slice(start, start + LAMPS_AT_ONCE)
+    at_once = max(2, SAMPLES_AT_ONCE // len(is_hair))
+    for start in range(0, len(lamps), at_once):
+        chosen = slice(start, start + at_once)
         lit = visibility(scene.caster, origins, surface.normals, lamps[chosen], spread)
         direct = (surface.normals @ lamps[chosen].T).clip(0) * lit
         white, coloured = hair_highlights(tangents, surface.towards_camera[hair], lamps[chosen])

@@ -29,7 +29,7 @@ def paint_skin(subject: Subject, at: Samples, albedo: np.ndarray, normals: np.nd
 
     crease, slope = _wrinkles(subject, x, y + 0.7 * coarse, z)
     freckles = subject.freckles * step(fine, 0.6, 1.8) * (0.25 + bell(y, -22, 24) * bell(x, 0, 55))
-    spots = step(medium + 0.3 * fine, 2.9 - 0.9 * subject.wrinkles, 3.6)
+    spots = step(medium + 0.3 * fine, 3.1 - 0.9 * subject.wrinkles, 3.9)
     melanin = (0.025 + 0.03 * subject.wrinkles) * (coarse + 0.7 * medium) + 0.025 * grain
     melanin += (0.5 * freckles + 0.7 * spots) * (1 - lips) + 0.2 * crease + _moles(subject, x, y, z)
     blood = (0.018 + 0.015 * subject.wrinkles) * (noise(*(own[::-1] / 7)) + 0.6 * fine)
@@ -37,20 +37,22 @@ def paint_skin(subject: Subject, at: Samples, albedo: np.ndarray, normals: np.nd
 
     hair = mean_hair_colour(subject)
     brows = growth.brows(subject, rest)
-    bristles = noise((side + y) / 5, (y - side * 0.4) / 0.7, own[2] / 30)
-    brows = (subject.brow_density * brows * (1.05 + 0.28 * bristles)).clip(0, 0.96)
-    albedo = mix(albedo, 0.3 * (hair + subject.hair_colour), brows)
+    bristles = noise((side + y) / 4.5, (y - side * 0.4) / 0.5, own[2] / 30)
+    brows = (subject.brow_density * brows * (1.05 + 0.2 * bristles)).clip(0, 0.96)
+    albedo = mix(albedo, 0.14 * hair + 0.36 * subject.hair_colour, brows)
     stubble = np.zeros_like(x)
     if subject.stubble:
         stubble = (subject.stubble * growth.beard(subject, rest) * (1 - lips) * (1 + 0.4 * grain)).clip(
             0, 0.95
         )
-        albedo = mix(albedo, 0.6 * hair + 0.008, stubble)
+        tips = np.outer(0.4 + subject.grey * step(grain, 0.3, 1.5), hair)  # white hairs show as specks
+        albedo = mix(albedo, np.minimum(tips, albedo + tips * step(grain, 0.3, 1.5)[:, None]), stubble)
     cover = {"bald": 0.1, "cropped": 0.85}.get(subject.hair_style, 1.0)
     scalp = (cover * growth.scalp(subject, rest + fine[:, None]) * (1 - ears) * (1.1 + 0.15 * grain)).clip(
         0, 1
     )
-    albedo = mix(albedo, 0.7 * hair, scalp)
+    roots = np.outer((0.5 + 0.13 * grain).clip(0.1), hair)
+    albedo = mix(albedo, roots, scalp)
     liner = step(at.of(asset.region("eyelids")), 0.1, 0.6) * bell(
         y, 5.2 - np.square((side - 32.5) / 5.6), 1.5
     )
@@ -62,7 +64,7 @@ def paint_skin(subject: Subject, at: Samples, albedo: np.ndarray, normals: np.nd
     shirt = step(collar, 0, 1.2)
     albedo = mix(albedo, subject.shirt * (1 + 0.06 * grain - 0.25 * bell(collar, 9, 1.5))[:, None], shirt)
 
-    pores = (0.03 + 0.025 * subject.wrinkles) * (1 + 0.7 * bell(y, -25, 25))
+    pores = (0.024 + 0.022 * subject.wrinkles) * (1 + 0.7 * bell(y, -25, 25))
     slope[:, 0] += pores * (grain + 0.4 * medium) + 0.13 * lips * noise(own[0] / 0.9, own[1] / 6)
     slope[:, 1] += pores * (noise(*(own[::-1] / 1.1)) + 0.5 * fine)
     slope[:, 0] += 0.2 * shirt * noise(own[0] / 14 + own[1] / 30, own[1] / 60)
@@ -96,7 +98,7 @@ def _own_coordinates(subject: Subject, rest: np.ndarray) -> np.ndarray:
 def _moles(subject: Subject, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
     rng = np.random.default_rng([subject.seed, 1])
     melanin = np.zeros_like(x)
-    for across, up, radius in rng.uniform([-65, -120, 0.7], [65, 60, 1.6], (rng.integers(5), 3)).tolist():
+    for across, up, radius in rng.uniform([-65, -120, 0.7], [65, 60, 1.6], (rng.integers(4), 3)).tolist():
         melanin += 1.5 * bell(x, across, radius) * bell(y, up, radius) * (z > 0)
     return melanin
 

@@ -61,7 +61,7 @@ def make_subject(seed: int, number: int) -> Subject:
         rng, male=float(male), years=years, ancestry=ancestry.tolist(), build=float(rng.uniform(-0.5, 0.8))
     )
     style = choose(rng, HAIR_STYLE_ODDS[traits.sex])
-    if style not in ("bald", "cropped") and rng.random() < 0.04 + 0.7 * ancestry[0]:
+    if style not in ("bald", "cropped") and rng.random() < 0.02 + 0.7 * ancestry[0] ** 2:
         style = "coiled" if male or rng.random() < 0.6 else "curly"
     hair = choose(rng, dict(zip(HAIR_COLOURS, HAIR_COLOUR_ODDS[tone], strict=True)))
     facial_hair = choose(rng, {"shaved": 4, "stubble": 3.5, "beard": 2.5}) if male else "none"
@@ -75,9 +75,9 @@ def make_subject(seed: int, number: int) -> Subject:
         oiliness=rng.uniform(0, 1),
         hair_style=style,
         hair_colour=(np.array(HAIR_COLOURS[hair]) * rng.uniform(0.75, 1.25)).astype(np.float32),
-        grey=float(np.clip((years - rng.uniform(40, 65)) / 25, 0, 0.95)),
+        grey=float(np.clip((years - rng.uniform(42, 68)) / 28, 0, 0.95)),
         hairline=rng.uniform(64, 74) + 4 * male,
-        balding=old * rng.uniform(0, 1.2) if male else 0.0,
+        balding=old * rng.uniform(0, 1.2) if male and style not in ("bob", "long", "tied") else 0.0,
         brow_width=rng.uniform(3.4, 5.2) if male else rng.uniform(2.4, 4),
         brow_arch=rng.uniform(1.5, 4) if male else rng.uniform(3, 6),
         brow_density=rng.uniform(0.7, 1) - 0.2 * old,
@@ -85,7 +85,7 @@ def make_subject(seed: int, number: int) -> Subject:
         stubble=stubble[facial_hair],
         beard=rng.uniform(5, 14) if facial_hair == "beard" else 0.0,
         goatee=facial_hair == "beard" and rng.random() < 0.35,
-        shirt=(np.exp(rng.uniform(-3.6, -1) + rng.normal(0, 0.55, 3))).clip(0, 0.6).astype(np.float32),
+        shirt=(np.exp(rng.uniform(-3.6, -1) + rng.normal(0, 0.35, 3))).clip(0, 0.6).astype(np.float32),
         neckline=rng.uniform(25, 45 if male else 70),
     )
 
@@ -103,7 +103,7 @@ def _colour(rng: np.random.Generator, tone: int, male: bool, caucasian: float) -
     named = {
         "melanin": melanin,
         "yellow": rng.normal(1.2 - 0.8 * melanin**2, 0.6),  # the fairest and darkest skins are least yellow
-        "lip_red": rng.uniform(1.5, 4) if lipstick else rng.normal(-0.5 * male - 0.25 * melanin, 0.5),
+        "lip_red": rng.uniform(1.5, 4) if lipstick else rng.normal(-0.7 * male - 0.15 * melanin, 0.5),
         "lip_dark": rng.normal(0.3 * melanin, 0.6),
         "eyelids": rng.normal(-0.3 if male else 0.5, 0.8),
         "beard_shadow": rng.normal(0.7, 0.5) if male else rng.normal(-0.2, 0.2),

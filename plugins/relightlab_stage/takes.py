@@ -14,7 +14,7 @@ EXPRESSIONS: dict[str, tuple[float, dict[str, float]]] = {
     "smile": (2, {"mouthSmile": 0.75, "cheekSquint": 0.3, "eyeSquint": 0.2}),
     "grin": (
         2,
-        {"mouthSmile": 0.9, "jawOpen": 0.1, "mouthUpperUp": 0.4, "mouthLowerDown": 0.3, "cheekSquint": 0.4},
+        {"mouthSmile": 0.9, "jawOpen": 0.07, "mouthUpperUp": 0.8, "mouthLowerDown": 0.45, "cheekSquint": 0.4},
     ),
     "speech": (1.2, {"jawOpen": 0.25, "mouthFunnel": 0.2, "mouthUpperUp": 0.2, "browInnerUp": 0.2}),
     "surprise": (0.7, {"jawOpen": 0.45, "browInnerUp": 0.8, "browOuterUp": 0.7, "eyeWide": 0.5}),
@@ -23,7 +23,7 @@ EXPRESSIONS: dict[str, tuple[float, dict[str, float]]] = {
     "pout": (0.4, {"mouthPucker": 0.6, "browInnerUp": 0.3}),
     "puff": (0.2, {"cheekPuff": 0.7, "mouthPress": 0.3}),
 }
-PIVOT = np.array([0.0, -8.0, 45.0])  # the point of the head that is held near the middle of the stage
+PIVOT = np.array([0.0, -16.0, 55.0])  # the point of the head that is held near the middle of the stage
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,13 @@ class Take:
 def make_take(seed: int, number: int, sequence: int, occluders: float) -> Take:
     """Draw one sequence of a subject. `occluders` is the chance that a hand is held up."""
     rng = np.random.default_rng([seed, number, 1, sequence])
-    angles = rng.standard_normal(3).clip(-2, 2) * [7, 4.5, 3]
+    angles = rng.standard_normal(3).clip(-2, 2) * [6, 4, 3]
     rotation = Rotation.from_euler("yxz", angles, degrees=True).as_matrix()
     return Take(
         expression=_expression(rng),
         rotation=rotation,
         translation=rng.uniform(-5, 5, 3) - rotation @ PIVOT,
-        field=rng.uniform(230, 255),
+        field=rng.uniform(208, 228),
         hand=_hand(rng) if rng.random() < occluders else None,
     )
 
@@ -71,7 +71,7 @@ def _expression(rng: np.random.Generator) -> np.ndarray:
 
 def _hand(rng: np.random.Generator) -> np.ndarray:
     """A hand held up in front of one cheek, with its palm to the face."""
-    turn = Rotation.from_euler("yz", [rng.uniform(0, 40), rng.uniform(-5, 25)], degrees=True).as_matrix()
-    wrist = [rng.uniform(100, 135), rng.uniform(-200, -140), rng.uniform(165, 190)]
+    turn = Rotation.from_euler("yz", [rng.uniform(0, 40), rng.uniform(0, 22)], degrees=True).as_matrix()
+    wrist = [rng.uniform(80, 115), rng.uniform(-215, -160), rng.uniform(165, 190)]
     placed = np.column_stack([turn * [-1, 1, 1] * rng.uniform(0.9, 1), wrist])
     return placed * np.array([[rng.choice([-1, 1])], [1], [1]])

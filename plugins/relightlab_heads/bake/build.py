@@ -2,19 +2,15 @@
 
 import numpy as np
 
-from relightlab_heads.asset import EYE_CENTRE, EYE_RADIUS, STEP, HeadAsset, Part
+from relightlab_heads.asset import STEP, HeadAsset, Part
 from relightlab_heads.bake.atlas import repack
+from relightlab_heads.bake.inserts import inserts, triangles
 from relightlab_heads.bake.landmarks import find_landmarks
 from relightlab_heads.bake.shapes import principal_components, shape_targets
 from relightlab_heads.bake.source import MakeHuman
 from relightlab_heads.model import HeadModel
 
-GROUPS = {
-    Part.SKIN: "body",
-    Part.UPPER_TEETH: "helper-upper-teeth",
-    Part.LOWER_TEETH: "helper-lower-teeth",
-    Part.TONGUE: "helper-tongue",
-}
+GROUPS = {Part.SKIN: "body", Part.TONGUE: "helper-tongue"}
 MASKS = ("face", "lips", "eyelids", "ears", "inside-mouth")  # MakeHuman's names for asset.REGIONS
 
 
@@ -23,34 +19,33 @@ def build_asset(source: MakeHuman) -> HeadAsset:
     quads = np.concatenate([source.groups[name] for name in GROUPS.values()])
     corners = source.vertices[quads[..., 0]]
     quads = quads[((corners[..., 1] > -275) & (np.abs(corners[..., 0]) < 240)).all(1)]
-    kept, faces = _compact(_triangles(quads[..., 0]))
-    kept_uv, uv_faces = _compact(_triangles(quads[..., 1]))
+    kept, faces = _compact(triangles(quads[..., 0]))
+    kept_uv, uv_faces = _compact(triangles(quads[..., 1]))
     template, uv = source.vertices[kept], source.uv[kept_uv]
     parts = np.zeros(len(kept), np.uint8)
     for part, name in GROUPS.items():
         parts[np.isin(kept, source.groups[name][..., 0])] = part
 
-    # MakeHuman's eyeballs are coarse. Finer ones follow them by the affine map that fits their motion.
-    ball, ball_faces, ball_uv = _eyeball()
+    # Each insert moves by the affine map that best fits the motion of its stand-in.
     bindings = []
-    for side, name in ((1, "helper-l-eye"), (-1, "helper-r-eye")):
-        helper = np.unique(source.groups[name][..., 0])
-        points = ball + EYE_CENTRE * [side, 1, 1]
-        bindings.append(
-            (helper, _homogeneous(points) @ np.linalg.pinv(_homogeneous(source.vertices[helper])))
-        )
-        faces = np.concatenate([faces, ball_faces + len(template)])
-        uv_faces = np.concatenate([uv_faces, ball_faces + len(uv)])
-        template, uv = np.concatenate([template, points]), np.concatenate([uv, ball_uv])
-        parts = np.concatenate([parts, np.full(len(ball), Part.EYES, np.uint8)])
+    for insert in inserts():
+        helper = np.unique(source.groups[insert.follows][..., 0])
+        fit = _homogeneous(insert.vertices) @ np.linalg.pinv(_homogeneous(source.vertices[helper]))
+        bindings.append((helper, fit))
+        faces = np.concatenate([faces, insert.faces + len(template)])
+        uv_faces = np.concatenate([uv_faces, insert.faces + len(uv)])
+        template, uv = np.concatenate([template, insert.vertices]), np.concatenate([uv, insert.uv])
+        parts = np.concatenate([parts, np.full(len(insert.vertices), insert.part, np.uint8)])
 
     def cut(offsets: np.ndarray) -> np.ndarray:
         """Offsets of the body as (3,V) offsets of the head, in stored units."""
         return np.concatenate([offsets[kept], *(fit @ offsets[helper] for helper, fit in bindings)]).T / STEP
 
-    regions = np.stack([np.pad(source.mask(name)[kept], (0, 2 * len(ball))) for name in MASKS])
+    regions = np.stack([np.pad(source.mask(name)[kept], (0, len(template) - len(kept))) for name in MASKS])
     regions = (regions * 32).round() / 32  # drops the JPEG noise of the masks
     regions[0] = np.maximum(regions[0], regions[4])
+    # Draw the roof of the mouth back, or a smile pushes it through the skin beside the nose.
+    template[(regions[4] > 0.5) & (template[:, 1] > -56), 2] -= 3
     shapes = shape_targets(source)
     spread = np.array([spread for _, spread in shapes.values()])
     targets = np.stack([cut(offsets) for offsets, _ in shapes.values()])
@@ -87,32 +82,14 @@ def build_asset(source: MakeHuman) -> HeadAsset:
     )
 
 
-def _eyeball(around: int = 20) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Vertices, triangles and uv of a ball that looks along z, open at the back."""
-    rings = np.radians([10, 21, 28, 40, 54, 70, 90, 115, 140])
-    polar = np.concatenate([[0], np.repeat(rings, around)])
-    turn = np.concatenate([[0], np.tile(np.arange(around) * 2 * np.pi / around, len(rings))])
-    circle = np.stack([np.cos(turn), np.sin(turn)], axis=1)
-    vertices = EYE_RADIUS * np.column_stack([circle * np.sin(polar)[:, None], np.cos(polar)])
-    here = 1 + np.arange(len(rings) * around).reshape(-1, around)
-    after = np.roll(here, -1, axis=1)
-    quads = np.stack([here[:-1], here[1:], after[1:], after[:-1]], axis=-1).reshape(-1, 4)
-    cap = np.stack([np.zeros(around, int), here[0], after[0]], axis=1)
-    return vertices, np.concatenate([cap, _triangles(quads)]), circle * np.sqrt(polar)[:, None]
-
-
 def _hand(source: MakeHuman) -> tuple[np.ndarray, np.ndarray]:
     quads = source.groups["body"][..., 0]
-    kept, faces = _compact(_triangles(quads[(source.vertices[quads, 0] > 290).all(1)]))
+    kept, faces = _compact(triangles(quads[(source.vertices[quads, 0] > 290).all(1)]))
     wrist = source.joint("l-hand")
     along = source.joint("l-finger-3-1") - wrist
     back = np.cross(source.joint("l-finger-2-1") - source.joint("l-finger-5-1"), along)
     axes = np.stack([np.cross(along, back), along, back])
     return (source.vertices[kept] - wrist) @ (axes.T / np.linalg.norm(axes, axis=1)), faces
-
-
-def _triangles(quads: np.ndarray) -> np.ndarray:
-    return np.concatenate([quads[:, [0, 1, 2]], quads[:, [0, 2, 3]]])
 
 
 def _compact(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,8 @@
-"""Finds the vertices of the 68 landmarks, and of the lash lines, by looking at the template from the front."""
+"""Finds the vertices of the 68 landmarks and the lash lines, by looking at the template from the front."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from relightlab_heads.asset import EYE_CENTRE, Part
 from relightlab_heads.rays import ray_caster
@@ -29,14 +31,15 @@ INNER_LOWER_LIP = [(8, -69), (0, -69.5)]
 def find_landmarks(
     vertices: np.ndarray, faces: np.ndarray, parts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(68,) landmarks in the usual order, and (2,9) vertices along the upper lids."""
+    """(68,) landmarks in the usual order, and (2,7) vertices along the upper lids."""
     caster = ray_caster(vertices, faces)
     forward = np.array([0, 0, 1])
     seen = np.flatnonzero((parts == Part.SKIN) & ~caster.blocked(vertices + 0.3 * forward, forward))
-    seen = seen[vertices[seen, 2] > 15]  # not the ears and neck
+    seen = seen[vertices[seen, 2] > np.maximum(15, -55 - vertices[seen, 1])]  # not the ears and neck
 
-    def nearest(points: list) -> list[int]:
-        return [seen[np.linalg.norm(vertices[seen, :2] - point, axis=1).argmin()] for point in points]
+    def nearest(points: list) -> np.ndarray:
+        """A different vertex for each point."""
+        return seen[linear_sum_assignment(cdist(points, vertices[seen, :2], "sqeuclidean"))[1]]
 
     def mirror(points: list) -> list:
         return [(-x, y) for x, y in points]
@@ -60,5 +63,5 @@ def find_landmarks(
     points += eye + mirror([eye[i] for i in (3, 2, 1, 0, 5, 4)])
     for outline in (UPPER_LIP, LOWER_LIP, INNER_UPPER_LIP, INNER_LOWER_LIP):
         points += both_halves(outline)
-    lashes = [(x, y + 0.5) for x, y in (lid(share, True) for share in np.linspace(0.9, 0, 9))]
-    return np.array(nearest(points)), np.array([nearest(lashes), nearest(mirror(lashes))])
+    lashes = [(x, y + 0.2) for x, y in (lid(share, True) for share in np.linspace(0.9, 0, 7))]
+    return nearest(points), np.array([nearest(lashes), nearest(mirror(lashes))])

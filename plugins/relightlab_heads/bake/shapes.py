@@ -55,10 +55,8 @@ def principal_components(
     """
     rng = np.random.default_rng(0)
     people = [
-        trait_weights(
-            rng.integers(2), rng.uniform(18, 80), rng.dirichlet([0.4] * 3).tolist(), rng.normal(0, 0.4)
-        )
-        for _ in range(4000)
+        trait_weights(person % 2, rng.uniform(18, 80), rng.dirichlet([0.4] * 3).tolist(), rng.normal(0, 0.4))
+        for person in range(4000)
     ]
     weights = np.array([[person.get(name, 0.0) for name in names] for person in people])
     variances, axes = np.linalg.eigh(np.cov(weights.T) + np.diag(spread**2))
