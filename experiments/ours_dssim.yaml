@@ -1,5 +1,6 @@
 # Physics-guided relighting (Nestmeyer et al. 2020), with DSSIM on every layer.
 extends: base.yaml
+method: ours
 model:
   encoder: {type: grouped_unet}
   renderer: {type: lambertian}

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from relightlab import Inputs, Loss, RelightError, Unavailable, setting
 from relightlab.nn import masked_mean
+from relightlab.physics import unit
 
 _REPOSITORY = "timm/vgg16.tv_in1k"
 
@@ -58,15 +59,11 @@ class Lpips(Loss):
         for ours, theirs, head in zip(
             features(prediction), features(target[is_new]), network.lins, strict=True
         ):
-            distance = head((_unit(ours) - _unit(theirs)[which]).square()).float()
+            distance = head((unit(ours) - unit(theirs)[which]).square()).float()
             total = total + masked_mean(
                 distance, None if mask is None else F.adaptive_avg_pool2d(mask, ours.shape[2:])
             )
         return total
-
-
-def _unit(features: Tensor) -> Tensor:
-    return features * (features.square().sum(1, keepdim=True) + 1e-20).rsqrt()
 
 
 @cache

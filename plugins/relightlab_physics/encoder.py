@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
-from torch.nn import functional as F
 
 from relightlab import Encoder, Inputs, Layers, setting
 from relightlab.nn import UNet, gaussian_blur
+from relightlab.physics import unit
 
 _BLACK = 0.02  # added before the logarithm, so that sensor noise is not taken for detail
 
@@ -29,7 +28,7 @@ class GroupedUNet(Encoder):
     @dataclass
     class Config:
         widths: list[int] = setting([48, 48, 32, 16], "Each group's channels at 4×4, 8×8 and so on.", min=1)
-        fold: int = setting(2, "Side of the patches that are packed into channels first.", min=1, max=8)
+        fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
         detail: bool = setting(True, "Carry the photo's detail into the albedo through the gate.")
 
     def build(self, inputs: Inputs) -> None:
@@ -48,9 +47,5 @@ class GroupedUNet(Encoder):
         log_albedo = reflectance[:, :3] - 0.7
         if self.config.detail:
             log_albedo = log_albedo + (0.5 + reflectance[:, 3:]) * detail
-        return {"albedo": log_albedo.clamp(max=2).exp(), "normals": _unit_normals(geometry[:, :3])}
-
-
-def _unit_normals(raw: Tensor) -> Tensor:
-    """An output of zero faces the camera."""
-    return F.normalize(raw + raw.new_tensor([0, 0, 1])[:, None, None], dim=1)
+        facing = geometry.new_tensor([0, 0, 1])[:, None, None]  # an output of zero faces the camera
+        return {"albedo": log_albedo.clamp(max=2).exp(), "normals": unit(geometry[:, :3] + facing)}

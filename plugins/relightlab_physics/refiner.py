@@ -19,7 +19,7 @@ class ResidualVisibility(Refiner):
     @dataclass
     class Config:
         widths: list[int] = setting([64, 48, 32, 32], "Channels at 4×4, 8×8 and so on.", min=1)
-        fold: int = setting(2, "Side of the patches that are packed into channels first.", min=1, max=8)
+        fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
 
     def build(self, inputs: Inputs) -> None:
         self.pictures = inputs.names("image")

@@ -12,6 +12,7 @@ from relightlab import Encoder, Frames, Inputs, Layers, RelightError, Unavailabl
 from relightlab.data import linear_to_srgb
 from relightlab.errors import suggest
 from relightlab.nn import UNetDecoder, pad_to_multiple
+from relightlab.physics import unit
 
 
 class TimmEncoder(Encoder):
@@ -87,4 +88,4 @@ class TimmEncoder(Encoder):
             2, dim=1
         )
         facing = normals.new_tensor([0, 0, 1])[:, None, None]
-        return {"albedo": F.softplus(albedo), "normals": F.normalize(normals + facing, dim=1)}
+        return {"albedo": F.softplus(albedo), "normals": unit(normals + facing)}

@@ -79,6 +79,7 @@ class WandbSettings:
 @dataclass(kw_only=True)
 class Experiment:
     name: str = setting("experiment", "By default the file's name.")
+    method: str | None = setting(None, "The method's name in comparisons and W&B, such as pix2pix.")
     preset: str = setting("quick", "Chosen with --preset.")
     seed: int = setting(0, "Of the first weights and of the batches.", min=0, max=2**32 - 1)
     vars: dict[str, Any] = setting({}, "Your own values, for use as ${vars.NAME}.")

@@ -8,6 +8,7 @@ from relightlab.data.dataset import Augmentation, DataSettings
 from relightlab.data.resample import centre_crop
 from relightlab.errors import RelightError
 from relightlab.layers import Layers
+from relightlab.physics import unit
 
 _DIRECTIONS = ("source_directions", "target_light")
 _LIGHTS = (*_DIRECTIONS, "source_weights")
@@ -80,11 +81,11 @@ def _warp(layers: Layers, options: Augmentation, generator: torch.Generator) -> 
     bends = F.interpolate(bends, stack.shape[2:], mode="bicubic", align_corners=True)
     grid = F.affine_grid(affine, list(stack.shape), align_corners=False) + bends.permute(0, 2, 3, 1)
     # Bicubic, because bilinear would train on softer pictures than are scored.
-    stack = F.grid_sample(stack, grid, mode="bicubic", padding_mode="reflection", align_corners=False)
+    stack = F.grid_sample(stack, grid, mode="bicubic", padding_mode="border", align_corners=False)
     warped = dict(
         zip(pictures, stack.split([value.shape[1] for value in pictures.values()], dim=1), strict=True)
     )
-    warped["normals"] = F.normalize(warped["normals"], dim=1)
+    warped["normals"] = unit(warped["normals"])
     warped["albedo"] = warped["albedo"].clamp(min=0)
     if "mask" in warped:
         warped["mask"] = warped["mask"].clamp(0, 1)

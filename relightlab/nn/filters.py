@@ -1,13 +1,10 @@
 """Gaussian filters and masked means."""
 
 import math
-from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-
-_TILE = 128
 
 
 def gaussian_window(size: int, sigma: float) -> tuple[float, ...]:
@@ -16,30 +13,14 @@ def gaussian_window(size: int, sigma: float) -> tuple[float, ...]:
 
 
 def filter_valid(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
-    """Filter (..., H, W) along both axes, in float32, keeping the pixels whose window lies inside.
-
-    It multiplies tiles by a banded matrix, which a CPU does several times faster than a depthwise convolution.
-    """
-    reach = len(window) - 1
-    band = _band(window, pictures.device)
+    """Filter (B, C, H, W) along both axes, in float32, keeping the pixels whose window lies inside."""
+    # As one picture of B·C channels, which fills the CPU's vector registers.
+    planes = pictures.float().reshape(1, -1, *pictures.shape[2:])
+    count = planes.shape[1]
+    taps = planes.new_tensor(window).repeat(count, 1, 1, 1)
     with torch.autocast(pictures.device.type, enabled=False):
-        pictures = pictures.float()
-        for _ in range(2):
-            tiles = [
-                pictures[..., at : at + _TILE + reach] for at in range(0, pictures.shape[-1] - reach, _TILE)
-            ]
-            parts = [tile.contiguous() @ band[: tile.shape[-1], : tile.shape[-1] - reach] for tile in tiles]
-            pictures = (parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)).mT
-    return pictures
-
-
-@lru_cache(maxsize=32)
-def _band(window: tuple[float, ...], device: torch.device) -> Tensor:
-    with torch.inference_mode(False):  # the cached matrix must also serve training
-        band = torch.zeros(_TILE + len(window) - 1, _TILE)
-        for offset, tap in enumerate(window):
-            band.diagonal(-offset).fill_(tap)
-        return band.to(device)
+        planes = F.conv2d(F.conv2d(planes, taps, groups=count), taps.view(count, 1, -1, 1), groups=count)
+    return planes.reshape(*pictures.shape[:2], *planes.shape[2:])
 
 
 def gaussian_blur(pictures: Tensor, sigma: float) -> Tensor:

@@ -17,8 +17,8 @@ def pad_to_multiple(pictures: Tensor, multiple: int) -> Tensor:
     return F.pad(pictures, (0, columns, 0, rows), mode="replicate") if rows or columns else pictures
 
 
-def _block(before: int, after: int, groups: int, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(before, after, 3, stride, 1, groups=groups, bias=False)
+def _block(before: int, after: int, groups: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
+    convolution = nn.Conv2d(before, after, kernel, stride, 1, groups=groups, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
 
 
@@ -69,8 +69,8 @@ class UNet(nn.Module):
     """(B, in_channels, H, W) and an optional (B, condition) → (B, groups × out_channels, H, W), for any H and W.
 
     It halves a picture of `size` down to about 4×4. `widths` are each group's channels at 4×4, 8×8, 16×16 and
-    so on; the last serves all finer levels. Groups see the same input and share no weight. With `fold` 2, each
-    2×2 patch is packed into channels first: no pixel is lost, and the dearest level is saved.
+    so on; the last serves all finer levels. Groups see the same input and share no weight. With `fold` 2, the
+    first convolution has stride 2 and the last predicts 2×2 pixels, as in pix2pix, which saves the dearest level.
     """
 
     def __init__(
@@ -86,8 +86,8 @@ class UNet(nn.Module):
         super().__init__()
         levels = max(1, round(math.log2(size / fold / _COARSEST_SIDE)) + 1)
         channels = [groups * widths[min(level, len(widths) - 1)] for level in reversed(range(levels))]
-        self.fold, self.multiple = fold, fold * 2 ** (levels - 1)
-        self.down = nn.ModuleList([_block(in_channels * fold**2, channels[0], groups=1)])
+        self.multiple = fold * 2 ** (levels - 1)
+        self.down = nn.ModuleList([_block(in_channels, channels[0], groups=1, stride=fold, kernel=fold + 2)])
         for fine, coarse in zip(channels, channels[1:], strict=False):
             self.down.append(
                 nn.Sequential(_block(fine, coarse, groups, stride=2), _block(coarse, coarse, groups))
@@ -96,8 +96,7 @@ class UNet(nn.Module):
 
     def forward(self, pictures: Tensor, condition: Tensor | None = None) -> Tensor:
         height, width = pictures.shape[-2:]
-        x = F.pixel_unshuffle(pad_to_multiple(pictures, self.multiple), self.fold)
-        x = x.contiguous(memory_format=torch.channels_last)
+        x = pad_to_multiple(pictures, self.multiple).contiguous(memory_format=torch.channels_last)
         skips = []
         for level in self.down:
             skips.append(x := level(x))

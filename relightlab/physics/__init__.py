@@ -15,7 +15,7 @@ from relightlab.physics.envmaps import (
 )
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
 from relightlab.physics.lights import Lighting, angles, direction, luminance
-from relightlab.physics.shading import angular_error, lambert
+from relightlab.physics.shading import angular_error, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
 
 __all__ = [
@@ -37,4 +37,5 @@ __all__ = [
     "photometric_stereo",
     "random_envmap",
     "solid_angles",
+    "unit",
 ]

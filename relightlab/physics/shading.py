@@ -1,7 +1,12 @@
-"""Lambert's cosine law, and the angle between normals."""
+"""Lambert's cosine law, unit normals, and the angle between them."""
 
 import torch
 from torch import Tensor
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Scale (..., C, H, W) to length 1 along its channels. On a CPU this is far quicker than F.normalize."""
+    return vectors * (vectors.square().sum(-3, keepdim=True) + 1e-20).rsqrt()
 
 
 def lambert(normals: Tensor, light: Tensor) -> Tensor:
@@ -11,5 +16,5 @@ def lambert(normals: Tensor, light: Tensor) -> Tensor:
 
 def angular_error(a: Tensor, b: Tensor) -> Tensor:
     """Degrees between two fields of vectors of any length.  (..., 3, H, W) twice → (..., 1, H, W)."""
-    sine = torch.linalg.cross(a, b, dim=-3).norm(dim=-3, keepdim=True)
+    sine = (torch.linalg.cross(a, b, dim=-3).square().sum(-3, keepdim=True) + 1e-20).sqrt()
     return torch.atan2(sine, (a * b).sum(-3, keepdim=True)).rad2deg()
