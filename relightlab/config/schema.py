@@ -73,7 +73,8 @@ class WandbSettings:
     mode: Literal["auto", "offline", "disabled"] = setting("auto", "auto is online when there is a key.")
     project: str = setting("relightlab", "The W&B project.")
     entity: str | None = setting(None, "The W&B team, if not your default.")
-    group: str | None = setting(None, "The W&B group.")
+    group: str | None = setting(None, "The W&B group; in a sweep, by default the sweep's name.")
+    artifact: bool = setting(False, "Log the finished model as an artifact.")
 
 
 @dataclass(kw_only=True)

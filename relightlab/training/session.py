@@ -2,8 +2,10 @@
 
 from relightlab.console import say
 from relightlab.errors import RelightError
-from relightlab.evaluation.pictures import sample_panels
+from relightlab.evaluation.pictures import SAMPLE_PAIRS, pair_pictures, sample_panels
 from relightlab.evaluation.report import write_report
+from relightlab.evaluation.samples import write_samples
+from relightlab.evaluation.scores import spread
 from relightlab.files import write_json, write_text
 from relightlab.tracking.local import LocalLog
 from relightlab.tracking.wandb import WandbLog
@@ -32,6 +34,9 @@ def complete(setup: Setup, run: Run) -> None:
             )
             results[split] = scored[split].summary()
             write_text(run.path / f"scores_{split}.csv", scored[split].csv())
+            shown = spread(scored[split].pairs, SAMPLE_PAIRS)
+            pictures = pair_pictures(setup.model, setup.data, shown, setup.accelerator.device)
+            write_samples(run.path, split, shown, pictures)
             panels = sample_panels(setup.model, setup.data, split, setup.accelerator.device)
             manager.hook.relightlab_evaluation(
                 run=run, step=state.step, split=split, scores=results[split], panels=panels, final=True

@@ -1,0 +1,64 @@
+"""The sample pairs that a run folder keeps as pictures, so that comparing runs needs neither data nor code.
+
+`samples_SPLIT.png` is a grid of equal tiles; `samples_SPLIT.json` names its `rows` and its columns, the `pairs`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from relightlab.data.pairs import Pair
+from relightlab.errors import RelightError
+from relightlab.files import read_json, replacing, write_json
+
+ROWS = ("input", "truth", "result", "error")
+_LONGEST_SIDE = 256
+
+
+@dataclass(frozen=True)
+class Samples:
+    #: The `capture`, `source` and `target` of each pair.
+    pairs: list[dict[str, str]]
+    #: For each of ROWS, one sRGB picture (H, W, 3) per pair.
+    pictures: dict[str, list[np.ndarray]]
+
+
+def write_samples(
+    folder: Path, split: str, pairs: Sequence[Pair], pictures: Mapping[str, np.ndarray]
+) -> None:
+    grid = np.vstack([np.hstack([_shrunk(picture) for picture in pictures[row]]) for row in ROWS])
+    with replacing(folder / f"samples_{split}.png") as scratch:
+        Image.fromarray(grid).save(scratch, "PNG")
+    names = [
+        {
+            "capture": entry.capture.name,
+            "source": entry.frame_names[source],
+            "target": entry.frame_names[target],
+        }
+        for entry, source, target in pairs
+    ]
+    write_json(folder / f"samples_{split}.json", {"rows": ROWS, "pairs": names})
+
+
+def read_samples(folder: Path, split: str) -> Samples | None:
+    """None where the pictures have been removed, as they may be before a run is shared."""
+    path = folder / f"samples_{split}.png"
+    if not path.is_file():
+        return None
+    index = read_json(path.with_suffix(".json"))
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            rows = np.vsplit(np.asarray(image.convert("RGB")), len(index["rows"]))
+        tiles = dict(zip(index["rows"], (np.hsplit(row, len(index["pairs"])) for row in rows), strict=True))
+        return Samples(index["pairs"], {row: tiles[row] for row in ROWS})
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise RelightError(f"{path} is damaged ({error}). Restore it from a copy, or remove it.") from error
+
+
+def _shrunk(picture: np.ndarray) -> np.ndarray:
+    image = Image.fromarray(picture)
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    return np.asarray(image)
