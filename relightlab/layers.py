@@ -1,10 +1,9 @@
 """Layers, the named tensors that travel through a model, and their descriptions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 Layers = dict[str, Tensor]
@@ -75,9 +74,3 @@ class Inputs(dict[str, LayerSpec]):
     def channels(self, space: str) -> int:
         """The total width of the inputs in one space."""
         return sum(self[name].channels for name in self.names(space))
-
-
-def join(layers: Layers, names: Iterable[str]) -> Tensor | None:
-    """The named layers side by side along the channels, or None when no name is given."""
-    parts = [layers[name] for name in names]
-    return torch.cat(parts, dim=1) if parts else None

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from relightlab import GeneralLoss, Inputs, Layers, setting
+from relightlab.nn import as_planes
 
 
 def patch_discriminator(channels: int, width: int = 64, halvings: int = 3) -> nn.Sequential:
@@ -67,13 +68,6 @@ class PatchGan(GeneralLoss):
         return (F.softplus(-real).mean() + F.softplus(fake).mean()) / 2
 
     def _judge(self, picture: Tensor, layers: Layers, guidance: Layers) -> Tensor:
-        parts = [2 * self.spec.to_unit(picture * guidance.get("mask", 1)) - 1]
-        for condition in (layers[name] for name in self.config.condition):
-            parts.append(
-                condition
-                if condition.dim() == 4
-                else condition[..., None, None].expand(-1, -1, *picture.shape[2:])
-            )
-        return self.discriminator(
-            torch.cat(parts, dim=1).contiguous(memory_format=torch.channels_last)
-        ).float()
+        judged = 2 * self.spec.to_unit(picture * guidance.get("mask", 1)) - 1
+        planes = as_planes([judged, *(layers[name] for name in self.config.condition)])
+        return self.discriminator(planes.contiguous(memory_format=torch.channels_last)).float()

@@ -1,11 +1,12 @@
 """Networks and filters that plugins share."""
 
 from relightlab.nn.filters import filter_valid, gaussian_blur, gaussian_window, masked_mean
-from relightlab.nn.unet import UNet, UNetDecoder, pad_to_multiple
+from relightlab.nn.unet import UNet, UNetDecoder, as_planes, pad_to_multiple
 
 __all__ = [
     "UNet",
     "UNetDecoder",
+    "as_planes",
     "filter_valid",
     "gaussian_blur",
     "gaussian_window",

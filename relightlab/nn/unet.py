@@ -17,6 +17,12 @@ def pad_to_multiple(pictures: Tensor, multiple: int) -> Tensor:
     return F.pad(pictures, (0, columns, 0, rows), mode="replicate") if rows or columns else pictures
 
 
+def as_planes(layers: Sequence[Tensor]) -> Tensor:
+    """Join pictures (B, C, H, W) and vectors (B, C) along the channels, each vector as constant planes."""
+    size = next(layer.shape[2:] for layer in layers if layer.dim() == 4)
+    return torch.cat([x if x.dim() == 4 else x[..., None, None].expand(-1, -1, *size) for x in layers], dim=1)
+
+
 def _block(before: int, after: int, groups: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
     convolution = nn.Conv2d(before, after, kernel, stride, 1, groups=groups, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))

@@ -12,8 +12,8 @@ Method = Literal["robust", "lit", "least_squares"]
 
 _PIXELS_AT_ONCE = 1 << 14
 _ITERATIONS = 12
+_LIT_ITERATIONS = 5
 _CLIPPED = 0.98
-_DARK = 0.02
 _CAUCHY_WIDTH = 0.05  # of the pixel's albedo
 
 
@@ -21,7 +21,7 @@ def photometric_stereo(images: Tensor, lights: Tensor, method: Method = "robust"
     """Fit I = albedo · ⟨normal, light⟩ at each pixel.  (K, 3, H, W), (K, 3) → albedo, normals: (3, H, W).
 
     - `least_squares` takes every frame as it is (Woodham 1980).
-    - `lit` leaves out the frames in which the pixel is black or clipped.
+    - `lit` repeats the fit without clipped values and the lights that it finds to be behind the surface.
     - `robust` starts from each pixel's middle intensities and reweights with a Cauchy loss, so that shadows
       and highlights count for little, and clipped values and lights behind the surface for nothing.
 
@@ -43,7 +43,9 @@ def _fit(rgb: Tensor, lights: Tensor, method: Method) -> tuple[Tensor, Tensor]:
     if method == "least_squares":
         weights = torch.ones_like(grey)
     elif method == "lit":
-        weights = torch.where(grey > _DARK, usable, 1e-3)
+        weights = torch.ones_like(grey)
+        for _ in range(_LIT_ITERATIONS):
+            weights = usable * torch.where(_solve(grey, lights, weights) @ lights.T > 0, 1.0, 1e-4)
     else:
         weights = _robust_weights(grey, lights, usable)
     scaled = _solve(grey, lights, weights)

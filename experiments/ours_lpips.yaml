@@ -1,0 +1,2 @@
+extends: ours_dssim.yaml
+vars: {loss: lpips}

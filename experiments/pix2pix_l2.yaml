@@ -1,0 +1,2 @@
+extends: pix2pix_dssim.yaml
+vars: {loss: l2}
