@@ -1,0 +1,108 @@
+"""Your own captures, in the folder layout of docs/captures.md. An RTI folder is one as it stands."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from relightlab import Capture, Dataset, Frames, RelightError, setting
+from relightlab.capture import Layout, Take, load_take, motion_of
+from relightlab.console import say
+
+_REPLACEABLE = ("axes", "encoding", "match")
+#: Raise this when a change to the reader alters the frames, so that cached ones are made again.
+_READER = 1
+
+
+class Folder(Dataset):
+    """Your own captures: folders of frames with a light table."""
+
+    name = "folder"
+    #: The capture tools try this data set first on a folder, and report its error if no other fits.
+    reads_any_folder = True
+
+    @dataclass(kw_only=True)
+    class Config(Dataset.Config):
+        root: Path | None = setting(None, "The folder of captures, or one capture's.")
+        manifest: Path | None = setting(None, "A capture.yaml kept elsewhere, for read-only data.")
+        lights: Path | None = setting(None, "A light table for every capture, in place of the folder's.")
+        axes: str | None = setting(None, "The table's axes that point right, up and to the camera: x,-y,-z.")
+        encoding: Literal["auto", "linear", "srgb"] | None = setting(
+            None, "How frames' values relate to light."
+        )
+        match: Literal["name", "order"] | None = setting(None, "`order` ignores the names in the table.")
+        motion_limit: float | None = setting(
+            0.05, "Drop a sequence whose fully lit frames differ by more; null keeps all.", min=0
+        )
+        pair_offsets: list[int] = setting(
+            [], "The scored pairs; by default the manifest's, or else [7].", min=1
+        )
+
+    @cached_property
+    def layout(self) -> Layout:
+        config = self.config
+        if config.root is None or not config.root.is_dir():
+            problem = "is not set" if config.root is None else f"is {config.root}, which is not a folder"
+            raise RelightError(f"data.root {problem}. Set it to the folder of your captures.")
+        changes = {key: value for key in _REPLACEABLE if (value := getattr(config, key)) is not None}
+        return Layout(config.root, config.manifest, config.lights, **changes)
+
+    @cached_property
+    def takes(self) -> dict[str, Take]:
+        """The captures that pass the motion filter. Says what it leaves out."""
+        for reason in self.layout.passed_over:
+            say(f"Passed over: {reason}")
+        if untidy := [take for take in self.layout.takes if take.unused]:
+            count = sum(len(take.unused) for take in untidy)
+            say(f"Pictures without a light are left out: {count}, such as {untidy[0].unused[0]}.")
+        moved = self._moved()
+        takes = {take.name: take for take in self.layout.takes if take.sequence not in moved}
+        if not takes:
+            raise RelightError(
+                "The subject moved in every sequence. Raise data.motion_limit, or set it to null."
+            )
+        return takes
+
+    @property
+    def axes(self) -> str:
+        """The axes in force, on which `relightlab data check` builds its advice."""
+        return self.layout.manifest.axes
+
+    def captures(self) -> list[Capture]:
+        self.config.pair_offsets = self.config.pair_offsets or self.layout.manifest.pair_offsets
+        return [self._capture(take) for take in self.takes.values()]
+
+    def load(self, capture: Capture) -> Frames:
+        return load_take(self.takes[capture.name], self.layout.manifest, self.config.frame_size)
+
+    def split(self, subjects: list[str]) -> dict[str, list[str]]:
+        """The manifest's split, if it has one. Where that lists no `train`, the other subjects train."""
+        own = self.layout.manifest.split
+        if own is None:
+            return super().split(subjects)
+        for name in {*own.train, *own.val, *own.test} - {take.subject for take in self.layout.takes}:
+            say(f"{self.layout.manifest_path}: the split names `{name}`, who is not in the folder.")
+        train = own.train or [name for name in subjects if name not in own.val + own.test]
+        chosen = {"train": train, "val": own.val, "test": own.test}
+        return {split: [name for name in subjects if name in names] for split, names in chosen.items()}
+
+    def _moved(self) -> set[str]:
+        limit, moved = self.config.motion_limit, set()
+        for take in self.layout.takes if limit is not None else ():
+            motion = None if take.sequence in moved else motion_of(take, self.layout.manifest.encoding)
+            if motion is not None and motion > limit:
+                moved.add(take.sequence)
+                say(
+                    f"Dropped {take.sequence}: the fully lit frames of {take.name} differ by {motion:.3f}, "
+                    f"past data.motion_limit={limit}."
+                )
+        return moved
+
+    def _capture(self, take: Take) -> Capture:
+        manifest, path = self.layout.manifest, self.layout.manifest_path
+        files = (*take.frames, *take.extras.values(), take.table, *([path] if path else []))
+        for file in files:
+            if not file.is_file():
+                raise RelightError(f"{file} is a link to nothing, or not a file. Restore or remove it.")
+        version = " ".join(str(part) for part in (_READER, *(getattr(manifest, key) for key in _REPLACEABLE)))
+        return Capture(take.subject, take.name, files, version, take.groups)

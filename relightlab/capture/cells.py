@@ -1,0 +1,65 @@
+"""A text table, as people and spreadsheets save one, into rows of cells."""
+
+import csv
+import json
+import re
+import unicodedata
+from pathlib import Path
+from typing import NamedTuple
+
+from relightlab.errors import RelightError
+
+# U+FFFD is what remains of a degree sign in a Windows code page.
+_NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?) ?(?:[°\ufffd]|deg|degrees)?")
+_WORD = re.compile(r'"[^"]*"|\S+(?: [(\[]\w*[°\ufffd]?[)\]])?')  # a unit in brackets stays with its word
+_REMARK = re.compile(r"(?<=[\d\"])\s+(?:#|//)\s.*")
+# In order of preference: "1,5;2,5" and "1,5 2,5" are two numbers, although commas also split them into some.
+_SEPARATORS = ("\t", ";", " ", ",", "|")
+# A column named #, a spreadsheet's error such as #DIV/0!, and a file name that starts with an escape.
+_NOT_A_COMMENT = re.compile(r"\s*(# *[,;\t]|#[A-Z/0]+[!?]|#N/A|%[0-9A-F]{2})")
+_LINES_TRIED = 200
+_LONGEST_LINE = 4096
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    is_comment: bool
+
+
+def number(cell: str) -> float | None:
+    """The cell's value, with a decimal point or comma; None if it is not a number."""
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-").lower()
+    match = _NUMBER.fullmatch(text)
+    return float(match[1].replace(",", ".")) if match else None
+
+
+def read_rows(path: Path) -> tuple[list[Row], str]:
+    """The rows that hold a letter or a digit, and the separator: the one that yields the most numbers."""
+    data = path.read_bytes()
+    text = data.decode(json.detect_encoding(data), errors="replace")  # UTF-8, 16 or 32, BOM or not
+    lines = []
+    for index, line in enumerate(text.splitlines(), start=1):
+        if len(line) > _LONGEST_LINE:
+            raise RelightError(
+                f"{path}, line {index} is over {_LONGEST_LINE} characters. Put one light on a line."
+            )
+        if any(character.isalnum() for character in line):
+            lines.append((index, _REMARK.sub("", line)))
+
+    def numbers_found(separator: str) -> int:
+        rows = [_split(line, separator) for _, line in lines[:_LINES_TRIED]]
+        return sum(number(cell) is not None for row in rows for cell in row)
+
+    separator = max(_SEPARATORS, key=numbers_found)
+    rows = []
+    for index, line in lines:
+        is_comment = line.lstrip().startswith(("#", "//", "%")) and not _NOT_A_COMMENT.match(line)
+        rows.append(Row(index, _split(line.lstrip("#/% ") if is_comment else line, separator), is_comment))
+    return rows, separator
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return [word.strip('"') for word in _WORD.findall(line)]
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]

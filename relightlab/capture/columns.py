@@ -1,0 +1,180 @@
+"""What the columns of a light table mean: from its header, or from their count where it has none."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+
+from relightlab.capture.cells import Row, number, read_rows
+from relightlab.errors import RelightError
+
+_SPELLINGS = {
+    "name": "name file filename image imagename imagefile frame framename photo picture path filepath",
+    **{axis: f"{axis} l{axis} d{axis} dir{axis} direction{axis} pos{axis} position{axis}" for axis in "xyz"},
+    "azimuth": "azimuth az azim",
+    "elevation": "elevation el elev altitude",
+    "intensity": "intensity strength power brightness",
+    "red": "red r",
+    "green": "green g",
+    "blue": "blue b",
+}
+_MEANINGS = {word: meaning for meaning, words in _SPELLINGS.items() for word in words.split()}
+XYZ, ANGLES, RGB = ("x", "y", "z"), ("azimuth", "elevation"), ("red", "green", "blue")
+_BY_COUNT = {2: ANGLES, 3: XYZ, 4: (*XYZ, "intensity"), 6: (*XYZ, *RGB)}
+_ADD_HEADER = "Add a header such as name,x,y,z,intensity or name,azimuth,elevation."
+
+
+@dataclass
+class Columns:
+    #: By meaning; angles are in degrees.
+    values: dict[str, np.ndarray]
+    #: Where each light stands in the file, such as "line 3".
+    places: list[str]
+    names: list[str] = field(default_factory=list)
+
+
+def read_columns(path: Path) -> Columns:
+    rows, separator = read_rows(path)
+    start = next((i for i, row in enumerate(rows) if _is_header(row)), None)
+    if start is not None:
+        body = [row for row in rows[start + 1 :] if not row.is_comment]
+        if rows[start].is_comment and body and len(body[0].cells) == 1:  # "# name x y z" above a count
+            return _without_header(path, body)
+        return _under_header(path, rows[start], body, separator)
+    return _without_header(path, [row for row in rows if not row.is_comment])
+
+
+def by_position(path: Path, table: np.ndarray, places: list[str]) -> dict[str, np.ndarray]:
+    """Name the columns of bare numbers (K, N). A first column that counts up from 0 or 1 is dropped."""
+    counts_up = table[0, 0] in (0, 1) and (np.diff(table[:, 0]) == 1).all()
+    if counts_up and len(table) > 2 and table.shape[1] > 2:
+        table = table[:, 1:]
+    width = table.shape[1]
+    if width not in _BY_COUNT:
+        raise RelightError(
+            f"{path}, {places[0]} has {width} numbers, whose meaning is unclear. {_ADD_HEADER}"
+        )
+    reach = np.abs(table).max(0)
+    if width == 2 and reach.max() <= 2 * np.pi:
+        raise RelightError(f"{path} has two small numbers a light: radians, or x and y? {_ADD_HEADER}")
+    if width == 3 and table[:, 2].min() > 0 and reach[:2].min() > 8 * reach[2]:
+        raise RelightError(f"{path} could hold x, y and z, or two angles and an intensity. {_ADD_HEADER}")
+    if width in (4, 6) and (table == table.round()).all() and reach[1::2].min() > 1:
+        raise RelightError(
+            f"{path} has only whole numbers, as if commas marked both decimals and columns. "
+            "Separate the columns with semicolons, or add a header."
+        )
+    return dict(zip(_BY_COUNT[width], table.T, strict=True))
+
+
+def _word(cell: str) -> str:
+    """A header cell without its case, punctuation, unit and any "light" in front."""
+    words = re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", cell).lower())
+    kept = [
+        word for word in words if not re.fullmatch(r"deg(rees)?|rad(ians)?|[cm]?m|angle|coord(inate)?", word)
+    ]
+    return re.sub(r"^(light|lamp)(?=.)", "", "".join(kept))
+
+
+def _is_header(row: Row) -> bool:
+    meanings = {_MEANINGS.get(_word(cell)) for cell in row.cells}
+    if row.is_comment and None in meanings:  # prose that mentions x, y and z
+        return False
+    return meanings.issuperset(XYZ) or meanings.issuperset(ANGLES)
+
+
+def _under_header(path: Path, header: Row, body: list[Row], separator: str) -> Columns:
+    where: dict[str, int] = {}
+    for index, cell in enumerate(header.cells):
+        meaning = _MEANINGS.get(_word(cell))
+        if meaning in where:
+            raise RelightError(f"{path}, line {header.line} has two columns for the {meaning}. Keep one.")
+        if meaning:
+            where[meaning] = index
+        elif near := get_close_matches(_word(cell), ("intensity", "filename"), n=1, cutoff=0.8):
+            raise RelightError(f"{path}, line {header.line} has a column `{cell}`. Did you mean `{near[0]}`?")
+    if where.keys() & {"green", "blue"} and not where.keys() >= set(RGB):
+        raise RelightError(f"{path}, line {header.line}: a colour needs red, green and blue. Add the rest.")
+    units = header.cells
+    if body and not any(character.isdigit() for cell in body[0].cells for character in cell):
+        units = [f"{a} {b}" for a, b in zip(units, body.pop(0).cells + [""] * len(units), strict=False)]
+    body = [row for row in body if not _is_header(row)]
+    if not body:
+        raise RelightError(f"{path} has a header but no lights. Add a line for each.")
+    rows = [_fitted(path, row, header, where.get("name") if separator == " " else None) for row in body]
+    wanted = [*(XYZ if where.keys() >= set(XYZ) else ANGLES), "intensity", *(RGB if "blue" in where else ())]
+    values = {}
+    for meaning in (meaning for meaning in wanted if meaning in where):
+        column = np.array([_value(path, row, row.cells[where[meaning]], meaning) for row in rows])
+        in_radians = meaning in ANGLES and "rad" in units[where[meaning]].lower()
+        values[meaning] = np.rad2deg(column) if in_radians else column
+    names = [row.cells[where["name"]] for row in rows] if "name" in where else []
+    return Columns(values, [f"line {row.line}" for row in rows], names)
+
+
+def _fitted(path: Path, row: Row, header: Row, name_at: int | None) -> Row:
+    """The row with as many cells as the header. Between blanks, the spare cells are words of the name."""
+    cells, width = list(row.cells), len(header.cells)
+    if name_at is not None and len(cells) > width:
+        end = name_at + len(cells) - width + 1
+        if number(cells[end - 1]) is None:
+            cells[name_at:end] = [" ".join(cells[name_at:end])]
+    if any(cells[width:]):
+        raise RelightError(
+            f"{path}, line {row.line} has {len(cells)} cells under a header of {width}. "
+            "Remove the spare ones; with decimal commas, separate the columns with semicolons."
+        )
+    return row._replace(cells=(cells + [""] * width)[:width])
+
+
+def _value(path: Path, row: Row, cell: str, meaning: str) -> float:
+    value = number(cell)
+    if value is None:
+        found = f"`{cell}`" if cell else "empty"
+        raise RelightError(f"{path}, line {row.line}: the {meaning} is {found}. Write a number there.")
+    return value
+
+
+def _without_header(path: Path, rows: list[Row]) -> Columns:
+    rows = [row._replace(cells=[cell for cell in row.cells if cell]) for row in rows]
+    start = next((i for i, row in enumerate(rows) if _is_light(row)), None)
+    if start is None:
+        raise RelightError(f"{path} holds no lights. Write one a line, such as `frame1.png 0.5 0.0 0.87`.")
+    above, rows = rows[:start], rows[start:]
+    if above and len(above[-1].cells) == len(rows[0].cells):
+        words = {_word(cell) for cell in above[-1].cells}
+        if words & {*_MEANINGS, "theta", "phi", "θ", "φ", "zenith"}:
+            raise RelightError(
+                f"{path}, line {above[-1].line}: the header needs x, y and z, or azimuth and elevation. "
+                f"It has {', '.join(above[-1].cells)}."
+            )
+    names, table = [], []
+    for row in rows:
+        values = [number(cell) for cell in row.cells]
+        words_end = max((i + 1 for i, value in enumerate(values) if value is None), default=0)
+        names.append(" ".join(row.cells[:words_end]))
+        table.append(values[words_end:])
+    shapes = [(bool(name), len(values)) for name, values in zip(names, table, strict=True)]
+    counted = Counter(shapes)
+    named, width = usual = max(counted, key=lambda s: (s[1] > 1) * counted[s])
+    for row, shape in zip(rows, shapes, strict=True):
+        if shape != usual or not width:
+            expected = f"{'a name and ' if named else ''}{width or 3} numbers"
+            raise RelightError(f"{path}, line {row.line} is `{' '.join(row.cells)}`. Write {expected} there.")
+    counts = [row for row in above if len(row.cells) == 1 and number(row.cells[0]) is not None]
+    if counts and number(counts[-1].cells[0]) != len(rows):
+        raise RelightError(
+            f"{path}, line {counts[-1].line} counts {counts[-1].cells[0]} lights, but {len(rows)} follow. "
+            "Add the missing lines, or correct the count."
+        )
+    places = [f"line {row.line}" for row in rows]
+    return Columns(by_position(path, np.array(table), places), places, names if named else [])
+
+
+def _is_light(row: Row) -> bool:
+    """Tell a light, even one with a faulty cell, from a title that holds a date or a count."""
+    numeric = [number(cell) is not None for cell in row.cells]
+    return sum(numeric) >= 2 and (numeric.count(False) <= 2 or all(numeric[-2:]) or all(numeric[-3:-1]))

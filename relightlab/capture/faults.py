@@ -1,0 +1,140 @@
+"""The silent faults of a capture: lights that are mirrored or out of order, and a wrong gamma."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from relightlab.capture.axes import axes_matrix, axes_text
+from relightlab.capture.evidence import Evidence
+from relightlab.capture.names import few
+from relightlab.data import Frames, linear_to_srgb, srgb_to_linear
+
+#: With fewer lights, a Lambertian fit explains any pictures.
+FEWEST_LIGHTS = 8
+_FEWEST_PIXELS = 100
+# docs/captures.md has the measurements behind these limits.
+_LEAST_LIKENESS = 0.25
+_BETTER_ORDER = 0.75
+_BETTER_LIGHT = 5.0
+_FAR_APART = 0.966  # cos 15°
+_BETTER_AXES = 0.25
+_BETTER_GAMMA = 0.9
+_MISFIRED = 0.1
+_EXACT = 0.004
+
+
+@dataclass(frozen=True)
+class Fault:
+    #: `order`, `axes`, `gamma`, `black` or `flat`; as a remark, `dark`.
+    kind: str
+    message: str
+    frames: tuple[int, ...] = ()
+
+
+@dataclass
+class Verdict:
+    faults: list[Fault] = field(default_factory=list)
+    #: The share of the light that a Lambertian fit leaves over; None where the lights could not be judged.
+    unexplained: float | None = None
+    #: What is worth knowing, but no setting puts right.
+    remarks: list[Fault] = field(default_factory=list)
+
+
+def examine(frames: Frames, axes: str = "x,y,z") -> Verdict:
+    """Judge a capture against its lights. `axes` is the setting that they were read with."""
+    spread = torch.linalg.svdvals(F.normalize(frames.lights.float(), dim=1))
+    if spread[-1] < 0.01 * spread[0]:
+        return Verdict(
+            [Fault("flat", "The lights lie in one plane, so they fix no normals. Check the table.")]
+        )
+    if frames.images.max() <= 0:
+        return Verdict([Fault("black", "Every frame is black. Check the files and the ambient frame.")])
+    evidence = Evidence(frames)
+    if len(frames.lights) < FEWEST_LIGHTS or len(evidence.grey) < _FEWEST_PIXELS:
+        return Verdict()
+    unexplained = evidence.unexplained(evidence.lights)
+    # A fit to lights in the wrong order says nothing about the axes or the gamma.
+    if fault := _whole_order(evidence, frames.names, unexplained):
+        return Verdict([fault], unexplained)
+    dark = evidence.brightness() < _MISFIRED
+    faults = (_gamma(evidence) or _single_frames(evidence, frames.names, dark), _axes(evidence, axes))
+    remarks = [_misfires(dark, frames.names)] if dark.any() else []
+    return Verdict([fault for fault in faults if fault], unexplained, remarks)
+
+
+def _misfires(dark: Tensor, names: list[str]) -> Fault:
+    frames = dark.nonzero()[:, 0].tolist()
+    message = f"Nearly black, as if the lamp had not fired: {few([names[i] for i in frames])}."
+    return Fault("dark", message, tuple(frames))
+
+
+def _whole_order(evidence: Evidence, names: list[str], unexplained: float) -> Fault | None:
+    steps = torch.arange(len(names))
+    as_text = torch.tensor(sorted(range(len(names)), key=names.__getitem__))
+    orders = {
+        "each frame takes the next frame's light": steps.roll(-1),
+        "each frame takes the previous frame's light": steps.roll(1),
+        "the table is read from its end": steps.flip(0),
+        "the table follows the names sorted as text, 10 before 2": as_text.argsort(),
+    }
+    error, how = min((evidence.unexplained(evidence.lights[order]), how) for how, order in orders.items())
+    fix = "Correct the light table's order, or name each frame in it."
+    if error < _BETTER_ORDER * unexplained and unexplained > _EXACT:
+        gain = f"{error:.0%} of the light is unexplained, not {unexplained:.0%}"
+        return Fault("order", f"The lights are out of order: if {how}, {gain}. {fix}")
+    if evidence.likeness() < _LEAST_LIKENESS:
+        return Fault("order", f"The lights are out of order: frames with near lamps do not look alike. {fix}")
+    return None
+
+
+def _single_frames(evidence: Evidence, names: list[str], dark: Tensor) -> Fault | None:
+    mismatches, shown = evidence.mismatches()
+    directions = F.normalize(evidence.lights, dim=1)
+    own, (best, other) = mismatches.diagonal(), mismatches.min(1)
+    telling = shown > 0.3  # a lamp behind the subject leaves too little to judge
+    wrong = (own > _BETTER_LIGHT * best) & (own > 2 * own[telling].median())
+    wrong &= ((directions * directions[other]).sum(1) < _FAR_APART) & telling & telling[other] & ~dark
+    if not wrong.any():
+        return None
+    frames = wrong.nonzero()[:, 0].tolist()
+    pairs = few([f"{names[i]} fits the light of {names[other[i]]}" for i in frames])
+    return Fault(
+        "order", f"Some lights are out of order: {pairs}. Correct their lines in the table.", tuple(frames)
+    )
+
+
+def _axes(evidence: Evidence, axes: str) -> Fault | None:
+    costs = evidence.axes_costs()
+    cost, turn = min(costs, key=lambda entry: entry[0] + _BETTER_AXES * (not entry[1].diagonal().all()))
+    if not cost < costs[0][0] - _BETTER_AXES:
+        return None
+    mirrored = [axis for axis, sign in zip("xyz", turn.diagonal(), strict=True) if sign < 0]
+    what = (
+        f"are mirrored in {' and '.join(mirrored)}" if turn.diagonal().all() else "have their axes exchanged"
+    )
+    doubt = ", unless the subject is hollow" if mirrored == ["x", "y"] else ""
+    return Fault(
+        "axes",
+        f"The lights {what}{doubt}. Set data.axes={axes_text(turn @ axes_matrix(axes))}; "
+        "with `cameras` in the manifest, check their poses and `camera_axes`.",
+    )
+
+
+def _gamma(evidence: Evidence) -> Fault | None:
+    def encode(values: Tensor) -> Tensor:  # sRGB's curve, carried on above 1
+        return linear_to_srgb(values) + values.clamp(min=1) ** (1 / 2.4) - 1
+
+    own = evidence.error_through(torch.clone, torch.clone)
+    error, encoding, what = min(
+        (evidence.error_through(srgb_to_linear, encode), "srgb", "still hold sRGB's curve"),
+        (evidence.error_through(encode, srgb_to_linear), "linear", "were linear before they were decoded"),
+    )
+    if not (own > _EXACT and error < _BETTER_GAMMA * own):
+        return None
+    return Fault(
+        "gamma",
+        f"The gamma is wrong: the frames fit better if they {what} (error {error:.1%}, not {own:.1%}). "
+        f"Set data.encoding={encoding}.",
+    )

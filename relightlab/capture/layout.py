@@ -1,0 +1,222 @@
+"""Finding the captures in a folder, and the part that each file plays. No pixel is read."""
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import cache
+from glob import escape
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from relightlab.capture.axes import axes_matrix
+from relightlab.capture.manifest import FIELDS, MANIFEST, Manifest, read_manifest
+from relightlab.capture.names import NoCapture, entries, few, match_by_name, matching, pictures
+from relightlab.capture.tables import LightTable, read_light_table
+from relightlab.errors import RelightError, suggest
+
+#: A folder that holds a file of this name is passed over. The tools put one beside their results.
+IGNORE = ".not-a-capture"
+TRUTH_TENSORS = "truth.safetensors"
+TRUTH_PICTURES = ("albedo", "normals")
+_TABLES = ("lights.csv", "lights.tsv", "lights.txt", "lights.npy", "*.lp")
+_ROLES = ("mask", "ambient", "full")
+_FEWEST_FRAMES = 3
+_DEEPEST = 4
+
+
+@dataclass(frozen=True)
+class Take:
+    """One capture's files and lamps."""
+
+    name: str
+    subject: str
+    #: Shared by the cameras that took it at the same time.
+    sequence: str
+    table: Path
+    frames: list[Path]
+    directions: Tensor  # (K, 3), unit, in camera space
+    colours: Tensor  # (K, 3), intensity × colour
+    full: list[Path] = field(default_factory=list)
+    #: Those of `mask`, `ambient`, `albedo`, `normals` and `tensors` that it has.
+    extras: dict[str, Path] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+    #: Pictures in its folder that play no part.
+    unused: list[Path] = field(default_factory=list)
+
+
+class Layout:
+    """The captures under `root`. `manifest` and `lights` replace its files; `changes`, manifest keys."""
+
+    def __init__(
+        self, root: Path, manifest: Path | None = None, lights: Path | None = None, **changes: Any
+    ) -> None:
+        self.root, self._lights = root, lights
+        self._entries, self._read_table = cache(entries), cache(read_light_table)
+        own = [path for name in (MANIFEST, "capture.yml") for path in matching(self._entries(root), name)]
+        self.manifest_path = manifest or _only(own, "manifests")
+        described = read_manifest(self.manifest_path) if self.manifest_path else Manifest()
+        self.manifest = replace(described, **changes)
+        #: Why folders with pictures were passed over.
+        self.passed_over: list[str] = []
+        self.takes = self._by_pattern() if self.manifest.folders else self._search(root, 0)
+        if not self.takes:
+            raise RelightError(
+                next(iter(self.passed_over), None)
+                or f"{root} holds no folder{' like ' * bool(described.folders)}{described.folders} with "
+                f"{_FEWEST_FRAMES} or more frames. Point to the folder of your captures."
+            )
+
+    def _search(self, folder: Path, depth: int) -> list[Take]:
+        """The folder as a capture or, failing that, the captures below it."""
+        parts = folder.relative_to(self.root).parts or (self.root.resolve().name,)
+        fields = {"subject": parts[0], "sequence": "/".join(parts[1:-1] or parts[1:]), "camera": parts[-1]}
+        if len(parts) == 2 and self.manifest.cameras:  # SUBJECT/CAMERA, not SUBJECT/SEQUENCE
+            fields["sequence"] = ""
+        problem = None
+        try:
+            if take := self._take(folder, "/".join(parts), fields):
+                return [take]
+        except RelightError as error:
+            problem = error
+        below = self._subfolders(folder) if depth < _DEEPEST else []
+        takes = [take for child in below for take in self._search(child, depth + 1)]
+        if problem and not takes and not isinstance(problem, NoCapture):
+            raise problem
+        if problem:
+            self.passed_over.append(str(problem))
+        return takes
+
+    def _by_pattern(self) -> list[Take]:
+        places: list[tuple[Path, dict[str, str]]] = [(self.root, {})]
+        for part in Path(self.manifest.folders).parts:
+            pieces = re.split(r"\{(\w+)\}", part)
+            text = "(.+?)".join(re.escape(piece).replace(r"\*", ".*") for piece in pieces[::2])
+            places = [
+                (child, fields | dict(zip(pieces[1::2], match.groups(), strict=True)))
+                for folder, fields in places
+                for child in self._subfolders(folder)
+                if (match := re.fullmatch(text, child.name, re.IGNORECASE))
+            ]
+        takes: list[Take] = []
+        for folder, fields in places:
+            name = "/".join(folder.relative_to(self.root).parts) or self.root.resolve().name
+            unnamed = {"subject": self.root.resolve().name, "sequence": "", "camera": ""}
+            try:
+                takes += filter(None, [self._take(folder, name, unnamed | fields)])
+            except NoCapture as problem:
+                self.passed_over.append(str(problem))
+        return takes
+
+    def _subfolders(self, folder: Path) -> list[Path]:
+        return [path for path in self._entries(folder) if path.is_dir() and not (path / IGNORE).exists()]
+
+    def _take(self, folder: Path, name: str, fields: dict[str, str]) -> Take | None:
+        manifest, here = self.manifest, self._entries(folder)
+        images = matching(pictures(here), _filled(manifest.frames, fields))
+        if len(images) < _FEWEST_FRAMES:
+            return None
+        table = self._table_for(folder, fields)
+        found = {role: pictures(self._find(getattr(manifest, role), folder, fields)) for role in _ROLES}
+        found |= {role: matching(pictures(here), f"{role}.*") for role in TRUTH_PICTURES}
+        found["tensors"] = matching(here, TRUTH_TENSORS)
+        special = {path for paths in found.values() for path in paths}
+        if table.names and manifest.match == "name":
+            named = match_by_name(table, images, folder)
+            found = {role: [path for path in paths if path not in named] for role, paths in found.items()}
+            frames, full = named, self._tracking_frames([p for p in images if p not in special], folder)
+        else:
+            frames = [path for path in images if path not in special]
+            full = self._tracking_frames(frames, folder)
+            frames = [path for path in frames if path not in full]
+            if len(frames) != len(table):
+                raise RelightError(
+                    f"{table.path} has {len(table)} lights, but {folder} has {len(frames)} frames "
+                    f"({few([path.name for path in frames[:2] + frames[2:][-2:]])}). "
+                    f"Move other pictures away, name the frames in the table, or set `frames` in {MANIFEST}."
+                )
+        full += found.pop("full")
+        extras = {
+            role: path for role, paths in found.items() if (path := _only(paths, f"files for the {role}"))
+        }
+        subject = manifest.subjects.get(name) or manifest.subjects.get(fields["subject"], fields["subject"])
+        groups = manifest.groups.get(subject, {}) | manifest.groups.get(name, {})
+        unused = sorted(set(images) - special - {*frames, *full})
+        directions = self._directions(table, fields["camera"])
+        sequence = "/".join(filter(None, (fields["subject"], fields["sequence"])))
+        return Take(
+            name,
+            subject,
+            sequence,
+            table.path,
+            frames,
+            directions,
+            table.colours,
+            full,
+            extras,
+            groups,
+            unused,
+        )
+
+    def _tracking_frames(self, frames: list[Path], folder: Path) -> list[Path]:
+        """The fully lit frames that are numbered among the others."""
+        every, places = self.manifest.full_every, set(self.manifest.full_at)
+        if places and max(places) >= len(frames):
+            raise RelightError(
+                f"`full_at` has {max(places)}, but {folder} has {len(frames)} frames. Count from 0."
+            )
+        return [path for i, path in enumerate(frames) if i in places or (every and i % every == 0)]
+
+    def _find(self, pattern: str, folder: Path, fields: dict[str, str]) -> list[Path]:
+        """A pattern with a slash starts at the root; one without looks in `folder`."""
+        found = [self.root if "/" in pattern else folder]
+        for part in Path(_filled(pattern, fields)).parts:
+            found = [
+                path for parent in found if parent.is_dir() for path in matching(self._entries(parent), part)
+            ]
+        return found
+
+    def _table_for(self, folder: Path, fields: dict[str, str]) -> LightTable:
+        """The nearest table at or above `folder`, within the root."""
+        if self._lights:
+            return self._read_table(self._lights)
+        patterns = [self.manifest.lights] if self.manifest.lights else _TABLES
+        for step in (folder.relative_to(self.root), *folder.relative_to(self.root).parents):
+            above = self.root / step
+            for place in (above, *matching(self._subfolders(above), "assembly-files")):  # RTIBuilder's place
+                found = [path for pattern in patterns for path in self._find(pattern, place, fields)]
+                if path := _only(found, "light tables"):
+                    return self._read_table(path)
+        raise NoCapture(
+            f"{folder} has pictures but no light table ({', '.join(patterns)}). Add one, name one with "
+            "data.lights=FILE, or make one with `relightlab data calibrate`."
+        )
+
+    def _directions(self, table: LightTable, camera: str) -> Tensor:
+        manifest = self.manifest
+        turn = axes_matrix(manifest.axes, "data.axes")
+        if manifest.cameras:
+            if camera not in manifest.cameras:
+                raise RelightError(
+                    f"{self.manifest_path} has no pose for camera `{camera}`. "
+                    f"{suggest(camera, manifest.cameras)}"
+                )
+            turn = manifest.cameras[camera].from_table(turn, axes_matrix(manifest.camera_axes), camera)
+        vectors = table.vectors - torch.tensor(manifest.centre)
+        if not vectors.norm(dim=1).all():
+            raise RelightError(f"{table.path} has a lamp at the head's position. Correct `centre`.")
+        return F.normalize(vectors @ turn.T, dim=1)
+
+
+def _filled(pattern: str, fields: dict[str, str]) -> str:
+    return re.sub(rf"\{{({'|'.join(FIELDS)})\}}", lambda match: escape(fields[match[1]]), pattern)
+
+
+def _only(paths: list[Path], what: str) -> Path | None:
+    if len(paths) > 1:
+        raise RelightError(
+            f"{paths[0].parent} has {len(paths)} {what}: {few([path.name for path in paths])}. Keep one."
+        )
+    return paths[0] if paths else None

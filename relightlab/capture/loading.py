@@ -1,0 +1,86 @@
+"""Reading a capture's pixels, one frame at a time, so that a large one is never whole in memory."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from relightlab.capture.layout import Take
+from relightlab.capture.manifest import Manifest
+from relightlab.data import Frames, cover, read_image
+from relightlab.data.images import Encoding
+from relightlab.errors import RelightError
+from relightlab.physics import luminance
+
+
+def shrink(pictures: Tensor, size: tuple[int, int]) -> Tensor:
+    """`cover`, except that it never enlarges."""
+    return (
+        cover(pictures, size) if pictures.shape[-2] > size[0] and pictures.shape[-1] > size[1] else pictures
+    )
+
+
+def read_mask(path: Path) -> Tensor:
+    """Coverage (1, H, W), 0..1, never decoded as sRGB. A label map of 0 and 1 counts as 0 and 255."""
+    mask = read_image(path, "linear").amax(0, keepdim=True).clamp(0, 1)
+    return (mask > 0).float() if mask.max() < 1.5 / 255 else mask
+
+
+def load_take(take: Take, manifest: Manifest, size: tuple[int, int]) -> Frames:
+    """The capture, shrunk to cover `size`, without its ambient light and under white lamps."""
+    first = read_image(take.frames[0], manifest.encoding)
+    shape = first.shape[1:]
+
+    def fitted(picture: Tensor, path: Path) -> Tensor:
+        if picture.shape[1:] != shape:
+            raise RelightError(
+                f"{path} is {picture.shape[2]}×{picture.shape[1]}, but {take.frames[0].name} is "
+                f"{shape[1]}×{shape[0]}. Give all of a capture's pictures one size."
+            )
+        return shrink(picture, size)
+
+    def read(path: Path, encoding: Encoding = manifest.encoding) -> Tensor:
+        return fitted(read_image(path, encoding), path)
+
+    first = shrink(first, size)
+    images = first.new_empty(len(take.frames), *first.shape)
+    for index, path in enumerate(take.frames):
+        images[index] = read(path) if index else first
+    if path_to_ambient := take.extras.get("ambient"):
+        images.sub_(read(path_to_ambient)).clamp_(min=0)
+    intensities = luminance(take.colours, dim=1)[:, None]
+    is_white = (take.colours == take.colours[:, :1]).all(1, keepdim=True)
+    gains = torch.where(is_white, 1.0, intensities / take.colours)
+    images.mul_(manifest.exposure * gains[..., None, None])
+    frames = Frames(images, take.directions * intensities, [path.stem for path in take.frames])
+    if source := take.extras.get("mask"):
+        frames.mask = fitted(read_mask(source), source)
+    if source := take.extras.get("tensors"):
+        for key, value in _tensors(source, len(images)).items():
+            scope, _, name = key.partition("/")
+            is_picture = value.dim() >= 3 and value.shape[-2:] == shape
+            known = frames.truth if scope == "capture" else frames.frame_truth
+            known[name] = shrink(value, size) if is_picture else value
+    if source := take.extras.get("albedo"):
+        frames.truth["albedo"] = read(source, "auto")
+    if source := take.extras.get("normals"):
+        normals = read(source, "linear")
+        frames.truth["normals"] = normals if source.suffix.lower() in (".exr", ".pfm") else 2 * normals - 1
+    return frames
+
+
+def _tensors(path: Path, count: int) -> dict[str, Tensor]:
+    try:
+        tensors = load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise RelightError(f"{path} cannot be read ({error}). Restore or remove it.") from error
+    for key, value in tensors.items():
+        if not key.startswith(("capture/", "frame/")):
+            raise RelightError(f"{path} has a tensor `{key}`. Name it capture/{key} or frame/{key}.")
+        if key.startswith("frame/") and value.shape[:1] != (count,):
+            raise RelightError(
+                f"{path}: `{key}` has shape {tuple(value.shape)}, not one for each of {count} frames. Fix it."
+            )
+    return tensors

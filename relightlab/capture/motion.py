@@ -1,0 +1,52 @@
+"""The motion filter: a subject who kept still looks the same in the first and the last fully lit frame."""
+
+from contextlib import suppress
+
+import torch
+from torch import Tensor
+
+from relightlab.capture.layout import Take
+from relightlab.capture.loading import read_mask
+from relightlab.data import cover, read_image, resize
+from relightlab.data.cache import cache_folder, digest
+from relightlab.data.images import Encoding
+from relightlab.errors import RelightError
+from relightlab.nn.filters import gaussian_blur
+from relightlab.physics import luminance
+
+_WORKING_SIZE = (128, 128)
+
+
+def motion_between(first: Tensor, last: Tensor, mask: Tensor | None = None) -> float:
+    """Mean absolute difference of two frames (3, H, W) under `mask`, each divided by its mean brightness.
+
+    The division forgives flicker, and a slight blur at 128 px forgives sensor noise.
+    """
+    size = cover(first[:1], _WORKING_SIZE).shape[1:]
+    grey = torch.stack([resize(luminance(frame)[None], (size[0], size[1])) for frame in (first, last)])
+    weights = torch.ones(size) if mask is None else resize(mask, (size[0], size[1]))[0]
+    weights = weights / weights.sum().clamp(min=1e-9)
+    before, after = (
+        frame / (frame * weights).sum().clamp(min=1e-9) for frame in gaussian_blur(grey, 0.8)[:, 0]
+    )
+    return float(((before - after).abs() * weights).sum())
+
+
+def motion_of(take: Take, encoding: Encoding) -> float | None:
+    """The take's motion; None without two fully lit frames. It is kept in the cache, as every run asks."""
+    if len(take.full) < 2:
+        return None
+    mask = take.extras.get("mask")
+    files = [take.full[0], take.full[-1], *([mask] if mask else [])]
+    try:
+        stamps = [(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns) for path in files]
+    except OSError as error:
+        raise RelightError(f"{error.filename} cannot be read ({error.strerror}). Restore it.") from error
+    note = cache_folder() / "motion" / digest(encoding, stamps)
+    with suppress(OSError, ValueError):
+        return float(note.read_text())
+    first, last = (read_image(path, encoding) for path in files[:2])
+    motion = motion_between(first, last, read_mask(mask) if mask else None)
+    note.parent.mkdir(parents=True, exist_ok=True)
+    note.write_text(repr(motion))
+    return motion

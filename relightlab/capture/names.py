@@ -1,0 +1,100 @@
+"""File names: their natural order, patterns in any letter case, and matching them with a light table."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import quote
+
+from relightlab.capture.tables import LightTable
+from relightlab.errors import RelightError
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".ppm", ".pfm", ".exr", ".hdr", ".avif")
+_SYSTEM_FOLDERS = ("__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found")
+
+
+class NoCapture(RelightError):
+    """A folder's pictures have nothing to do with any light table."""
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def natural(name: str) -> list[str | int]:
+    """A sort key that puts 2 before 10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", folded(name)))]
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, in natural order, without what operating systems hide there."""
+    try:
+        found = [p for p in folder.iterdir() if p.name[0] != "." and folded(p.name) not in _SYSTEM_FOLDERS]
+    except OSError as error:
+        raise RelightError(
+            f"{folder} cannot be listed ({error.strerror}). Give a readable folder."
+        ) from error
+    return sorted(found, key=lambda path: (natural(path.stem), path.name))
+
+
+def pictures(paths: Sequence[Path]) -> list[Path]:
+    return [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()]
+
+
+def matching(paths: Sequence[Path], pattern: str) -> list[Path]:
+    return [path for path in paths if fnmatchcase(folded(path.name), folded(pattern))]
+
+
+def file_name(text: str) -> str:
+    """`text` as one visible, portable path component, which no spreadsheet takes for a formula."""
+    name = re.sub(r"[^\w.+ -]", lambda match: quote(match[0], safe=""), text)
+    return re.sub(r"^[.+ -]|[. ]$", lambda match: f"%{ord(match[0]):02X}", name) or "_"
+
+
+def distinct_file_names(texts: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
+    """`file_name` of each; numbered if, ignoring case, any would clash with another or with `taken`."""
+    names = [file_name(text) for text in texts]
+    if len({folded(name) for name in (*names, *taken)}) == len(names) + len(taken):
+        return names
+    return [f"{index:03d}_{name}" for index, name in enumerate(names)]
+
+
+def few(names: Sequence[str]) -> str:
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+
+def match_by_name(table: LightTable, images: Sequence[Path], folder: Path) -> list[Path]:
+    """Each light's frame: by whole name, else without the extension, else by the name's last number."""
+
+    def index(key: Callable[[Path], str]) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for path in images:
+            found.setdefault(folded(key(path)), []).append(path)
+        return found
+
+    whole, stems = index(lambda path: path.name), index(lambda path: path.stem)
+    numbers = index(lambda path: str(int(end[0])) if (end := re.search(r"\d+$", path.stem)) else "")
+    frames: dict[Path, str] = {}
+    missing = []
+    for name in table.names:
+        key = folded(name)
+        found = whole.get(key) or stems.get(key) or stems.get(key.rpartition(".")[0])
+        found = found or (numbers.get(str(int(key))) if key.isdecimal() else None)
+        if not found:
+            missing.append(name)
+        elif len(found) > 1:
+            raise RelightError(
+                f"{table.path} names {name}, which fits {few([path.name for path in found])} in {folder}. "
+                "Write the whole file name."
+            )
+        elif found[0] in frames:
+            raise RelightError(f"{table.path} gives {found[0].name} two lights. Remove one.")
+        else:
+            frames[found[0]] = name
+    if missing:
+        raise (RelightError if frames else NoCapture)(
+            f"{table.path} has {len(table)} lights, but {folder} holds {len(frames)} of their frames: "
+            f"it lacks {few(missing)}. Add them, remove their lines, or ignore names with data.match=order."
+        )
+    return list(frames)

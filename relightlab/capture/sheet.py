@@ -1,0 +1,61 @@
+"""A contact sheet: each frame beside a grey ball under the same light."""
+
+import math
+from collections.abc import Collection
+
+import torch
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from relightlab.data import Frames, linear_to_srgb, resize
+from relightlab.physics import angles, lambert
+
+_SIDE, _BALL, _GAP, _LINE = 128, 56, 8, 16
+_PAPER, _INK, _ALARM, _LAMP = "#2b2d31", "#e8e8e8", "#ff5a4f", "#ffc83c"
+
+
+def contact_sheet(frames: Frames, title: str, marked: Collection[int] = ()) -> Image.Image:
+    """All frames at one exposure. The frames in `marked` get a red border."""
+    scale = _SIDE / max(frames.images.shape[-2:])
+    height, width = (max(1, round(side * scale)) for side in frames.images.shape[-2:])
+    pictures = resize(frames.images, (height, width))
+    pictures = pictures / pictures.flatten(1).quantile(0.995, dim=1).quantile(0.8).clamp(min=1e-6)
+    cell = (width + _BALL + 3 * _GAP, max(height, _BALL + 3 * _LINE) + _LINE + _GAP)
+    columns = math.ceil(math.sqrt(1.5 * len(pictures) * cell[1] / cell[0]))
+    top = 2 * _LINE + _GAP
+    size = (columns * cell[0] + _GAP, math.ceil(len(pictures) / columns) * cell[1] + top)
+    sheet = Image.new("RGB", size, _PAPER)
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+    pen.text((_GAP, _GAP), title, _INK, ImageFont.load_default(18))
+    for index, (picture, light, name) in enumerate(zip(pictures, frames.lights, frames.names, strict=True)):
+        x, y = _GAP + index % columns * cell[0], top + index // columns * cell[1]
+        sheet.paste(_as_image(picture), (x, y))
+        if index in marked:
+            pen.rectangle((x, y, x + width - 1, y + height - 1), outline=_ALARM, width=3)
+        ball = _ball(light)
+        sheet.paste(ball, (x + width + _GAP, y), ball)
+        azimuth, elevation = (round(float(angle)) for angle in angles(light))
+        facts = (
+            f"az {azimuth if abs(elevation) < 90 else 0:+d}°\nel {elevation:+d}°\nx {float(light.norm()):.2f}"
+        )
+        pen.multiline_text((x + width + _GAP, y + _BALL + 4), facts, _INK, font)
+        while pen.textlength(name := " ".join(name.split()), font) > cell[0] - _GAP:
+            name = "..." + name[4:]
+        pen.text((x, y + cell[1] - _LINE - _GAP + 2), name, _ALARM if index in marked else _INK, font)
+    return sheet
+
+
+def _ball(light: Tensor) -> Image.Image:
+    """A Lambertian ball with a dot towards the lamp, or a ring where the lamp stands behind."""
+    side, towards = 4 * _BALL, light / light.norm().clamp(min=1e-9)
+    y, x = torch.meshgrid(torch.linspace(1, -1, side), torch.linspace(-1, 1, side), indexing="ij")
+    normals = torch.stack([x, y, (1 - x * x - y * y).clamp(min=0).sqrt()])
+    ball = _as_image(0.7 * lambert(normals, towards).expand(3, -1, -1))
+    ball.putalpha(Image.fromarray((x * x + y * y <= 1).byte().numpy() * 255))
+    centre = (side / 2 * (1 + 0.87 * float(towards[0])), side / 2 * (1 - 0.87 * float(towards[1])))
+    ImageDraw.Draw(ball).circle(centre, 14, _LAMP if towards[2] >= 0 else None, _LAMP, 5)
+    return ball.reduce(4)
+
+
+def _as_image(picture: Tensor) -> Image.Image:
+    return Image.fromarray((linear_to_srgb(picture) * 255).round().byte().permute(1, 2, 0).numpy())

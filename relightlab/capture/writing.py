@@ -1,0 +1,88 @@
+"""Writing any data set in the folder layout."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from shutil import rmtree
+from tempfile import mkdtemp
+
+import yaml
+from safetensors.torch import save_file
+
+from relightlab.capture.layout import TRUTH_PICTURES, TRUTH_TENSORS
+from relightlab.capture.manifest import MANIFEST, VERSION
+from relightlab.capture.names import distinct_file_names, file_name
+from relightlab.capture.tables import light_table_text
+from relightlab.console import progress
+from relightlab.data import Frames, write_image
+from relightlab.data.dataset import Dataset
+from relightlab.data.splits import SPLITS, Splits
+from relightlab.errors import RelightError
+
+
+@contextmanager
+def new_folder(out: Path) -> Iterator[Path]:
+    """Yield a hidden folder whose content moves to `out`, new or empty, once the block has filled it."""
+    try:
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise RelightError(f"{out} already exists. Choose a new or empty folder with -o.")
+        is_new = not out.exists()
+        out.mkdir(parents=True, exist_ok=True)
+        scratch = Path(mkdtemp(prefix=".partial-", dir=out))
+        try:
+            yield scratch
+            for path in list(scratch.iterdir()):
+                path.rename(out / path.name)
+        finally:
+            rmtree(scratch)
+            if is_new and not any(out.iterdir()):
+                out.rmdir()
+    except OSError as error:
+        raise RelightError(f"{out} cannot be written ({error}). Choose another folder with -o.") from error
+
+
+def capture_path(name: str) -> Path:
+    return Path(*map(file_name, name.split("/")))
+
+
+def export(dataset: Dataset, out: Path) -> int:
+    """Write every capture, with its truth, groups and split, and return how many there are."""
+    with new_folder(out) as root:
+        subjects, captures = Splits(dataset).subjects, dataset.captures()
+        places = {capture_path(capture.name).as_posix(): capture for capture in captures}
+        with progress("Writing captures", len(places)) as advance:
+            for place, capture in places.items():
+                frames = dataset.load(capture)
+                frames.check(capture.name)
+                write_capture(frames, root / place)
+                advance()
+        manifest = {
+            "version": VERSION,
+            "pair_offsets": list(dataset.config.pair_offsets),
+            "split": {split: subjects[split] for split in SPLITS},
+            "subjects": {p: c.subject for p, c in places.items() if p.split("/")[0] != c.subject},
+            "groups": {place: dict(capture.groups) for place, capture in places.items() if capture.groups},
+        }
+        kept = {key: value for key, value in manifest.items() if value}
+        text = yaml.safe_dump(kept, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        (root / MANIFEST).write_text(text, encoding="utf-8")
+    return len(places)
+
+
+def write_capture(frames: Frames, folder: Path) -> None:
+    """One capture, losslessly: float EXR files, its light table, and any other truth as tensors."""
+    tensors = {f"frame/{name}": value for name, value in frames.frame_truth.items()}
+    tensors |= {
+        f"capture/{name}": value for name, value in frames.truth.items() if name not in TRUTH_PICTURES
+    }
+    extras = {name: frames.truth[name] for name in TRUTH_PICTURES if name in frames.truth}
+    if frames.mask is not None:
+        extras["mask"] = frames.mask
+    stems = distinct_file_names(frames.names, list(extras))
+    folder.mkdir(parents=True)
+    for stem, picture in (*zip(stems, frames.images, strict=True), *extras.items()):
+        write_image(folder / f"{stem}.exr", picture)
+    table = light_table_text(frames.lights, [f"{stem}.exr" for stem in stems])
+    (folder / "lights.csv").write_text(table, encoding="utf-8")
+    if tensors:
+        save_file({key: value.contiguous().clone() for key, value in tensors.items()}, folder / TRUTH_TENSORS)
