@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from relightlab.config.fields import setting
     from relightlab.data.captures import Capture, Frames
     from relightlab.data.dataset import Dataset
+    from relightlab.evaluation.comparison import compare
     from relightlab.interfaces import Encoder, GeneralLoss, Loss, Refiner, Renderer
     from relightlab.layers import Inputs, Layers, LayerSpec
     from relightlab.model import Model
     from relightlab.physics.lights import Lighting
+    from relightlab.sweeps.running import sweep
     from relightlab.training.folder import Run
 
 _HOMES = {
@@ -25,10 +27,12 @@ _HOMES = {
     "config.fields": ("setting",),
     "data.captures": ("Capture", "Frames"),
     "data.dataset": ("Dataset",),
+    "evaluation.comparison": ("compare",),
     "interfaces": ("Encoder", "GeneralLoss", "Loss", "Refiner", "Renderer"),
     "layers": ("Inputs", "Layers", "LayerSpec"),
     "model": ("Model",),
     "physics.lights": ("Lighting",),
+    "sweeps.running": ("sweep",),
     "training.folder": ("Run",),
 }
 
@@ -49,12 +53,14 @@ __all__ = [
     "Renderer",
     "Run",
     "Unavailable",
+    "compare",
     "evaluate",
     "hookimpl",
     "load",
     "resume",
     "run",
     "setting",
+    "sweep",
 ]
 
 

@@ -1,7 +1,6 @@
 """The calls behind `relightlab.run`, `resume`, `evaluate` and `load`."""
 
 import os
-import secrets
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import torch
 
 from relightlab.config.experiment import check_experiment, check_model, load_experiment
-from relightlab.config.fields import plain
 from relightlab.config.loading import merge, parse_overrides
 from relightlab.console import say
 from relightlab.data.splits import Splits
@@ -37,19 +35,9 @@ def run(
     settings = load_experiment(experiment, overrides, registry, preset)
     if out is not None:
         check_free(Path(out))
-    from relightlab.training.session import (
-        complete,
-    )  # accelerate is slow to import, and `load` has no use for it
-    from relightlab.training.setup import Setup
+    from relightlab.training.session import start  # accelerate is slow to import, and `load` needs none
 
-    with torch.random.fork_rng(devices=[]):
-        setup = Setup(settings, registry)
-        setup.initialise()
-        setup.rehearse()
-        folder = Run.create(out, plain(settings), {"id": secrets.token_hex(8), **setup.record()})
-        with folder.locked():
-            complete(setup, folder)
-    return folder
+    return start(settings, registry, out)
 
 
 def resume(path: RunPath, *, plugins: Iterable[Plugin] = ()) -> Run:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from relightlab.cli import data, evaluate, listing, resume, run
+from relightlab.cli import compare, data, evaluate, listing, resume, run, sweep
 from relightlab.errors import RelightError
 
 app = typer.Typer(
@@ -17,6 +17,8 @@ app = typer.Typer(
 app.command("run")(run.command)
 app.command("resume")(resume.command)
 app.command("eval")(evaluate.command)
+app.command("sweep")(sweep.command)
+app.command("compare")(compare.command)
 app.command("list")(listing.command)
 app.add_typer(data.app, name="data")
 

@@ -17,20 +17,20 @@ def command(
         str | None,
         typer.Argument(
             metavar="[KIND|NAME]",
-            help="encoder, renderer, refiner, loss, dataset, experiment, or a component.",
+            help="encoder, renderer, refiner, loss, dataset, experiment, sweep, or a component.",
         ),
     ] = None,
     plugins: Plugins = None,
 ) -> None:
-    """Show the components and shipped experiments, or one component's settings."""
+    """Show the components and shipped experiments and sweeps, or one component's settings."""
     from relightlab.component import schema
-    from relightlab.config.loading import SHIPPED
+    from relightlab.config.loading import SHIPPED, read_yaml
     from relightlab.registry import KINDS, Registry
 
     entries = [
         entry for named in Registry(plugins or ()).entries.values() for _, entry in sorted(named.items())
     ]
-    kinds = (*KINDS, "experiment")
+    kinds = (*KINDS, "experiment", "sweep")
     kind = next((kind for kind in kinds if what and what.lower() in (kind, f"{kind}s", f"{kind}es")), None)
     if what is None or kind is not None:
         rows = [["kind", "name", "package", "needs", "gives"]]
@@ -49,7 +49,10 @@ def command(
                     " ".join(getattr(component, "gives", ())),
                 ]
             )
-        rows += [["experiment", path.name, "relightlab", "", ""] for path in sorted(SHIPPED.glob("*.yaml"))]
+        rows += sorted(
+            ["sweep" if "experiments" in read_yaml(path) else "experiment", path.name, "relightlab", "", ""]
+            for path in SHIPPED.glob("*.yaml")
+        )
         print_table([row for row in rows if kind is None or row[0] in ("kind", kind)])
         return
     named = [entry for entry in entries if entry.component.name == what]

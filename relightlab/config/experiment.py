@@ -27,6 +27,8 @@ def load_experiment(
     """Lay these over one another: the files, the preset, the files' own `presets:`, and the overrides."""
     path = find_experiment(file)
     trees = read_chain(path)
+    if "experiments" in trees[-1]:
+        raise RelightError(f"{path} is a sweep, not an experiment. Run it with: relightlab sweep {file}")
     changes = parse_overrides(overrides)
     for tree in trees[:-1]:
         tree.pop("name", None)

@@ -1,5 +1,12 @@
 """One sitting of a run, new or resumed: train, score, write the results and the report."""
 
+import secrets
+from pathlib import Path
+
+import torch
+
+from relightlab.config.fields import plain
+from relightlab.config.schema import Experiment
 from relightlab.console import say
 from relightlab.errors import RelightError
 from relightlab.evaluation.pictures import SAMPLE_PAIRS, pair_pictures, sample_panels
@@ -7,11 +14,24 @@ from relightlab.evaluation.report import write_report
 from relightlab.evaluation.samples import write_samples
 from relightlab.evaluation.scores import spread
 from relightlab.files import write_json, write_text
+from relightlab.registry import Registry
 from relightlab.tracking.local import LocalLog
 from relightlab.tracking.wandb import WandbLog
 from relightlab.training.folder import Run
 from relightlab.training.loop import Trainer
 from relightlab.training.setup import Setup
+
+
+def start(settings: Experiment, registry: Registry, out: str | Path | None) -> Run:
+    """A new run, from its settings to its end. The folder is made once all of them have proved usable."""
+    with torch.random.fork_rng(devices=[]):
+        setup = Setup(settings, registry)
+        setup.initialise()
+        setup.rehearse()
+        run = Run.create(out, plain(settings), {"id": secrets.token_hex(8), **setup.record()})
+        with run.locked():
+            complete(setup, run)
+    return run
 
 
 def complete(setup: Setup, run: Run) -> None:

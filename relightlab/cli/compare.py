@@ -1,0 +1,46 @@
+"""relightlab compare"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import relightlab
+from relightlab.errors import RelightError
+from relightlab.files import write_text
+
+_BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".tex": "latex", ".html": "html", ".htm": "html"}
+
+
+def command(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN_OR_DIR...", help="Runs, or folders of runs.")],
+    split: Annotated[
+        str | None, typer.Option(help="val or test; by default test if all runs have it.")
+    ] = None,
+    format: Annotated[
+        str | None,
+        typer.Option(help="table, markdown, csv, latex or html; by default as --out's suffix says."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="A new file, in place of standard output.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace --out if it exists.")] = False,
+    metric: Annotated[str | None, typer.Option(help="Of differences and groups; by default dssim.")] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The row to take differences from; by default the best."),
+    ] = None,
+) -> None:
+    """Put finished runs side by side, if they were scored by one protocol."""
+    if out is not None and out.exists() and not (force and out.is_file()):
+        raise RelightError(
+            f"{out} already exists and is left as it is. Choose another file, or pass --force."
+        )
+    comparison = relightlab.compare(runs, split=split, metric=metric, against=against)
+    text = comparison.render(format or _BY_SUFFIX.get(out.suffix.lower() if out else "", "table"))
+    if out is None:
+        print(text, end="")
+    else:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_text(out, text)
+        print(out)

@@ -1,0 +1,29 @@
+"""relightlab sweep"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import relightlab
+from relightlab.cli.options import Overrides, Plugins, Preset
+from relightlab.errors import RelightError
+
+
+def command(
+    sweep: Annotated[str, typer.Argument(help="A sweep file, or a shipped one such as table2.")],
+    overrides: Overrides = None,
+    preset: Preset = None,
+    out: Annotated[Path | None, typer.Option(help="The folder for the runs; by default runs/SWEEP.")] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Train many experiments and compare them. Run it again to continue."""
+    result = relightlab.sweep(sweep, overrides or (), out=out, preset=preset, plugins=plugins or ())
+    for page, comparison in result.comparisons.items():
+        print(f"{comparison}\nPage: {page}")
+    if result.failed:
+        causes = "".join(f"\n  {folder}: {cause}" for folder, cause in result.failed.items())
+        total = len(result.failed) + len(result.runs)
+        raise RelightError(
+            f"{len(result.failed)} of {total} runs failed. The same command tries them again.{causes}"
+        )

@@ -1,0 +1,115 @@
+"""A row of a comparison: the runs that differ in nothing but their seed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any
+
+from relightlab.config.differences import flatten
+from relightlab.config.loading import Tree
+from relightlab.errors import RelightError
+from relightlab.training.folder import Run
+
+#: Settings that do not decide the weights. The protocol stands for `eval`, and fingerprints for the data's place.
+_INCIDENTAL = ("seed", "wandb", "eval", "data.root", "train.data.root", "train.checkpoint_seconds", "train.log_every")  # fmt: skip
+
+
+@dataclass
+class Row:
+    name: str
+    runs: list[Run]
+    #: The first run's settings.
+    config: Tree
+    #: Each run's object from results.json, for the compared split.
+    scores: list[dict[str, Any]]
+    oracle: bool
+    #: None for an outside method.
+    parameters: int | None
+    steps: int | None
+    #: Of training, averaged over the runs.
+    seconds: float | None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (oracle)" if self.oracle else self.name
+
+    def values(self, metric: str, *within: str) -> list[float]:
+        """One for each run, or none if any run lacks it. `within` is such as ("subjects", "anna")."""
+        values = []
+        for scores in self.scores:
+            for key in within:
+                scores = scores.get(key, {})
+            if scores.get(metric) is None:
+                return []
+            values.append(float(scores[metric]))
+        return values
+
+    def mean(self, metric: str, *within: str) -> float | None:
+        values = self.values(metric, *within)
+        return fmean(values) if values else None
+
+    def spread(self, metric: str, *within: str) -> float | None:
+        """The sample standard deviation over seeds."""
+        values = self.values(metric, *within)
+        return stdev(values) if len(values) > 1 and abs(sum(values)) < float("inf") else None
+
+
+def deciding_settings(config: Tree) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in flatten(config).items()
+        if not any(key == name or key.startswith(f"{name}.") for name in _INCIDENTAL)
+    }
+
+
+def make_rows(runs: Sequence[Run], split: str) -> list[Row]:
+    """In the runs' order, with oracles last. A second run with the same seed is no repeat: it gets its own row."""
+    groups: list[tuple[Any, list[Run]]] = []
+    for run in runs:
+        identity = deciding_settings(run.config), run.record["data"].get("train")
+        for known, members in groups:
+            if known == identity and all(other.record["seed"] != run.record["seed"] for other in members):
+                members.append(run)
+                break
+        else:
+            groups.append((identity, [run]))
+    rows = [_row(members, split) for _, members in groups]
+    for source in (lambda run: run.path.resolve().name, lambda run: run.path):
+        uses = Counter(row.name for row in rows)
+        for row in rows:
+            if uses[row.name] > 1:
+                row.name = f"{row.config['name']} [{source(row.runs[0])}]"
+    return sorted(rows, key=lambda row: row.oracle)
+
+
+def require_readable(run: Run) -> None:
+    """Name a folder whose files lack what a comparison reads."""
+    try:
+        for split in run.results.keys() & {"val", "test"}:
+            row = _row([run], split)
+            protocol = row.scores[0]["protocol"]
+            if lacking := {"data", "split", "subjects", "fingerprint", "pairs", "size"} - protocol.keys():
+                raise KeyError(*lacking)
+            for metric in protocol["metrics"]:
+                row.values(metric)
+        run.record["data"], run.record["seed"]
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise RelightError(
+            f"results.json, run.json or config.yaml in {run.path} is damaged ({error!r}). Restore it from a copy."
+        ) from error
+
+
+def _row(runs: list[Run], split: str) -> Row:
+    config, record, results = runs[0].config, runs[0].record, [run.results for run in runs]
+    training = [result["training"] for result in results if "training" in result]
+    return Row(
+        name=str(config["name"]),
+        runs=runs,
+        config=config,
+        scores=[result[split] for result in results],
+        oracle=record["oracle"],
+        parameters=record["parameters"],
+        steps=training[0]["steps"] if training else None,
+        seconds=fmean(one["seconds"] for one in training) if training else None,
+    )

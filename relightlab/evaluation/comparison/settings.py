@@ -1,0 +1,54 @@
+"""The settings in which rows differ, kept short: a component's own count only among rows that have it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from relightlab.config.differences import as_text
+from relightlab.evaluation.comparison.rows import Row, deciding_settings
+
+_PARTS = ("encoder", "renderer", "refiner")
+#: Labels, and `vars`, whose effect shows in the settings that use them.
+_UNSHOWN = ("name", "method", "vars")
+_TRAINING = ("losses", "optimizer", "train")
+
+
+def differing_settings(rows: Sequence[Row]) -> list[dict[str, str]]:
+    """For each row, the values of its settings that another row has otherwise."""
+    described = [list(_describe(row)) for row in rows]
+    seen = defaultdict(set)
+    for settings in described:
+        for key, scope, value, _ in settings:
+            seen[key, scope].add(value)
+    return [
+        {key: shown for key, scope, _, shown in settings if len(seen[key, scope]) > 1 and shown}
+        for settings in described
+    ]
+
+
+def _describe(row: Row) -> Iterator[tuple[str, str, str, str]]:
+    """(key, the rows among which it is compared, value, the value as shown)."""
+    flat = {key: as_text(value) for key, value in deciding_settings(row.config).items()}
+    if "model" in row.config:
+        model = "+".join(flat[f"model.{kind}.type"] for kind in _PARTS if f"model.{kind}.type" in flat)
+        yield "model", "", model, model
+    losses = {name: loss["type"] for name, loss in row.config.get("losses", {}).items()}
+    if row.steps:
+        counts = Counter(losses.values())
+        short = "+".join(kind if count == 1 else f"{kind}×{count}" for kind, count in counts.items())
+        yield "losses", "", short, short
+        yield "losses", short, as_text(sorted(losses.items())), f"{short} on {','.join(losses)}"
+        own_data = flat.get("train.data.type", "")
+        yield "train.data", "", own_data, own_data
+    for key, value in flat.items():
+        names = key.split(".")
+        if names[0] in _UNSHOWN or (
+            not row.steps and (names[0] in _TRAINING or names[:2] == ["data", "augment"])
+        ):
+            continue
+        if names[0] == "losses":
+            yield key, as_text(sorted(losses.items())), value, value
+        elif (names[0] == "model" and names[1] in _PARTS) or names[:2] == ["train", "data"]:
+            if len(names) > 2:
+                yield key, flat[f"{names[0]}.{names[1]}.type"], value, value
+        else:
+            yield key, "", value, value

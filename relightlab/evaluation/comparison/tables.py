@@ -1,0 +1,173 @@
+"""A comparison as tables of text, which each format then escapes and lays out."""
+
+from dataclasses import dataclass, field
+
+from relightlab.evaluation.comparison.paired import FEW_SUBJECTS, caveat
+from relightlab.evaluation.comparison.rows import Row
+from relightlab.evaluation.comparison.settings import differing_settings
+from relightlab.evaluation.comparison.standings import Standings
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    #: What the column is sorted by, where that is not the text.
+    value: float | None = None
+    spread: str = ""
+    best: bool = False
+
+
+@dataclass
+class Table:
+    title: str
+    #: The headings of the cells; the rows' names come before them.
+    columns: list[str]
+    lines: list[tuple[Row, list[Cell]]]
+    notes: list[str] = field(default_factory=list)
+    #: Its cells are running text, not numbers.
+    prose: bool = False
+
+
+def make_tables(standings: Standings) -> list[Table]:
+    groups = [_by_group(standings, name) for name, labels in standings.groups.items() if len(labels) > 1]
+    tables = [_scores(standings), _differences(standings), *groups, _settings(standings)]
+    return [table for table in tables if table.lines]
+
+
+def _scores(standings: Standings) -> Table:
+    protocol, metrics = standings.protocol, standings.metrics
+    has_seeds = any(len(row.runs) > 1 for row in standings.rows)
+    lines = [
+        (
+            row,
+            [
+                *(_score(standings, row, metric) for metric in metrics),
+                Cell(_count(row.parameters), row.parameters),
+                Cell(_duration(row.seconds) if row.steps else "-", row.seconds),
+                *([Cell(str(len(row.runs)), len(row.runs))] if has_seeds else []),
+            ],
+        )
+        for row in standings.rows
+    ]
+    higher = [metric for metric in metrics if standings.higher_is_better(metric)]
+    notes = ["Lower is better" + (f", except for {', '.join(higher)}." if higher else ".")]
+    if has_seeds:
+        notes.append("± is the standard deviation over seeds.")
+    if any(row.oracle for row in standings.rows):
+        notes.append("An oracle reads the guidance, so it is not ranked.")
+    missing = {
+        name: cause
+        for row in standings.rows
+        for one in row.scores
+        for name, cause in one.get("missing", {}).items()
+    }
+    notes += [f"{name} is missing: {cause}" for name, cause in missing.items()]
+    notes += [
+        f"{metric} is not ranked, since the runs' guidance differs."
+        for metric in metrics
+        if not standings.has_one_truth(metric)
+    ]
+    notes += [f"{run.path} has not finished, and is left out." for run in standings.unfinished]
+    height, width = protocol["size"]
+    subjects = len(protocol["subjects"])
+    title = (
+        f"{protocol['data']}, {protocol['split']}: {protocol['pairs']} pairs of "
+        f"{subjects} subject{'s' * (subjects != 1)} at {width}×{height}"
+    )
+    return Table(title, [*metrics, "params", "training", *(["seeds"] if has_seeds else [])], lines, notes)
+
+
+def _score(standings: Standings, row: Row, metric: str, *within: str) -> Cell:
+    mean, spread = row.mean(metric, *within), row.spread(metric, *within)
+    if mean is None:
+        on_image = standings.protocol["metrics"].get(metric, {}).get("layer", "image") == "image"
+        return Cell("missing" if on_image else "-")  # the method has no such layer
+    digits = _digits(standings, metric)
+    return Cell(
+        f"{mean:.{digits}f}",
+        mean,
+        "" if spread is None else f"±{spread:.{digits}f}",
+        any(row is best for best in standings.best(metric, *within)),
+    )
+
+
+def _digits(standings: Standings, metric: str) -> int:
+    return 2 if any(abs(row.mean(metric) or 0) >= 2 for row in standings.rows) else 4
+
+
+def _differences(standings: Standings) -> Table:
+    subjects, digits = standings.protocol["subjects"], _digits(standings, standings.metric)
+    listed = subjects if 1 < len(subjects) < FEW_SUBJECTS else []
+
+    def signed(value: float) -> str:
+        return f"{value:+.{digits}f}"
+
+    lines = []
+    for row in standings.rows:
+        if (one := standings.difference(row)) is not None:
+            cells = [
+                Cell(signed(one.mean), one.mean),
+                Cell("-" if one.relative is None else f"{one.relative:+.1%}", one.relative),
+                Cell(" to ".join(map(signed, one.interval)), one.interval[0]) if one.interval else Cell("-"),
+                Cell(f"{one.wins} of {len(one.by_subject)}", one.wins),
+                *(
+                    Cell(signed(one.by_subject[name]), one.by_subject[name])
+                    if name in one.by_subject
+                    else Cell("-")
+                    for name in listed
+                ),
+            ]
+            lines.append((row, cells))
+    reference = standings.reference
+    return Table(
+        f"{standings.metric} minus that of {reference and reference.label}, paired by subject",
+        ["mean", "relative", "95% interval", "better on", *listed],
+        lines,
+        [caveat(len(subjects))],
+    )
+
+
+def _by_group(standings: Standings, group: str) -> Table:
+    labels, first = standings.groups[group], standings.rows[0].scores[0]["groups"][group]
+    return Table(
+        f"{standings.metric} by {group}",
+        labels,
+        [
+            (row, [_score(standings, row, standings.metric, "groups", group, label) for label in labels])
+            for row in standings.rows
+        ],
+        [f"Pairs: {', '.join(str(first[label]['pairs']) for label in labels)}."],
+    )
+
+
+def _settings(standings: Standings) -> Table:
+    lines = [
+        (row, [Cell(" ".join(f"{key}={value}" for key, value in settings.items()))])
+        for row, settings in zip(standings.rows, differing_settings(standings.rows), strict=True)
+        if settings
+    ]
+    return Table("Settings that differ", ["settings"], lines, prose=True)
+
+
+def _count(number: int | None) -> str:
+    if number is None:
+        return "-"
+    return (
+        f"{number / 1e6:.2f} M"
+        if number >= 1e5
+        else f"{number / 1e3:.1f} k"
+        if number >= 1e3
+        else str(number)
+    )
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    return (
+        f"{seconds / 3600:.1f} h"
+        if seconds >= 5400
+        else f"{seconds / 60:.1f} min"
+        if seconds >= 90
+        else f"{seconds:.0f} s"
+    )

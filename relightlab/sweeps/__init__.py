@@ -1,0 +1,1 @@
+"""Sweeps: many experiments, settings and seeds from one file."""

@@ -1,0 +1,78 @@
+"""The call behind `relightlab.sweep`."""
+
+import gc
+import traceback
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from relightlab.api import resume
+from relightlab.config.loading import find_experiment
+from relightlab.console import say
+from relightlab.errors import RelightError
+from relightlab.evaluation.comparison import RunComparison, compare
+from relightlab.evaluation.comparison.protocols import by_protocol
+from relightlab.files import write_text
+from relightlab.registry import Plugin, Registry
+from relightlab.sweeps.file import read_sweep
+from relightlab.sweeps.plan import Planned, plan
+from relightlab.training.folder import Run
+from relightlab.training.session import start
+
+
+@dataclass
+class Sweep:
+    """What a sweep has left in its folder."""
+
+    path: Path
+    #: The finished runs, in the sweep's order.
+    runs: list[Run] = field(default_factory=list)
+    #: The cause of each failure, by run folder.
+    failed: dict[Path, str] = field(default_factory=dict)
+    #: By HTML page. There are several when the grid varies the protocol.
+    comparisons: dict[Path, RunComparison] = field(default_factory=dict)
+
+
+def sweep(
+    file: str | Path,
+    overrides: Sequence[str] = (),
+    *,
+    out: str | Path | None = None,
+    preset: str | None = None,
+    plugins: Iterable[Plugin] = (),
+) -> Sweep:
+    """Bring every run of a sweep file to its end under `out`, by default runs/NAME, and compare them.
+
+    A run that fails does not stop the others: see `failed` in the result.
+    """
+    path, plugins = find_experiment(file), list(plugins)
+    jobs = read_sweep(path, overrides)
+    result = Sweep(Path(out) if out is not None else Path("runs", path.stem))
+    if result.path.is_file() or (result.path / "run.json").exists():
+        raise RelightError(f"{result.path} is a file or a run, not a folder for runs. Choose another --out.")
+    planned = plan(jobs, path, result.path, Registry(plugins), preset)
+    for number, run in enumerate(planned, 1):
+        state = "starting" if not run.begun else "finished" if Run(run.folder).finished else "resuming"
+        say(f"[{number}/{len(planned)}] {run.settings.name}, seed {run.settings.seed}: {state}")
+        try:
+            result.runs.append(_complete(run, plugins))
+        except Exception as error:
+            expected = isinstance(error, RelightError | OSError)
+            result.failed[run.folder] = str(error) if expected else f"{type(error).__name__}: {error}"
+            say(f"Failed: {error}" if expected else traceback.format_exc())
+        if state != "finished":
+            gc.collect()  # a run's networks and optimisers lie in reference cycles
+            torch.cuda.empty_cache()
+    for number, (split, runs) in enumerate(by_protocol(result.runs), 1):
+        page = result.path / ("comparison.html" if number == 1 else f"comparison-{number}.html")
+        result.comparisons[page] = compare(runs, split=split)
+        write_text(page, result.comparisons[page].render("html"))
+    return result
+
+
+def _complete(run: Planned, plugins: list[Plugin]) -> Run:
+    if run.begun:
+        return resume(run.folder, plugins=plugins)
+    return start(run.settings, Registry(plugins), run.folder)
