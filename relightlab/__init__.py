@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from relightlab.data.captures import Capture, Frames
     from relightlab.data.dataset import Dataset
     from relightlab.evaluation.comparison import compare
+    from relightlab.evaluation.outside.scoring import score
     from relightlab.interfaces import Encoder, GeneralLoss, Loss, Refiner, Renderer
     from relightlab.layers import Inputs, Layers, LayerSpec
     from relightlab.model import Model
@@ -28,6 +29,7 @@ _HOMES = {
     "data.captures": ("Capture", "Frames"),
     "data.dataset": ("Dataset",),
     "evaluation.comparison": ("compare",),
+    "evaluation.outside.scoring": ("score",),
     "interfaces": ("Encoder", "GeneralLoss", "Loss", "Refiner", "Renderer"),
     "layers": ("Inputs", "Layers", "LayerSpec"),
     "model": ("Model",),
@@ -59,6 +61,7 @@ __all__ = [
     "load",
     "resume",
     "run",
+    "score",
     "setting",
     "sweep",
 ]

@@ -95,6 +95,8 @@ def evaluate(
 
 
 def _load(folder: Run, registry: Registry) -> Model:
+    if folder.record.get("outside"):
+        raise RelightError(f"{folder.path} holds an outside method's scores and no model. Use `compare`.")
     with torch.random.fork_rng(devices=[]):
         model = Model(check_model(folder.config.get("model"), registry), folder.record["size"])
     try:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from relightlab.cli import compare, data, evaluate, listing, resume, run, sweep
+from relightlab.cli import compare, dashboard, data, evaluate, listing, resume, run, score, sweep
 from relightlab.errors import RelightError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command("resume")(resume.command)
 app.command("eval")(evaluate.command)
 app.command("sweep")(sweep.command)
 app.command("compare")(compare.command)
+app.command("score")(score.command)
+app.command("dashboard")(dashboard.command)
 app.command("list")(listing.command)
 app.add_typer(data.app, name="data")
 

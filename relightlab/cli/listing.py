@@ -57,9 +57,8 @@ def command(
         return
     named = [entry for entry in entries if entry.component.name == what]
     if not named:
-        raise RelightError(
-            f"There is no kind or component `{what}`. {suggest(what, [*kinds, *(e.component.name for e in entries)])}"
-        )
+        known = [*kinds, *(entry.component.name for entry in entries)]
+        raise RelightError(f"There is no kind or component `{what}`. {suggest(what, known)}")
     for entry in named:
         about = (entry.component.__doc__ or "").strip().partition("\n")[0]
         print(f"{entry.component.kind} {what} ({entry.package}). {about}\n")

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from relightlab.data.images import linear_to_srgb
-from relightlab.data.pairs import Pair, scored_pairs, scoring_batch
+from relightlab.data.pairs import Batch, Pair, scored_pairs, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.evaluation.scores import spread
 from relightlab.layers import STANDARD, LayerSpec
@@ -53,16 +53,20 @@ def pair_pictures(
     """`input`, each picture layer, `result`, `truth` and `error`: (len(pairs), H, W, 3) each."""
     batch = scoring_batch(pairs, data.dataset.config, model.needs_guidance).to(device)
     layers = model.eval()(batch.inputs, batch.guidance)
-    truth = batch.guidance["image"]
     between = [name for name in model.given if name != "image" and model.specs[name].is_picture]
+    outcome = outcome_pictures(batch, layers["image"])
+    shown = {name: show(layers[name], model.specs[name]) for name in between}
+    return {"input": outcome["input"]} | shown | outcome
+
+
+def outcome_pictures(batch: Batch, result: Tensor) -> dict[str, np.ndarray]:
+    """`input`, `result`, `truth` and `error`, which every method has."""
+    truth, mask = batch.guidance["image"], batch.guidance.get("mask", 1)
     return {
         "input": show(batch.inputs["source_image"]),
-        **{name: show(layers[name], model.specs[name]) for name in between},
-        "result": show(layers["image"]),
+        "result": show(result),
         "truth": show(truth),
-        "error": error_map(
-            layers["image"] * batch.guidance.get("mask", 1), truth * batch.guidance.get("mask", 1)
-        ),
+        "error": error_map(result * mask, truth * mask),
     }
 
 

@@ -1,6 +1,6 @@
 """The sample pairs that a run folder keeps as pictures, so that comparing runs needs neither data nor code.
 
-`samples_SPLIT.png` is a grid of equal tiles; `samples_SPLIT.json` names its `rows` and its columns, the `pairs`.
+`samples_SPLIT.png` is a grid of equal tiles. `samples_SPLIT.json` names its `rows` and columns (`pairs`).
 """
 
 from collections.abc import Mapping, Sequence

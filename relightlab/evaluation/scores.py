@@ -1,7 +1,7 @@
 """Scoring a split: every metric for every pair, in float32, on images clamped to 0..1."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from statistics import fmean
@@ -123,8 +123,14 @@ class Scorer:
 
     @torch.no_grad()
     def score(
-        self, data: Splits, split: str, limit: int | None = None, show_progress: bool = False
+        self,
+        data: Splits,
+        split: str,
+        limit: int | None = None,
+        show_progress: bool = False,
+        predict: Callable[[Sequence[Pair]], torch.Tensor] | None = None,
     ) -> Scores:
+        """`predict` gives the pairs' images in the model's stead."""
         settings = data.dataset.config
         pairs = spread(scored_pairs(data[split], settings.pair_offsets), limit)
         wanted = self.model.needs_guidance.union(*(metric.needs_guidance for metric in self.metrics.values()))
@@ -143,7 +149,10 @@ class Scorer:
                 guidance = {name: value for name, value in batch.guidance.items() if name != "mask"}
                 if mask is not None:
                     guidance["mask"], masked = mask, True
-                layers = self.model(batch.inputs, batch.guidance)
+                if predict is None:
+                    layers = self.model(batch.inputs, batch.guidance)
+                else:
+                    layers = batch.inputs | {"image": predict(chunk).to(self.device)}
                 layers["image"] = layers["image"].clamp(0, 1)
                 for name, metric in self.metrics.items():
                     values[name] += metric(layers, guidance).tolist()

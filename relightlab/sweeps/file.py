@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from relightlab.config.fields import fill, setting
+from relightlab.config.fields import fill
 from relightlab.config.loading import find_experiment, parse_overrides, read_yaml
 from relightlab.config.schema import Experiment
 from relightlab.errors import RelightError
@@ -25,10 +25,10 @@ class _Listed:
 
 @dataclass(kw_only=True)
 class _File:
-    experiments: list[Any] = setting([])
+    experiments: list[Any] | None = None
     overrides: list[Any] | None = None
     grid: dict[str, Any] | None = None
-    seeds: list[int] | None = setting(None, min=0)
+    seeds: list[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,10 @@ class Job:
 
 
 def read_sweep(path: Path, overrides: Sequence[str] = ()) -> list[Job]:
-    """Every run, seed by seed, so that a whole table exists early. `overrides` win, and fix an axis of the grid."""
+    """Every run, seed by seed, so that a whole table exists early. `overrides` win, also over the grid."""
     tree = read_yaml(path)
     if "experiments" not in tree and tree.keys() & {"extends", *Experiment.__dataclass_fields__}:
-        raise RelightError(
-            f"{path} has no `experiments:`, so it is an experiment, not a sweep. Train it with: relightlab run {path}"
-        )
+        raise RelightError(f"{path} is an experiment, not a sweep. Train it with: relightlab run {path}")
     if "name" in parse_overrides(overrides):
         raise RelightError(
             "`name` would give every run of the sweep one name. Name the rows in the sweep file."

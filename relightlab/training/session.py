@@ -42,7 +42,8 @@ def complete(setup: Setup, run: Run) -> None:
     trainer = Trainer(setup, run)
     state = trainer.progress
     say(
-        f"Run {run.path}: {run.record['parameters']:,} parameters on {setup.accelerator.device.type}, {setup.precision}"
+        f"Run {run.path}: {run.record['parameters']:,} parameters "
+        f"on {setup.accelerator.device.type}, {setup.precision}"
     )
     manager.hook.relightlab_run_start(run=run, step=state.step)
     try:
@@ -78,5 +79,6 @@ def require_same_data(setup: Setup, run: Run) -> None:
             moved = sorted(set(now["subjects"]) ^ set(then["subjects"]))
             change = f"its subjects differ in {', '.join(moved)}" if moved else "its files' content differs"
             raise RelightError(
-                f"The {split} split has changed since {run.path} began: {change}. Restore the data, or start a new run."
+                f"The {split} split has changed since {run.path} began: {change}. "
+                "Restore the data, or start a new run."
             )

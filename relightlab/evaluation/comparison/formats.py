@@ -150,7 +150,7 @@ def csv(standings: Standings) -> str:
                 for group, labels in standings.groups.items()
                 for label in labels
             ),
-            ("settings", " ".join(f"{key}={value}" for key, value in settings.items())),
+            ("settings", " ".join(settings)),
         ]
         records.append(fields)
     return csv_text(

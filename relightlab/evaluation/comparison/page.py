@@ -16,7 +16,18 @@ from relightlab.evaluation.report import templates
 from relightlab.evaluation.samples import read_samples
 from relightlab.tracking.local import read_curves
 
-_COLOURS = ("#2a7ab9", "#e8710a", "#2f9e44", "#d6336c", "#845ef7", "#8c6d31", "#15aabf", "#c9a400", "#868e96", "#f783ac")  # fmt: skip
+_COLOURS = (
+    "#2a7ab9",
+    "#e8710a",
+    "#2f9e44",
+    "#d6336c",
+    "#845ef7",
+    "#8c6d31",
+    "#15aabf",
+    "#c9a400",
+    "#868e96",
+    "#f783ac",
+)
 
 
 def html(standings: Standings, tables: Sequence[Table]) -> str:
@@ -47,7 +58,7 @@ def html(standings: Standings, tables: Sequence[Table]) -> str:
 
 
 def _charts(rows: Sequence[Row]) -> list[Chart]:
-    """The checks on validation, averaged over seeds. Training losses differ in kind, so they share no axis."""
+    """The checks on validation, averaged over seeds. Training losses would share no axis."""
     curves: dict[str, dict[str, dict[float, list[float]]]] = defaultdict(dict)
     for row in rows:
         for run in (run for run in row.runs if run.log.is_file()):

@@ -11,8 +11,16 @@ from relightlab.config.loading import Tree
 from relightlab.errors import RelightError
 from relightlab.training.folder import Run
 
-#: Settings that do not decide the weights. The protocol stands for `eval`, and fingerprints for the data's place.
-_INCIDENTAL = ("seed", "wandb", "eval", "data.root", "train.data.root", "train.checkpoint_seconds", "train.log_every")  # fmt: skip
+#: Settings that do not decide the weights. The protocol stands for `eval`; fingerprints, for `root`.
+_INCIDENTAL = (
+    "seed",
+    "wandb",
+    "eval",
+    "data.root",
+    "train.data.root",
+    "train.checkpoint_seconds",
+    "train.log_every",
+)
 
 
 @dataclass
@@ -64,7 +72,7 @@ def deciding_settings(config: Tree) -> dict[str, Any]:
 
 
 def make_rows(runs: Sequence[Run], split: str) -> list[Row]:
-    """In the runs' order, with oracles last. A second run with the same seed is no repeat: it gets its own row."""
+    """In the runs' order, with oracles last. A second run with the same seed gets a row of its own."""
     groups: list[tuple[Any, list[Run]]] = []
     for run in runs:
         identity = deciding_settings(run.config), run.record["data"].get("train")
@@ -96,7 +104,8 @@ def require_readable(run: Run) -> None:
         run.record["data"], run.record["seed"]
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise RelightError(
-            f"results.json, run.json or config.yaml in {run.path} is damaged ({error!r}). Restore it from a copy."
+            f"results.json, run.json or config.yaml in {run.path} is damaged ({error!r}). "
+            "Restore it from a copy."
         ) from error
 
 

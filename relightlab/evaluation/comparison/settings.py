@@ -10,23 +10,37 @@ _PARTS = ("encoder", "renderer", "refiner")
 #: Labels, and `vars`, whose effect shows in the settings that use them.
 _UNSHOWN = ("name", "method", "vars")
 _TRAINING = ("losses", "optimizer", "train")
+_SUMMARIES = ("model", "losses", "train.data")
+
+#: The key, what marks the rows among which it is compared, the value, and the value as shown.
+_Setting = tuple[str, str, str, str]
 
 
-def differing_settings(rows: Sequence[Row]) -> list[dict[str, str]]:
-    """For each row, the values of its settings that another row has otherwise."""
+def differing_settings(rows: Sequence[Row]) -> list[list[str]]:
+    """For each row, as key=value, those of its settings that another row has otherwise."""
     described = [list(_describe(row)) for row in rows]
     seen = defaultdict(set)
     for settings in described:
         for key, scope, value, _ in settings:
             seen[key, scope].add(value)
+    return [[f"{key}={shown}" for key, shown in _varying(settings, seen).items()] for settings in described]
+
+
+def usual_settings(differing: Sequence[list[str]]) -> list[str]:
+    """Those that at least three rows and over half of them have, which are said once. The method never is."""
+    uses = Counter(setting for settings in differing for setting in settings)
     return [
-        {key: shown for key, scope, _, shown in settings if len(seen[key, scope]) > 1 and shown}
-        for settings in described
+        setting
+        for setting, count in uses.items()
+        if count >= 3 and 2 * count > len(differing) and setting.partition("=")[0] not in _SUMMARIES
     ]
 
 
-def _describe(row: Row) -> Iterator[tuple[str, str, str, str]]:
-    """(key, the rows among which it is compared, value, the value as shown)."""
+def _varying(settings: list[_Setting], seen: dict[tuple[str, str], set[str]]) -> dict[str, str]:
+    return {key: shown for key, scope, _, shown in settings if len(seen[key, scope]) > 1 and shown}
+
+
+def _describe(row: Row) -> Iterator[_Setting]:
     flat = {key: as_text(value) for key, value in deciding_settings(row.config).items()}
     if "model" in row.config:
         model = "+".join(flat[f"model.{kind}.type"] for kind in _PARTS if f"model.{kind}.type" in flat)

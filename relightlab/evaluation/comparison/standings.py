@@ -51,7 +51,7 @@ class Standings:
         """False for a metric on a layer whose guidance the rows obtained in different ways."""
         if self.protocol["metrics"].get(metric, {}).get("layer", "image") == "image":
             return True
-        data = [row.config["data"] for row in self.rows if row.values(metric)]
+        data = [row.config["data"] for row in self.rows if row.values(metric) and not row.oracle]
         return all(one.get(key) == data[0].get(key) for one in data for key in _GUIDANCE)
 
     def best(self, metric: str, *within: str) -> list[Row]:

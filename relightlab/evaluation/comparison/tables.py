@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from relightlab.evaluation.comparison.paired import FEW_SUBJECTS, caveat
 from relightlab.evaluation.comparison.rows import Row
-from relightlab.evaluation.comparison.settings import differing_settings
+from relightlab.evaluation.comparison.settings import differing_settings, usual_settings
 from relightlab.evaluation.comparison.standings import Standings
 
 
@@ -141,12 +141,12 @@ def _by_group(standings: Standings, group: str) -> Table:
 
 
 def _settings(standings: Standings) -> Table:
-    lines = [
-        (row, [Cell(" ".join(f"{key}={value}" for key, value in settings.items()))])
-        for row, settings in zip(standings.rows, differing_settings(standings.rows), strict=True)
-        if settings
-    ]
-    return Table("Settings that differ", ["settings"], lines, prose=True)
+    differing = differing_settings(standings.rows)
+    usual = usual_settings(differing)
+    texts = [" ".join(setting for setting in settings if setting not in usual) for settings in differing]
+    lines = [(row, [Cell(text)]) for row, text in zip(standings.rows, texts, strict=True) if text]
+    notes = [f"Unless listed: {' '.join(usual)}"] if usual else []
+    return Table("Settings that differ", ["settings"], lines, notes, prose=True)
 
 
 def _count(number: int | None) -> str:

@@ -1,0 +1,74 @@
+"""The call behind `relightlab.score`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import get_args
+
+from relightlab.component import schema
+from relightlab.config.fields import plain
+from relightlab.config.loading import parse_overrides
+from relightlab.config.schema import Choice, ModelSettings
+from relightlab.data.images import Encoding
+from relightlab.data.pairs import scoring_batch
+from relightlab.errors import RelightError, suggest
+from relightlab.evaluation.outside.predictions import Predictions
+from relightlab.evaluation.outside.task import Task
+from relightlab.evaluation.pictures import SAMPLE_PAIRS, outcome_pictures
+from relightlab.evaluation.samples import write_samples
+from relightlab.evaluation.scores import Scorer, spread
+from relightlab.files import write_json, write_text
+from relightlab.interfaces import Renderer
+from relightlab.model import Model
+from relightlab.registry import Plugin, Registry
+from relightlab.training.devices import make_accelerator
+from relightlab.training.folder import Run, check_free
+
+
+class _Outside(Renderer):
+    """Tells the metrics which layers an outside method gives."""
+
+    name = "outside"
+    gives = {"image": 3}
+
+
+def score(
+    predictions: str | Path,
+    overrides: Sequence[str] = (),
+    *,
+    split: str = "test",
+    out: str | Path | None = None,
+    encoding: Encoding = "auto",
+    oracle: bool = False,
+    preset: str | None = None,
+    plugins: Iterable[Plugin] = (),
+) -> Run:
+    """Score predictions as a run without weights, in the new folder `out`, by default one under runs/."""
+    folder = Path(predictions)
+    if not folder.is_dir():
+        raise RelightError(f"{folder} is not a folder. Give the folder that holds the predictions.")
+    if encoding not in get_args(Encoding):
+        raise RelightError(f"There is no encoding `{encoding}`. {suggest(encoding, get_args(Encoding))}")
+    if out is not None:
+        check_free(Path(out))
+    task = Task(overrides, split, Registry(plugins), preset)
+    settings, data = task.settings, task.data
+    if "name" not in parse_overrides(overrides):
+        settings.name = folder.resolve().name
+    predict = Predictions(folder, task, encoding)
+    size = settings.data.config.size
+    model = Model(ModelSettings(renderer=Choice(_Outside, schema(_Outside)(), "relightlab")), size)
+    scorer = Scorer(model, settings.eval.metrics, size, make_accelerator().device, settings.eval.mask)
+    scores = scorer.score(data, split, settings.eval.max_pairs, show_progress=True, predict=predict)
+
+    config = {
+        key: plain(getattr(settings, key)) for key in ("name", "method", "preset", "seed", "data", "eval")
+    }
+    record = {"outside": True, "encoding": encoding, "seed": settings.seed, "size": size, "oracle": oracle}
+    run = Run.create(out, config, record | {"parameters": None, "data": {split: data.describe(split)}})
+    write_text(run.path / f"scores_{split}.csv", scores.csv())
+    shown = spread(scores.pairs, SAMPLE_PAIRS)
+    write_samples(
+        run.path, split, shown, outcome_pictures(scoring_batch(shown, data.dataset.config), predict(shown))
+    )
+    write_json(run.path / "results.json", {split: scores.summary()})
+    return run

@@ -1,0 +1,39 @@
+"""What `data pairs` and `score` must agree on: the settings, the pairs, and the name of each pair's file."""
+
+from collections.abc import Sequence
+
+from relightlab.config.experiment import load_experiment
+from relightlab.config.loading import SHIPPED, parse_overrides
+from relightlab.data.cache import digest
+from relightlab.data.pairs import Pair, scored_pairs
+from relightlab.data.splits import Splits
+from relightlab.errors import RelightError, suggest
+from relightlab.evaluation.scores import spread
+from relightlab.registry import Registry
+
+_SPLITS = ("val", "test")
+_KEYS = ("data", "eval", "preset", "name", "method", "seed")
+
+
+class Task:
+    """One split's pairs, by the protocol that the shipped experiments have under the same overrides."""
+
+    def __init__(self, overrides: Sequence[str], split: str, registry: Registry, preset: str | None) -> None:
+        if split not in _SPLITS:
+            raise RelightError(f"There is no split `{split}` to score. {suggest(split, _SPLITS)}")
+        for key in sorted(parse_overrides(overrides).keys() - set(_KEYS)):
+            raise RelightError(f"`{key}` has no effect on an outside method. {suggest(key, _KEYS)}")
+        self.settings = load_experiment(
+            SHIPPED / "base.yaml", [*overrides, f"eval.splits=[{split}]"], registry, preset
+        )
+        self.data = Splits(self.settings.data.create())
+        every = scored_pairs(self.data[split], self.data.dataset.config.pair_offsets)
+        self.pairs = spread(every, self.settings.eval.max_pairs)
+
+    def name(self, pair: Pair) -> str:
+        """A digest, so that it tells nothing of the target, and predictions of other pairs are not found."""
+        entry, source, target = pair
+        frames = entry.frame_names[source], entry.frame_names[target]
+        margin = self.data.dataset.config.margin
+        # The letter keeps a spreadsheet or a CSV reader from taking the digest for a number.
+        return "p" + digest(entry.content, entry.capture.name, frames, margin)[:15]
