@@ -5,8 +5,8 @@ vars:
 data:
   type: virtual_stage
 optimizer:
-  type: adamw
-  lr: 3.0e-3
+  type: muon
+  lr: 1.0e-2
 train:
   steps: 2000
   batch_size: 8

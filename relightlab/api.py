@@ -107,4 +107,4 @@ def _load(folder: Run, registry: Registry) -> Model:
             f"The weights in {folder.path} do not fit its config.yaml ({cause}). Restore that file, or install "
             "the plugin versions that run.json lists."
         ) from error
-    return model.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    return model.to(memory_format=torch.channels_last).eval()

@@ -1,10 +1,13 @@
 """Losses and metrics bound to the layers that they compare."""
 
+from functools import partial
+
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from relightlab.config.schema import Choice
 from relightlab.errors import RelightError, suggest
-from relightlab.interfaces import GeneralLoss, Loss
+from relightlab.interfaces import GeneralLoss, LossBase
 from relightlab.layers import STANDARD, Inputs, Layers
 from relightlab.model import Model
 
@@ -15,7 +18,7 @@ class Comparison(nn.Module):
     def __init__(self, key: str, choice: Choice, model: Model, size: int) -> None:
         super().__init__()
         self.key = key
-        self.loss: Loss = choice.create()
+        self.loss: LossBase = choice.create()
         config = self.loss.config
         if isinstance(self.loss, GeneralLoss):
             needs, self.needs_guidance = list(self.loss.needs), set(self.loss.needs_guidance)
@@ -72,4 +75,7 @@ class Comparison(nn.Module):
         mask = guidance.get("mask")
         if not self.against_layer and (narrower := guidance.get(f"{self.target}_mask")) is not None:
             mask = narrower if mask is None else mask * narrower
+        if self.training and self.loss.blind_edge:
+            mirror = partial(F.pad, pad=(self.loss.blind_edge,) * 4, mode="reflect")
+            return mirror(prediction), mirror(target), None if mask is None else mirror(mask)
         return prediction, target, mask

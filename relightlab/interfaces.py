@@ -73,12 +73,14 @@ class LossSettings:
     weight: float = setting(1.0, "Its factor in the total loss.", min=0)
 
 
-class Loss(Component, nn.Module):
-    """Compares one layer with its target. It serves as a training loss and as a metric."""
+class LossBase(Component, nn.Module):
+    """What plain and general losses share. Derive from `Loss` or `GeneralLoss`."""
 
     kind = "loss"
     Common = LossSettings
     higher_is_better: ClassVar[bool] = False
+    #: Pixels at a picture's edge that it hardly sees. In training, the core mirrors as many round the picture.
+    blind_edge: ClassVar[int] = 0
     #: The description of the compared layer; set before `build`.
     spec: LayerSpec = LayerSpec(3)
 
@@ -89,19 +91,23 @@ class Loss(Component, nn.Module):
         """Whatever, beside its Config, decides the metric's value at this size. It is stored with results."""
         return {}
 
+
+class Loss(LossBase):
+    """Compares one layer with its target. It serves as a training loss and as a metric."""
+
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
         """(B, C, H, W), (B, C, H, W), weights (B, 1, H, W) or None → one value per sample, (B,)."""
         raise NotImplementedError
 
 
-class GeneralLoss(Loss):
+class GeneralLoss(LossBase):
     """A loss that receives the layers and the guidance that it declares, and may train a network of its own."""
 
     needs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     needs_guidance: tuple[str, ...] = ()
 
-    def forward(self, layers: Layers, guidance: Layers) -> Tensor:  # type: ignore[override]
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         """One value per sample, (B,). `guidance` also holds `mask` where the data has one."""
         raise NotImplementedError
 

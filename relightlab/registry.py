@@ -72,6 +72,10 @@ class Registry:
             raise RelightError(
                 f"The plugin {name} has a wrong hook: {error}. The hooks are {valid}."
             ) from error
+        if not self.manager.get_hookcallers(plugin):
+            raise RelightError(
+                f"The plugin {name} has no hook. Put @hookimpl above its relightlab_components()."
+            )
         offers = [
             hook for hook in self.manager.hook.relightlab_components.get_hookimpls() if hook.plugin is plugin
         ]

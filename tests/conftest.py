@@ -21,3 +21,35 @@ def real_data():
     if not folder:
         pytest.skip("needs real data: set RELIGHTLAB_TEST_DATA (see docs/development.md)")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def domes(tmp_path_factory):
+    """Overrides for a small synthetic data set in Yale's layout. Tests must not change its files."""
+    from support import write_yale
+
+    return ["data.type=yale_b", f"data.root={write_yale(tmp_path_factory.mktemp('domes'))}"]
+
+
+@pytest.fixture(scope="session")
+def trained(domes, tmp_path_factory):
+    """A finished smoke run of the physics-guided model. Tests must not change it."""
+    import relightlab
+
+    return relightlab.run("ours_dssim", domes, preset="smoke", out=tmp_path_factory.mktemp("trained"))
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command in this process: `status, out, err = cli("list")`."""
+    from relightlab.cli import main
+
+    def call(*arguments):
+        monkeypatch.setattr("sys.argv", ["relightlab", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        code = stop.value.code
+        return (1, out, err + code) if isinstance(code, str) else (code or 0, out, err)
+
+    return call

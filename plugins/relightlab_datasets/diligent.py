@@ -37,7 +37,7 @@ class Diligent(Dataset):
         # The benchmark's own preparation: divide by each lamp's colour, then clip to 1.
         images = images.div_(colours[..., None, None]).clamp_(max=1)
         mask = (read_image(folder / "mask.png", "linear")[:1] > 0.5).float()
-        truth = {"normals": _normals(path) for path in capture.files if path.suffix == ".mat"}
+        truth = {"normals": _normals(capture.files[-1])} if capture.files[-1].suffix == ".mat" else {}
         return Frames(images, directions, names, mask, truth)
 
 

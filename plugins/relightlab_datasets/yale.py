@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from relightlab import Capture, Dataset, Frames, RelightError, setting
-from relightlab.data import centre_crop, read_image
+from relightlab.data import Augmentation, centre_crop, read_image
 from relightlab.physics import direction
 from relightlab_datasets.yale_strobes import INTENSITIES
 
@@ -26,6 +26,8 @@ class YaleB(Dataset):
     class Config(Dataset.Config):
         root: Path | None = setting(None, "The CroppedYale folder.")
         pair_offsets: list[int] = setting([7, 19, 33, 47], "The protocol's pairs.", min=1)
+        # The rig is not symmetric and its frames clip, so flips and rescaling measure worse on validation.
+        augment: Augmentation = setting(Augmentation(flip_horizontal=0, intensity=(1, 1)))
 
     def captures(self) -> list[Capture]:
         root = self.config.root

@@ -61,7 +61,8 @@ class Lpips(Loss):
         ):
             distance = head((unit(ours) - unit(theirs)[which]).square()).float()
             total = total + masked_mean(
-                distance, None if mask is None else F.adaptive_avg_pool2d(mask, ours.shape[2:])
+                distance,
+                None if mask is None else F.adaptive_avg_pool2d(mask, (ours.shape[2], ours.shape[3])),
             )
         return total
 

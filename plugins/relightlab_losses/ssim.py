@@ -35,6 +35,7 @@ class Dssim(Loss):
     """(1 − SSIM) / 2 with an 11 px Gaussian window, its map averaged under the mask."""
 
     name = "dssim"
+    blind_edge = 4
 
     def build(self, inputs: Inputs) -> None:
         if not self.spec.is_picture:

@@ -1,4 +1,4 @@
-"""Physics-guided relighting (Nestmeyer, Lalonde, Matthews and Lehrmann 2020): image = (diffuse + residual) · visibility."""
+"""Physics-guided relighting (Nestmeyer, Lalonde, Matthews and Lehrmann 2020)."""
 
 from relightlab import hookimpl
 from relightlab_physics.encoder import GroupedUNet

@@ -32,7 +32,9 @@ class MeanFace(Renderer):
 
     def prepare(self, captures: Sequence[Frames]) -> None:
         size = (captures[0].images.shape[2], captures[0].images.shape[3])
-        directions, sums, intensities = torch.empty(0, 3), [], []
+        directions = torch.empty(0, 3)
+        sums: list[Tensor] = []
+        intensities: list[float] = []
         for frames in captures:
             for image, light in zip(_fit(frames.images.clamp(0, 1), size), frames.lights, strict=True):
                 direction = F.normalize(light, dim=0)

@@ -70,7 +70,8 @@ class TimmEncoder(Encoder):
             cause = " ".join(str(error).split())[:200]
             if pretrained:
                 raise Unavailable(
-                    f"The weights of {name} cannot be had ({cause}). Connect once, or set model.encoder.pretrained=false."
+                    f"The weights of {name} cannot be had ({cause}). "
+                    "Connect once, or set model.encoder.pretrained=false."
                 ) from error
             raise RelightError(
                 f"model.encoder.backbone: {name} gives no feature maps ({cause}). Choose another."

@@ -34,8 +34,8 @@ class ModelSettings:
 
 @dataclass(kw_only=True)
 class OptimizerSettings:
-    type: Literal["muon", "adamw", "sgd"] = setting("adamw", "The optimiser.")
-    lr: float = setting(3e-3, "The peak learning rate.", min=0)
+    type: Literal["muon", "adamw", "sgd"] = setting("muon", "The optimiser.")
+    lr: float = setting(1e-2, "The peak learning rate.", min=0)
     betas: tuple[float, float] = setting(
         (0.9, 0.99), "Momentum, and AdamW's second decay.", min=0, max=0.99999
     )

@@ -1,10 +1,12 @@
 """Captures, pairs, augmentation, image files and the cache. The names below are for Dataset plugins."""
 
 from relightlab.data.captures import Capture, Frames
+from relightlab.data.dataset import Augmentation
 from relightlab.data.images import linear_to_srgb, read_image, srgb_to_linear, write_image
 from relightlab.data.resample import centre_crop, cover, resize
 
 __all__ = [
+    "Augmentation",
     "Capture",
     "Frames",
     "centre_crop",

@@ -1,7 +1,8 @@
 """Taking small head motion out of a capture.
 
 Frames under different lights cannot be matched with each other, so each is matched with the capture's
-photometric-stereo render under its own light, and the fit is repeated on the aligned frames.
+photometric-stereo render under its own light, and the fit is repeated on the aligned frames. Motion that
+is proportional to the light's direction stays, since a change of the normals explains it equally well.
 """
 
 import torch

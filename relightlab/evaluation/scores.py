@@ -17,7 +17,7 @@ from relightlab.data.pairs import Pair, scored_pairs, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, Unavailable
 from relightlab.files import csv_text
-from relightlab.interfaces import Loss
+from relightlab.interfaces import LossBase
 from relightlab.layers import STANDARD
 from relightlab.model import Model
 
@@ -172,7 +172,7 @@ class Scorer:
         return Scores(pairs, values, dict(self.missing), protocol)
 
 
-def _describe(metric: Loss, height: int, width: int) -> dict[str, Any]:
+def _describe(metric: LossBase, height: int, width: int) -> dict[str, Any]:
     settings = {name: value for name, value in plain(metric.config).items() if name != "weight"}
     return (
         {"type": metric.name, "higher_is_better": metric.higher_is_better}

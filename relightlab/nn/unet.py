@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -41,8 +42,7 @@ class UNetDecoder(nn.Module):
         super().__init__()
         self.unfold = unfold
         self.narrow = nn.ModuleList(
-            nn.Conv2d(coarse, fine, 1, groups=groups, bias=False)
-            for fine, coarse in zip(widths, widths[1:], strict=False)
+            nn.Conv2d(coarse, fine, 1, groups=groups, bias=False) for fine, coarse in pairwise(widths)
         )
         self.blocks = nn.ModuleList(_block(width, width, groups) for width in widths)
         self.head = nn.Conv2d(widths[0], groups * out_channels * unfold**2, 3, padding=1, groups=groups)
@@ -94,7 +94,7 @@ class UNet(nn.Module):
         channels = [groups * widths[min(level, len(widths) - 1)] for level in reversed(range(levels))]
         self.multiple = fold * 2 ** (levels - 1)
         self.down = nn.ModuleList([_block(in_channels, channels[0], groups=1, stride=fold, kernel=fold + 2)])
-        for fine, coarse in zip(channels, channels[1:], strict=False):
+        for fine, coarse in pairwise(channels):
             self.down.append(
                 nn.Sequential(_block(fine, coarse, groups, stride=2), _block(coarse, coarse, groups))
             )

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from relightlab.config.schema import Experiment
+from relightlab.data.captures import Capture
 from relightlab.data.pairs import Batch, training_batch
 from relightlab.data.splits import LazyFrames, Splits
 from relightlab.errors import RelightError, suggest
@@ -49,18 +50,21 @@ class Setup:
 
         self.data = Splits(experiment.data.create())
         self.training_data = Splits(train.data.create()) if train.data else self.data
-        self._refuse_shared_subjects()
+        if train.data:
+            self._refuse_shared_subjects()
         self.training_data.prepare(["train", "val", *(() if train.data else experiment.eval.splits)])
         self.data.prepare(experiment.eval.splits)
 
     def _refuse_shared_subjects(self) -> None:
         """`train.data` may be the scored data again, divided differently."""
-        trained = {
-            file for c in self.training_data.captures("train") for file in c.files or [(c.name, c.version)]
-        }
+
+        def identity(capture: Capture) -> tuple[Any, ...]:
+            return capture.subject, capture.files or capture.version
+
+        trained = {identity(capture) for capture in self.training_data.captures("train")}
         for split in ("val", "test"):
             for capture in self.data.captures(split):
-                if trained.intersection(capture.files or [(capture.name, capture.version)]):
+                if identity(capture) in trained:
                     raise RelightError(
                         f"train.data trains on {capture.subject}, who is in the {split} split of data. "
                         "Give both the same split."

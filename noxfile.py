@@ -1,0 +1,39 @@
+"""`nox` runs every check, `nox -s NAME` one. Sessions use the active environment: a copy of torch is 5.5 GB."""
+
+import sys
+
+import nox
+
+nox.options.default_venv_backend = "none"
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Style, formatting, and which package may import which."""
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Type annotations of the source."""
+    session.run("mypy")
+
+
+@nox.session
+def package(session: nox.Session) -> None:
+    """Install from a wheel and from git, outside the checkout, and train there."""
+    session.run(sys.executable, "-m", "pytest", "-m", "package")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The tests. Arguments after `--` go to pytest."""
+    session.run(sys.executable, "-m", "pytest", *session.posargs)
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """Speed and memory, as ratios. Run it on an idle machine."""
+    session.run(sys.executable, "tests/benchmarks.py")

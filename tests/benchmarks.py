@@ -1,0 +1,78 @@
+"""Speed and memory as ratios within one run: `nox -s bench`."""
+
+import os
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import psutil
+import pytorch_msssim
+import torch
+from support import write_yale
+
+import relightlab
+from relightlab_losses.ssim import Dssim
+
+
+class Meter:
+    """Listens to a run for its speed and the memory that the process itself holds, mapped files aside."""
+
+    def __init__(self):
+        self.speeds, self.memory = [], []
+
+    @relightlab.hookimpl
+    def relightlab_step(self, values):
+        memory = psutil.Process().memory_info()
+        self.speeds.append(values["speed/samples_per_second"])
+        self.memory.append(memory.rss - getattr(memory, "shared", 0))
+
+
+def train(root, *overrides):
+    settings = [
+        "data.type=yale_b",
+        f"data.root={root}",
+        "data.size=64",
+        "wandb.mode=disabled",
+        "eval.splits=[]",
+    ]
+    settings += ["eval.metrics.lpips=null", "train.steps=80", "train.log_every=5", "train.validations=1"]
+    meter = Meter()
+    with tempfile.TemporaryDirectory() as out:
+        relightlab.run("ours_dssim", [*settings, *overrides], out=out, plugins=[meter])
+    return statistics.median(meter.speeds), max(meter.memory)
+
+
+def in_a_new_process(*arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(train, *arguments).result()
+
+
+def seconds(function):
+    times = []
+    for _ in range(40):
+        start = time.perf_counter()
+        function().sum().backward()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["RELIGHTLAB_CACHE"] = f"{folder}/cache"
+        few, many = write_yale(Path(folder, "few"), range(9)), write_yale(Path(folder, "many"), range(90))
+        speed, memory = in_a_new_process(few)
+        many_speed, many_memory = in_a_new_process(many)
+        plain_speed, _ = in_a_new_process(few, "train.precision=float32")
+    x, y = torch.rand(8, 3, 64, 64, requires_grad=True), torch.rand(8, 3, 64, 64)
+    ssim = seconds(lambda: pytorch_msssim.ssim(x, y, data_range=1)) / seconds(lambda: Dssim()(x, y, None))
+    print(f"Time of a step, 90 subjects over 9:          {speed / many_speed:.2f}")
+    print(f"The process's own memory, 90 subjects over 9: {many_memory / memory:.2f}")
+    print(f"Samples a second, default over float32:      {speed / plain_speed:.2f}")
+    print(f"DSSIM's speed over pytorch-msssim's:         {ssim:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""Small synthetic data, and running the command as a user does."""
+
+import os
+import subprocess
+import sys
+
+import torch
+from PIL import Image
+
+from relightlab.physics import direction
+from relightlab_datasets.yale_strobes import INTENSITIES
+
+YALE_LAMPS = [(0, 0), (0, 45), (0, -35), (35, 15), (-35, 15), (50, -40), (-50, -40), (70, 45), (-70, 0)]
+
+
+def sphere(height, width, radius=0.9):
+    """Normals (3, H, W) and mask (1, H, W) of a sphere whose radius is that share of half the width."""
+    y = (height / 2 - 0.5 - torch.arange(height))[:, None].expand(height, width) / (radius * width / 2)
+    x = (torch.arange(width) + 0.5 - width / 2)[None].expand(height, width) / (radius * width / 2)
+    inside = x**2 + y**2 < 1
+    normals = torch.stack([x * inside, y * inside, torch.where(inside, 1 - x**2 - y**2, 1).sqrt()])
+    return normals, inside[None].float()
+
+
+def blotches(height, width, seed, cells=8):
+    """A smooth random albedo, (1, H, W), between about 0.3 and 0.7."""
+    coarse = torch.rand(1, 1, cells, cells, generator=torch.Generator().manual_seed(seed))
+    return 0.3 + 0.4 * torch.nn.functional.interpolate(coarse, (height, width), mode="bicubic")[0]
+
+
+def write_yale(root, subjects=(1, 2, 4, 9)):
+    """Painted Lambertian domes, in the layout and with the stray files of the published CroppedYale."""
+    normals, _ = sphere(192, 168, radius=1.6)
+    for number in subjects:
+        folder = root / f"yaleB{number:02d}"
+        folder.mkdir(parents=True)
+        for azimuth, elevation in YALE_LAMPS:
+            light = direction(-azimuth, elevation) * INTENSITIES[azimuth, elevation]
+            frame = blotches(192, 168, number)[0] * torch.einsum("chw,c->hw", normals, light).clamp(0, 1)
+            name = f"{folder.name}_P00A{azimuth:+04d}E{elevation:+03d}.pgm"
+            Image.fromarray((frame * 255).round().byte().numpy()).save(folder / name)
+        Image.new("L", (640, 480)).save(folder / f"{folder.name}_P00_Ambient.pgm")
+        (folder / f"{folder.name}_P00A+095E+00.pgm.bad").write_bytes(b"P5")
+        (folder / "WS_FTP.LOG").write_text("transferred")
+    return root
+
+
+COMMAND = [sys.executable, "-m", "relightlab"]
+
+
+def command(*arguments, cwd=None, **environment):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        env=os.environ | environment,
+    )

@@ -1,0 +1,76 @@
+import math
+
+import pytest
+import torch
+
+import relightlab
+from relightlab import RelightError
+from relightlab.config.loading import SHIPPED, read_yaml
+from relightlab.physics import direction
+
+EXPERIMENTS = [
+    p.stem for p in sorted(SHIPPED.glob("*.yaml")) if p.stem != "base" and "experiments" not in read_yaml(p)
+]
+
+
+def smoke(file, overrides, out):
+    try:
+        return relightlab.run(file, overrides, preset="smoke", out=out)
+    except relightlab.Unavailable as error:
+        pytest.skip(str(error))
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_shipped_experiment_trains_and_loads(name, tmp_path):
+    run = smoke(name, [], tmp_path / "run")
+    assert 0 < run.results["test"]["dssim"] < 0.5
+    assert run.results["test"]["groups"]["skin_tone"]
+    assert run.results["training"]["steps"] == (4 if run.record["parameters"] else 0)
+    model, photo = relightlab.load(run), torch.rand(1, 3, 35, 50)
+    if run.record["oracle"]:
+        with pytest.raises(RelightError, match="oracle"):
+            model.relight(photo, direction(0, 0))
+    else:
+        relit = model.relight(photo, direction(20, 10))
+        assert relit.shape == photo.shape and relit.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("file", "overrides"),
+    [
+        ("ours_dssim", ["model.encoder.type=sfsnet"]),
+        ("ours_dssim", ["model.encoder.type=timm", "losses.gan.type=patch_gan"]),
+        ("ours_dssim", ["model.encoder.type=oracle", "data.guidance=stereo", "data.aspect=1.5"]),
+        ("sfsnet_retrained", ["model.refiner.type=residual_visibility", "train.batch_size=1"]),
+        (
+            "pix2pix_dssim",
+            ["model.encoder.type=grouped_unet", "losses.normals={type: angular_error, layer: normals}"],
+        ),
+    ],
+)
+def test_mixes_that_nobody_planned(file, overrides, tmp_path):
+    run = smoke(file, overrides, tmp_path / "run")
+    assert run.results["training"]["steps"] == 4
+    assert math.isfinite(run.results["test"]["normal_error"])
+    assert run.record["oracle"] == ("model.encoder.type=oracle" in overrides)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("copy_input", (0.2654, 0.1147, 0.3981)),
+        ("mean_face", (0.0752, 0.0132, 0.1960)),
+        ("photometric_stereo", (0.0431, 0.0046, 0.1552)),
+    ],
+)
+def test_references_reproduce_independent_scores_on_yale(real_data, tmp_path, name, expected):
+    data = [
+        "data.type=yale_b",
+        f"data.root={real_data / 'CroppedYale'}",
+        "data.size=64",
+        "data.register=false",
+    ]
+    run = relightlab.run(name, [*data, "eval.splits=[test]", "eval.metrics.lpips=null"], out=tmp_path / "run")
+    assert [run.results["test"][metric] for metric in ("l1", "l2", "dssim")] == pytest.approx(
+        expected, abs=3e-4
+    )

@@ -1,0 +1,128 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import sph_harm_y
+from support import blotches, sphere
+
+from relightlab import physics
+from relightlab.physics import Lighting, direction
+from relightlab_datasets.diligent import Diligent
+
+
+def random_lighting(lamps, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    directions = torch.nn.functional.normalize(torch.randn(1, lamps, 3, generator=generator), dim=-1)
+    return Lighting(directions, torch.rand(1, lamps, 3, generator=generator))
+
+
+def test_azimuth_grows_to_the_right_and_elevation_upward():
+    assert torch.allclose(direction(0, 0), torch.tensor([0.0, 0, 1]))
+    assert torch.allclose(direction(90, 0), torch.tensor([1.0, 0, 0]), atol=1e-6)
+    assert torch.allclose(direction(0, 90), torch.tensor([0.0, 1, 0]), atol=1e-6)
+    assert [round(float(angle), 3) for angle in physics.angles(3 * direction(-130, 20))] == [-130, 20]
+
+
+@pytest.mark.parametrize("phase", [0, 30, 90, 135])
+def test_a_shaded_sphere_follows_lamberts_phase_law(phase):
+    normals, mask = sphere(400, 400)
+    shading = physics.lambert(normals[None], 2 * direction(phase, 0)[None])[0]
+    a = math.radians(phase)
+    expected = 2 * (2 / 3) * (math.sin(a) + (math.pi - a) * math.cos(a)) / math.pi
+    assert float((shading * mask).sum() / mask.sum()) == pytest.approx(expected, abs=2e-3)
+
+
+def test_the_brightest_point_of_a_sphere_is_on_the_lamps_side():
+    normals, mask = sphere(101, 101, radius=1)
+    row, column = divmod(int((physics.lambert(normals[None], direction(30, 30)[None]) * mask).argmax()), 101)
+    assert (row, column) == (25, 72)  # 50 − 50.5·sin 30°, and 50 + 50.5·sin 30°·cos 30°
+
+
+def test_harmonics_are_scipys():
+    directions = random_lighting(50).directions[0].double()
+    polar, around = directions[:, 2].acos().numpy(), torch.atan2(directions[:, 1], directions[:, 0]).numpy()
+    columns = []
+    for degree in range(3):
+        for order in range(-degree, degree + 1):
+            value = sph_harm_y(degree, abs(order), polar, around) * (
+                math.sqrt(2) * (-1) ** order if order else 1
+            )
+            columns.append(value.imag if order < 0 else value.real)
+    assert np.allclose(physics.harmonic_basis(directions), np.stack(columns, 1), atol=1e-5)
+
+
+def test_harmonic_shading_is_the_integral_over_a_smooth_environment():
+    def radiance(w):
+        return 2 + w[..., 0] - 0.5 * w[..., 1] * w[..., 2] + w[..., 2] ** 2
+
+    envmap = radiance(physics.envmap_directions(64, 128)).expand(1, 3, -1, -1)
+    normals = random_lighting(12).directions[0]
+    shading = physics.harmonic_shading(normals.T[None, :, None], physics.envmap_to_harmonics(envmap))[0, 0, 0]
+    index = torch.arange(100_000) + 0.5  # a Fibonacci lattice, which shares nothing with the map's grid
+    z, turn = 1 - 2 * index / len(index), index.double() * math.pi * (3 - math.sqrt(5))
+    rays = torch.stack(
+        [(1 - z * z).sqrt() * turn.cos().float(), (1 - z * z).sqrt() * turn.sin().float(), z], 1
+    )
+    integral = 4 * ((normals @ rays.T).clamp(min=0) * radiance(rays)).mean(1)
+    assert torch.allclose(shading, integral, atol=3e-3)
+
+
+def test_a_uniform_map_shows_the_albedo():
+    lamps = physics.envmap_to_lighting(torch.ones(1, 3, 32, 64))
+    shading = (random_lighting(20).directions[0] @ lamps.directions[0].T).clamp(min=0) @ lamps.weights[0]
+    assert torch.allclose(shading, torch.ones(20, 3), atol=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("light", "rows", "columns"),
+    [((90, 0), [7, 8], [23, 24]), ((180, 0), [7, 8], [15, 16]), ((0, 45), [3, 4], [0, 31])],
+)
+def test_a_lamp_lands_where_the_docs_say(light, rows, columns):
+    envmap = physics.lighting_to_envmap(Lighting.from_vector(direction(*light)[None]))[0, 0]
+    assert (envmap > 0.01).nonzero().tolist() == [[row, column] for row in rows for column in columns]
+
+
+def test_conversions_keep_the_light():
+    lamps = random_lighting(7)
+    envmap, harmonics = physics.lighting_to_envmap(lamps, (64, 128)), physics.lighting_to_harmonics(lamps)
+    assert torch.allclose(physics.envmap_to_lighting(envmap).weights.sum(1), lamps.weights.sum(1), atol=1e-4)
+    assert torch.allclose(physics.envmap_to_harmonics(envmap), harmonics, atol=0.01)
+    again = physics.lighting_to_harmonics(physics.harmonics_to_lighting(harmonics, (64, 128)))
+    assert torch.allclose(again, harmonics, atol=0.01)
+
+
+def test_robust_stereo_sees_through_shadows_highlights_and_clipping():
+    normals, _ = sphere(24, 24, radius=1.6)
+    albedo = blotches(24, 24, 0) * torch.tensor([1.3, 1.0, 0.8])[:, None, None]
+    lights = 1.4 * random_lighting(64).directions[0]
+    images = albedo * physics.lambert(normals, lights)
+    chance = torch.rand(64, 1, 24, 24, generator=torch.Generator().manual_seed(1))
+    images = (images * (chance > 0.1) + 0.5 * (chance > 0.92) * (images > 0)).clamp(max=1)
+    fitted_albedo, fitted = physics.photometric_stereo(images, lights)
+    assert physics.angular_error(fitted, normals).mean() < 0.5
+    assert (fitted_albedo - albedo).abs().mean() < 0.005
+    assert (
+        physics.angular_error(physics.photometric_stereo(images, lights, "least_squares")[1], normals).mean()
+        > 5
+    )
+
+
+def test_an_unlit_pixel_is_black_and_faces_the_camera():
+    albedo, normals = physics.photometric_stereo(torch.zeros(5, 3, 2, 2), random_lighting(5).directions[0])
+    assert not albedo.any()
+    assert normals[:, 0, 0].tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize(("name", "published", "bound"), [("ball", 4.10, 3.0), ("reading", 19.80, 14.0)])
+def test_stereo_on_diligent(real_data, name, published, bound):
+    dataset = Diligent(Diligent.Config(root=real_data / "diligent" / f"{name}PNG"))
+    frames = dataset.load(dataset.captures()[0])
+    inside = frames.mask[0] > 0
+
+    def error(*method):
+        _, normals = physics.photometric_stereo(frames.images[..., inside, None], frames.lights, *method)
+        return float(physics.angular_error(normals, frames.truth["normals"][:, inside, None]).mean())
+
+    assert error("least_squares") == pytest.approx(published, abs=0.03)
+    assert error() < bound
