@@ -37,9 +37,10 @@ def command(
             f"{out} already exists and is left as it is. Choose another file, or pass --force."
         )
     comparison = relightlab.compare(runs, split=split, metric=metric, against=against)
-    text = comparison.render(format or _BY_SUFFIX.get(out.suffix.lower() if out else "", "table"))
+    format = format or _BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
+    text = comparison.render(format)
     if out is None:
-        print(text, end="")
+        typer.echo(text if format == "table" else text.encode(), nl=False)  # files are UTF-8 in any locale
     else:
         out.parent.mkdir(parents=True, exist_ok=True)
         write_text(out, text)

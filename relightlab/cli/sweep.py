@@ -20,7 +20,7 @@ def command(
     """Train many experiments and compare them. Run it again to continue."""
     result = relightlab.sweep(sweep, overrides or (), out=out, preset=preset, plugins=plugins or ())
     for page, comparison in result.comparisons.items():
-        print(f"{comparison}\nPage: {page}")
+        typer.echo(f"{comparison}\nPage: {page}")
     if result.failed:
         causes = "".join(f"\n  {folder}: {cause}" for folder, cause in result.failed.items())
         total = len(result.failed) + len(result.runs)

@@ -10,7 +10,7 @@ _MOST_NAMED = 4
 
 def flatten(tree: Tree, prefix: str = "") -> dict[str, Any]:
     """The leaves by dotted key."""
-    leaves = {}
+    leaves: dict[str, Any] = {}
     for name, value in tree.items():
         leaves |= (
             flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}

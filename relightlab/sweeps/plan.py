@@ -17,11 +17,10 @@ from relightlab.config.schema import Choice, Experiment
 from relightlab.data.cache import digest
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, Unavailable
-from relightlab.model import Model
 from relightlab.registry import Registry
 from relightlab.sweeps.file import Job
 from relightlab.training.folder import Run, check_free
-from relightlab.training.objective import Objective
+from relightlab.training.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def _folder_stems(names: set[str]) -> dict[str, str]:
 
 
 class _Checks:
-    """Each data set is listed, and each row assembled, once."""
+    """A new run is assembled, once for all its seeds; a begun one is compared with what is wanted."""
 
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
@@ -85,7 +84,6 @@ class _Checks:
 
     def check(self, run: Planned) -> None:
         settings = run.settings
-        scored, trained = self._data(settings.data), self._data(settings.train.data or settings.data)
         if not run.begun:
             check_free(run.folder)
             self._assemble(settings)
@@ -95,6 +93,7 @@ class _Checks:
         stored = plain(check_experiment(found.config, self.registry))
         if changes := first_differences(stored | {"wandb": None}, plain(settings) | {"wandb": None}):
             raise RelightError(f"{run.folder} was made with other settings ({changes}). {fix}")
+        scored, trained = self._data(settings.data), self._data(settings.train.data or settings.data)
         for split in ("train", *settings.eval.splits):
             if found.record["data"][split] != (trained if split == "train" else scored).describe(split):
                 raise RelightError(f"The {split} split has changed since {run.folder} was made. {fix}")
@@ -109,9 +108,6 @@ class _Checks:
         if settings.name in self.assembled:
             return
         self.assembled.add(settings.name)
-        size = (settings.train.data or settings.data).config.size
         # Weights that cannot be had are no fault of the settings: that run fails alone, and the others train.
         with torch.random.fork_rng(devices=[]), suppress(Unavailable):
-            model = Model(settings.model, size)
-            if settings.train.steps and any(weight.requires_grad for weight in model.parameters()):
-                Objective(settings.losses, model, size)
+            Setup(settings, self.registry)

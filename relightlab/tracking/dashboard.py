@@ -56,11 +56,16 @@ def build_workspace(
         settings=views.WorkspaceSettings(x_axis="step", max_runs=_MOST_RUNS),
         # The runs table, grouped so and with the scores pinned, is the loss × metric table.
         runset_settings=views.RunsetSettings(
-            filters=[views.Metric("Group") == group] if group else [],
+            filters=f"Metric('Group') == {_literal(group)}" if group else "",
             groupby=[views.Config(field) for field in ("method", "loss", "name")],
             pinned_columns=[f"summary:{key}" for key in scores],
         ),
     )
+
+
+def _literal(text: str) -> str:
+    """Filters are parsed as Python after `=`, `<` and `>` have been rewritten, also within quotes."""
+    return "'" + "".join(mark if mark.isalnum() else f"\\U{ord(mark):08x}" for mark in text) + "'"
 
 
 def save_dashboard(

@@ -1,6 +1,7 @@
 """Weights & Biases: online when the user has a key, otherwise offline. Its failures never cost a run."""
 
 import os
+import secrets
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -74,20 +75,22 @@ class WandbLog:
             import wandb
 
             may_connect = self.settings.mode == "auto" and asked not in ("offline", "dryrun")
+            identifier = run.record["id"]
             try:
                 if may_connect and wandb.login(prompt=False, verify=False):
-                    self._open(run, online=True)
+                    self._open(run, identifier, online=True)
                     say(f"W&B: {self.session.url}")
                     return
             except wandb.Error as error:
                 say(f"W&B cannot be reached: {' '.join(str(error).split())}")
-            self._open(run, online=False)
+                identifier += f"-{secrets.token_hex(2)}"  # W&B's service holds on to the id that failed
+            self._open(run, identifier, online=False)
             say(f"W&B is offline. To upload this run later: {self._sync_command()}")
 
     def _sync_command(self) -> str:
         return f"wandb sync {shlex.quote(str(Path(self.session.settings.sync_dir)))}"
 
-    def _open(self, run: Run, online: bool) -> None:
+    def _open(self, run: Run, identifier: str, online: bool) -> None:
         import wandb
 
         upload = 4 * run.record["parameters"] / _BYTES_PER_SECOND if self.settings.artifact else 0
@@ -107,7 +110,7 @@ class WandbLog:
         self.session = wandb.init(
             mode="online" if online else "offline",
             dir=run.path.resolve(),
-            id=run.record["id"],
+            id=identifier,
             resume="allow" if online else None,
             reinit="create_new",
             name=run.path.resolve().name,

@@ -12,7 +12,7 @@ from relightlab.errors import RelightError
 from relightlab.evaluation.pictures import SAMPLE_PAIRS, pair_pictures, sample_panels
 from relightlab.evaluation.report import write_report
 from relightlab.evaluation.samples import write_samples
-from relightlab.evaluation.scores import spread
+from relightlab.evaluation.scores import Scores, spread
 from relightlab.files import write_json, write_text
 from relightlab.registry import Registry
 from relightlab.tracking.local import LocalLog
@@ -48,7 +48,8 @@ def complete(setup: Setup, run: Run) -> None:
     manager.hook.relightlab_run_start(run=run, step=state.step)
     try:
         trainer.train()
-        results, scored = {}, {}
+        results = {}
+        scored: dict[str, Scores] = {}
         for split in setup.experiment.eval.splits:
             scored[split] = setup.scorer.score(
                 setup.data, split, setup.experiment.eval.max_pairs, show_progress=True

@@ -1,0 +1,252 @@
+import gc
+import json
+import shutil
+import weakref
+
+import pytest
+from typer.testing import CliRunner
+
+import relightlab
+from relightlab import RelightError, Renderer, hookimpl
+from relightlab.cli import app
+from relightlab.config.loading import SHIPPED, parse_overrides
+from relightlab.sweeps.file import read_sweep
+
+ONE_STEP = ["train.steps=1", "eval.splits=[val]", "eval.max_pairs=2"]
+
+
+class Spy:
+    """Notes which runs start and from which step, and stops one on request."""
+
+    def __init__(self, interrupt_at=None):
+        self.starts, self.interrupt_at = [], interrupt_at
+
+    @hookimpl
+    def relightlab_run_start(self, run, step):
+        self.starts.append((run.path.name, step))
+
+    @hookimpl
+    def relightlab_step(self, run, step):
+        if (run.path.name, step) == self.interrupt_at:
+            raise KeyboardInterrupt
+
+
+def write(folder, text, name="grid.yaml"):
+    (folder / name).write_text(text, encoding="utf-8")
+    return folder / name
+
+
+def sweep(file, out, overrides=(), plugins=()):
+    return relightlab.sweep(file, overrides, out=out, preset="smoke", plugins=plugins)
+
+
+@pytest.fixture(scope="module")
+def done(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    write(folder, "extends: ours_dssim.yaml\n", "mine.yaml")
+    file = write(
+        folder,
+        """
+experiments:
+  - {experiment: mine.yaml, name: ../Mine, overrides: [train.steps=3]}
+overrides: [train.steps=9, train.batch_size=7, train.validations=3, "eval.splits=[val]"]
+grid: {optimizer.lr: [1e-3, 0.01]}
+seeds: [0, 5]
+""",
+    )
+    return file, sweep(file, folder / "out", ["train.batch_size=1"])
+
+
+def test_every_combination_trains_with_its_own_settings(done):
+    _, result = done
+    configs = [run.config for run in result.runs]
+    assert [(c["seed"], c["optimizer"]["lr"]) for c in configs] == [
+        (0, 0.001),
+        (0, 0.01),
+        (5, 0.001),
+        (5, 0.01),
+    ]
+    assert {(c["train"]["steps"], c["train"]["batch_size"], c["wandb"]["group"]) for c in configs} == {
+        (3, 1, "grid")
+    }
+    assert {run.path.parent for run in result.runs} == {result.path}
+    [(page, comparison)] = result.comparisons.items()
+    assert [(row.name, len(row.runs)) for row in comparison.rows] == [
+        ("../Mine (optimizer.lr=0.001)", 2),
+        ("../Mine (optimizer.lr=0.01)", 2),
+    ]
+    assert "../Mine (optimizer.lr=0.01)" in page.read_text("utf-8")
+
+
+def test_finished_runs_are_skipped_and_an_interrupted_one_resumes_exactly(done, tmp_path):
+    file, whole = done
+    out, last = shutil.copytree(whole.path, tmp_path / "out"), whole.runs[-1].path.name
+    shutil.rmtree(out / last)
+    with pytest.raises(KeyboardInterrupt):
+        sweep(file, out, ["train.batch_size=1"], [Spy(interrupt_at=(last, 3))])
+    spy = Spy()
+    result = sweep(file, out, ["train.batch_size=1", "wandb.project=other"], [spy])
+    assert spy.starts == [(last, 2)]
+    assert result.runs[-1].results["val"] == whole.runs[-1].results["val"]
+
+
+def test_a_folder_with_other_settings_or_data_is_not_passed_off(done, tmp_path):
+    file, whole = done
+    with pytest.raises(RelightError, match=r"other settings \(train.batch_size: 1 against 2\)"):
+        sweep(file, whole.path, ["train.batch_size=2"])
+    out = shutil.copytree(whole.path, tmp_path / "out")
+    record = whole.runs[0].record | {"data": {"train": {"fingerprint": "other"}}}
+    (out / whole.runs[0].path.name / "run.json").write_text(json.dumps(record))
+    with pytest.raises(RelightError, match="train split has changed"):
+        sweep(file, out, ["train.batch_size=1"])
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train.stpes=1", "Did you mean `steps`"),
+        ("model.encoder=null", "needs `albedo`"),
+        ("losses.image.layer=nothing", "`nothing`"),
+        ("train.select=dsim", "not a usable metric"),
+        ("data.test=[nobody]", "`nobody`"),
+    ],
+)
+def test_the_last_run_is_checked_before_the_first_trains(tmp_path, override, message):
+    file = write(
+        tmp_path, f"experiments: [copy_input, {{experiment: ours_dssim, overrides: ['{override}']}}]"
+    )
+    with pytest.raises(RelightError, match=f"ours_dssim.*{message}"):
+        sweep(file, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_failure_spares_the_other_runs_and_fails_the_command(tmp_path):
+    plugin = write(
+        tmp_path,
+        """
+from relightlab import Renderer, hookimpl
+
+class Broken(Renderer):
+    name = "broken"
+    gives = {"image": 3}
+
+    def forward(self, layers):
+        raise ZeroDivisionError("a plugin's bug")
+
+@hookimpl
+def relightlab_components():
+    return [Broken]
+""",
+        "broken.py",
+    )
+    file = write(
+        tmp_path,
+        "experiments:\n- {experiment: copy_input, name: bad, overrides: [model.renderer.type=broken]}\n"
+        "- copy_input",
+    )
+    arguments = [file, *ONE_STEP, "--preset", "smoke", "--out", tmp_path / "out", "--plugin", plugin]
+    result = CliRunner().invoke(app, ["sweep", *map(str, arguments)])
+    assert result.exit_code == 1
+    assert "1 of 2 runs failed" in str(result.exception) and "a plugin's bug" in str(result.exception)
+    assert "copy_input" in result.stdout and "comparison.html" in result.stdout
+
+
+def test_each_run_is_freed_before_the_next(tmp_path):
+    built, alive = [], []
+
+    class Tracked(Renderer):
+        name = "tracked"
+        needs = ("source_image",)
+        gives = {"image": 3}
+
+        def prepare(self, captures):
+            alive.append(sum(reference() is not None for reference in built))
+            built.append(weakref.ref(self))
+            self.cycle = [self]
+
+        def forward(self, layers):
+            return {"image": layers["source_image"]}
+
+    class Plugin:
+        @hookimpl
+        def relightlab_components(self):
+            return [Tracked]
+
+    file = write(tmp_path, "experiments: [copy_input]\nseeds: [0, 1]")
+    gc.disable()
+    try:
+        sweep(file, tmp_path / "out", [*ONE_STEP, "model.renderer.type=tracked"], [Plugin()])
+    finally:
+        gc.enable()
+    assert alive == [0, 0]
+
+
+def test_a_grid_over_the_protocol_gives_a_comparison_for_each(tmp_path):
+    file = write(tmp_path, "experiments: [copy_input]\ngrid: {eval.max_pairs: [2, 3]}")
+    result = sweep(file, tmp_path / "out")
+    assert {page.name: one.protocol["pairs"] for page, one in result.comparisons.items()} == {
+        "comparison.html": 2,
+        "comparison-2.html": 3,
+    }
+
+
+def test_names_that_coincide_as_folders_stay_apart(tmp_path):
+    rows = "experiments: [{experiment: copy_input, name: 'a/b'}, {experiment: copy_input, name: '%s'}]"
+    result = sweep(write(tmp_path, rows % "A:B"), tmp_path / "out", ONE_STEP)
+    assert len({run.path.name.lower() for run in result.runs}) == 2
+    with pytest.raises(RelightError, match="2 rows named `a/b`"):
+        sweep(write(tmp_path, rows % "a/b"), tmp_path / "again")
+
+
+def test_the_command_line_fixes_an_axis_and_grid_values_keep_their_type(tmp_path):
+    file = write(
+        tmp_path,
+        "experiments: [copy_input]\nseeds: [0, 1]\ngrid:\n  train.steps: [1, 2]\n"
+        "  model.refiner: [null, {type: 'null', widths: [4, 8]}]\n",
+    )
+    jobs = read_sweep(file, ["seed=7", "train.steps=3"])
+    trees = [parse_overrides(job.overrides) for job in jobs]
+    assert [(tree["seed"], tree["train"]["steps"], tree["model"]["refiner"]) for tree in trees] == [
+        ("7", "3", None),
+        ("7", "3", {"type": "null", "widths": ["4", "8"]}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "lists no experiment"),
+        ("experiment: [copy_input]", "Did you mean `experiments`"),
+        ("experiments: [copy_inptu]", "Did you mean `copy_input.yaml`"),
+        ("experiments: [{name: a}]", r"experiments\[0\].experiment` is not set"),
+        ("experiments: [copy_input]\noverrides: [{seed: 1}]", "Write key=value"),
+        ("experiments: [copy_input]\ngrid: {optimizer: {lr: [1]}}", "`grid.optimizer` must be a list"),
+        ("experiments: [copy_input]\nseeds: [1, 1]", "`seeds` holds a value twice"),
+        ("experiments: [copy_input]\nseeds: 3", "`seeds` must be a list"),
+        (
+            "experiments: [copy_input]\ngrid:" + "".join(f"\n  k{i}: [1, 2]" for i in range(60)),
+            "past the limit",
+        ),
+        ("experiments: !!python/object/apply:os.getcwd []", "not readable YAML"),
+        ("extends: ours_dssim.yaml", "relightlab run"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fix(tmp_path, text, message):
+    with pytest.raises(RelightError, match=f"grid.yaml.*{message}"):
+        read_sweep(write(tmp_path, text))
+
+
+def test_run_points_to_sweep_for_a_sweep_file(done):
+    with pytest.raises(RelightError, match="relightlab sweep"):
+        relightlab.run(done[0])
+
+
+def test_shipped_sweeps_are_found_and_listed_apart_from_experiments(tmp_path, monkeypatch):
+    shipped = shutil.copytree(SHIPPED, tmp_path / "shipped")
+    write(shipped, "experiments: [copy_input.yaml]", "one_row.yaml")
+    monkeypatch.setattr("relightlab.config.loading.SHIPPED", shipped)
+    monkeypatch.chdir(tmp_path)
+    listed = CliRunner().invoke(app, ["list", "sweep"]).stdout
+    assert "one_row.yaml" in listed and "ours_dssim.yaml" not in listed
+    result = sweep("experiments/one_row.yaml", None, ONE_STEP)
+    assert [run.path.as_posix() for run in result.runs] == ["runs/one_row/copy_input-seed0"]

@@ -1,0 +1,229 @@
+"""W&B, offline and against a mock on loopback. No test contacts W&B's servers."""
+
+import gzip
+import json
+import os
+import re
+import shlex
+import socket
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+import wandb
+from PIL import Image
+from typer.testing import CliRunner
+
+import relightlab
+from relightlab import RelightError
+from relightlab.cli import app
+from relightlab.tracking.dashboard import build_workspace
+
+KEY = "0123456789" * 4
+SECRET, HOST = "a-secret-of-the-environment", "a-private-host-name"
+GROUP = "Ann's <lr=1>"
+SHORT = ["train.steps=2", "train.validations=1", "eval.splits=[test]"]
+
+
+class Server(ThreadingHTTPServer):
+    """Enough of W&B's API to take a run and a view. It keeps all that it is sent."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.received = []
+        #: Requests whose path or body matches are answered with `status`.
+        self.failing, self.status = None, 500
+
+    def variables(self, operation):
+        bodies = [json.loads(body) for path, body in self.received if path == "/graphql"]
+        return [body["variables"] for body in bodies if operation in body["query"]]
+
+    def answer(self, query, variables):
+        project = {"id": "p", "name": "relightlab", "entity": {"id": "e", "name": "team"}}
+        if "upsertBucket" in query:
+            bucket = {"id": "b", "name": variables.get("name"), "displayName": "run", "project": project}
+            return {"upsertBucket": {"bucket": bucket, "inserted": True}}
+        if "createRunFiles" in query:
+            files = [{"name": name, "uploadUrl": f"{self.url}/upload/{name}"} for name in variables["files"]]
+            return {"createRunFiles": {"runID": "b", "uploadHeaders": [], "files": files}}
+        if "upsertView" in query:
+            return {"upsertView": {"view": {"id": "v", "name": variables["name"]}, "inserted": True}}
+        if "viewer" in query:
+            viewer = {"id": "u", "entity": "team", "username": "user", "name": "user", "email": None}
+            return {"viewer": viewer | {"admin": False, "flags": "{}", "teams": {"edges": []}}}
+        return {}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        text = (gzip.decompress(body) if self.headers.get("Content-Encoding") == "gzip" else body).decode(
+            "latin-1"
+        )
+        self.server.received.append((self.path, text))
+        failing = self.server.failing is not None and re.search(self.server.failing, self.path + text)
+        reply = {}
+        if self.path == "/graphql" and not failing:
+            request = json.loads(text)
+            reply = {"data": self.server.answer(request["query"], request.get("variables") or {})}
+        content = json.dumps(reply).encode()
+        self.send_response(self.server.status if failing else 200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_PUT = do_POST
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def server(tmp_path, monkeypatch, cache):
+    """A user with no key or settings, whose W&B is the mock."""
+    with Server() as mock:
+        threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
+        before = dict(os.environ)
+        for name in [name for name in os.environ if name.startswith("WANDB_")]:
+            del os.environ[name]
+        folders = {f"WANDB_{name}_DIR": str(tmp_path / name) for name in ("CONFIG", "CACHE", "DATA")}
+        os.environ.update(folders, WANDB_BASE_URL=mock.url, WANDB_ERROR_REPORTING="false")
+        os.environ.update(NETRC=str(tmp_path / "netrc"), NO_PROXY="127.0.0.1", MY_TOKEN=SECRET)
+        monkeypatch.setattr(socket, "gethostname", lambda: HOST)
+        wandb.teardown()
+        yield mock
+        wandb.teardown()
+        mock.shutdown()
+        os.environ.clear()
+        os.environ.update(before)
+
+
+@pytest.fixture
+def key(server):
+    os.environ["WANDB_API_KEY"] = KEY
+
+
+def train(tmp_path, *overrides, experiment="ours_l1"):
+    return relightlab.run(experiment, [*SHORT, *overrides], out=tmp_path / "run", preset="smoke")
+
+
+def read_back(folder):
+    """An offline run's records, by W&B's own reader."""
+    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(folder)]
+    return [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()]
+
+
+def of_kind(records, kind):
+    return [record[kind] for record in records if kind in record]
+
+
+def test_without_a_key_the_run_is_offline_and_can_be_read_back(tmp_path, server, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)  # a prompt would then fail on pytest's stdin
+    run = train(tmp_path, "wandb.group=g", "wandb.artifact=true", "seed=3")
+    [line] = [line for line in capsys.readouterr().err.splitlines() if re.search("W&B|wandb", line)]
+    folder = Path(shlex.split(line.partition("wandb sync ")[2])[0])
+    assert not server.received
+
+    records = read_back(folder)
+    started = of_kind(records, "run")[0]
+    config = started["config"]["update"]
+    assert started["run_group"] == "g"
+    assert [config[field] for field in ("method", "loss", "dataset", "seed")] == [
+        "ours",
+        "l1",
+        "virtual_stage",
+        3,
+    ]
+    logged = {key: value for step in of_kind(records, "history") for key, value in step["item"].items()}
+    assert logged["test/dssim"] == run.results["test"]["dssim"]
+    for name in ("input", "albedo", "normals", "result", "truth"):
+        picture = np.asarray(Image.open(folder / "files" / logged[f"test_images/{name}.path"]))
+        assert picture.shape == (32, 6 * 32, 3) and picture.mean() > 20
+
+    # Every key that the dashboard shows is one that a run logs.
+    workspace = build_workspace("team", "relightlab", metrics=["l1", "dssim"])
+    panels = [panel for section in workspace.sections for panel in section.panels]
+    shown = [key for panel in panels for key in (*getattr(panel, "y", ()), *getattr(panel, "metrics", ()))]
+    shown += [f"{key}.path" for panel in panels for key in getattr(panel, "media_keys", ())]
+    assert len(shown) == 11 and set(shown) <= logged.keys()
+    assert {field.name for field in workspace.runset_settings.groupby} <= config.keys()
+
+    [artifact] = of_kind(records, "artifact")
+    (tmp_path / "fetched").mkdir()
+    for entry in artifact["manifest"]["contents"]:
+        (tmp_path / "fetched" / entry["path"]).write_bytes(Path(entry["local_path"]).read_bytes())
+    assert relightlab.load(tmp_path / "fetched").given == relightlab.load(run).given
+
+
+def test_with_a_key_the_run_goes_online_and_sends_nothing_private(tmp_path, server, key, capsys):
+    first = relightlab.run("ours_l1", [*SHORT, "wandb.mode=disabled"], out=tmp_path / "first", preset="smoke")
+    assert not server.received and not (first.path / "wandb").exists()
+    run = train(tmp_path, f"model.encoder.init_from={first.path}")
+    assert f"W&B: {server.url}/team/relightlab/runs/{run.record['id']}" in capsys.readouterr().err
+    sent = "\n".join(body for _, body in server.received)
+    assert repr(run.results["test"]["dssim"]) in sent and "PNG" in sent
+    assert "createArtifact" not in sent
+    for private in (SECRET, HOST, KEY, str(tmp_path), str(Path.cwd()), sys.executable):
+        assert private not in sent
+
+
+@pytest.mark.parametrize("fault", ["unreachable", "refusing", "failing at the start", "failing later"])
+def test_a_faulty_server_does_not_cost_the_run(tmp_path, server, key, capsys, monkeypatch, fault):
+    monkeypatch.setattr("relightlab.tracking.wandb.TIMEOUT_SECONDS", 2)
+    server.failing = "file_stream" if fault == "failing later" else ""
+    server.status = 401 if fault == "refusing" else 500
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        if fault == "unreachable":
+            os.environ["WANDB_BASE_URL"] = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        run = train(tmp_path, experiment="copy_input")
+        wandb.teardown()
+    assert run.finished
+    err = capsys.readouterr().err
+    assert "wandb sync " in err, err
+    folder = Path(shlex.split(err.partition("wandb sync ")[2].splitlines()[0])[0])
+    assert b"test/dssim" in next(folder.glob("*.wandb")).read_bytes()
+
+
+def test_an_agent_of_a_wandb_sweep_owns_the_run(tmp_path, server, key):
+    os.environ.update(WANDB_SWEEP_ID="sweep1", WANDB_RUN_ID="agent1", WANDB_PROJECT="tuning")
+    train(tmp_path, experiment="copy_input")
+    created = server.variables("upsertBucket")[0]
+    assert (created["name"], created["sweep"], created["project"]) == ("agent1", "sweep1", "tuning")
+
+
+def test_the_dashboard_is_saved_as_a_view(server, key):
+    result = CliRunner().invoke(app, ["dashboard", "--group", GROUP, "--split", "val"])
+    assert result.stdout.startswith(f"{server.url}/team/relightlab?nw="), result.exception
+    [view] = server.variables("upsertView")
+    section = json.loads(view["spec"])["section"]
+    kinds = [panel["viewType"] for one in section["panelBankConfig"]["sections"] for panel in one["panels"]]
+    assert [kinds.count(kind) for kind in ("Bar Chart", "Run History Line Plot", "Media Browser")] == [
+        6,
+        5,
+        4,
+    ]
+    [runs] = section["runSets"]
+    assert [key["name"] for key in runs["grouping"]] == ["method.value", "loss.value", "name.value"]
+    assert runs["runFeed"]["columnPinned"]["summary:val/lpips"]
+    assert json.dumps(GROUP) in json.dumps(runs["filters"])
+
+
+def test_a_dashboard_that_cannot_be_saved_says_why(server, monkeypatch):
+    def error():
+        exception = CliRunner().invoke(app, ["dashboard"]).exception
+        assert isinstance(exception, RelightError)
+        return str(exception)
+
+    assert "wandb login" in error()
+    wandb.teardown()
+    os.environ["WANDB_API_KEY"], server.failing, server.status = KEY, "upsertView", 403
+    assert "did not save" in error()
+    monkeypatch.setitem(sys.modules, "wandb_workspaces.workspaces", None)
+    assert "relightlab[dashboard]" in error()
