@@ -6,7 +6,9 @@ data:
   type: virtual_stage
 optimizer:
   type: muon
-  lr: 1.0e-2
-train:
-  steps: 2000
-  batch_size: 8
+  lr: 0.01
+presets:
+  paper:
+    optimizer: {lr: 0.002}
+    data:
+      augment: {flip_horizontal: 0.5, flip_vertical: 0.5, intensity: [0.6, 1.1]}

@@ -1,6 +1,8 @@
 # Physics-guided relighting (Nestmeyer et al. 2020), with DSSIM on every layer.
 extends: base.yaml
 method: ours
+vars:
+  layer_loss: ${vars.loss}
 model:
   encoder: {type: grouped_unet}
   renderer: {type: lambertian}
@@ -8,12 +10,12 @@ model:
   source_light: true
 losses:
   image: {type: "${vars.loss}", layer: image, weight: 1.0}
-  albedo: {type: "${vars.loss}", layer: albedo, weight: 0.2}
-  normals: {type: "${vars.loss}", layer: normals, weight: 0.2}
-  shading: {type: "${vars.loss}", layer: shading, weight: 0.05}
-  diffuse: {type: "${vars.loss}", layer: diffuse, weight: 0.05}
-  visibility: {type: "${vars.loss}", layer: visibility, weight: 0.05}
-  residual: {type: "${vars.loss}", layer: residual, weight: 0.05}
+  albedo: {type: "${vars.layer_loss}", layer: albedo, weight: 0.5}
+  normals: {type: "${vars.layer_loss}", layer: normals, weight: 0.5}
+  shading: {type: "${vars.layer_loss}", layer: shading, weight: 0.2}
+  diffuse: {type: "${vars.layer_loss}", layer: diffuse, weight: 0.2}
+  visibility: {type: "${vars.layer_loss}", layer: visibility, weight: 0.2}
+  residual: {type: "${vars.layer_loss}", layer: residual, weight: 0.2}
 presets:
   paper:
     losses:

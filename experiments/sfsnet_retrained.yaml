@@ -1,6 +1,7 @@
 # SfSNet (Sengupta et al. 2018), trained on the scored data with the source light and DSSIM losses.
 extends: base.yaml
 method: sfsnet
+optimizer: {lr: 0.005}
 model:
   encoder: {type: sfsnet}
   renderer: {type: lambertian}

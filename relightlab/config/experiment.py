@@ -8,7 +8,7 @@ from typing import Any
 from relightlab.component import schema
 from relightlab.config.fields import fill
 from relightlab.config.loading import Tree, find_experiment, merge, parse_overrides, read_chain, resolve
-from relightlab.config.presets import DEFAULT_PRESET, LINEAGE, PRESETS
+from relightlab.config.presets import DEFAULT_PRESET, LINEAGE, PRESETS, quick_batch_size
 from relightlab.config.schema import Choice, Experiment, ModelSettings
 from relightlab.data.dataset import Dataset
 from relightlab.errors import RelightError, suggest
@@ -52,7 +52,10 @@ def load_experiment(
             raise RelightError(
                 f"There is no loss `losses.{name}`. {suggest(name, known)} A new one needs a `type`."
             )
-    return check_experiment(resolve(tree), registry)
+    experiment = check_experiment(resolve(tree), registry)
+    if "batch_size" not in tree.get("train", {}):
+        experiment.train.batch_size = quick_batch_size((experiment.train.data or experiment.data).config.size)
+    return experiment
 
 
 def check_experiment(tree: Tree, registry: Registry) -> Experiment:

@@ -20,3 +20,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 #: A preset also takes what components and experiments say of the presets listed before its own name.
 LINEAGE = {name: (name,) for name in PRESETS} | {"highres": ("paper", "highres")}
+
+
+def quick_batch_size(size: int) -> int:
+    """The one preset that leaves the size open halves its batch for large pictures, to stay within ten minutes."""
+    return 8 if size <= 96 else 4
