@@ -8,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 
+import cloudpickle
 import pluggy
 
 from relightlab import hooks
@@ -107,6 +108,7 @@ def _run_file(path: Path) -> ModuleType:
     module = ModuleType(f"relightlab_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
+    cloudpickle.register_pickle_by_value(module)  # worker processes cannot import it
     try:
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     except Exception as error:

@@ -8,7 +8,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {
         "data": {"size": 32},
         "train": {"steps": 4, "batch_size": 2, "validations": 2, "validation_pairs": 4, "log_every": 1},
-        "eval": {"max_pairs": 8, "metrics": {"lpips": None}},
+        "eval": {"max_pairs": 8},
     },
     "quick": {},
     "paper": {"data": {"size": 128}, "train": {"steps": 100_000, "batch_size": 16, "validations": 50}},

@@ -1,6 +1,6 @@
 """A run's report: one HTML file that works offline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jinja2
@@ -49,7 +49,10 @@ def write_report(
         if scores.protocol["metrics"][metric]["higher_is_better"]:
             order = order[::-1]
         middle = max(0, (len(order) - _SHOWN) // 2)
-        chosen = {"Typical": order[middle : middle + _SHOWN], "Worst": order[::-1][:_SHOWN]}
+        chosen = {
+            "Typical": list(order[middle : middle + _SHOWN]),
+            "Worst": _one_per_target(order[::-1], scores.pairs),
+        }
         for label, rows in chosen.items():
             notes = [f"{metric} {scores.values[metric][row]:.4f}" for row in rows]
             pairs = [scores.pairs[row] for row in rows]
@@ -70,6 +73,14 @@ def write_report(
         azimuths=_SWEEP,
     )
     write_text(run.report, page)
+
+
+def _one_per_target(rows: Iterable[int], pairs: Sequence[Pair]) -> list[int]:
+    """The first few rows that differ in their target, or one bad frame would fill the gallery."""
+    first: dict[tuple[str, int], int] = {}
+    for row in rows:
+        first.setdefault((pairs[row].entry.capture.name, pairs[row].target), row)
+    return list(first.values())[:_SHOWN]
 
 
 def _gallery(
