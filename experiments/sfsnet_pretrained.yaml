@@ -7,4 +7,5 @@ losses: {image: null}
 train:
   data:
     type: virtual_stage
+    background: 0.0
     augment: {mix: 1.0, mix_sharpness: 8.0}

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -138,3 +139,34 @@ def test_a_broken_installed_plugin_leaves_the_others_working(cli, tmp_path, monk
     status, out, err = cli("list", "renderer")
     assert status == 0 and "lambertian" in out and "dssim" not in out
     assert "absent_module (broken 1.0)" in err
+
+
+NOISE = """
+import os
+import torch
+from relightlab import Capture, Dataset, Frames, hookimpl
+
+
+class Noise(Dataset):
+    name = "noise"
+    uses_processes = True
+
+    def captures(self):
+        return [Capture(f"s{i}", f"s{i}") for i in range(30)]
+
+    def load(self, capture):
+        return Frames(torch.rand(3, 3, 32, 32), torch.eye(3), [f"{os.getpid()}-{i}" for i in range(3)])
+
+
+@hookimpl
+def relightlab_components():
+    return [Noise]
+"""
+
+
+def test_a_plugin_files_data_set_loads_in_worker_processes(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 2)
+    (tmp_path / "noise.py").write_text(NOISE)
+    options = ["--preset", "smoke", "--out", tmp_path / "run", "--plugin", tmp_path / "noise.py"]
+    assert cli("run", "copy_input", "data.type=noise", *options)[0] == 0
+    assert f",{os.getpid()}-" not in (tmp_path / "run" / "scores_test.csv").read_text()

@@ -203,3 +203,10 @@ def test_yale_as_published(real_data):
             (int(r["azimuth"]), int(r["elevation"])): float(r["intensity"]) for r in csv.DictReader(file)
         }
     assert table == INTENSITIES
+
+
+def test_the_background_counts_in_training_but_not_in_scores():
+    data = Splits(dataset_from(["data.background=0.3"], Registry(), "smoke"))
+    settings = data.dataset.config
+    assert training_batch(data["train"], settings, 2, 0, 0).guidance["mask"].min() == pytest.approx(0.3)
+    assert scoring_batch(scored_pairs(data["test"], [1]), settings).guidance["mask"].min() == 0

@@ -9,14 +9,15 @@ from relightlab.nn import UNet, gaussian_blur
 from relightlab.physics import unit
 
 _BLACK = 0.02  # added before the logarithm, so that sensor noise is not taken for detail
+_COLOURLESS = 0.001  # likewise for colour
 
 
 class GroupedUNet(Encoder):
     """A U-Net whose two groups predict albedo and unit normals independently.
 
-    Light multiplies, so the network also sees the photo's logarithm and that logarithm's fine detail d. It
-    predicts albedo = exp(a + g · d): a smooth guess a, and a gate g that lets the person's own marks through
-    and keeps shadow edges out.
+    Light multiplies, so the network also sees the photo's logarithm, that logarithm's fine detail d, and its
+    colour c, which a white lamp leaves alone. It predicts albedo = exp(a + c + g · d): a smooth guess a, and a
+    gate g that lets the person's own marks through and keeps shadow edges out.
     """
 
     name = "grouped_unet"
@@ -29,7 +30,7 @@ class GroupedUNet(Encoder):
     class Config:
         widths: list[int] = setting([48, 48, 32, 16], "Each group's channels at 4×4, 8×8 and so on.", min=1)
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
-        detail: bool = setting(True, "Carry the photo's detail into the albedo through the gate.")
+        detail: bool = setting(True, "Carry the photo's colour and detail into the albedo.")
 
     def build(self, inputs: Inputs) -> None:
         self.sigma = inputs.size / 32
@@ -42,10 +43,12 @@ class GroupedUNet(Encoder):
         log = (photo.mean(1, keepdim=True) + _BLACK).log()
         detail = log - gaussian_blur(log, self.sigma)
         height = torch.linspace(-1, 1, photo.shape[2], device=photo.device)[:, None].expand_as(log)
-        features = torch.cat([2 * photo - 1, (log + 2) / 2, 3 * detail, height], dim=1)
+        colour = ((photo + _COLOURLESS) / (photo[:, 1:2] + _COLOURLESS)).log()
+        colour = colour - colour.mean(1, keepdim=True)
+        features = torch.cat([2 * photo - 1 + colour, (log + 2) / 2, 3 * detail, height], dim=1)
         reflectance, geometry = self.unet(features, layers.get("source_light")).chunk(2, dim=1)
         log_albedo = reflectance[:, :3] - 0.7
         if self.config.detail:
-            log_albedo = log_albedo + (0.5 + reflectance[:, 3:]) * detail
+            log_albedo = log_albedo + colour + (0.5 + reflectance[:, 3:]) * detail
         facing = geometry.new_tensor([0, 0, 1])[:, None, None]  # an output of zero faces the camera
         return {"albedo": log_albedo.clamp(max=2).exp(), "normals": unit(geometry[:, :3] + facing)}

@@ -28,6 +28,7 @@ class VirtualStage(Dataset):
         views: int | None = setting(1, "Cameras that see each sequence; null is all of them.", min=1)
         lights: int | None = setting(None, "Lights of each sequence; null is all of them.", min=3)
         occluders: float = setting(0.12, "The share of sequences with a hand held up.", min=0, max=1)
+        background: float = setting(0.25, "The losses' weight outside the mask.", min=0, max=1)
 
     config: Config
 

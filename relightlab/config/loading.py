@@ -22,6 +22,7 @@ _PACKAGE = Path(__file__).parents[1]
 #: A wheel holds the experiments inside the package; a checkout, beside it.
 SHIPPED = _PACKAGE / "experiments" if (_PACKAGE / "experiments").is_dir() else _PACKAGE.parent / "experiments"
 
+_OF_ONE_DATA_SET = {"train", "val", "test", "pair_offsets", "background"}
 _REFERENCE = re.compile(r"\$\{[\w.]+\}")
 
 
@@ -130,7 +131,7 @@ def _common_settings(path: tuple[str, ...]) -> set[str] | None:
 
     match path:
         case ("data",) | ("train", "data"):
-            return {field.name for field in fields(DataSettings)} - {"train", "val", "test", "pair_offsets"}
+            return {field.name for field in fields(DataSettings)} - _OF_ONE_DATA_SET
         case ("model", _):
             return {field.name for field in fields(PartSettings)} - {"init_from"}
         case ("losses", _) | ("eval", "metrics", _):

@@ -23,5 +23,5 @@ LINEAGE = {name: (name,) for name in PRESETS} | {"highres": ("paper", "highres")
 
 
 def quick_batch_size(size: int) -> int:
-    """The one preset that leaves the size open halves its batch for large pictures, to stay within ten minutes."""
-    return 8 if size <= 96 else 4
+    """The one preset that leaves the size open lowers its batch for large pictures, to stay within ten minutes."""
+    return 8 if size <= 96 else 6

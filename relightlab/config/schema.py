@@ -47,7 +47,7 @@ class OptimizerSettings:
 @dataclass(kw_only=True)
 class TrainSettings:
     steps: int = setting(1000, "Optimiser steps.", min=0)
-    batch_size: int = setting(8, "Pairs a step. The quick preset takes 4 above 96 px.", min=1)
+    batch_size: int = setting(8, "Pairs a step. The quick preset takes 6 above 96 px.", min=1)
     validations: int = setting(5, "How many times, evenly spaced, validation is checked.", min=1)
     validation_pairs: int = setting(192, "Pairs in each check, spread over the split.", min=1)
     select: str = setting("dssim", "The metric by which the best weights are kept.")

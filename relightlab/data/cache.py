@@ -21,7 +21,6 @@ from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
-from torch.nn import functional as F
 
 from relightlab.config.fields import plain
 from relightlab.console import progress
@@ -32,7 +31,7 @@ from relightlab.data.resample import cover
 from relightlab.errors import RelightError
 from relightlab.files import replacing
 from relightlab.layers import Layers
-from relightlab.physics import photometric_stereo
+from relightlab.physics import photometric_stereo, unit
 
 #: Raise this when a change to the core alters what is cached.
 _VERSION = 1
@@ -191,6 +190,7 @@ def _prepare(frames: Frames, settings: DataSettings, name: str) -> Layers:
         estimate = dict(zip(("albedo", "normals"), fitted, strict=True))
         truth = truth | estimate if settings.guidance == "stereo" else estimate | truth
         frame_truth.pop("visibility", None)
-    truth["normals"] = F.normalize(truth["normals"], dim=0)
+    facing = torch.tensor([0, 0, 1e-6])[:, None, None]  # decides only where there is no surface
+    truth["normals"] = unit(truth["normals"] + facing * (truth["normals"] == 0).all(0))
     tensors |= {f"capture/{key}": value for key, value in truth.items()}
     return tensors | {f"frame/{key}": value for key, value in frame_truth.items()}

@@ -46,6 +46,7 @@ class DataSettings:
         0.5, "Visibility is 0 below this fraction of the diffuse render.", min=0, max=1
     )
     register: bool = setting(False, "Align a capture's frames for guidance and training.")
+    background: float = setting(0.0, "The losses' weight outside the mask; scores ignore it.", min=0, max=1)
     augment: Augmentation = setting(Augmentation())
 
     @property

@@ -84,6 +84,8 @@ def training_batch(
             others["source_directions"], others["source_weights"] = lamps.directions[0], lamps.weights[0]
         samples.append(crop_at_random(pictures, settings, generator) | others)
     batch = _finish(augment(_stack(samples), options, generator), settings, wanted)
+    if "mask" in batch.guidance:
+        batch.guidance["mask"] = batch.guidance["mask"].clamp(min=settings.background)
     for name in ("source_light", "target_light"):
         batch.inputs[name] = batch.inputs[name] + options.light_noise * torch.randn(
             size, 3, generator=generator
