@@ -49,6 +49,7 @@ def resume(path: RunPath, *, plugins: Iterable[Plugin] = ()) -> Run:
     from relightlab.training.setup import Setup
 
     registry = Registry(plugins)
+    registry.note_changes(folder.record["components"])
     with folder.locked(), torch.random.fork_rng(devices=[]):
         setup = Setup(check_experiment(folder.config, registry), registry)
         require_same_data(setup, folder)
@@ -83,6 +84,8 @@ def evaluate(
     data = Splits(settings.data.create())
     scorer = Scorer(model, settings.eval.metrics, folder.record["size"], device, settings.eval.mask)
     summary = scorer.score(data, split, settings.eval.max_pairs, show_progress=True).summary()
+    if folder.record["data"].get(split, data.describe(split)) != data.describe(split):
+        say(f"These {split} captures differ from those that the run was scored on.")
     trained_on = (config["train"]["data"] or config["data"])["type"] == data.dataset.name
     if trained_on and (
         seen := sorted(set(folder.record["data"]["train"]["subjects"]) & set(data.subjects[split]))
@@ -97,8 +100,11 @@ def evaluate(
 def _load(folder: Run, registry: Registry) -> Model:
     if folder.record.get("outside"):
         raise RelightError(f"{folder.path} holds an outside method's scores and no model. Use `compare`.")
+    registry.note_changes(folder.record["components"])
+    if not folder.finished:
+        say(f"{folder.path} has not finished: these are its best weights so far.")
     with torch.random.fork_rng(devices=[]):
-        model = Model(check_model(folder.config.get("model"), registry), folder.record["size"])
+        model = Model(check_model(folder.config["model"], registry), folder.record["size"])
     try:
         model.load_state_dict(folder.weights())
     except RuntimeError as error:

@@ -4,6 +4,8 @@ from dataclasses import make_dataclass
 from functools import cache
 from typing import Any, ClassVar
 
+from relightlab.errors import RelightError
+
 
 class Component:
     """A plugin class, chosen in YAML by `type: <name>`. Its nested `Config` dataclass is its schema."""
@@ -18,6 +20,11 @@ class Component:
     def __init__(self, config: Any = None) -> None:
         super().__init__()
         self.config: Any = config if config is not None else schema(type(self))()
+
+    def _lacks(self, method: str) -> RelightError:
+        return RelightError(
+            f"{self.kind} {self.name} needs a method {method}(). Add it to {type(self).__name__}."
+        )
 
 
 def schema(component: type[Component]) -> type:

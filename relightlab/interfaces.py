@@ -45,7 +45,7 @@ class Part(Component, nn.Module):
         """Fill weights or buffers once, before a new run's first step. `captures` are the training split's."""
 
     def forward(self, layers: Layers) -> Layers:
-        raise NotImplementedError
+        raise self._lacks("forward")
 
 
 class Encoder(Part):
@@ -97,7 +97,7 @@ class Loss(LossBase):
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
         """(B, C, H, W), (B, C, H, W), weights (B, 1, H, W) or None → one value per sample, (B,)."""
-        raise NotImplementedError
+        raise self._lacks("forward")
 
 
 class GeneralLoss(LossBase):
@@ -109,7 +109,7 @@ class GeneralLoss(LossBase):
 
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         """One value per sample, (B,). `guidance` also holds `mask` where the data has one."""
-        raise NotImplementedError
+        raise self._lacks("forward")
 
     def make_optimizer(self) -> torch.optim.Optimizer | None:
         """An optimiser for the loss's own network. It then takes one step on `own_loss` after each model step."""
@@ -117,4 +117,4 @@ class GeneralLoss(LossBase):
 
     def own_loss(self, layers: Layers, guidance: Layers) -> Tensor:
         """What the loss's own network minimises: a scalar, from detached layers."""
-        raise NotImplementedError
+        raise self._lacks("own_loss")

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from relightlab.config.schema import ModelSettings
+from relightlab.data.captures import BRIGHTEST_MEAN
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces import Part
 from relightlab.layers import STANDARD, Inputs, Layers, LayerSpec, describe
@@ -105,6 +106,10 @@ class Model(nn.Module):
             raise RelightError(
                 "`images` must be a float tensor (B, 3, H, W) of linear RGB, where 1 is white."
             )
+        if not images.mean() <= BRIGHTEST_MEAN:
+            raise RelightError(
+                f"`images` has a mean of {images.mean():.3g}. Pass finite linear RGB, where 1 is white."
+            )
         device = next((t.device for t in (*self.parameters(), *self.buffers())), images.device)
         photos = images.to(device, torch.float32)
         source = _light(source if source is not None else torch.tensor([0.0, 0.0, 1.0]), "source", photos)
@@ -162,7 +167,15 @@ class Model(nn.Module):
             return layers
         part = self.parts[kind]
         seen = {name: layers[name] for name in self._reads[kind]}
-        given = part(seen | {name: (guidance or {})[name] for name in part.needs_guidance})
+        seen |= {name: (guidance or {})[name] for name in part.needs_guidance}
+        try:
+            given = part(seen)
+        except KeyError as error:
+            if error.args and error.args[0] in self.specs.keys() - seen.keys():
+                raise RelightError(
+                    f"{kind} {part.name} reads the layer {error}. Add it to its `needs`."
+                ) from error
+            raise
         if not isinstance(given, Mapping) or set(given) != set(part.gives):
             found = sorted(given) if isinstance(given, Mapping) else type(given).__name__
             raise RelightError(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import cloudpickle
 import pluggy
@@ -25,7 +26,7 @@ Plugin = str | Path | object
 @dataclass(frozen=True)
 class Entry:
     component: type[Component]
-    #: The distribution and its version, or the plugin file's name.
+    #: The distribution and its version, or the plugin file's name and a digest of its content.
     package: str
 
 
@@ -46,13 +47,25 @@ class Registry:
                 say(f"The plugin {point.value} ({package}) is left out: {self.broken[point.value]}")
             else:
                 self._add(offered, package)
-        for plugin in dict.fromkeys(Path(p).resolve() if isinstance(p, str | Path) else p for p in plugins):
-            name = (
-                plugin.name
-                if isinstance(plugin, Path)
-                else getattr(plugin, "__name__", type(plugin).__name__)
-            )
-            self._add(self._register(_run_file(plugin) if isinstance(plugin, Path) else plugin, name), name)
+        given = [plugins] if isinstance(plugins, str | Path) else list(plugins)
+        #: The plugin files, as the user named them.
+        self.files = [Path(plugin) for plugin in given if isinstance(plugin, str | Path)]
+        for path in dict.fromkeys(path.resolve() for path in self.files):
+            offered = self._register(_run_file(path), path.name)
+            self._add(offered, f"{path.name} {hashlib.sha256(path.read_bytes()).hexdigest()[:8]}")
+        for plugin in (plugin for plugin in given if not isinstance(plugin, str | Path)):
+            name = getattr(plugin, "__name__", type(plugin).__name__)
+            self._add(self._register(plugin, name), name)
+
+    def note_changes(self, recorded: dict[str, str]) -> None:
+        """Say which of a run's components, other than the shipped ones, now come from other code."""
+        for key, then in recorded.items():
+            kind, _, name = key.partition(" ")
+            entry = self.entries.get(kind, {}).get(name)
+            if entry and entry.package != then and not entry.package.startswith("relightlab "):
+                say(
+                    f"The run's {key} came from {then}, and now comes from {entry.package}: results may differ."
+                )
 
     def find(self, kind: str, name: str, key: str) -> Entry:
         """The component that the setting `key` names."""
@@ -77,19 +90,16 @@ class Registry:
             raise RelightError(
                 f"The plugin {name} has no hook. Put @hookimpl above its relightlab_components()."
             )
-        offers = [
-            hook for hook in self.manager.hook.relightlab_components.get_hookimpls() if hook.plugin is plugin
-        ]
-        offered: list[type] = [component for hook in offers for component in hook.function() or ()]  # type: ignore[attr-defined]
+        hook = getattr(plugin, "relightlab_components", None)
+        offered = (hook() if hook else None) or []
+        if not isinstance(offered, list | tuple):
+            raise RelightError(f"The plugin {name}: relightlab_components() must return a list of classes.")
         for component in offered:
-            if getattr(component, "kind", None) not in KINDS or not isinstance(
-                getattr(component, "name", None), str
-            ):
+            if fault := _fault(component):
                 raise RelightError(
-                    f"The plugin {name} offers {component!r}. Offer classes that have a `name` and derive from "
-                    "Encoder, Renderer, Refiner, Loss or Dataset."
+                    f"The plugin {name} offers {getattr(component, '__name__', component)}: {fault}"
                 )
-        return offered
+        return list(offered)
 
     def _add(self, offered: list, package: str) -> None:
         for component in offered:
@@ -99,6 +109,25 @@ class Registry:
                     "Rename or remove one."
                 )
             self.entries[component.kind][component.name] = Entry(component, package)
+
+
+def _fault(component: Any) -> str | None:
+    """The slips that would otherwise surface far from their cause."""
+    if not (isinstance(component, type) and issubclass(component, Component) and hasattr(component, "name")):
+        return "offer classes that have a `name` and derive from Encoder, Renderer, Refiner, Loss or Dataset."
+    if isinstance(getattr(component, "needs", ()), str):
+        return '`needs` must be a tuple. For one layer, add a comma: ("albedo",).'
+    if config := vars(component).get("Config"):
+        if "__dataclass_fields__" not in vars(config):
+            return "put @dataclass above its Config."
+        for name, value in vars(config).items():
+            if (
+                isinstance(value, int | float | str)
+                and name[0] != "_"
+                and name not in config.__dataclass_fields__
+            ):
+                return f"give Config.{name} a type, as in `{name}: {type(value).__name__} = {value!r}`."
+    return None
 
 
 def _run_file(path: Path) -> ModuleType:

@@ -111,6 +111,12 @@ def test_a_plugin_file_trains_and_is_asked_for_later(cli, domes, tmp_path):
     assert cli("eval", out, "--plugin", plugin)[0] == 0
     status, _, err = cli("eval", out)
     assert status == 1 and "no renderer named `half_lambert`" in err and "--plugin" in err
+    plugin.write_text(HALF_LAMBERT.replace("0.5 + 0.5", "0.2 + 0.8"))
+    assert "results may differ" in cli("eval", out, "--plugin", plugin)[2]
+    plugin.write_text(HALF_LAMBERT.replace('"albedo", "normals"', '"normals"'))
+    assert "Add it to its `needs`" in cli("eval", out, "--plugin", plugin)[2]
+    plugin.write_text(HALF_LAMBERT.replace("def forward", "def froward"))
+    assert "half_lambert needs a method forward()" in cli("eval", out, "--plugin", plugin)[2]
     assert "power" in cli("list", "half_lambert", "--plugin", plugin)[1]
 
 
@@ -119,9 +125,13 @@ def test_a_plugin_file_trains_and_is_asked_for_later(cli, domes, tmp_path):
     [
         ("import torch", "import absent", "fails to import: ModuleNotFoundError"),
         ("relightlab_components", "relightlab_component", "wrong hook"),
-        ('"half_lambert"', '"lambertian"', "and mine.py offer the renderer `lambertian`"),
+        ('"half_lambert"', '"lambertian"', "Both relightlab "),
         ("[HalfLambert]", "[int]", "derive from"),
         ("@hookimpl", "", "has no hook"),
+        ("[HalfLambert]", "HalfLambert", "list of classes"),
+        ('("albedo", "normals", "target_light")', '("albedo")', "add a comma"),
+        ("@dataclass", "", "put @dataclass"),
+        ("power: float", "power", "give Config.power a type"),
     ],
 )
 def test_a_faulty_plugin_file_is_named(cli, tmp_path, old, new, message):
@@ -152,7 +162,7 @@ class Noise(Dataset):
     uses_processes = True
 
     def captures(self):
-        return [Capture(f"s{i}", f"s{i}") for i in range(30)]
+        return [Capture(f"s{i}", f"s{i}", version="1") for i in range(30)]
 
     def load(self, capture):
         return Frames(torch.rand(3, 3, 32, 32), torch.eye(3), [f"{os.getpid()}-{i}" for i in range(3)])

@@ -8,7 +8,7 @@ import pytest
 import torch
 from support import COMMAND, YALE_LAMPS, blotches, sphere, write_yale
 
-from relightlab import RelightError
+from relightlab import Capture, Dataset, Frames, RelightError
 from relightlab.config.experiment import dataset_from
 from relightlab.data import resize
 from relightlab.data.pairs import scored_pairs, scoring_batch, training_batch
@@ -210,3 +210,37 @@ def test_the_background_counts_in_training_but_not_in_scores():
     settings = data.dataset.config
     assert training_batch(data["train"], settings, 2, 0, 0).guidance["mask"].min() == pytest.approx(0.3)
     assert scoring_batch(scored_pairs(data["test"], [1]), settings).guidance["mask"].min() == 0
+
+
+class Untracked(Dataset):
+    name = "untracked"
+    images = None
+
+    def captures(self):
+        return [Capture("anna", "anna")]
+
+    def load(self, capture):
+        return Frames(self.images, torch.eye(3), ["a", "b", "c"])
+
+
+def test_a_capture_without_files_or_version_is_never_stale():
+    dataset = Untracked()
+    for value in (0.25, 0.5):
+        dataset.images = torch.full((3, 3, 16, 16), value)
+        assert Splits(dataset)["test"][0].frames().images.mean() == value
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        (torch.full((3, 3, 16, 16), 120.0), "1 is white"),
+        (torch.ones(3, 3, 16, 16, dtype=torch.uint8), "tensor of floats"),
+        (np.ones((3, 3, 16, 16)), "tensor of floats"),
+        (torch.ones(3, 16, 16, 3), r"not \(K, 3, H, W\)"),
+    ],
+)
+def test_frames_in_other_conventions_are_refused(images, message):
+    dataset = Untracked()
+    dataset.images = images
+    with pytest.raises(RelightError, match=message):
+        Splits(dataset)["test"]

@@ -3,9 +3,11 @@ import json
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from support import COMMAND, write_yale
 
 import relightlab
@@ -193,3 +195,33 @@ def test_a_run_from_a_newer_release_says_so(trained, tmp_path):
     (copy / "run.json").write_text(json.dumps(trained.record | {"format_version": 2}))
     with pytest.raises(RelightError, match=r"format version 2.*Upgrade"):
         relightlab.load(copy)
+
+
+def test_a_runs_config_repeats_it_and_takes_no_other_preset(domes, tmp_path):
+    first = smoke([*domes, "eval.metrics.lpips=null"], tmp_path / "first")
+    again = relightlab.run(first.path / "config.yaml", out=tmp_path / "again")
+    assert again.config == first.config and same_weights(again, first)
+    with pytest.raises(RelightError, match="resolved for the preset smoke"):
+        relightlab.run(first.path / "config.yaml", preset="quick")
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "model.safetensors", "run.json"])
+@pytest.mark.parametrize("kept", [0.5, 0, None])
+def test_a_damaged_or_missing_file_of_a_run_is_named(trained, tmp_path, name, kept):
+    file = shutil.copytree(trained.path, tmp_path / "run") / name
+    content = file.read_bytes()
+    file.unlink()
+    if kept is not None:
+        file.write_bytes(content[: int(kept * len(content))])
+    with pytest.raises(RelightError, match=name):
+        relightlab.evaluate(file.parent)
+
+
+def test_a_run_folder_of_version_1_opens_with_the_same_outputs():
+    folder = Path(__file__).parent / "fixtures" / "run_v1"
+    expected = load_file(folder.with_name("run_v1_outputs.safetensors"))
+    layers = relightlab.load(folder).decompose(expected["source_image"], expected["target_light"])
+    assert all(torch.allclose(layers[name], value, atol=1e-4) for name, value in expected.items())
+    assert (
+        relightlab.compare([folder]).rows[0].mean("dssim") == relightlab.Run(folder).results["test"]["dssim"]
+    )

@@ -36,6 +36,10 @@ def command(
         raise RelightError(
             f"{out} already exists and is left as it is. Choose another file, or pass --force."
         )
+    if format is None and out is not None and out.suffix.lower() not in (*_BY_SUFFIX, ".txt", ""):
+        raise RelightError(
+            f"No format has the suffix of {out}. Use {', '.join(_BY_SUFFIX)} or .txt, or pass --format."
+        )
     comparison = relightlab.compare(runs, split=split, metric=metric, against=against)
     format = format or _BY_SUFFIX.get(out.suffix.lower() if out else "", "table")
     text = comparison.render(format)

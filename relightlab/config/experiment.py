@@ -1,11 +1,12 @@
 """From an experiment file, a preset and overrides to checked settings with their components found."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from relightlab.component import schema
+from relightlab.component import Component, schema
 from relightlab.config.fields import fill
 from relightlab.config.loading import Tree, find_experiment, merge, parse_overrides, read_chain, resolve
 from relightlab.config.presets import DEFAULT_PRESET, LINEAGE, PRESETS, quick_batch_size
@@ -30,6 +31,10 @@ def load_experiment(
     if "experiments" in trees[-1]:
         raise RelightError(f"{path} is a sweep, not an experiment. Run it with: relightlab sweep {file}")
     changes = parse_overrides(overrides)
+    if not any(trees):
+        raise RelightError(f"{path} is empty. Start it with `extends: ours_dssim.yaml`.")
+    if path.name == "config.yaml" and path.with_name("run.json").is_file():
+        return _repeat(path, trees[-1], changes, registry, preset)
     for tree in trees[:-1]:
         tree.pop("name", None)
     own_preset = _merged([*trees, changes]).get("preset")
@@ -56,6 +61,15 @@ def load_experiment(
     if "batch_size" not in tree.get("train", {}):
         experiment.train.batch_size = quick_batch_size((experiment.train.data or experiment.data).config.size)
     return experiment
+
+
+def _repeat(path: Path, tree: Tree, changes: Tree, registry: Registry, preset: str | None) -> Experiment:
+    """A run's own settings are complete: no default or preset applies to them again."""
+    if {preset, changes.get("preset")} - {None, tree.get("preset")}:
+        raise RelightError(
+            f"{path} is resolved for the preset {tree.get('preset')}. For another, start from the experiment file."
+        )
+    return check_experiment(resolve(merge(tree, changes)), registry)
 
 
 def check_experiment(tree: Tree, registry: Registry) -> Experiment:
@@ -109,7 +123,19 @@ def choose(kind: str, values: Any, key: str, registry: Registry, preset: str) ->
     entry = registry.find(kind, values["type"], f"{key}.type")
     defaults = [entry.component.presets.get(name, {}) for name in LINEAGE[preset]]
     settings = _merged([*defaults, {name: value for name, value in values.items() if name != "type"}])
+    for name in sorted(settings.keys() - _setting_names(entry.component), key=str):
+        if owners := [
+            other for other, e in registry.entries[kind].items() if name in _setting_names(e.component)
+        ]:
+            raise RelightError(
+                f"The {kind} {values['type']} has no setting `{key}.{name}`. "
+                f"{suggest(name, _setting_names(entry.component))} Or set {key}.type to {' or '.join(owners)}."
+            )
     return Choice(entry.component, fill(schema(entry.component), settings, key), entry.package)
+
+
+def _setting_names(component: type[Component]) -> set[str]:
+    return {field.name for field in fields(schema(component))}
 
 
 def _merged(trees: Sequence[Tree]) -> Tree:

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from torch import Tensor
 
 from relightlab.config.fields import plain
 from relightlab.console import progress
-from relightlab.data.captures import Capture, Frames
+from relightlab.data.captures import BRIGHTEST_MEAN, Capture, Frames
 from relightlab.data.dataset import Dataset, DataSettings
 from relightlab.data.register import register
 from relightlab.data.resample import cover
@@ -91,11 +91,43 @@ def cached(dataset: Dataset, captures: Sequence[Capture]) -> list[CachedCapture]
     folder = cache_folder() / "captures"
     folder.mkdir(parents=True, exist_ok=True)
     settings = _settings_key(dataset)
+    captures = [
+        capture if capture.files or capture.version else _versioned(dataset, capture) for capture in captures
+    ]
     paths = [folder / f"{digest(settings, _capture_key(capture))}.safetensors" for capture in captures]
     found = [_open(capture, path) for capture, path in zip(captures, paths, strict=True)]
     if missing := [(captures[i], paths[i]) for i, entry in enumerate(found) if entry is None]:
         _make_all(dataset, missing)
     return [entry or _read_header(captures[i], paths[i]) for i, entry in enumerate(found)]
+
+
+def _versioned(dataset: Dataset, capture: Capture) -> Capture:
+    """A capture that names no files and no version may change unseen, so it is read and its content is its version."""
+    frames = _load(dataset, capture)
+    content = hashlib.sha256(repr(frames.names).encode())
+    for tensor in (
+        frames.images,
+        frames.lights,
+        frames.mask,
+        *frames.truth.values(),
+        *frames.frame_truth.values(),
+    ):
+        if tensor is not None:
+            content.update(tensor.float().numpy().tobytes())
+    return replace(capture, version=content.hexdigest())
+
+
+def _load(dataset: Dataset, capture: Capture) -> Frames:
+    frames = dataset.load(capture)
+    if not isinstance(frames, Frames):
+        raise RelightError(f"dataset {dataset.name}: load() must return Frames, not {type(frames).__name__}.")
+    frames.check(capture.name)
+    if (mean := float(frames.images.mean())) > BRIGHTEST_MEAN:
+        raise RelightError(
+            f"Capture {capture.name} has a mean value of {mean:.3g}, but 1 is white and all above it is clamped. "
+            "Scale the frames down; a capture folder has `exposure` for that."
+        )
+    return frames
 
 
 def _settings_key(dataset: Dataset) -> str:
@@ -151,8 +183,7 @@ def _make(dataset: Dataset, capture: Capture, path: Path) -> None:
     with FileLock(path.with_suffix(".lock")):
         if _open(capture, path) is not None:  # another process got here first
             return
-        frames = dataset.load(capture)
-        frames.check(capture.name)
+        frames = _load(dataset, capture)
         tensors = _prepare(frames, dataset.config, capture.name)
         contents = []
         for source in capture.files:

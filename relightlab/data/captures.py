@@ -8,6 +8,9 @@ from torch import Tensor
 from relightlab.errors import RelightError
 from relightlab.layers import Layers
 
+#: A picture whose mean is above this is in other units, such as 0..255.
+BRIGHTEST_MEAN = 2.0
+
 
 @dataclass(frozen=True)
 class Capture:
@@ -39,6 +42,20 @@ class Frames:
 
     def check(self, capture: str) -> None:
         """Raise a RelightError that names `capture` if the parts do not fit together."""
+        for name, value in {
+            "images": self.images,
+            "lights": self.lights,
+            **self.truth,
+            **self.frame_truth,
+        }.items():
+            if not isinstance(value, Tensor) or (
+                name in ("images", "lights") and not value.is_floating_point()
+            ):
+                raise RelightError(f"Capture {capture}: {name} must be a torch tensor of floats.")
+        if self.images.dim() != 4 or self.images.shape[1] != 3:
+            raise RelightError(
+                f"Capture {capture}: images has shape {tuple(self.images.shape)}, not (K, 3, H, W)."
+            )
         count, size = len(self.images), tuple(self.images.shape[-2:])
         shapes = {"images": (self.images, (count, 3, *size)), "lights": (self.lights, (count, 3))}
         if self.mask is not None:

@@ -74,11 +74,11 @@ class Dataset(Component):
 
     def captures(self) -> Sequence[Capture]:
         """List every capture, without reading pixels."""
-        raise NotImplementedError
+        raise self._lacks("captures")
 
     def load(self, capture: Capture) -> Frames:
         """Read one capture at any size. To save memory, shrink each frame to `cover` `config.frame_size`."""
-        raise NotImplementedError
+        raise self._lacks("load")
 
     def split(self, subjects: list[str]) -> dict[str, list[str]]:
         """Deal the sorted subjects to `train`, `val` and `test`: a tenth each, evenly spaced, is held out."""

@@ -32,8 +32,9 @@ def linear_to_srgb(values: Tensor) -> Tensor:
     )
 
 
-def read_image(path: Path, encoding: Encoding = "auto") -> Tensor:
+def read_image(path: str | Path, encoding: Encoding = "auto") -> Tensor:
     """(3, H, W), upright, without alpha. `auto` takes up to 8 bits as sRGB, and more as linear."""
+    path = Path(path)
     # OpenImageIO's wheels have no AVIF decoder.
     values, eight_bit = _decode_avif(path) if path.suffix.lower() == ".avif" else _decode(path)
     pixels = torch.from_numpy(values).permute(2, 0, 1)
@@ -93,9 +94,9 @@ def _unreadable(path: Path, cause: str) -> RelightError:
     return RelightError(f"{path} is not a readable image ({' '.join(cause.split())}). Replace or remove it.")
 
 
-def write_image(path: Path, image: Tensor) -> None:
+def write_image(path: str | Path, image: Tensor) -> None:
     """Write linear (C, H, W) for `read_image` to read back: EXR, HDR and TIFF as floats, others as sRGB."""
-    if path.suffix.lower() in (".exr", ".hdr", ".tif", ".tiff"):
+    if Path(path).suffix.lower() in (".exr", ".hdr", ".tif", ".tiff"):
         pixels = image.float()
     else:
         pixels = (linear_to_srgb(image) * 255).round().byte()

@@ -18,7 +18,12 @@ class Splits:
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
-        self._listed = sorted(dataset.captures(), key=lambda capture: capture.name)
+        listed = list(dataset.captures() or ())
+        if not all(isinstance(capture, Capture) for capture in listed):
+            raise RelightError(
+                f"dataset {dataset.name}: captures() must return Capture(subject, name) objects."
+            )
+        self._listed = sorted(listed, key=lambda capture: capture.name)
         if not self._listed:
             raise RelightError(f"The data set `{dataset.name}` has no captures. Check its settings.")
         name, count = Counter(capture.name for capture in self._listed).most_common(1)[0]

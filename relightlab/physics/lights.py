@@ -34,6 +34,11 @@ class Lighting:
     directions: Tensor
     weights: Tensor
 
+    def __post_init__(self) -> None:
+        shapes = tuple(self.directions.shape), tuple(self.weights.shape)
+        if shapes[0] != shapes[1] or len(shapes[0]) != 3 or shapes[0][2] != 3:
+            raise ValueError(f"Lighting takes directions and weights of one shape, (B, K, 3), not {shapes}.")
+
     @classmethod
     def from_vector(cls, light: Tensor) -> "Lighting":
         """One white lamp per sample from (B, 3)."""

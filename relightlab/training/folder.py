@@ -23,6 +23,7 @@ from relightlab.files import read_json, replacing, write_json, write_text
 
 FORMAT_VERSION = 1
 
+_SECTIONS = ("data", "model", "losses", "train", "eval", "wandb")
 _PACKAGES = ("relightlab", "torch", "accelerate", "numpy", "omegaconf")
 
 
@@ -91,7 +92,12 @@ class Run:
     @property
     def config(self) -> Tree:
         """Every setting, resolved."""
-        return read_yaml(self.path / "config.yaml")
+        path = self.path / "config.yaml"
+        config = read_yaml(path) if path.is_file() else {}
+        sections = ("data", "eval") if self.record.get("outside") else _SECTIONS
+        if not all(isinstance(config.get(section), dict) for section in sections):
+            raise RelightError(f"{path} is missing or incomplete. Restore it from a copy.")
+        return config
 
     @property
     def finished(self) -> bool:
@@ -121,6 +127,10 @@ class Run:
 
     def weights(self) -> dict[str, Tensor]:
         path = self.path / "model.safetensors"
+        if not path.is_file() and self.finished:
+            raise RelightError(
+                f"{path} is missing. Restore it, or delete results.json and resume from the last checkpoint."
+            )
         if not path.is_file():
             raise RelightError(
                 f"{self.path} has no weights yet. Continue it with `relightlab resume {self.path}`."

@@ -1,6 +1,7 @@
 """One sitting of a run, new or resumed: train, score, write the results and the report."""
 
 import secrets
+import shlex
 from pathlib import Path
 
 import torch
@@ -67,7 +68,9 @@ def complete(setup: Setup, run: Run) -> None:
         write_report(run, setup.model, setup.data, scored, training, setup.accelerator.device)
         write_json(run.path / "results.json", results | {"training": training})
     except KeyboardInterrupt:
-        say(f"Stopped. Continue from the last checkpoint with: relightlab resume {run.path}")
+        plugins = [word for path in setup.registry.files for word in ("--plugin", str(path))]
+        command = shlex.join(["relightlab", "resume", str(run.path), *plugins])
+        say(f"Stopped. Continue from the last checkpoint with: {command}")
         raise
     finally:
         manager.hook.relightlab_run_end(run=run, finished=run.finished)

@@ -58,13 +58,13 @@ class Setup:
     def _refuse_shared_subjects(self) -> None:
         """`train.data` may be the scored data again, divided differently."""
 
-        def identity(capture: Capture) -> tuple[Any, ...]:
-            return capture.subject, capture.files or capture.version
+        def identity(data: Splits, capture: Capture) -> tuple[Any, ...]:
+            return data.dataset.name, capture.subject, capture.files or capture.version
 
-        trained = {identity(capture) for capture in self.training_data.captures("train")}
+        trained = {identity(self.training_data, capture) for capture in self.training_data.captures("train")}
         for split in ("val", "test"):
             for capture in self.data.captures(split):
-                if identity(capture) in trained:
+                if identity(self.data, capture) in trained:
                     raise RelightError(
                         f"train.data trains on {capture.subject}, who is in the {split} split of data. "
                         "Give both the same split."
@@ -98,8 +98,13 @@ class Setup:
         if self.steps:
             batch = self.batch(0)
             self.objective.eval()
+            built = set(self.model.state_dict())
             total = self.objective(self.model(batch.inputs, batch.guidance), batch.guidance)["total"]
             self.objective.train()
+            for name in sorted(self.model.state_dict().keys() - built):
+                raise RelightError(
+                    f"`{name}` is created in forward(), so it would not train or load. Use build()."
+                )
             if not total.requires_grad:
                 raise RelightError(
                     "No loss depends on a trainable weight. Unfreeze a part, or add a loss on its layers."
