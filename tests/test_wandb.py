@@ -226,4 +226,4 @@ def test_a_dashboard_that_cannot_be_saved_says_why(server, monkeypatch):
     os.environ["WANDB_API_KEY"], server.failing, server.status = KEY, "upsertView", 403
     assert "did not save" in error()
     monkeypatch.setitem(sys.modules, "wandb_workspaces.workspaces", None)
-    assert "relightlab[dashboard]" in error()
+    assert "pip install wandb-workspaces" in error()

@@ -25,7 +25,7 @@ def build_workspace(
         import wandb_workspaces.workspaces as views
     except ImportError as error:
         raise RelightError(
-            "The dashboard needs wandb-workspaces. Install it with: pip install 'relightlab[dashboard]'"
+            "The dashboard needs wandb-workspaces. Install it with: pip install wandb-workspaces"
         ) from error
 
     scores = [f"{split}/{metric}" for metric in metrics]
