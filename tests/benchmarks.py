@@ -14,6 +14,9 @@ import torch
 from support import write_yale
 
 import relightlab
+from relightlab.data.pairs import training_batch
+from relightlab.data.splits import Splits
+from relightlab_datasets.yale import YaleB
 from relightlab_losses.ssim import Dssim
 
 
@@ -38,7 +41,7 @@ def train(root, *overrides):
         "wandb.mode=disabled",
         "eval.splits=[]",
     ]
-    settings += ["eval.metrics.lpips=null", "train.steps=80", "train.log_every=5", "train.validations=1"]
+    settings += ["eval.metrics.lpips=null", "train.steps=50", "train.log_every=5", "train.validations=1"]
     meter = Meter()
     with tempfile.TemporaryDirectory() as out:
         relightlab.run("ours_dssim", [*settings, *overrides], out=out, plugins=[meter])
@@ -48,6 +51,20 @@ def train(root, *overrides):
 def in_a_new_process(*arguments):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(train, *arguments).result()
+
+
+def batch_ratio(few, many):
+    """Making the batch is the one part of a step that touches the data set. Alternating cancels the drift."""
+    sets = [Splits(YaleB(YaleB.Config(root=root, size=64))) for root in (few, many)]
+    ratios = []
+    for step in range(200):
+        times = []
+        for data in sets:
+            start = time.perf_counter()
+            training_batch(data["train"], data.dataset.config, 8, 0, step)
+            times.append(time.perf_counter() - start)
+        ratios.append(times[1] / times[0])
+    return statistics.median(ratios)
 
 
 def seconds(function):
@@ -63,12 +80,16 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["RELIGHTLAB_CACHE"] = f"{folder}/cache"
         few, many = write_yale(Path(folder, "few"), range(9)), write_yale(Path(folder, "many"), range(90))
-        speed, memory = in_a_new_process(few)
-        many_speed, many_memory = in_a_new_process(many)
-        plain_speed, _ = in_a_new_process(few, "train.precision=float32")
+        # In turns, so that a machine whose speed drifts favours no case.
+        cases = [(few,), (many,), (few, "train.precision=float32")]
+        rounds = [[in_a_new_process(*case) for case in cases] for _ in range(3)]
+        batches = batch_ratio(few, many)
+    medians = torch.tensor(rounds).median(0).values.tolist()
+    (speed, memory), (many_speed, many_memory), (plain_speed, _) = medians
     x, y = torch.rand(8, 3, 64, 64, requires_grad=True), torch.rand(8, 3, 64, 64)
     ssim = seconds(lambda: pytorch_msssim.ssim(x, y, data_range=1)) / seconds(lambda: Dssim()(x, y, None))
     print(f"Time of a step, 90 subjects over 9:          {speed / many_speed:.2f}")
+    print(f"Time to make a batch, 90 subjects over 9:    {batches:.2f}")
     print(f"The process's own memory, 90 subjects over 9: {many_memory / memory:.2f}")
     print(f"Samples a second, default over float32:      {speed / plain_speed:.2f}")
     print(f"DSSIM's speed over pytorch-msssim's:         {ssim:.2f}")
