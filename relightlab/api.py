@@ -84,12 +84,11 @@ def evaluate(
     data = Splits(settings.data.create())
     scorer = Scorer(model, settings.eval.metrics, folder.record["size"], device, settings.eval.mask)
     summary = scorer.score(data, split, settings.eval.max_pairs, show_progress=True).summary()
-    if folder.record["data"].get(split, data.describe(split)) != data.describe(split):
+    recorded = folder.record["data"]
+    if split in recorded and recorded[split] != data.describe(split):
         say(f"These {split} captures differ from those that the run was scored on.")
     trained_on = (config["train"]["data"] or config["data"])["type"] == data.dataset.name
-    if trained_on and (
-        seen := sorted(set(folder.record["data"]["train"]["subjects"]) & set(data.subjects[split]))
-    ):
+    if trained_on and (seen := sorted(set(recorded["train"]["subjects"]) & set(data.subjects[split]))):
         summary["seen_in_training"] = seen
         say(
             f"{len(seen)} of these subjects bear the names of training subjects, so the scores may flatter the model."

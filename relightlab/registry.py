@@ -37,14 +37,12 @@ class Registry:
         self.manager = pluggy.PluginManager("relightlab")
         self.manager.add_hookspecs(hooks)
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
-        self.broken: dict[str, str] = {}
         for point in metadata.entry_points(group="relightlab"):
             package = f"{point.dist.name} {point.dist.version}" if point.dist else point.value
             try:
                 offered = self._register(point.load(), point.value)
             except Exception as error:
-                self.broken[point.value] = f"{type(error).__name__}: {error}"
-                say(f"The plugin {point.value} ({package}) is left out: {self.broken[point.value]}")
+                say(f"The plugin {point.value} ({package}) is left out: {type(error).__name__}: {error}")
             else:
                 self._add(offered, package)
         given = [plugins] if isinstance(plugins, str | Path) else list(plugins)

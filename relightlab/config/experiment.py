@@ -41,26 +41,26 @@ def load_experiment(
     preset = _check_preset(preset or own_preset or DEFAULT_PRESET)
     by_preset = [_presets_of(tree, path) for tree in trees]
     overlays = [presets[name] for presets in by_preset for name in LINEAGE[preset] if name in presets]
-    layers = [_DEFAULTS, {"name": path.stem}, *trees, PRESETS[preset], *overlays, changes, {"preset": preset}]
-    tree = _merged(layers)
-    declared = _merged([{"vars": {}}, *trees])["vars"]
-    if isinstance(changes.get("vars"), dict) and isinstance(declared, dict):
-        for name in sorted(changes["vars"].keys() - declared.keys()):
-            raise RelightError(f"There is no setting `vars.{name}`. {suggest(name, declared)}")
-    for name, value in (changes["losses"] if isinstance(changes.get("losses"), dict) else {}).items():
-        known = _merged([{"losses": {}}, *layers[:-2]])["losses"]
-        if (
-            isinstance(known, dict)
-            and name not in known
-            and not (isinstance(value, dict) and "type" in value)
-        ):
-            raise RelightError(
-                f"There is no loss `losses.{name}`. {suggest(name, known)} A new one needs a `type`."
-            )
+    base = _merged([_DEFAULTS, {"name": path.stem}, *trees, PRESETS[preset], *overlays])
+    tree = _merged([base, changes, {"preset": preset}])
+    _refuse_unknown_names(changes, _merged(trees).get("vars", {}), base.get("losses", {}))
     experiment = check_experiment(resolve(tree), registry)
     if "batch_size" not in tree.get("train", {}):
         experiment.train.batch_size = quick_batch_size((experiment.train.data or experiment.data).config.size)
     return experiment
+
+
+def _refuse_unknown_names(changes: Tree, variables: Any, losses: Any) -> None:
+    """`vars` and `losses` take any name, so no schema would catch a misspelt override of one."""
+    if isinstance(changes.get("vars"), dict) and isinstance(variables, dict):
+        for name in sorted(changes["vars"].keys() - variables.keys()):
+            raise RelightError(f"There is no setting `vars.{name}`. {suggest(name, variables)}")
+    if isinstance(changes.get("losses"), dict) and isinstance(losses, dict):
+        for name, value in changes["losses"].items():
+            if name not in losses and not (isinstance(value, dict) and "type" in value):
+                raise RelightError(
+                    f"There is no loss `losses.{name}`. {suggest(name, losses)} A new one needs a `type`."
+                )
 
 
 def _repeat(path: Path, tree: Tree, changes: Tree, registry: Registry, preset: str | None) -> Experiment:
