@@ -10,6 +10,7 @@ import torch
 from relightlab.config.experiment import check_experiment, check_model, load_experiment
 from relightlab.config.loading import merge, parse_overrides
 from relightlab.console import say
+from relightlab.data.pairs import lacking
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import Scorer
@@ -82,7 +83,14 @@ def evaluate(
         merge({key: config[key] for key in ("preset", "data", "eval")}, changes), registry
     )
     data = Splits(settings.data.create())
-    scorer = Scorer(model, settings.eval.metrics, folder.record["size"], device, settings.eval.mask)
+    mask = settings.eval.mask
+    if mask and "mask" not in changes.get("eval", {}) and lacking(data[split], [mask]):
+        say(f"This data has no `{mask}`, so it is scored under its own mask, or whole.")
+        mask = "mask"
+    scorer = Scorer(model, settings.eval.metrics, folder.record["size"], device, mask)
+    scorer.excuse_unguided(
+        data[split], settings.eval.metrics.keys() - changes.get("eval", {}).get("metrics", {})
+    )
     summary = scorer.score(data, split, settings.eval.max_pairs, show_progress=True).summary()
     recorded = folder.record["data"]
     if split in recorded and recorded[split] != data.describe(split):

@@ -81,11 +81,16 @@ class LossBase(Component, nn.Module):
     higher_is_better: ClassVar[bool] = False
     #: Pixels at a picture's edge that it hardly sees. In training, the core mirrors as many round the picture.
     blind_edge: ClassVar[int] = 0
+    #: As a metric, it is taken on targets from another camera than the input's.
+    new_view: ClassVar[bool] = False
     #: The description of the compared layer; set before `build`.
     spec: LayerSpec = LayerSpec(3)
 
     def build(self, inputs: Inputs) -> None:
         """Create or load any network. Raise `Unavailable` when its weights cannot be had."""
+
+    def prepare(self, captures: Sequence[Frames]) -> None:
+        """Learn from the training captures once, before the first step. Checkpoints keep what it sets."""
 
     def protocol(self, height: int, width: int) -> dict[str, Any]:
         """Whatever, beside its Config, decides the metric's value at this size. It is stored with results."""

@@ -44,12 +44,14 @@ STANDARD: dict[str, LayerSpec] = {
     "target_light": _LIGHT,
     "target_harmonics": _HARMONICS,
     "target_envmap": _ENVMAP,
+    "target_view": LayerSpec(12, "vector"),
     "albedo": LayerSpec(3, role="reflectance"),
     "normals": LayerSpec(3, role="normal", signed=True),
     "shading": LayerSpec(1, role="radiance"),
     "diffuse": _RADIANCE,
     "residual": LayerSpec(3, role="radiance", signed=True),
     "visibility": LayerSpec(1),
+    "coverage": LayerSpec(1),
     "image": _RADIANCE,
 }
 

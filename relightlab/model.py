@@ -1,6 +1,7 @@
 """A method: an Encoder, a Renderer and a Refiner, assembled and checked against one another."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +11,12 @@ from relightlab.data.captures import BRIGHTEST_MEAN
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces import Part
 from relightlab.layers import STANDARD, Inputs, Layers, LayerSpec, describe
-from relightlab.physics import Lighting, lighting_to_envmap, lighting_to_harmonics
+from relightlab.physics import Lighting, View, lighting_to_envmap, lighting_to_harmonics
 
 _TARGET_FORMS = {"target_harmonics": lighting_to_harmonics, "target_envmap": lighting_to_envmap}
+_PIXELS_AT_ONCE = 16 * 64 * 64
+
+Angles = Tensor | Sequence[float] | None
 
 
 class Model(nn.Module):
@@ -21,6 +25,8 @@ class Model(nn.Module):
     def __init__(self, settings: ModelSettings, size: int) -> None:
         """Assemble the parts for training at `size` pixels; a need that nothing gives is a RelightError."""
         super().__init__()
+        #: The height in pixels of the pictures that it was trained on.
+        self.size = size
         self.uses_source_light = settings.source_light
         #: The description of every layer, in the order in which they arise.
         self.specs = {name: STANDARD[name] for name in ("source_image", "source_light")}
@@ -32,7 +38,9 @@ class Model(nn.Module):
         self._reads: dict[str, list[str]] = {}
         for kind, choice in settings.parts().items():
             if kind != "encoder":
-                self.specs |= {name: STANDARD[name] for name in ("target_light", *_TARGET_FORMS)}
+                self.specs |= {
+                    name: STANDARD[name] for name in ("target_light", "target_view", *_TARGET_FORMS)
+                }
             self._add(kind, choice.create(), size)
         if "image" not in self.given:
             raise RelightError(
@@ -71,6 +79,11 @@ class Model(nn.Module):
     def is_oracle(self) -> bool:
         return bool(self.needs_guidance)
 
+    @property
+    def has_views(self) -> bool:
+        """Whether it can show the head from another viewpoint."""
+        return self._is_read("target_view")
+
     def train(self, mode: bool = True) -> "Model":
         super().train(mode)
         for part in self.parts.values():
@@ -81,18 +94,33 @@ class Model(nn.Module):
     def forward(self, inputs: Layers, guidance: Layers | None = None) -> Layers:
         """Every layer for a batch of pairs. Only an oracle's parts are shown any `guidance`."""
         layers = self._encode(inputs["source_image"], inputs["source_light"], guidance)
+        if "target_view" in inputs:
+            layers["target_view"] = inputs["target_view"]
         return self._render(layers, inputs["target_light"], guidance)
 
-    def relight(self, images: Tensor, target: Tensor | Lighting, source: Tensor | None = None) -> Tensor:
+    def relight(
+        self, images: Tensor, target: Tensor | Lighting, source: Tensor | None = None, view: Angles = None
+    ) -> Tensor:
         """Linear RGB (B, 3, H, W) under the `target` light: (B, 3), one (3,) for all, or a Lighting.
 
         `source` is the input's light. A model that was trained with one takes None as a frontal light.
+        `view` moves the camera round the head to an (azimuth, elevation) in degrees, or (B, 2) of them, where the
+        model `has_views`. Lights stay in the input's camera space, so they do not move with it.
         """
-        return self.decompose(images, target, source)["image"]
+        return self.decompose(images, target, source, view)["image"]
 
-    @torch.no_grad()
-    def decompose(self, images: Tensor, target: Tensor | Lighting, source: Tensor | None = None) -> Layers:
+    def decompose(
+        self, images: Tensor, target: Tensor | Lighting, source: Tensor | None = None, view: Angles = None
+    ) -> Layers:
         """Like `relight`, but every layer by name."""
+        layers = self.render(self.encode(images, source), target, view)
+        return {
+            name: value.to(images.device) if torch.is_tensor(value) else value
+            for name, value in layers.items()
+        }
+
+    def encode(self, images: Tensor, source: Tensor | None = None) -> Layers:
+        """The first half of `decompose`: the layers that no target changes, on the model's device."""
         if self.is_oracle:
             raise RelightError(
                 "This method is an oracle: it reads the guidance, so it cannot relight a new photo."
@@ -112,26 +140,59 @@ class Model(nn.Module):
             )
         device = next((t.device for t in (*self.parameters(), *self.buffers())), images.device)
         photos = images.to(device, torch.float32)
-        source = _light(source if source is not None else torch.tensor([0.0, 0.0, 1.0]), "source", photos)
-        was_training = self.training
-        self.eval()
-        try:
-            layers = self._encode(photos.clamp(0, 1), source, None)  # clamped, as in training
+        source = _per_image(source if source is not None else (0.0, 0.0, 1.0), "source", photos)
+        with self._in_use():
+            return self._encode(photos.clamp(0, 1), source, None)  # clamped, as in training
+
+    def render(self, encoded: Layers, target: Tensor | Lighting, view: Angles = None) -> Layers:
+        """The second half of `decompose`, for the result of `encode`."""
+        photos = encoded["source_image"]
+        encoded, turn = self._seen_from(encoded, view)
+        with self._in_use():
             if isinstance(target, Lighting):
-                lamps = (
+                directions, weights = (
                     part.to(photos).expand(len(photos), -1, -1)
                     for part in (target.directions, target.weights)
                 )
-                layers = self._render_lamps(layers, Lighting(*lamps))
+                layers = self._render_lamps(encoded, Lighting(directions @ turn, weights))
             else:
-                layers = self._render(layers, _light(target, "target", photos), None)
+                layers = self._render(
+                    encoded, (_per_image(target, "target", photos)[:, None] @ turn)[:, 0], None
+                )
+        return layers | {"image": layers["image"].clamp(min=0)}
+
+    def one_light_frames(self, encoded: Layers, lights: Tensor, view: Angles = None) -> Tensor:
+        """(B, K, 3, H, W): the result of `encode` under each of the (K, 3) `lights`."""
+        photos = encoded["source_image"]
+        encoded, turn = self._seen_from(encoded, view)
+        with self._in_use():
+            chunks = self._render_each(encoded, lights.to(photos).expand(len(photos), -1, -1) @ turn)
+            return torch.cat([layers["image"] for _, layers in chunks], dim=1)
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        was_training = self.training
+        if was_training:
+            self.eval()
+        try:
+            with torch.no_grad():
+                yield
         finally:
-            self.train(was_training)
-        layers["image"] = layers["image"].clamp(min=0)
-        return {
-            name: value.to(images.device) if torch.is_tensor(value) else value
-            for name, value in layers.items()
-        }
+            if was_training:
+                self.train()
+
+    def _seen_from(self, encoded: Layers, view: Angles) -> tuple[Layers, Tensor]:
+        """The layers with `target_view`, and the matrix that takes rows of lights into that view's space."""
+        photos = encoded["source_image"]
+        if view is None:
+            return encoded, torch.eye(3, device=photos.device)
+        if not self.has_views:
+            raise RelightError(
+                "This method keeps the photo's viewpoint. Leave out the view, or use one that takes "
+                "`target_view`, such as reflectance_field."
+            )
+        orbit = View.orbit(_per_image(view, "view", photos, 2))
+        return encoded | {"target_view": orbit.pack()}, orbit.rotation.mT
 
     def _encode(self, images: Tensor, source: Tensor, guidance: Layers | None) -> Layers:
         layers = {"source_image": images} | ({"source_light": source} if self.uses_source_light else {})
@@ -144,6 +205,8 @@ class Model(nn.Module):
         }
         if not isinstance(target, Lighting):
             layers["target_light"] = target
+        if self.has_views and "target_view" not in layers:
+            layers["target_view"] = View.orbit(lighting.weights.new_zeros(len(lighting.weights), 2)).pack()
         return self._apply_part("refiner", self._apply_part("renderer", layers, guidance), guidance)
 
     def _render_lamps(self, encoded: Layers, lighting: Lighting) -> Layers:
@@ -151,13 +214,39 @@ class Model(nn.Module):
         if not self._is_read("target_light"):
             return self._render(encoded, lighting, None)
         total: Layers = {}
-        for direction, weight in zip(lighting.directions.unbind(1), lighting.weights.unbind(1), strict=True):
-            layers = self._render(encoded, direction, None)
-            layers["image"] = layers["image"].clamp(min=0)
+        for lamps, layers in self._render_each(encoded, lighting.directions):
             for name, value in layers.items():
-                if self.specs[name].role == "radiance" and value is not encoded.get(name):
-                    total[name] = total.get(name, 0) + value * weight[..., None, None]
+                if self.specs[name].role == "radiance":
+                    weighted = value * lighting.weights[:, lamps, :, None, None]
+                    total[name] = total.get(name, 0) + weighted.sum(1)
+                elif name == "coverage":
+                    total[name] = value[:, 0]
         return encoded | total
+
+    def _render_each(self, encoded: Layers, lights: Tensor) -> Iterator[tuple[slice, Layers]]:
+        """For a few of the (B, K, 3) lights at a time: which they are, and the new pictures, (B, k, C, H, W)."""
+        photos = encoded["source_image"]
+        # Only a part knows how its opaque layers hold a batch.
+        is_plain = all(self.specs[name].space != "opaque" for name in encoded)
+        at_once = max(1, _PIXELS_AT_ONCE // photos[:, 0].numel()) if is_plain else 1
+        for start in range(0, lights.shape[1], at_once):
+            lamps = slice(start, start + at_once)
+            count = lights[:, lamps].shape[1]
+            repeated = {
+                name: value.repeat_interleave(count, dim=0) if count > 1 else value
+                for name, value in encoded.items()
+            }
+            layers = self._render(repeated, lights[:, lamps].flatten(0, 1), None)
+            layers["image"] = layers["image"].clamp(min=0)
+            later = [name for kind, part in self.parts.items() if kind != "encoder" for name in part.gives]
+            yield (
+                lamps,
+                {
+                    name: layers[name].unflatten(0, (-1, count))
+                    for name in later
+                    if self.specs[name].is_picture
+                },
+            )
 
     def _is_read(self, name: str) -> bool:
         return any(name in names for names in self._reads.values())
@@ -198,10 +287,11 @@ def _checked(value: Tensor, spec: LayerSpec, name: str, part: str) -> Tensor:
     return value.float()
 
 
-def _light(light: Tensor, name: str, images: Tensor) -> Tensor:
-    light = torch.as_tensor(light).to(images)
-    if light.shape not in ((3,), (1, 3), (len(images), 3)):
+def _per_image(values: Tensor | Sequence[float], name: str, images: Tensor, width: int = 3) -> Tensor:
+    values = torch.as_tensor(values).to(images)
+    if values.shape not in ((width,), (1, width), (len(images), width)):
+        each = "light" if width == 3 else "azimuth and elevation"
         raise RelightError(
-            f"`{name}` must be ({len(images)}, 3), one light per image, not {tuple(light.shape)}."
+            f"`{name}` must be ({len(images)}, {width}), one {each} per image, not {tuple(values.shape)}."
         )
-    return light.expand(len(images), 3)
+    return values.expand(len(images), width)

@@ -105,4 +105,4 @@ class Folder(Dataset):
             if not file.is_file():
                 raise RelightError(f"{file} is a link to nothing, or not a file. Restore or remove it.")
         version = " ".join(str(part) for part in (_READER, *(getattr(manifest, key) for key in _REPLACEABLE)))
-        return Capture(take.subject, take.name, files, version, take.groups)
+        return Capture(take.subject, take.name, files, version, take.groups, take.sequence)

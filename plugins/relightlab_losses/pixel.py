@@ -43,3 +43,21 @@ class AngularError(Loss):
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
         return masked_mean(angular_error(prediction, target), mask)
+
+
+class SiMse(Loss):
+    """Scale-invariant MSE: that of the prediction times the one factor which brings it nearest to the target."""
+
+    name = "si_mse"
+
+    def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        power = masked_mean(prediction.square(), mask).clamp(min=1e-12)
+        scale = masked_mean(prediction * target, mask) / power
+        return masked_mean((prediction * scale.view(-1, *[1] * (target.dim() - 1)) - target).square(), mask)
+
+
+class SiMseNewPose(SiMse):
+    """Si-MSE where the target is the same lamp's frame from another camera."""
+
+    name = "si_mse_new_pose"
+    new_view = True

@@ -49,6 +49,7 @@ class VirtualStage(Dataset):
                 name=f"s{number:03d}/seq{sequence}/cam{camera}",
                 version=" ".join(map(str, settings)),
                 groups=traits_of(number)._asdict(),
+                scene=f"s{number:03d}/seq{sequence}",
             )
             for number in range(config.subjects)
             for sequence in range(config.sequences)

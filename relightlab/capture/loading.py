@@ -11,6 +11,7 @@ from relightlab.capture.layout import Take
 from relightlab.capture.manifest import Manifest
 from relightlab.data import Frames, cover, read_image
 from relightlab.data.images import Encoding
+from relightlab.data.views import resize_pixels
 from relightlab.errors import RelightError
 from relightlab.physics import luminance
 
@@ -63,6 +64,7 @@ def load_take(take: Take, manifest: Manifest, size: tuple[int, int]) -> Frames:
             is_picture = value.dim() >= 3 and value.shape[-2:] == shape
             known = frames.truth if scope == "capture" else frames.frame_truth
             known[name] = shrink(value, size) if is_picture else value
+        frames.truth = resize_pixels(frames.truth, shape, images.shape[2:])
     if source := take.extras.get("albedo"):
         frames.truth["albedo"] = read(source, "auto")
     if source := take.extras.get("normals"):

@@ -57,6 +57,7 @@ class TrainSettings:
         "auto", "Of the networks in training; auto is bfloat16 where the hardware has it."
     )
     overfit: bool = setting(False, "Train on the first batch again and again, and keep the last weights.")
+    mask: str | None = setting("mask", "The data's picture under which losses are taken; null for none.")
     data: Any = setting(None, "A data set that replaces `data` for training and its checks.")
 
 

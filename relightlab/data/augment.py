@@ -4,25 +4,27 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.data.dataset import Augmentation, DataSettings
-from relightlab.data.resample import centre_crop
+from relightlab.data.dataset import Augmentation
+from relightlab.data.views import follows_zoom, move_pixels
 from relightlab.errors import RelightError
 from relightlab.layers import Layers
 from relightlab.physics import unit
 
 _DIRECTIONS = ("source_directions", "target_light")
 _LIGHTS = (*_DIRECTIONS, "source_weights")
-_TEXTURED = ("source_image", "image", "albedo")
+_NORMALS = ("normals", "source_normals")
+_TEXTURED = ("source_image", "image", "albedo", "source_albedo")
 
 
-def crop_at_random(pictures: Layers, settings: DataSettings, generator: torch.Generator) -> Layers:
-    """One crop of the working size for all of a sample's pictures, (C, H, W)."""
-    height, width = settings.crop_size
-    if not settings.augment.crop:
-        return {name: centre_crop(value, (height, width)) for name, value in pictures.items()}
-    spare = torch.tensor(pictures["image"].shape[1:]) - torch.tensor([height, width])
-    top, left = (torch.rand(2, generator=generator) * (spare + 1)).long().tolist()
-    return {name: value[:, top : top + height, left : left + width] for name, value in pictures.items()}
+def crop(pictures: Layers, others: Layers, size: tuple[int, int], where: Tensor | None = None) -> Layers:
+    """A sample whose pictures (C, H, W) are cut to `size`. `where` is (2,) in 0..1; None is the centre."""
+    spare = torch.tensor(pictures["image"].shape[1:]) - torch.tensor(size)
+    corner = spare // 2 if where is None else (where * (spare + 1)).long()
+    if not spare.any():
+        return pictures | others
+    top, left = corner.tolist()
+    cut = {name: value[:, top : top + size[0], left : left + size[1]] for name, value in pictures.items()}
+    return cut | move_pixels(others, torch.ones(2), -corner.flip(0).float())
 
 
 def augment(layers: Layers, options: Augmentation, generator: torch.Generator) -> Layers:
@@ -30,20 +32,28 @@ def augment(layers: Layers, options: Augmentation, generator: torch.Generator) -
     count, _, height, width = layers["image"].shape
     chances = torch.tensor([options.flip_horizontal, options.flip_vertical])
     mirrored = torch.rand(count, 2, generator=generator) < chances
-    warps = bool(options.shift or options.zoom or options.warp)
-    if (warps or chances.any()) and (
-        stuck := [n for n, v in layers.items() if v.dim() != 4 and n not in _LIGHTS]
-    ):
-        raise RelightError(
-            f"The guidance `{stuck[0]}` is not a picture, so it cannot follow flips and warps. Set flip_horizontal, "
-            "flip_vertical, shift, zoom and warp under data.augment to 0."
-        )
+    zooms = bool(options.shift or options.zoom)
+    geometry = [name for name, value in layers.items() if value.dim() != 4 and name not in _LIGHTS]
+    for name in geometry:
+        if chances.any() or options.warp or (zooms and not follows_zoom(name)):
+            others = "" if follows_zoom(name) else ", shift, zoom"
+            raise RelightError(
+                f"The guidance `{name}` is not a picture, so it cannot follow flips and warps. Set "
+                f"flip_horizontal, flip_vertical{others} and warp under data.augment to 0."
+            )
     layers = flip(layers, mirrored)
-    if warps:
-        layers |= _warp(layers, options, generator)
+    if zooms or options.warp:
+        layers = _warp(layers, options, generator, keep_proportions=bool(geometry))
     if options.texture:
-        texture = (options.texture * _noise(count, height, width, generator)).exp()
-        layers |= {name: layers[name] * texture for name in _TEXTURED}
+        noise = _noise(count, height, width, generator)
+        if (
+            "source_landmarks" in layers and "landmarks" in layers
+        ):  # it would not stay on the skin in another view
+            noise *= (
+                (layers["source_landmarks"] == layers["landmarks"]).flatten(1).all(1)[:, None, None, None]
+            )
+        texture = (options.texture * noise).exp()
+        layers |= {name: layers[name] * texture for name in _TEXTURED if name in layers}
     low, high = options.intensity
     source, target = low + (high - low) * torch.rand(2, count, generator=generator)
     factors = {"source_image": source, "source_weights": source, "image": target, "target_light": target}
@@ -61,7 +71,7 @@ def flip(layers: Layers, mirrored: Tensor) -> Layers:
             for column, dim in enumerate((3, 2)):
                 if mirrored[:, column].any():
                     value = torch.where(mirrored[:, column, None, None, None], value.flip(dim), value)
-        if name == "normals":
+        if name in _NORMALS:
             value = value * signs[..., None, None]
         elif name in _DIRECTIONS:
             value = value * (signs if value.dim() == 2 else signs[:, None])
@@ -69,11 +79,15 @@ def flip(layers: Layers, mirrored: Tensor) -> Layers:
     return flipped
 
 
-def _warp(layers: Layers, options: Augmentation, generator: torch.Generator) -> Layers:
+def _warp(
+    layers: Layers, options: Augmentation, generator: torch.Generator, keep_proportions: bool
+) -> Layers:
     """Resample all pictures on one smooth random grid. Normals keep their values, as the shading does."""
     pictures = {name: value for name, value in layers.items() if value.dim() == 4}
     stack = torch.cat(list(pictures.values()), dim=1)
     zoom, shift = 2 * torch.rand(2, len(stack), 2, generator=generator) - 1
+    if keep_proportions:
+        zoom = zoom[:, :1].expand(-1, 2)
     affine = torch.cat(
         [torch.diag_embed(1 + options.zoom * zoom), 2 * options.shift * shift[..., None]], dim=2
     )
@@ -85,11 +99,13 @@ def _warp(layers: Layers, options: Augmentation, generator: torch.Generator) -> 
     warped = dict(
         zip(pictures, stack.split([value.shape[1] for value in pictures.values()], dim=1), strict=True)
     )
-    warped["normals"] = unit(warped["normals"])
-    warped["albedo"] = warped["albedo"].clamp(min=0)
-    if "mask" in warped:
-        warped["mask"] = warped["mask"].clamp(0, 1)
-    return warped
+    for name, value in warped.items():
+        if name in _NORMALS:
+            warped[name] = unit(value)
+        elif name.endswith(("albedo", "mask")):
+            warped[name] = value.clamp(0, 1 if name.endswith("mask") else None)
+    scale, centre = 1 / (1 + options.zoom * zoom), torch.tensor([stack.shape[3], stack.shape[2]]) / 2
+    return move_pixels(layers | warped, scale, centre * (1 - scale * (1 + affine[..., 2])))
 
 
 def _noise(count: int, height: int, width: int, generator: torch.Generator) -> Tensor:

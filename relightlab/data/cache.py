@@ -28,13 +28,14 @@ from relightlab.data.captures import BRIGHTEST_MEAN, Capture, Frames
 from relightlab.data.dataset import Dataset, DataSettings
 from relightlab.data.register import register
 from relightlab.data.resample import cover
+from relightlab.data.views import resize_pixels
 from relightlab.errors import RelightError
 from relightlab.files import replacing
 from relightlab.layers import Layers
 from relightlab.physics import photometric_stereo, unit
 
 #: Raise this when a change to the core alters what is cached.
-_VERSION = 1
+_VERSION = 2
 _CACHED_SETTINGS = ("frame_size", "guidance", "stereo", "register")
 
 
@@ -71,6 +72,11 @@ class CachedCapture:
     def lights(self) -> Tensor:
         with self.open() as file:
             return file.get_tensor("lights").clone()
+
+    def known(self) -> set[str]:
+        """The names of its guidance."""
+        with self.open() as file:
+            return {key.partition("/")[2] for key in file.keys() if "/" in key}  # noqa: SIM118
 
     def frames(self) -> Frames:
         """The whole capture. Its `truth` holds the guidance, be that true or from photometric stereo."""
@@ -212,6 +218,7 @@ def _prepare(frames: Frames, settings: DataSettings, name: str) -> Layers:
         images = fit(register(frames.images, frames.lights))
         tensors["aligned"] = half(images)
     truth = {key: fit(value) for key, value in frames.truth.items()}
+    truth = resize_pixels(truth, frames.images.shape[2:], images.shape[2:])
     frame_truth = {key: fit(value).half() for key, value in frames.frame_truth.items()}
     unknown = [key for key in ("albedo", "normals") if key not in truth]
     if unknown and settings.guidance == "truth":

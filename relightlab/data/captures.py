@@ -25,6 +25,8 @@ class Capture:
     version: str = ""
     #: Scores are also reported by each of these, such as {"skin_tone": "V-VI"}.
     groups: dict[str, str] = field(default_factory=dict)
+    #: Captures that share this text show one moment from different cameras, such as "anna/smile".
+    scene: str = ""
 
 
 @dataclass

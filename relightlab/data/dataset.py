@@ -27,6 +27,9 @@ class Augmentation:
     texture: float = setting(0.1, "Contrast of a random texture multiplied into the albedo.", min=0, max=2)
     mix: float = setting(0.0, "Chance that the input is lit by a random environment.", min=0, max=1)
     mix_sharpness: float = setting(100.0, "From 1, smooth environments only, to hard lamps too.", min=1)
+    new_view: float = setting(
+        0.5, "Chance that the target is another camera's, for a model that takes a view.", min=0, max=1
+    )
 
 
 @dataclass(kw_only=True)

@@ -1,6 +1,6 @@
 """Pairs of frames as batches: the model's inputs, and apart from them the guidance that only losses see."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from relightlab.data.augment import augment, crop_at_random
+from relightlab.data.augment import augment, crop
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
 from relightlab.data.mixing import random_mix
-from relightlab.data.resample import centre_crop
+from relightlab.data.views import VIEW_GUIDANCE, target_view
 from relightlab.errors import RelightError, suggest
 from relightlab.layers import Layers
 from relightlab.physics import Lighting, lambert, lighting_to_envmap, lighting_to_harmonics
@@ -20,7 +20,7 @@ from relightlab.physics import Lighting, lambert, lighting_to_envmap, lighting_t
 #: Guidance that all data has, since it follows from the frames and their lights.
 DERIVED = ("image", "albedo", "normals", "shading", "diffuse", "residual", "visibility")
 _SOURCE_FORMS = {"source_harmonics": lighting_to_harmonics, "source_envmap": lighting_to_envmap}
-_ALWAYS = {*DERIVED, *_SOURCE_FORMS, "source_light", "mask"}
+_ALWAYS = {*DERIVED, *_SOURCE_FORMS, "source_image", "source_light", "mask"}
 _INPUTS = ("source_image", "source_light", "target_light")
 
 
@@ -52,14 +52,38 @@ def scored_pairs(entries: Sequence[CachedCapture], offsets: Sequence[int]) -> li
     return pairs
 
 
-def scoring_batch(pairs: Sequence[Pair], settings: DataSettings, wanted: Collection[str] = ()) -> Batch:
-    """The pairs as published: cropped at the centre, neither registered nor augmented."""
+def lacking(entries: Sequence[CachedCapture], wanted: Collection[str]) -> list[str]:
+    """The wanted guidance that some capture does not have."""
+    names = {name.removeprefix("source_") for name in set(wanted) - _ALWAYS - {"source_mask"}}
+    return sorted({name for entry in entries for name in names - entry.known()}) if names else []
+
+
+def require_guidance(entries: Sequence[CachedCapture], wanted: Collection[str], fix: str = "") -> None:
+    """Raise a RelightError that names all the wanted guidance which a capture lacks."""
+    for entry in entries:
+        if names := lacking([entry], wanted):
+            advice = fix if len(names) > 1 and fix else suggest(names[0], _ALWAYS | entry.known())
+            listed = ", ".join(f"`{name}`" for name in names)
+            raise RelightError(f"Capture {entry.capture.name} has no guidance for {listed}. {advice}")
+
+
+def scoring_batch(
+    pairs: Sequence[Pair],
+    settings: DataSettings,
+    wanted: Collection[str] = (),
+    views: Mapping[str, Sequence[CachedCapture]] | None = None,
+) -> Batch:
+    """The pairs as published: cropped at the centre, neither registered nor augmented.
+
+    With `views`, from `other_views`, each target is the same lamp's frame from the scene's next camera.
+    """
+    wanted = wanted if views is None else {*wanted, *VIEW_GUIDANCE}
     samples = []
-    for pair in pairs:
-        pictures, others = _read(pair, wanted, aligned=False)
-        samples.append(
-            {name: centre_crop(value, settings.crop_size) for name, value in pictures.items()} | others
-        )
+    for entry, source, target in pairs:
+        other = entry if views is None else views[entry.capture.name][0]
+        lamp = entry.frame_names[target]
+        target = other.frame_names.index(lamp) if lamp in other.frame_names else target % len(other)
+        samples.append(crop(*_read(entry, source, other, target, wanted, aligned=False), settings.crop_size))
     return _finish(_stack(samples), settings, wanted)
 
 
@@ -70,22 +94,39 @@ def training_batch(
     seed: int,
     step: int,
     wanted: Collection[str] = (),
+    mask: str | None = "mask",
+    views: Mapping[str, Sequence[CachedCapture]] | None = None,
 ) -> Batch:
-    """Random augmented pairs. The batch depends on nothing but the arguments, so resuming is exact."""
+    """Random augmented pairs. The batch depends on nothing but the arguments, so resuming is exact.
+
+    The guidance called `mask` weights the losses. With `views`, some targets are another camera's.
+    """
     generator = torch.Generator().manual_seed(step_seed(seed, step))
     options = settings.augment
+    wanted = {*wanted, *([mask] if mask else []), *(VIEW_GUIDANCE if views else ())}
+
+    def pick(count: int) -> int:
+        return int(torch.randint(count, (), generator=generator))
+
     samples = []
     for index in torch.randint(len(entries), (size,), generator=generator).tolist():
-        entry = entries[index]
+        entry = other = entries[index]
         source, target = torch.randperm(len(entry), generator=generator)[:2].tolist()
-        pictures, others = _read(Pair(entry, source, target), wanted, aligned=settings.register)
+        cameras = views[entry.capture.name] if views else ()
+        if cameras and torch.rand((), generator=generator) < options.new_view:
+            other = cameras[pick(len(cameras))]
+            target = pick(len(other))
+        pictures, others = _read(entry, source, other, target, wanted, aligned=settings.register)
         if torch.rand((), generator=generator) < options.mix:
             pictures["source_image"], lamps = random_mix(entry, generator, options.mix_sharpness)
             others["source_directions"], others["source_weights"] = lamps.directions[0], lamps.weights[0]
-        samples.append(crop_at_random(pictures, settings, generator) | others)
+        where = torch.rand(2, generator=generator) if options.crop else None
+        samples.append(crop(pictures, others, settings.crop_size, where))
     batch = _finish(augment(_stack(samples), options, generator), settings, wanted)
-    if "mask" in batch.guidance:
-        batch.guidance["mask"] = batch.guidance["mask"].clamp(min=settings.background)
+    weights = batch.guidance.get(mask or "")
+    batch.guidance.pop("mask", None)
+    if weights is not None:
+        batch.guidance["mask"] = weights.clamp(min=settings.background)
     for name in ("source_light", "target_light"):
         batch.inputs[name] = batch.inputs[name] + options.light_noise * torch.randn(
             size, 3, generator=generator
@@ -97,32 +138,52 @@ def step_seed(seed: int, step: int, stream: int = 0) -> int:
     return int(np.random.SeedSequence([seed, step, stream]).generate_state(1)[0])
 
 
-def _read(pair: Pair, wanted: Collection[str], aligned: bool) -> tuple[Layers, Layers]:
-    """One pair's pictures (C, H, W) and its other tensors."""
-    with pair.entry.open() as file:
-        keys = set(file.keys())
-        frames, lights = file.get_slice("aligned" if aligned else "images"), file.get_tensor("lights")
-        sample = {"source_image": frames[pair.source], "image": frames[pair.target]}
-        if "mask" in keys:
-            sample["mask"] = file.get_tensor("mask")
-        for name in sorted({"albedo", "normals", "visibility", *wanted}):
-            if f"capture/{name}" in keys:
-                sample[name] = file.get_tensor(f"capture/{name}")
-            elif f"frame/{name}" in keys:
-                sample[name] = file.get_slice(f"frame/{name}")[pair.target]
-            elif name not in _ALWAYS:
-                known = _ALWAYS | {key.partition("/")[2] for key in keys if "/" in key}
-                raise RelightError(
-                    f"Capture {pair.entry.capture.name} has no guidance for `{name}`. {suggest(name, known)}"
-                )
+def _read(
+    entry: CachedCapture,
+    source: int,
+    other: CachedCapture,
+    target: int,
+    wanted: Collection[str],
+    aligned: bool,
+) -> tuple[Layers, Layers]:
+    """The pictures (C, H, W) and other tensors of a frame of `entry` and a frame of `other`.
+
+    Guidance describes the target; under the name `source_NAME` it describes the input.
+    """
+    of_source = {name.removeprefix("source_") for name in wanted if name.startswith("source_")}
+    of_source -= {"harmonics", "envmap", "light", "image"}
+    of_target = {name for name in wanted if not name.startswith("source_")}
+    first = _read_frame(entry, source, of_source, aligned)
+    sample = _read_frame(other, target, {"albedo", "normals", "visibility", "mask", *of_target}, aligned)
+    if first["image"].shape != sample["image"].shape:
+        raise RelightError(
+            f"{entry.capture.name} and {other.capture.name} show one scene in pictures of different proportions. "
+            "Crop them alike, or set data.augment.new_view=0."
+        )
+    lamp = Lighting.from_vector(first.pop("light")[None])
+    sample["target_light"] = sample.pop("light")
+    sample |= {f"source_{name}": value for name, value in first.items()}
     size = sample["image"].shape[-2:]
     pictures = {
         name: value.float() for name, value in sample.items() if value.dim() == 3 and value.shape[1:] == size
     }
     others = {name: value.clone() for name, value in sample.items() if name not in pictures}
-    lamp = Lighting.from_vector(lights[pair.source, None])
-    others |= {"source_directions": lamp.directions[0], "source_weights": lamp.weights[0]}
-    return pictures, others | {"target_light": lights[pair.target].clone()}
+    return pictures, others | {"source_directions": lamp.directions[0], "source_weights": lamp.weights[0]}
+
+
+def _read_frame(entry: CachedCapture, index: int, wanted: Collection[str], aligned: bool) -> Layers:
+    with entry.open() as file:
+        keys = set(file.keys())
+        frame = {"image": file.get_slice("aligned" if aligned else "images")[index]}
+        frame["light"] = file.get_tensor("lights")[index]
+        for name in sorted(wanted):
+            if (key := name if name == "mask" else f"capture/{name}") in keys:
+                frame[name] = file.get_tensor(key)
+            elif f"frame/{name}" in keys:
+                frame[name] = file.get_slice(f"frame/{name}")[index]
+            elif name not in _ALWAYS:
+                require_guidance([entry], wanted)
+    return frame
 
 
 def _stack(samples: list[Layers]) -> Layers:
@@ -161,4 +222,6 @@ def _finish(layers: Layers, settings: DataSettings, wanted: Collection[str]) -> 
         ).float()
     layers["residual_mask"] = (layers["visibility"] > 0.5).float()
     inputs = {name: layers[name] for name in _INPUTS}
+    if all(name in wanted for name in VIEW_GUIDANCE):
+        inputs["target_view"] = target_view(layers)
     return Batch(inputs, layers)

@@ -1,7 +1,7 @@
 """Scoring a split: every metric for every pair, in float32, on images clamped to 0..1."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from statistics import fmean
@@ -13,8 +13,10 @@ from relightlab.comparisons import Comparison
 from relightlab.config.fields import plain
 from relightlab.config.schema import Choice
 from relightlab.console import progress
-from relightlab.data.pairs import Pair, scored_pairs, scoring_batch
+from relightlab.data.cache import CachedCapture
+from relightlab.data.pairs import Pair, lacking, scored_pairs, scoring_batch
 from relightlab.data.splits import Splits
+from relightlab.data.views import VIEW_GUIDANCE, other_views
 from relightlab.errors import RelightError, Unavailable
 from relightlab.files import csv_text
 from relightlab.interfaces import LossBase
@@ -133,29 +135,38 @@ class Scorer:
         """`predict` gives the pairs' images in the model's stead."""
         settings = data.dataset.config
         pairs = spread(scored_pairs(data[split], settings.pair_offsets), limit)
-        wanted = self.model.needs_guidance.union(*(metric.needs_guidance for metric in self.metrics.values()))
+        views = other_views(data[split])
+        missing = self.missing | self._without_views(data[split], views)
+        metrics = {name: metric for name, metric in self.metrics.items() if name not in missing}
         height, width = settings.crop_size
         at_once = max(1, _PIXELS_PER_BATCH * (1 if self.device.type == "cpu" else 16) // (height * width))
-        values: dict[str, list[float]] = {name: [] for name in self.metrics}
+        values: dict[str, list[float]] = {name: [] for name in metrics}
         masked = False
         self.model.eval()
         with progress(f"Scoring {split}", len(pairs)) if show_progress else nullcontext() as advance:
             for start in range(0, len(pairs), at_once):
                 chunk = pairs[start : start + at_once]
-                batch = scoring_batch(chunk, settings, wanted | ({self.mask} if self.mask else set())).to(
-                    self.device
-                )
-                mask = batch.guidance.get(self.mask or "")
-                guidance = {name: value for name, value in batch.guidance.items() if name != "mask"}
-                if mask is not None:
-                    guidance["mask"], masked = mask, True
-                if predict is None:
-                    layers = self.model(batch.inputs, batch.guidance)
-                else:
-                    layers = batch.inputs | {"image": predict(chunk).to(self.device)}
-                layers["image"] = layers["image"].clamp(0, 1)
-                for name, metric in self.metrics.items():
-                    values[name] += metric(layers, guidance).tolist()
+                for new_view in sorted({False, *(metric.loss.new_view for metric in metrics.values())}):
+                    taken = {
+                        name: metric for name, metric in metrics.items() if metric.loss.new_view == new_view
+                    }
+                    wanted = self.model.needs_guidance.union(
+                        [self.mask] if self.mask else [],
+                        *(metric.needs_guidance for metric in taken.values()),
+                    )
+                    batch = scoring_batch(chunk, settings, wanted, views if new_view else None).to(
+                        self.device
+                    )
+                    guidance = {name: value for name, value in batch.guidance.items() if name != "mask"}
+                    if (mask := batch.guidance.get(self.mask or "")) is not None:
+                        guidance["mask"], masked = mask, True
+                    if predict is None:
+                        layers = self.model(batch.inputs, batch.guidance)
+                    else:
+                        layers = batch.inputs | {"image": predict(chunk).to(self.device)}
+                    layers["image"] = layers["image"].clamp(0, 1)
+                    for name, metric in taken.items():
+                        values[name] += metric(layers, guidance).tolist()
                 if advance:
                     advance(len(chunk))
         protocol = {
@@ -167,9 +178,26 @@ class Scorer:
             "size": [height, width],
             "margin": settings.margin,
             "mask": self.mask if masked else None,
-            "metrics": {name: _describe(metric.loss, height, width) for name, metric in self.metrics.items()},
+            "metrics": {name: _describe(metric.loss, height, width) for name, metric in metrics.items()},
         }
-        return Scores(pairs, values, dict(self.missing), protocol)
+        return Scores(pairs, values, missing, protocol)
+
+    def excuse_unguided(self, entries: Sequence[CachedCapture], excusable: Collection[str]) -> None:
+        """Of these metrics, record those whose guidance the captures lack as missing. Scoring refuses others."""
+        for name, metric in self.metrics.items():
+            if name in excusable and (names := lacking(entries, metric.needs_guidance)):
+                self.missing[name] = f"The data has no {', '.join(names)}."
+
+    def _without_views(
+        self, entries: Sequence[CachedCapture], views: dict[str, list[CachedCapture]]
+    ) -> dict[str, str]:
+        """The metrics of a new view that cannot be taken, with the cause."""
+        names = [name for name, metric in self.metrics.items() if metric.loss.new_view]
+        if names and not self.model.has_views:
+            return dict.fromkeys(names, "The method keeps the photo's viewpoint.")
+        if names and (not all(views.values()) or lacking(entries, VIEW_GUIDANCE)):
+            return dict.fromkeys(names, "Not every capture has a second camera, its rotation and landmarks.")
+        return {}
 
 
 def _describe(metric: LossBase, height: int, width: int) -> dict[str, Any]:

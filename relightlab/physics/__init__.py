@@ -17,9 +17,11 @@ from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, light
 from relightlab.physics.lights import Lighting, angles, direction, luminance
 from relightlab.physics.shading import angular_error, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
+from relightlab.physics.views import View
 
 __all__ = [
     "Lighting",
+    "View",
     "angles",
     "angular_error",
     "direction",

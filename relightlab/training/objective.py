@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from relightlab.comparisons import Comparison
 from relightlab.config.schema import Choice
 from relightlab.errors import RelightError
-from relightlab.interfaces import GeneralLoss
+from relightlab.interfaces import GeneralLoss, LossBase
 from relightlab.layers import Layers
 from relightlab.model import Model
 
@@ -56,12 +56,15 @@ class Objective(nn.Module):
         return values
 
     def checkpoint(self) -> dict[str, Any]:
-        """The networks that train. Fixed ones, such as LPIPS's, are loaded anew."""
+        """The networks that train or were prepared. Fixed ones, such as LPIPS's, are loaded anew."""
         return {
-            name: (self.terms[name].state_dict(), own.state_dict()) for name, own in self.optimizers.items()
+            name: (term.state_dict(), self.optimizers[name].state_dict() if name in self.optimizers else None)
+            for name, term in self.terms.items()
+            if name in self.optimizers or type(term.loss).prepare is not LossBase.prepare
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, (weights, optimizer) in state.items():
             self.terms[name].load_state_dict(weights)
-            self.optimizers[name].load_state_dict(optimizer)
+            if optimizer is not None:
+                self.optimizers[name].load_state_dict(optimizer)

@@ -8,6 +8,7 @@ from relightlab.config.schema import Experiment
 from relightlab.data.captures import Capture
 from relightlab.data.pairs import Batch, training_batch
 from relightlab.data.splits import LazyFrames, Splits
+from relightlab.data.views import other_views
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import Scorer
 from relightlab.model import Model
@@ -54,6 +55,8 @@ class Setup:
             self._refuse_shared_subjects()
         self.training_data.prepare(["train", "val", *(() if train.data else experiment.eval.splits)])
         self.data.prepare(experiment.eval.splits)
+        takes_views = self.model.has_views and self.training_data.dataset.config.augment.new_view > 0
+        self.views = other_views(self.training_data["train"]) if takes_views else None
 
     def _refuse_shared_subjects(self) -> None:
         """`train.data` may be the scored data again, divided differently."""
@@ -114,9 +117,15 @@ class Setup:
 
     def batch(self, step: int) -> Batch:
         data, experiment = self.training_data, self.experiment
-        wanted = self.objective.needs_guidance | self.model.needs_guidance
         batch = training_batch(
-            data["train"], data.dataset.config, experiment.train.batch_size, experiment.seed, step, wanted
+            data["train"],
+            data.dataset.config,
+            experiment.train.batch_size,
+            experiment.seed,
+            step,
+            self.objective.needs_guidance | self.model.needs_guidance,
+            experiment.train.mask,
+            self.views,
         )
         return batch.to(self.accelerator.device)
 
