@@ -47,14 +47,14 @@ def resume(path: RunPath, *, plugins: Iterable[Plugin] = ()) -> Run:
     if folder.finished:
         return folder
     from relightlab.training.session import complete, require_same_data
-    from relightlab.training.setup import Setup
+    from relightlab.training.stages import Stages
 
     registry = Registry(plugins)
     registry.note_changes(folder.record["components"])
     with folder.locked(), torch.random.fork_rng(devices=[]):
-        setup = Setup(check_experiment(folder.config, registry), registry)
-        require_same_data(setup, folder)
-        complete(setup, folder)
+        stages = Stages(check_experiment(folder.config, registry), registry)
+        require_same_data(stages, folder)
+        complete(stages, folder)
     return folder
 
 

@@ -1,16 +1,18 @@
 """From an experiment file, a preset and overrides to checked settings with their components found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from relightlab.component import Component, schema
-from relightlab.config.fields import fill
+from relightlab.config.fields import fill, plain
 from relightlab.config.loading import Tree, find_experiment, merge, parse_overrides, read_chain, resolve
 from relightlab.config.presets import DEFAULT_PRESET, LINEAGE, PRESETS, quick_batch_size
 from relightlab.config.schema import Choice, Experiment, ModelSettings
+from relightlab.config.stages import SECTIONS, difference, stage_trees
 from relightlab.data.dataset import Dataset
 from relightlab.errors import RelightError, suggest
 from relightlab.registry import Registry
@@ -41,13 +43,45 @@ def load_experiment(
     preset = _check_preset(preset or own_preset or DEFAULT_PRESET)
     by_preset = [_presets_of(tree, path) for tree in trees]
     overlays = [presets[name] for presets in by_preset for name in LINEAGE[preset] if name in presets]
-    base = _merged([_DEFAULTS, {"name": path.stem}, *trees, PRESETS[preset], *overlays])
-    tree = _merged([base, changes, {"preset": preset}])
-    _refuse_unknown_names(changes, _merged(trees).get("vars", {}), base.get("losses", {}))
-    experiment = check_experiment(resolve(tree), registry)
-    if "batch_size" not in tree.get("train", {}):
-        experiment.train.batch_size = quick_batch_size((experiment.train.data or experiment.data).config.size)
-    return experiment
+    files, stronger = [_DEFAULTS, {"name": path.stem}, *trees], [PRESETS[preset], *overlays]
+    unchanged = _merged(list(stage_trees(files, stronger).values()))
+    _refuse_unknown_names(changes, _merged(trees).get("vars", {}), unchanged.get("losses", {}))
+    return _check_stages(stage_trees(files, [*stronger, changes, {"preset": preset}]), registry)
+
+
+def _check_stages(trees: dict[str, Tree], registry: Registry) -> Experiment:
+    """The last stage is the experiment. Its `stages` say how each differs from it."""
+    checked = {}
+    for name, tree in trees.items():
+        with naming_stage(name if len(trees) > 1 else ""):
+            stage = checked[name] = check_experiment(resolve(tree), registry)
+        if "batch_size" not in tree.get("train", {}):
+            stage.train.batch_size = quick_batch_size((stage.train.data or stage.data).config.size)
+    if len(checked) > 1:
+        sections = {
+            name: {key: plain(getattr(one, key)) for key in SECTIONS} for name, one in checked.items()
+        }
+        last = list(sections.values())[-1]
+        stage.stages = [{"name": name, **difference(last, own)} for name, own in sections.items()]
+    return stage
+
+
+def stages_of(experiment: Experiment, registry: Registry) -> dict[str, Experiment]:
+    """Each stage as an experiment of its own, in order. One without stages is its only stage, called ""."""
+    if not experiment.stages:
+        return {"": experiment}
+    *earlier, (last, _) = stage_trees([plain(experiment)], []).items()
+    return {name: check_experiment(tree, registry) for name, tree in earlier} | {last: experiment}
+
+
+@contextmanager
+def naming_stage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RelightError as error:
+        if not name:
+            raise
+        raise type(error)(f"In the stage `{name}`: {error}") from error
 
 
 def _refuse_unknown_names(changes: Tree, variables: Any, losses: Any) -> None:
@@ -69,7 +103,7 @@ def _repeat(path: Path, tree: Tree, changes: Tree, registry: Registry, preset: s
         raise RelightError(
             f"{path} is resolved for the preset {tree.get('preset')}. For another, start from the experiment file."
         )
-    return check_experiment(resolve(merge(tree, changes)), registry)
+    return _check_stages(stage_trees([tree], [changes]), registry)
 
 
 def check_experiment(tree: Tree, registry: Registry) -> Experiment:

@@ -90,5 +90,8 @@ class Experiment:
     losses: dict[str, Any] = setting({}, "Losses by name; null drops one.")
     optimizer: OptimizerSettings = setting(OptimizerSettings())
     train: TrainSettings = setting(TrainSettings())
+    stages: list[Any] = setting(
+        [], "Overrides that run in order; parts keep their weights from one to the next."
+    )
     eval: EvalSettings = setting(EvalSettings())
     wandb: WandbSettings = setting(WandbSettings())

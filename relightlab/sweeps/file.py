@@ -21,6 +21,7 @@ class _Listed:
     experiment: str
     name: str | None = None
     overrides: list[Any] | None = None
+    init_from: dict[str, str] | None = None
 
 
 @dataclass(kw_only=True)
@@ -41,6 +42,8 @@ class Job:
     overrides: list[str]
     #: Its place in the grid, as text by key.
     point: dict[str, str]
+    #: By part, the earlier row that gives its first weights.
+    init_from: dict[str, str]
 
 
 def read_sweep(path: Path, overrides: Sequence[str] = ()) -> list[Job]:
@@ -78,6 +81,7 @@ def _jobs(file: _File, path: Path, given: list[str]) -> list[Job]:
                 entry.name,
                 [*shared, *(entry.overrides or ()), *varied, *seed, *given],
                 {key: _as_text(value) for key, value in point.items()},
+                entry.init_from or {},
             )
         )
     return jobs

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -16,17 +16,19 @@ from relightlab.config.fields import plain
 from relightlab.config.schema import Choice, Experiment
 from relightlab.data.cache import digest
 from relightlab.data.splits import Splits
-from relightlab.errors import RelightError, Unavailable
+from relightlab.errors import RelightError, Unavailable, suggest
 from relightlab.registry import Registry
 from relightlab.sweeps.file import Job
 from relightlab.training.folder import Run, check_free
-from relightlab.training.setup import Setup
+from relightlab.training.stages import Stages
 
 
 @dataclass(frozen=True)
 class Planned:
     settings: Experiment
     folder: Path
+    #: The folders of the rows that it starts from.
+    after: list[Path] = field(default_factory=list)
 
     @property
     def begun(self) -> bool:
@@ -40,8 +42,7 @@ def plan(
     for job in jobs:
         with _naming(sweep, job.name or job.experiment.name):
             settings = load_experiment(job.experiment, job.overrides, registry, preset)
-        point = ", ".join(f"{key}={value}" for key, value in job.point.items())
-        settings.name = (job.name or settings.name) + (f" ({point})" if point else "")
+        settings.name = _label(job.name or settings.name, job)
         settings.wandb.group = settings.wandb.group or sweep.stem
         experiments.append(settings)
     (name, _), count = Counter((one.name, one.seed) for one in experiments).most_common(1)[0]
@@ -50,10 +51,31 @@ def plan(
     stems = _folder_stems({one.name for one in experiments})
     planned = [Planned(one, out / f"{stems[one.name]}-seed{one.seed}") for one in experiments]
     checks = _Checks(registry)
-    for run in planned:
+    for index, (job, run) in enumerate(zip(jobs, planned, strict=True)):
         with _naming(sweep, run.settings.name):
+            _link(job, run, planned[:index])
             checks.check(run)
     return planned
+
+
+def _label(name: str, job: Job) -> str:
+    point = ", ".join(f"{key}={value}" for key, value in job.point.items())
+    return f"{name} ({point})" if point else name
+
+
+def _link(job: Job, run: Planned, earlier: Sequence[Planned]) -> None:
+    """Point parts' `init_from` at the folders of earlier rows, of the same seed and place in the grid."""
+    parts = run.settings.model.parts()
+    rows = {one.settings.name: one.folder for one in earlier if one.settings.seed == run.settings.seed}
+    for kind, row in job.init_from.items():
+        if kind not in parts:
+            raise RelightError(f"`init_from` names `{kind}`, which the model lacks. {suggest(kind, parts)}")
+        if _label(row, job) not in rows:
+            raise RelightError(f"`init_from` names `{row}`, which is no earlier row. {suggest(row, rows)}")
+        run.after.append(rows[_label(row, job)])
+        # A begun run keeps the path that it has, so that the sweep's folder can be moved.
+        stored = Run(run.folder).config["model"].get(kind) if run.begun else None
+        parts[kind].config.init_from = Path((stored or {}).get("init_from") or run.after[-1].resolve())
 
 
 @contextmanager
@@ -110,4 +132,4 @@ class _Checks:
         self.assembled.add(settings.name)
         # Weights that cannot be had are no fault of the settings: that run fails alone, and the others train.
         with torch.random.fork_rng(devices=[]), suppress(Unavailable):
-            Setup(settings, self.registry)
+            Stages(settings, self.registry)

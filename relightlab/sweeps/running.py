@@ -73,6 +73,9 @@ def sweep(
 
 
 def _complete(run: Planned, plugins: list[Plugin]) -> Run:
+    for folder in run.after:
+        if not (folder / "results.json").is_file():
+            raise RelightError(f"It starts from {folder}, which has not finished.")
     if run.begun:
         return resume(run.folder, plugins=plugins)
     return start(run.settings, Registry(plugins), run.folder)

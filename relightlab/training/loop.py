@@ -15,7 +15,7 @@ from relightlab.tracking.local import log_length, truncate_log
 from relightlab.training.checkpoints import load_checkpoint, save_checkpoint
 from relightlab.training.folder import Run
 from relightlab.training.optimizers import lr_factor, make_optimizers
-from relightlab.training.setup import Setup
+from relightlab.training.stages import Stages
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Progress:
     """How far a run is. It is saved with each checkpoint."""
 
     step: int = 0
+    stage: int = 0
     #: Spent on steps, without checks and saving.
     seconds: float = 0.0
     best_step: int = 0
@@ -32,36 +33,53 @@ class Progress:
 
 
 class Trainer:
-    """Trains a Setup in a run folder, from its newest checkpoint if it has one."""
+    """Trains the stages in a run folder, from its newest checkpoint if it has one. Steps count on through them."""
 
-    def __init__(self, setup: Setup, run: Run) -> None:
-        self.setup, self.run, self.settings = setup, run, setup.experiment.train
-        self.hook = setup.registry.manager.hook
-        self.optimizers = make_optimizers(setup.model, setup.experiment.optimizer)
-        self.progress = Progress()
-        self.best: dict[str, Tensor] = {}
+    def __init__(self, stages: Stages, run: Run) -> None:
+        self.stages, self.run = stages, run
+        self.hook = stages.last.registry.manager.hook
         state = load_checkpoint(run)
+        self.progress = Progress(**state["progress"]) if state else Progress()
+        self._enter()
         if state is not None:
-            setup.model.load_state_dict(state["model"])
-            setup.objective.restore(state["losses"])
+            self.setup.model.load_state_dict(state["model"])
+            self.setup.objective.restore(state["losses"])
             for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
                 optimizer.load_state_dict(saved)
-            self.progress, self.best = Progress(**state["progress"]), state["best"]
-        elif not setup.initialised:
-            setup.initialise()
+            self.best = state["best"]
+        elif not self.setup.initialised:
+            self.setup.initialise()
         truncate_log(run, state["log_length"] if state else 0)
 
+    def _enter(self) -> None:
+        *before, (self.name, self.setup) = list(self.stages.setups.items())[: self.progress.stage + 1]
+        self.first_step = sum(setup.steps for _, setup in before)
+        self.settings = self.setup.experiment.train
+        self.optimizers = make_optimizers(self.setup.model, self.setup.experiment.optimizer)
+        self.best: dict[str, Tensor] = {}
+
     def train(self) -> None:
-        """Take the remaining steps, then leave the best weights in the model and the run folder."""
-        steps = self.setup.steps
+        """Take the remaining steps, then leave the best weights in the last stage's model and the run folder."""
+        self._train_stage()
+        while self.setup is not self.stages.last:
+            before = self.setup
+            self.progress.stage += 1
+            self.progress.best_step, self.progress.best_score = self.progress.step, None
+            self._enter()
+            self.setup.initialise(before)
+            self._train_stage()
+        self.run.save_weights(self.setup.model.state_dict())
+
+    def _train_stage(self) -> None:
+        steps, first = self.setup.steps, self.first_step
         checks = min(self.settings.validations, steps)
-        check_steps = {steps * (i + 1) // checks for i in range(checks)}
+        check_steps = {first + steps * (i + 1) // checks for i in range(checks)}
         saved_at = time.monotonic()
-        with progress("Training", steps, self.progress.step) as advance:
-            while self.progress.step < steps:
+        with progress(f"Training {self.name}".strip(), steps, self.progress.step - first) as advance:
+            while self.progress.step < first + steps:
                 total = self._step()
                 step = self.progress.step
-                if step % self.settings.log_every == 0 or step == steps:
+                if step % self.settings.log_every == 0 or step == first + steps:
                     self._log()
                 if step in check_steps:
                     self._validate()
@@ -74,7 +92,6 @@ class Trainer:
                 )
         if self.best:
             self.setup.model.load_state_dict(self.best)
-        self.run.save_weights(self.setup.model.state_dict())
 
     def _step(self) -> float:
         setup, step, started = self.setup, self.progress.step, time.perf_counter()
@@ -82,7 +99,7 @@ class Trainer:
             step_seed(setup.experiment.seed, step, stream=1)
         )  # dropout then needs no saved state
         batch = setup.batch(0 if self.settings.overfit else step)
-        factor = lr_factor(step, setup.steps, setup.experiment.optimizer)
+        factor = lr_factor(step - self.first_step, setup.steps, setup.experiment.optimizer)
         if not setup.model.training:
             setup.model.train()
         with setup.autocast():
@@ -145,7 +162,10 @@ class Trainer:
             self.best = {
                 name: value.detach().cpu().clone() for name, value in setup.model.state_dict().items()
             }
-            self.run.save_weights(self.best)
+            if (
+                setup is self.stages.last
+            ):  # an earlier stage's model is not the one that config.yaml describes
+                self.run.save_weights(self.best)
         panels = sample_panels(setup.model, setup.training_data, "val", setup.accelerator.device)
         self.hook.relightlab_evaluation(
             run=self.run, step=state.step, split="val", scores=scores.means, panels=panels, final=False

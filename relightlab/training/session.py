@@ -20,27 +20,28 @@ from relightlab.tracking.local import LocalLog
 from relightlab.tracking.wandb import WandbLog
 from relightlab.training.folder import Run
 from relightlab.training.loop import Trainer
-from relightlab.training.setup import Setup
+from relightlab.training.stages import Stages
 
 
 def start(settings: Experiment, registry: Registry, out: str | Path | None) -> Run:
     """A new run, from its settings to its end. The folder is made once all of them have proved usable."""
     with torch.random.fork_rng(devices=[]):
-        setup = Setup(settings, registry)
-        setup.initialise()
-        setup.rehearse()
-        run = Run.create(out, plain(settings), {"id": secrets.token_hex(8), **setup.record()})
+        stages = Stages(settings, registry)
+        stages.first.initialise()
+        stages.rehearse()
+        run = Run.create(out, plain(settings), {"id": secrets.token_hex(8), **stages.record()})
         with run.locked():
-            complete(setup, run)
+            complete(stages, run)
     return run
 
 
-def complete(setup: Setup, run: Run) -> None:
+def complete(stages: Stages, run: Run) -> None:
     """Bring the run to its end. `results.json` is written last: it marks a finished run."""
+    setup = stages.last
     manager = setup.registry.manager
     manager.register(WandbLog(setup.experiment.wandb))
     manager.register(LocalLog())
-    trainer = Trainer(setup, run)
+    trainer = Trainer(stages, run)
     state = trainer.progress
     say(
         f"Run {run.path}: {run.record['parameters']:,} parameters "
@@ -76,8 +77,8 @@ def complete(setup: Setup, run: Run) -> None:
         manager.hook.relightlab_run_end(run=run, finished=run.finished)
 
 
-def require_same_data(setup: Setup, run: Run) -> None:
-    for split, now in setup.describe_data().items():
+def require_same_data(stages: Stages, run: Run) -> None:
+    for split, now in stages.describe_data().items():
         then = run.record["data"][split]
         if now != then:
             moved = sorted(set(now["subjects"]) ^ set(then["subjects"]))

@@ -1,5 +1,6 @@
 """All that a run is made of, built and checked before its folder exists."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,9 +9,10 @@ from relightlab.config.schema import Experiment
 from relightlab.data.captures import Capture
 from relightlab.data.pairs import Batch, training_batch
 from relightlab.data.splits import LazyFrames, Splits
-from relightlab.data.views import other_views
+from relightlab.data.views import VIEW_GUIDANCE, other_views
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import Scorer
+from relightlab.interfaces import Part
 from relightlab.model import Model
 from relightlab.registry import Registry
 from relightlab.training.devices import make_accelerator, training_precision
@@ -24,7 +26,8 @@ _CHECKED = ("l1", "l2", "dssim", "psnr", "normal_error")
 class Setup:
     """The model, losses, metrics and data of an experiment. The settings are checked first, the data last."""
 
-    def __init__(self, experiment: Experiment, registry: Registry) -> None:
+    def __init__(self, experiment: Experiment, registry: Registry, is_last: bool = True) -> None:
+        """Of a run's stages, only the last is scored."""
         self.experiment, self.registry = experiment, registry
         train = experiment.train
         self.accelerator = make_accelerator()
@@ -46,15 +49,16 @@ class Setup:
                 train.select, metrics.keys() - {train.select}
             )
             raise RelightError(f"train.select is `{train.select}`, which is not a usable metric. {cause}")
-        self.scorer = Scorer(self.model, metrics, self.size, device, experiment.eval.mask)
+        self.scored_splits = experiment.eval.splits if is_last else []
+        self.scorer = Scorer(self.model, metrics if is_last else {}, self.size, device, experiment.eval.mask)
         self.initialised = False
 
         self.data = Splits(experiment.data.create())
         self.training_data = Splits(train.data.create()) if train.data else self.data
         if train.data:
             self._refuse_shared_subjects()
-        self.training_data.prepare(["train", "val", *(() if train.data else experiment.eval.splits)])
-        self.data.prepare(experiment.eval.splits)
+        self.training_data.prepare(["train", "val", *(() if train.data else self.scored_splits)])
+        self.data.prepare(self.scored_splits)
         takes_views = self.model.has_views and self.training_data.dataset.config.augment.new_view > 0
         self.views = other_views(self.training_data["train"]) if takes_views else None
 
@@ -73,27 +77,36 @@ class Setup:
                         "Give both the same split."
                     )
 
-    def initialise(self) -> None:
-        """A new run's first weights: each part's `init_from`, or else its `prepare` step."""
+    def initialise(self, before: "Setup | None" = None) -> None:
+        """Each part's first weights: those of the stage `before`, or its `init_from`, or else its `prepare` step."""
         self.initialised = True
         torch.manual_seed(self.experiment.seed)
+        captures = LazyFrames(self.training_data["train"])
         for kind, part in self.model.parts.items():
-            if part.config.init_from is None:
-                part.prepare(LazyFrames(self.training_data["train"]))
-                continue
-            weights = Run(part.config.init_from).weights()
-            own = {
-                name.removeprefix(f"{kind}."): value
-                for name, value in weights.items()
-                if name.startswith(f"{kind}.")
-            }
-            try:
-                part.load_state_dict(own)
-            except RuntimeError as error:
-                raise RelightError(
-                    f"model.{kind}.init_from: the {kind} in {part.config.init_from} has other weights than this "
-                    "one. Use the same type, settings and data.size."
-                ) from error
+            if before is not None and self.continues(before, kind):
+                part.load_state_dict(before.model.parts[kind].state_dict())
+            elif part.config.init_from is not None:
+                _load_part(part, part.config.init_from)
+            else:
+                part.prepare(captures)
+        for term in self.objective.terms.values():
+            term.loss.prepare(captures)
+
+    def continues(self, before: "Setup", kind: str) -> bool:
+        """Whether the part of this kind takes its weights from the stage `before`."""
+        part, earlier = self.model.parts[kind], before.model.parts.get(kind)
+        return type(earlier) is type(part) and part.config.init_from in (
+            None,
+            earlier and earlier.config.init_from,
+        )
+
+    @property
+    def guidance(self) -> set[str]:
+        """All that its training reads of the data."""
+        mask = [self.experiment.train.mask] if self.experiment.train.mask else []
+        return self.objective.needs_guidance.union(
+            self.model.needs_guidance, mask, VIEW_GUIDANCE if self.views else ()
+        )
 
     def rehearse(self) -> None:
         """Take one batch through the model, losses and metrics, so that what does not fit is named now."""
@@ -112,7 +125,7 @@ class Setup:
                 raise RelightError(
                     "No loss depends on a trainable weight. Unfreeze a part, or add a loss on its layers."
                 )
-        for split in self.experiment.eval.splits[:1]:
+        for split in self.scored_splits[:1]:
             self.scorer.score(self.data, split, limit=1)
 
     def batch(self, step: int) -> Batch:
@@ -123,7 +136,7 @@ class Setup:
             experiment.train.batch_size,
             experiment.seed,
             step,
-            self.objective.needs_guidance | self.model.needs_guidance,
+            self.guidance,
             experiment.train.mask,
             self.views,
         )
@@ -134,25 +147,16 @@ class Setup:
             self.accelerator.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"
         )
 
-    def describe_data(self) -> dict[str, Any]:
-        """The subjects and fingerprint of each split in use."""
-        used = {"train": self.training_data.describe("train"), "check": self.training_data.describe("val")}
-        return used | {split: self.data.describe(split) for split in self.experiment.eval.splits}
 
-    def record(self) -> dict[str, Any]:
-        experiment = self.experiment
-        chosen = [experiment.data, experiment.train.data, *experiment.model.parts().values()]
-        chosen += [*experiment.losses.values(), *experiment.eval.metrics.values()]
-        return {
-            "seed": experiment.seed,
-            "size": self.size,
-            "oracle": self.model.is_oracle,
-            "parameters": sum(weight.numel() for weight in self.model.parameters()),
-            "device": self.accelerator.device.type,
-            "threads": torch.get_num_threads(),
-            "precision": self.precision,
-            "components": {
-                f"{c.component.kind} {c.component.name}": c.package for c in chosen if c is not None
-            },
-            "data": self.describe_data(),
-        }
+def _load_part(part: Part, run: Path) -> None:
+    prefix = f"{part.kind}."
+    weights = Run(run).weights()
+    try:
+        part.load_state_dict(
+            {name.removeprefix(prefix): weights[name] for name in weights if name.startswith(prefix)}
+        )
+    except RuntimeError as error:
+        raise RelightError(
+            f"model.{part.kind}.init_from: the {part.kind} in {run} has other weights than this one. "
+            "Use the same type, settings and data.size."
+        ) from error

@@ -1,0 +1,103 @@
+"""`stages:`, overrides that run in order within one run, as trees of settings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from relightlab.config.loading import Tree, merge, parse_overrides
+from relightlab.errors import RelightError, suggest
+
+MAX_STAGES = 16
+#: What a stage may change. Of `data`, only the augmentation: the rest decides what is scored.
+SECTIONS = ("model", "losses", "optimizer", "train", "data")
+
+
+def stage_trees(files: Sequence[Tree], stronger: Sequence[Tree]) -> dict[str, Tree]:
+    """Each stage's whole tree by name, or {"": tree} without stages.
+
+    A stage's settings win over the `files` and give way to the `stronger` trees of presets and the command line,
+    except inside a component that the stage drops or gives a `type`.
+    """
+    stages: dict[str, Any] = {}
+    for tree in files:
+        stages = _changed(stages, tree)
+    base: Tree = {}
+    for tree in (*files, *stronger):
+        base = merge(base, _without_stages(tree))
+    trees = {name: merge(base, stage) for name, stage in stages.items()}
+    for tree in stronger:
+        changes = tree.get("stages", {})
+        if isinstance(changes, dict):
+            for name in sorted(changes.keys() - stages.keys()):
+                raise RelightError(f"There is no stage `stages.{name}`. {suggest(name, stages)}")
+        stages = _changed(stages, tree)
+        if not isinstance(changes, dict):
+            trees = {name: merge(base, stage) for name, stage in stages.items()}
+            continue
+        trees = {
+            name: merge(merge(trees[name], _outside(_without_stages(tree), stage)), changes.get(name, {}))
+            for name, stage in stages.items()
+        }
+    return trees or {"": base}
+
+
+def difference(last: Tree, stage: Tree) -> Tree:
+    """The overrides that turn one complete tree into another."""
+    changes: Tree = dict.fromkeys(name for name in last if name not in stage)
+    for name, value in stage.items():
+        old = last.get(name)
+        if isinstance(old, dict) and isinstance(value, dict) and old.get("type") == value.get("type"):
+            changes |= {name: inner} if (inner := difference(old, value)) else {}
+        elif old != value:
+            changes[name] = value
+    return changes
+
+
+def _changed(stages: Tree, tree: Tree) -> Tree:
+    """A list replaces the stages; a mapping changes them by name, and null drops one."""
+    given = tree.get("stages", {})
+    stages = merge(stages, given) if isinstance(given, dict) else _by_name(given)
+    stages = {name: stage for name, stage in stages.items() if stage is not None}
+    if len(stages) > MAX_STAGES:
+        raise RelightError(f"`stages` has {len(stages)} entries, past the limit of {MAX_STAGES}.")
+    for name, stage in stages.items():
+        if not isinstance(stage, dict):
+            raise RelightError(f"`stages.{name}` must be overrides, such as {{train: {{steps: 500}}}}.")
+        data = stage.get("data") if isinstance(stage.get("data"), dict) else {}
+        refused = [key for key in stage if key not in (*SECTIONS, "vars")]
+        for key in refused + [f"data.{key}" for key in data or () if key != "augment"]:
+            raise RelightError(
+                f"The stage `{name}` sets `{key}`. A stage may set model, losses, optimizer, train, vars and "
+                "data.augment; train.data gives it other data."
+            )
+    return stages
+
+
+def _by_name(listed: Any) -> Tree:
+    if not isinstance(listed, list | None):
+        raise RelightError(f"`stages` must be a list of overrides, but it is set to {listed!r}.")
+    stages: Tree = {}
+    for number, stage in enumerate(listed or (), 1):
+        if isinstance(stage, list) and all(isinstance(item, str) for item in stage):
+            stage = parse_overrides(stage)
+        name = str(stage.get("name", number) if isinstance(stage, dict) else number)
+        if name in stages or not name:
+            raise RelightError(f"Stage {number} is called `{name}`. Give each stage a `name` of its own.")
+        stages[name] = (
+            {key: stage[key] for key in stage if key != "name"} if isinstance(stage, dict) else stage
+        )
+    return stages
+
+
+def _without_stages(tree: Tree) -> Tree:
+    return {key: value for key, value in tree.items() if key != "stages"}
+
+
+def _outside(changes: Tree, stage: Tree, depth: int = 0) -> Tree:
+    kept = {}
+    for key, value in changes.items():
+        own = stage.get(key, {})
+        if depth and (own is None or (isinstance(own, dict) and "type" in own)):
+            continue
+        both = isinstance(value, dict) and isinstance(own, dict)
+        kept[key] = _outside(value, own, depth + 1) if both else value
+    return kept
