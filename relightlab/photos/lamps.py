@@ -10,24 +10,30 @@ _ROUNDS = 8
 
 
 def fewer_lamps(lighting: Lighting, count: int) -> Lighting:
-    """At most `count` lamps with the energy of the (1, K, 3) `lighting`, in each colour."""
+    """At most `count` lamps with the energy of the (1, K, 3) `lighting`, in each colour.
+
+    Each stands at the centre of energy of the lamps that it replaces, where their errors cancel to first order.
+    What remains grows with Σ energy · distance², which k-means on the sphere makes small: a sun keeps a lamp of
+    its own, and a dim sky shares a few.
+    """
     lit = lighting.weights[0].sum(1) > 0
     if lit.sum() <= count:
-        lit[0] |= ~lit.any()
+        lit[0] |= ~lit.any()  # darkness is one lamp that is off
         return Lighting(lighting.directions[:, lit], lighting.weights[:, lit])
     directions, weights = lighting.directions[0, lit], lighting.weights[0, lit]
-    centres = _centres(directions, weights.sum(1), count)
-    nearest = (directions @ centres.T).argmax(1)
-    return Lighting(centres[None], weights.new_zeros(count, 3).index_add(0, nearest, weights)[None])
-
-
-def _centres(directions: Tensor, energy: Tensor, count: int) -> Tensor:
-    gaps, chosen = torch.full_like(energy, 2), []
-    for _ in range(count):
-        chosen.append((gaps * energy).argmax())
-        gaps = gaps.minimum(1 - directions @ directions[chosen[-1]])
-    centres = directions[torch.stack(chosen)]
+    energy = weights.sum(1) / weights.sum()
+    centres = _seeds(directions, energy, count)
     for _ in range(_ROUNDS):
         nearest = (directions @ centres.T).argmax(1)
-        centres = F.normalize((1e-9 * centres).index_add(0, nearest, directions * energy[:, None]), dim=1)
-    return centres
+        pull = torch.zeros_like(centres).index_add(0, nearest, directions * energy[:, None])
+        centres = torch.where(pull.norm(dim=1, keepdim=True) > 1e-9, F.normalize(pull, dim=1), centres)
+    return Lighting(centres[None], torch.zeros_like(centres).index_add(0, nearest, weights)[None])
+
+
+def _seeds(directions: Tensor, energy: Tensor, count: int) -> Tensor:
+    """(count, 3): the brightest lamp, then each time the one that those before it serve worst."""
+    gaps, chosen = torch.full_like(energy, 4), []
+    for _ in range(count):
+        chosen.append(directions[(gaps * energy).argmax()])
+        gaps = gaps.minimum((directions - chosen[-1]).square().sum(1))
+    return torch.stack(chosen)
