@@ -27,6 +27,11 @@ class Augmentation:
     texture: float = setting(0.1, "Contrast of a random texture multiplied into the albedo.", min=0, max=2)
     mix: float = setting(0.0, "Chance that the input is lit by a random environment.", min=0, max=1)
     mix_sharpness: float = setting(100.0, "From 1, smooth environments only, to hard lamps too.", min=1)
+    fill: float = setting(
+        0.0, "Chance that such an environment has a soft light from the front.", min=0, max=1
+    )
+    backdrop: float = setting(0.0, "Chance of a random background outside the input's mask.", min=0, max=1)
+    camera: float = setting(0.0, "Chance of a camera's tint, tone curve, blur and noise.", min=0, max=1)
     new_view: float = setting(
         0.5, "Chance that the target is another camera's, for a model that takes a view.", min=0, max=1
     )

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.data.cache import CachedCapture
-from relightlab.physics import Lighting, envmap_to_lighting, luminance, random_envmap
+from relightlab.physics import Lighting, envmap_directions, envmap_to_lighting, luminance, random_envmap
+from relightlab.physics.envmaps import ENVMAP_SIZE
 
 
 def gather(lighting: Lighting, directions: Tensor) -> Lighting:
@@ -16,15 +17,21 @@ def gather(lighting: Lighting, directions: Tensor) -> Lighting:
     return Lighting(directions.expand_as(weights), weights)
 
 
-def random_mix(entry: CachedCapture, generator: torch.Generator, sharpness: float) -> tuple[Tensor, Lighting]:
+def random_mix(
+    entry: CachedCapture, generator: torch.Generator, sharpness: float, fill: float = 0.0
+) -> tuple[Tensor, Lighting]:
     """The capture under a random environment, (3, H, W), and the lamps that light it so.
 
-    It is exposed so that a surface which faces the camera gets a shading between 0.5 and 1.
+    It is exposed so that a surface which faces the camera gets a shading between 0.5 and 1. With the chance `fill`
+    a soft light from near the camera is added, as people who take a portrait see to.
     """
     with entry.open() as file:
         images = file.get_tensor("aligned" if "aligned" in file.keys() else "images").float()  # noqa: SIM118
     lights = entry.lights()
-    lamps = gather(envmap_to_lighting(random_envmap(generator, sharpness)), F.normalize(lights, dim=1))
+    envmap = random_envmap(generator, sharpness)
+    if fill and torch.rand((), generator=generator) < fill:
+        envmap = envmap + _soft_front_light(generator)
+    lamps = gather(envmap_to_lighting(envmap), F.normalize(lights, dim=1))
     strength = luminance(lamps.weights, dim=-1)
     frontal = (strength * lamps.directions[..., 2].clamp(min=0)).sum()
     # Light from behind is not brightened without end: the cheeks' rims would burn out.
@@ -32,3 +39,11 @@ def random_mix(entry: CachedCapture, generator: torch.Generator, sharpness: floa
     lamps = Lighting(lamps.directions, lamps.weights * exposure)
     factors = lamps.weights[0] / lights.norm(dim=1, keepdim=True).clamp(min=1e-6)
     return (images * factors[..., None, None]).sum(0), lamps
+
+
+def _soft_front_light(generator: torch.Generator) -> Tensor:
+    """(16, 32): one white lobe, from a third to three times as strong as a `random_envmap`."""
+    centre = F.normalize(torch.tensor([0, 0.2, 1]) + 0.3 * torch.randn(3, generator=generator), dim=0)
+    width, power = torch.rand(2, generator=generator)
+    kappa = 2 * 15**width
+    return 2 * kappa * 3 ** (2 * power - 1) * ((envmap_directions(*ENVMAP_SIZE) @ centre - 1) * kappa).exp()

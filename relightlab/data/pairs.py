@@ -12,6 +12,7 @@ from relightlab.data.augment import augment, crop
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
 from relightlab.data.mixing import random_mix
+from relightlab.data.snapshots import as_snapshots
 from relightlab.data.views import VIEW_GUIDANCE, target_view
 from relightlab.errors import RelightError, suggest
 from relightlab.layers import Layers
@@ -104,6 +105,7 @@ def training_batch(
     generator = torch.Generator().manual_seed(step_seed(seed, step))
     options = settings.augment
     wanted = {*wanted, *([mask] if mask else []), *(VIEW_GUIDANCE if views else ())}
+    wanted |= {"source_mask"} if options.backdrop else set()
 
     def pick(count: int) -> int:
         return int(torch.randint(count, (), generator=generator))
@@ -118,11 +120,12 @@ def training_batch(
             target = pick(len(other))
         pictures, others = _read(entry, source, other, target, wanted, aligned=settings.register)
         if torch.rand((), generator=generator) < options.mix:
-            pictures["source_image"], lamps = random_mix(entry, generator, options.mix_sharpness)
+            pictures["source_image"], lamps = random_mix(entry, generator, options.mix_sharpness, options.fill)
             others["source_directions"], others["source_weights"] = lamps.directions[0], lamps.weights[0]
         where = torch.rand(2, generator=generator) if options.crop else None
         samples.append(crop(pictures, others, settings.crop_size, where))
-    batch = _finish(augment(_stack(samples), options, generator), settings, wanted)
+    layers = as_snapshots(augment(_stack(samples), options, generator), options, generator)
+    batch = _finish(layers, settings, wanted)
     weights = batch.guidance.get(mask or "")
     batch.guidance.pop("mask", None)
     if weights is not None:

@@ -1,0 +1,16 @@
+# A model for ordinary photos: mixed light that it is not told, a background, and a camera's processing.
+
+# The model. Any experiment that takes no source light will do.
+extends: ours_no_source.yaml
+
+# The data. Only training inputs change; scores are still taken on one-lamp pairs.
+data:
+  augment:
+    mix: 0.8
+    fill: 0.7
+    backdrop: 0.8
+    camera: 0.8
+    # A face detector frames less exactly than a stage, and real skin has more marks.
+    shift: 0.05
+    zoom: 0.12
+    texture: 0.15
