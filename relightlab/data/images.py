@@ -16,6 +16,8 @@ from relightlab.errors import RelightError
 Encoding = Literal["auto", "linear", "srgb"]
 
 MAX_PIXELS = 100_000_000
+#: Large pictures are converted so many rows at a time, which spares memory and time.
+_ROWS = 128
 
 
 def srgb_to_linear(values: Tensor) -> Tensor:
@@ -34,20 +36,28 @@ def linear_to_srgb(values: Tensor) -> Tensor:
 
 def read_image(path: str | Path, encoding: Encoding = "auto") -> Tensor:
     """(3, H, W), upright, without alpha. `auto` takes up to 8 bits as sRGB, and more as linear."""
+    return read_with_alpha(path, encoding)[0]
+
+
+def read_with_alpha(path: str | Path, encoding: Encoding = "auto") -> tuple[Tensor, Tensor | None]:
+    """Like `read_image`, and the alpha (1, H, W) of a file that is not opaque everywhere."""
     path = Path(path)
     # OpenImageIO's wheels have no AVIF decoder.
-    values, eight_bit = _decode_avif(path) if path.suffix.lower() == ".avif" else _decode(path)
-    pixels = torch.from_numpy(values).permute(2, 0, 1)
-    pixels = pixels[:3] if len(pixels) >= 3 else pixels[:1].expand(3, -1, -1)
-    if not pixels.isfinite().all():
-        raise RelightError(f"{path} holds pixels that are NaN or infinite. Repair or remove it.")
-    if encoding == "srgb" or (encoding == "auto" and eight_bit):
-        pixels = srgb_to_linear(pixels)
-    return pixels.contiguous()
+    values, eight_bit, has_alpha = _decode_avif(path) if path.suffix.lower() == ".avif" else _decode(path)
+    channels = torch.from_numpy(values).permute(2, 0, 1)
+    alpha = channels[-1:].nan_to_num().clamp(0, 1) if has_alpha else None
+    colours = channels[:3] if len(channels) >= 3 else channels[:1].expand(3, -1, -1)
+    pixels = torch.empty(colours.shape)
+    for rows, band in zip(pixels.split(_ROWS, 1), colours.split(_ROWS, 1), strict=True):
+        if not rows.copy_(band).isfinite().all():
+            raise RelightError(f"{path} holds pixels that are NaN or infinite. Repair or remove it.")
+        if encoding == "srgb" or (encoding == "auto" and eight_bit):
+            rows.copy_(srgb_to_linear(rows))
+    return pixels, alpha if alpha is not None and alpha.min() < 1 else None
 
 
-def _decode(path: Path) -> tuple[np.ndarray, bool]:
-    """The display window as (H, W, C) floats, black where it has no data, and whether the file has 8 bits."""
+def _decode(path: Path) -> tuple[np.ndarray, bool, bool]:
+    """The display window as (H, W, C) floats, black where it has no data; if it has 8 bits; if C ends in alpha."""
     hints = oiio.ImageSpec()
     hints["oiio:UnassociatedAlpha"] = 1
     file = oiio.ImageInput.open(str(path), hints)  # not ImageBuf, which hides that a JPEG is cut off
@@ -59,7 +69,8 @@ def _decode(path: Path) -> tuple[np.ndarray, bool]:
         _check_size(path, header.full_width, header.full_height)
         if header.deep or header.depth > 1:
             raise RelightError(f"{path} is a deep or volume image. Flatten it.")
-        values = file.read_image(0, 0, 0, min(3, header.nchannels), oiio.FLOAT)
+        has_alpha = header.alpha_channel == (1 if header.nchannels == 2 else 3)
+        values = file.read_image(0, 0, 0, min(3 + has_alpha, header.nchannels), oiio.FLOAT)
         if values is None or file.has_error:
             raise _unreadable(path, file.geterror())
     image = oiio.ImageBuf(values)
@@ -72,15 +83,16 @@ def _decode(path: Path) -> tuple[np.ndarray, bool]:
     image.orientation = header.get_int_attribute("Orientation", 1)
     if image.orientation != 1:
         image = oiio.ImageBufAlgo.reorient(image)
-    return np.asarray(image.get_pixels(oiio.FLOAT)), header.format.size() == 1
+    return np.asarray(image.get_pixels(oiio.FLOAT)), header.format.size() == 1, has_alpha
 
 
-def _decode_avif(path: Path) -> tuple[np.ndarray, bool]:
+def _decode_avif(path: Path) -> tuple[np.ndarray, bool, bool]:
     """Pillow gives 8 bits, also for a file of 10 or 12."""
     try:
         with AvifImageFile(path) as image:
             _check_size(path, *image.size)
-            return np.asarray(ImageOps.exif_transpose(image).convert("RGB"), np.float32) / 255, True
+            upright = ImageOps.exif_transpose(image).convert("RGBA" if image.mode == "RGBA" else "RGB")
+            return np.asarray(upright, np.float32) / 255, True, upright.mode == "RGBA"
     except (OSError, SyntaxError, RuntimeError, ValueError) as error:
         raise _unreadable(path, str(error)) from error
 
@@ -94,12 +106,18 @@ def _unreadable(path: Path, cause: str) -> RelightError:
     return RelightError(f"{path} is not a readable image ({' '.join(cause.split())}). Replace or remove it.")
 
 
+def to_bytes(image: Tensor) -> Tensor:
+    """Linear (C, H, W) → sRGB (H, W, C) of uint8."""
+    bands = [(linear_to_srgb(band) * 255).round().byte() for band in image.split(_ROWS, 1)]
+    return torch.cat([band.permute(1, 2, 0) for band in bands]).contiguous()
+
+
 def write_image(path: str | Path, image: Tensor) -> None:
     """Write linear (C, H, W) for `read_image` to read back: EXR, HDR and TIFF as floats, others as sRGB."""
     if Path(path).suffix.lower() in (".exr", ".hdr", ".tif", ".tiff"):
-        pixels = image.float()
+        pixels = image.float().permute(1, 2, 0).contiguous()
     else:
-        pixels = (linear_to_srgb(image) * 255).round().byte()
-    buffer = oiio.ImageBuf(pixels.permute(1, 2, 0).contiguous().cpu().numpy())
+        pixels = to_bytes(image)
+    buffer = oiio.ImageBuf(pixels.cpu().numpy())
     if not buffer.write(str(path)):
         raise RelightError(f"{path} cannot be written ({buffer.geterror().strip()}).")

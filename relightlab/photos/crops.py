@@ -1,0 +1,129 @@
+"""The face as a model expects it: framed and coloured like its training pictures."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from scipy.optimize import nnls
+from torch import Tensor
+
+from relightlab.data.faces import face_colour
+from relightlab.data.window import Box, Window
+from relightlab.model import Model
+from relightlab.photos.masks import smoothstep
+from relightlab.physics import Lighting, direction, lambert, luminance
+
+FRONTAL = torch.tensor([0.0, 0.0, 1.0])
+#: The two usual kinds of data, tried in turn on a model whose own is not known: whole heads, and tight grey faces.
+USUAL_APPEARANCES: tuple[dict[str, Any], ...] = (
+    {"aspect": 1, "face": [0, 0, 0.74], "colour": [0.3, 0.17, 0.11], "grey": False, "cut_out": True},
+    {"aspect": 1, "face": [0, -0.07, 1.1], "colour": [0.46, 0.46, 0.46], "grey": True, "cut_out": False},
+)
+#: The lamps whose mix is taken for the photo's light: one at the camera, and rings 40° and 80° from it.
+_PROBES = torch.cat(
+    [
+        FRONTAL[None],
+        direction(torch.arange(6) * 60.0, 50.0)[:, [0, 2, 1]],
+        direction(torch.arange(6) * 60.0 + 30, 10.0)[:, [0, 2, 1]],
+    ]
+)
+
+
+class FaceCrop:
+    """A photo's face, encoded once. Pictures are (3, h, w), in the model's colours: the photo's times `gain`."""
+
+    def __init__(
+        self,
+        model: Model,
+        photo: Tensor,
+        face: Box,
+        mask: Tensor,
+        source: Tensor | None,
+        look: dict[str, Any],
+    ) -> None:
+        self.model, self.look = model, look
+        x, y, side = look["face"]
+        height = face.side / side
+        size = (model.size, round(model.size * look["aspect"]))
+        box = Box.around(
+            face.centre[0] - x * height, face.centre[1] - y * height, height * size[1] / size[0], height
+        )
+        self.window = Window(box, size, (photo.shape[1], photo.shape[2]))
+        across, down = self.window.places()
+        #: The distance from the face's centre, (1, h, w): 1 on its outline.
+        self.radius = (
+            torch.hypot((across - face.centre[0]) / 0.4, (down - face.centre[1]) / 0.52)[None] / face.side
+        )
+        self.mask = self.window.cut(mask)
+        #: Weights (1, h, w) that sum to 1 over the face.
+        self.skin = smoothstep(self.radius, 1.0, 0.8) * (self.mask + 1e-3)
+        self.skin /= self.skin.sum()
+        picture, colour = self.window.cut(photo), face_colour(photo, face)
+        if look["grey"]:
+            picture, colour = luminance(picture).expand(3, -1, -1), luminance(colour, 0).expand(3)
+        self.gain = _gain(picture[:, self.radius[0] < 1], colour, torch.tensor(look["colour"]), source)
+        self.picture = picture * self.gain
+        shown = self.picture * self.mask if look["cut_out"] else self.picture
+        self.encoded = model.encode(shown[None].clamp(0, 1), source)
+        probes = _PROBES if source is None else torch.stack([FRONTAL, source / source.norm()])
+        frames = model.one_light_frames(self.encoded, probes)[0].cpu()
+        #: The model's render under a frontal light of intensity 1.
+        self.frontal = frames[0]
+        strengths = self._fit(frames) if source is None else torch.tensor([0, source.norm()])
+        #: The model's render under the photo's own light, which is `light`.
+        self.rebuilt = torch.einsum("k,kchw->chw", strengths, frames)
+        self.light = Lighting(probes[None], strengths[None, :, None].expand(-1, -1, 3))
+        if source is None:
+            # A photo does not tell its light's strength from its skin's lightness, so call that light 1.
+            peak = ((_PROBES @ probes.T).clamp(min=0) @ strengths).max()
+            self.light = Lighting(self.light.directions, self.light.weights / peak)
+            self.rebuilt = self.rebuilt / peak
+        #: Per channel, (3, 1, 1): what takes the model's pixels to the photo's skin tone.
+        self.tone = (self.mean(self.picture) + 1e-4) / (self.mean(self.rebuilt) + 1e-4)
+
+    def mean(self, picture: Tensor) -> Tensor:
+        """(C, 1, 1): over the face."""
+        return (picture * self.skin).sum((1, 2), keepdim=True)
+
+    @property
+    def misfit(self) -> float:
+        """How badly the model's own render explains the face, relative to its brightness."""
+        return float(
+            self.mean((self.rebuilt * self.tone - self.picture).abs()).sum() / self.mean(self.picture).sum()
+        )
+
+    def _fit(self, frames: Tensor) -> Tensor:
+        """The strengths (K,) at which one-light frames (K, 3, h, w) add up to the face, none of them negative."""
+        weights = self.skin.sqrt().flatten()
+        columns = (luminance(frames).flatten(1) * weights).T.double()
+        wanted = (luminance(self.picture).flatten() * weights).double()
+        # A little ridge shares the light among lamps that look alike, and keeps it steady in a video.
+        ridge = 0.05 * columns[:, 0].norm() * torch.eye(len(frames))
+        strengths, _ = nnls(torch.cat([columns, ridge]), torch.cat([wanted, torch.zeros(len(frames))]))
+        return torch.from_numpy(strengths).float() + 1e-6
+
+
+def crop_face(
+    model: Model, photo: Tensor, face: Box, mask: Tensor, source: Tensor | None, look: dict[str, Any] | None
+) -> FaceCrop:
+    """The crop for the appearance `look`. Where that is unknown, the usual one that the model explains best."""
+    looks = (
+        [look]
+        if look and look["face"]
+        else [usual | (look or {}) | {"face": usual["face"]} for usual in USUAL_APPEARANCES]
+    )
+    return min(
+        (FaceCrop(model, photo, face, mask, source, each) for each in looks), key=lambda crop: crop.misfit
+    )
+
+
+def _gain(pixels: Tensor, colour: Tensor, usual: Tensor, source: Tensor | None) -> Tensor:
+    """The paper's colour transform, (3, 1, 1): it takes the face's centre `colour` to the training data's.
+
+    The face's `pixels` (3, N) are kept from burning out, as they would where the centre is in shadow.
+    """
+    if source is not None:
+        usual = usual * (lambert(FRONTAL[:, None, None], source).squeeze() + 0.1 * source.norm()) / 1.1
+    gain = (usual + 1e-4) / (colour + 1e-4)
+    brightest = (pixels * gain[:, None]).amax(0).quantile(0.98)
+    return (gain / (brightest / 0.9).clamp(min=1))[:, None, None]

@@ -1,0 +1,44 @@
+"""Enlarging a small field so that it changes where the photo has edges."""
+
+import torch
+from torch import Tensor
+
+from relightlab.data.window import Window
+from relightlab.nn import gaussian_blur
+from relightlab.physics import luminance
+
+#: Differences in the square root of brightness that are smaller than this are texture, not an edge.
+_TEXTURE = 0.04
+
+
+def blur(picture: Tensor, sigma: float) -> Tensor:
+    return gaussian_blur(picture[None], sigma)[0]
+
+
+class EdgeGuide:
+    """Enlarges fields on a window's grid to the photo's pixels.
+
+    Round each cell, the field is averaged once over the brighter pixels and once over the darker. Each pixel of
+    the photo mixes the two by its own brightness. Unlike a guided filter's, these weights are never negative, so
+    light stays positive and adds up exactly.
+    """
+
+    def __init__(self, photo: Tensor, window: Window, sigma: float, white: float = 1.0) -> None:
+        self.window, self.sigma = window, sigma
+        coarse = _tone(window.cut(photo), white)
+        mean = blur(coarse, sigma)
+        spread = 2 * (blur(coarse.square(), sigma) - mean.square() + _TEXTURE**2).sqrt()
+        bright = ((coarse - mean) / spread + 0.5).clamp(0.02, 0.98)
+        self._sides = torch.cat([1 - bright, bright])[:, None].square()  # (2, 1, h, w)
+        self._totals = gaussian_blur(self._sides, sigma)
+        self._bright = _tone(photo[window.region], white).sub_(window.spread(mean))
+        self._bright.div_(window.spread(spread)).add_(0.5).clamp_(0, 1)
+
+    def enlarge(self, field: Tensor) -> Tensor:
+        """(C, h, w) → (C, the window's region)."""
+        dark, bright = gaussian_blur(self._sides * field, self.sigma) / self._totals
+        return self.window.spread(dark).lerp_(self.window.spread(bright), self._bright)
+
+
+def _tone(picture: Tensor, white: float) -> Tensor:
+    return luminance(picture)[None].div_(white).clamp_(0, 2).sqrt_()

@@ -1,0 +1,129 @@
+"""What a user hands to a Portrait, read and checked."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from relightlab.data.faces import find_face
+from relightlab.data.images import read_image, read_with_alpha
+from relightlab.data.window import Box, cut
+from relightlab.errors import RelightError
+from relightlab.physics import Lighting
+
+#: A file, or linear (C, H, W).
+Picture = str | os.PathLike[str] | Tensor
+
+SMALLEST_FACE = 8
+
+
+def read_inputs(
+    photo: Picture,
+    box: Sequence[float] | None,
+    mask: Picture | None,
+    ambient: Picture | None,
+    longest_side: int | None,
+) -> tuple[Tensor, Box, Tensor | None]:
+    """The photo (3, H, W) less the ambient shot, its face, and its mask (1, H, W) if it has one."""
+    name = "the photo" if isinstance(photo, Tensor) else str(photo)
+    pixels, alpha = (
+        (_checked(photo, "photo", 3), None) if isinstance(photo, Tensor) else read_with_alpha(Path(photo))
+    )
+    height, width = pixels.shape[1:]
+    face = checked_box(box, (height, width), name) if box is not None else None
+    outline = alpha if mask is None else read_mask(mask, (height, width))
+    dark = None if ambient is None else read_ambient(ambient, (height, width))
+    if longest_side is not None and (scale := longest_side / max(height, width)) < 1:
+        size = max(1, round(height * scale)), max(1, round(width * scale))
+        whole = Box(0, 0, width, height)
+        pixels = cut(pixels, whole, size)
+        outline, dark = (None if part is None else cut(part, whole, size) for part in (outline, dark))
+        face = face.scaled(size[1] / width, size[0] / height) if face else None
+    face = face or require_face(pixels, name)
+    return (pixels if dark is None else pixels - dark).clamp(min=0), face, outline
+
+
+def require_face(pixels: Tensor, name: str) -> Box:
+    if (face := find_face(pixels)) is None:
+        raise RelightError(
+            f"No face was found in {name}. It must be upright and nearly frontal; otherwise give its place as "
+            "--box LEFT,TOP,WIDTH,HEIGHT."
+        )
+    return face
+
+
+def checked_box(box: Sequence[float], size: tuple[int, int], name: str) -> Box:
+    if len(box) != 4 or not all(map(math.isfinite, box)) or min(box[2:]) < SMALLEST_FACE:
+        raise RelightError(
+            f"The box {tuple(box)} must be left, top, width and height, at least {SMALLEST_FACE} pixels each way."
+        )
+    face, (height, width) = Box(*box), size
+    x, y = face.centre
+    if not (0 < x < width and 0 < y < height and face.side <= 2 * min(size)):
+        raise RelightError(
+            f"The box {tuple(box)} does not lie in {name}, which is {width}×{height}. Give left, top, width and "
+            "height in its pixels."
+        )
+    return face
+
+
+def read_mask(mask: Picture, size: tuple[int, int]) -> Tensor:
+    """(1, *size), from a picture's alpha, or else its grey levels. It may have another resolution."""
+    if isinstance(mask, Tensor):
+        name, values = (
+            "The mask",
+            _checked(mask.float()[None] if mask.dim() == 2 else mask.float(), "mask", 1),
+        )
+    else:
+        colours, alpha = read_with_alpha(Path(mask), "linear")
+        name, values = f"The mask {mask}", colours.mean(0, keepdim=True) if alpha is None else alpha
+    height, width = values.shape[1:]
+    if abs(math.log(height * size[1] / (width * size[0]))) > 0.02:
+        raise RelightError(
+            f"{name} is {width}×{height}, but the photo is {size[1]}×{size[0]}. Crop them alike."
+        )
+    if not values.max() > 0:
+        raise RelightError(f"{name} is all black. Make the person white.")
+    return (values if (height, width) == size else cut(values, Box(0, 0, width, height), size)).clamp(0, 1)
+
+
+def read_ambient(ambient: Picture, size: tuple[int, int]) -> Tensor:
+    dark = _checked(ambient, "ambient", 3) if isinstance(ambient, Tensor) else read_image(Path(ambient))
+    if dark.shape[1:] != size:
+        name = "" if isinstance(ambient, Tensor) else f" {ambient}"
+        raise RelightError(
+            f"The shot without flash{name} is {dark.shape[2]}×{dark.shape[1]}, but the photo is "
+            f"{size[1]}×{size[0]}. Take both with the same camera and settings."
+        )
+    return dark
+
+
+def as_source(source: Tensor | Sequence[float] | None) -> Tensor | None:
+    if source is None:
+        return None
+    light = torch.as_tensor(source).float().cpu().flatten()
+    if light.shape != (3,) or not 0 < light.norm() < math.inf:
+        raise RelightError("`source` must be one light, (3,): its direction times an intensity above 0.")
+    return light
+
+
+def as_lighting(target: Tensor | Lighting) -> Lighting:
+    """One sample's lamps, on the CPU."""
+    if not isinstance(target, Lighting):
+        light = torch.as_tensor(target).float()
+        if light.shape not in ((3,), (1, 3)):
+            raise RelightError(f"`target` must be one light, (3,), or a Lighting, not {tuple(light.shape)}.")
+        target = Lighting.from_vector(light.view(1, 3))
+    if len(target.weights) != 1 or not (target.directions + target.weights).isfinite().all():
+        raise RelightError("`target` must hold finite lamps for one photo, (1, K, 3).")
+    return Lighting(target.directions.float().cpu(), target.weights.float().cpu())
+
+
+def _checked(picture: Tensor, name: str, channels: int) -> Tensor:
+    is_picture = picture.dim() == 3 and len(picture) == channels and picture.is_floating_point()
+    if not (is_picture and picture.numel() and picture.sum().isfinite()):
+        raise RelightError(f"`{name}` must be a file, or finite floats ({channels}, H, W), where 1 is white.")
+    return picture.detach().float().cpu()
