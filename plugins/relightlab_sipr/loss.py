@@ -1,0 +1,18 @@
+"""The loss on the predicted environment map."""
+
+from torch import Tensor
+
+from relightlab import Loss
+from relightlab.nn import masked_mean
+from relightlab.physics import solid_angles
+
+
+class EnvmapLogL2(Loss):
+    """The mean over the sphere of (log(1 + prediction) − log(1 + target))², for latitude-longitude maps."""
+
+    name = "envmap_log_l2"
+
+    def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        error = (prediction.clamp(min=0).log1p() - target.clamp(min=0).log1p()).square()
+        area = solid_angles(*error.shape[2:]).to(error)[None, None]
+        return masked_mean(error, area if mask is None else area * mask)
