@@ -1,0 +1,49 @@
+"""relightlab view"""
+
+import webbrowser
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from threading import Thread
+from typing import Annotated
+
+import typer
+
+from relightlab.cli.options import Plugins
+
+
+def command(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN_OR_DIR...", help="Runs, or folders of runs.")],
+    photo: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A photo to start with; repeatable.")
+    ] = None,
+    envmap: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="An environment map to offer; repeatable.")
+    ] = None,
+    size: Annotated[
+        int, typer.Option(min=64, max=4096, help="Photos are shrunk to this longest side.")
+    ] = 640,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1; 0 takes a free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
+    plugin: Plugins = None,
+) -> None:
+    """Drag the light over a photo, live, with several runs side by side."""
+    from relightlab.console import say
+    from relightlab.viewer.server import Viewer
+    from relightlab.viewer.skies import painted_maps
+    from relightlab.viewer.studio import Studio, open_runs
+
+    studio = Studio(open_runs(runs, plugin or ()), size)
+    # scikit-image installs NASA's portrait of Eileen Collins, which is in the public domain.
+    for path in photo or [Path(str(files("skimage.data") / "astronaut.png"))]:
+        studio.add_photo(path, path.name)
+    for path in envmap or ():
+        studio.add_map(path, path.name)
+    for name, painted in painted_maps().items():
+        studio.add_map(painted, name)
+    with Viewer(studio, port) as viewer, suppress(KeyboardInterrupt):
+        print(viewer.url, flush=True)
+        say("The viewer is running at that address. Press Ctrl+C to stop it.")
+        if browser:  # in a thread, since a terminal's browser returns only when it is closed
+            Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+        viewer.serve_forever()
