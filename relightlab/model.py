@@ -46,6 +46,7 @@ class Model(nn.Module):
             raise RelightError(
                 "Nothing in the model gives `image`. Set model.renderer.type to a renderer that does."
             )
+        self.train()  # which puts frozen parts in eval mode
 
     def _add(self, kind: str, part: Part, size: int) -> None:
         for name in (*part.needs, *part.optional):

@@ -1,4 +1,4 @@
-"""A parametric head, and the camera and ray caster that draw it.
+"""A parametric head, and the camera, ray caster and rasteriser that draw it.
 
 Lengths are millimetres. Head space has its origin at eye level above the ears, with x to the picture's
 right, y up and z out of the face.
@@ -8,6 +8,7 @@ from relightlab_heads.asset import HeadAsset, Part, load_asset
 from relightlab_heads.geometry import pixel_rays, project, rotation_matrix, vertex_normals
 from relightlab_heads.model import Head, HeadModel
 from relightlab_heads.population import sample_shape
+from relightlab_heads.raster import Raster, rasterise
 from relightlab_heads.rays import Hits, RayCaster, ray_caster
 
 __all__ = [
@@ -16,10 +17,12 @@ __all__ = [
     "HeadModel",
     "Hits",
     "Part",
+    "Raster",
     "RayCaster",
     "load_asset",
     "pixel_rays",
     "project",
+    "rasterise",
     "ray_caster",
     "rotation_matrix",
     "sample_shape",

@@ -76,6 +76,14 @@ class HeadModel(nn.Module):
         pose: Tensor | None = None,  # (B,6): axis times angle in radians, then translation
     ) -> Head:
         """Coefficients that are left out, whole or from the end, are zero."""
+        vertices = self.vertices(shape, expression, pose)
+        albedo = self.albedo(shape[:, :0] if colour is None else colour)
+        return Head(
+            vertices, vertex_normals(vertices, self.faces), albedo, vertices[:, self.landmark_vertices]
+        )
+
+    def vertices(self, shape: Tensor, expression: Tensor | None = None, pose: Tensor | None = None) -> Tensor:
+        """(B,V,3), without the cost of the normals."""
         vertices = self.mean + _combine("shape", shape, self.shape_basis)
         if expression is not None:
             vertices = vertices + _combine("expression", expression, self.expression_basis)
@@ -83,11 +91,11 @@ class HeadModel(nn.Module):
             if pose.ndim != 2 or pose.shape[1] != 6:
                 raise RelightError(f"pose must have the shape (batch, 6), not {tuple(pose.shape)}.")
             vertices = vertices @ rotation_matrix(pose[:, :3]).mT + pose[:, None, 3:]
-        log_albedo = self.colour_mean.expand_as(vertices)
-        if colour is not None:
-            log_albedo = log_albedo + _combine("colour", colour, self.colour_basis)
-        normals = vertex_normals(vertices, self.faces)
-        return Head(vertices, normals, log_albedo.exp().clamp(max=1), vertices[:, self.landmark_vertices])
+        return vertices
+
+    def albedo(self, colour: Tensor) -> Tensor:
+        """(B,V,3)."""
+        return (self.colour_mean + _combine("colour", colour, self.colour_basis)).exp().clamp(max=1)
 
 
 def _combine(name: str, coefficients: Tensor, basis: Tensor) -> Tensor:

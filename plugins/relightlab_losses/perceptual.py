@@ -1,4 +1,4 @@
-"""LPIPS-VGG (Zhang, Isola, Efros, Shechtman and Wang 2018), on the true ImageNet weights."""
+"""Distances between the features of VGG-16, on the true ImageNet weights."""
 
 import warnings
 from dataclasses import dataclass
@@ -18,11 +18,7 @@ from relightlab.physics import unit
 _REPOSITORY = "timm/vgg16.tv_in1k"
 
 
-class Lpips(Loss):
-    """Distance between VGG-16 features, with LPIPS's learned channel weights."""
-
-    name = "lpips"
-
+class _OnVgg(Loss):
     @dataclass
     class Config:
         weights: Path | None = setting(
@@ -32,7 +28,7 @@ class Lpips(Loss):
     def build(self, inputs: Inputs) -> None:
         if not self.spec.is_picture or self.spec.channels not in (1, 3):
             raise RelightError(
-                f"lpips compares pictures of 1 or 3 channels, which `{self.config.layer}` is not."
+                f"{self.name} compares pictures of 1 or 3 channels, which `{self.config.layer}` is not."
             )
         # In a tuple, so that it is no submodule: train() must not reach its dropout, and losses share it.
         self._shared = (_network(self.config.weights),)
@@ -40,25 +36,47 @@ class Lpips(Loss):
     def protocol(self, height: int, width: int) -> dict[str, Any]:
         return {"weights": _REPOSITORY}
 
+    def features(self, pictures: Tensor, mask: Tensor | None, blocks: int = 5) -> list[Tensor]:
+        """The last ReLU of each of the first blocks. VGG sees far, so what lies outside the mask is made black."""
+        network: Any = self._shared[0].to(pictures.device)
+        pictures = self.spec.to_unit(pictures) * (1 if mask is None else mask)
+        scaled = network.scaling_layer(2 * pictures.expand(-1, 3, -1, -1) - 1)
+        features = [scaled.contiguous(memory_format=torch.channels_last)]
+        for block in list(network.net.children())[:blocks]:
+            features.append(block(features[-1]))
+        return features[1:]
+
+
+class VggFeatures(_OnVgg):
+    """Mean absolute difference of VGG-16's features (Johnson, Alahi and Fei-Fei 2016)."""
+
+    name = "vgg_features"
+    presets = {"paper": {"blocks": 4}}
+
+    @dataclass
+    class Config(_OnVgg.Config):
+        blocks: int = setting(1, "How many of VGG's five blocks are compared.", min=1, max=5)
+
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
-        network: Any = self._shared[0].to(prediction.device)
+        pairs = zip(*(self.features(x, mask, self.config.blocks) for x in (prediction, target)), strict=True)
+        return torch.stack([(ours - true).abs().mean((1, 2, 3)).float() for ours, true in pairs]).mean(0)
 
-        def features(pictures: Tensor) -> tuple[Tensor, ...]:
-            scaled = network.scaling_layer(2 * pictures.expand(-1, 3, -1, -1) - 1)
-            return network.net(scaled.contiguous(memory_format=torch.channels_last))
 
-        prediction, target = self.spec.to_unit(prediction), self.spec.to_unit(target)
-        if mask is not None:  # VGG sees far, so what lies outside must not differ
-            prediction, target = prediction * mask, target * mask
+class Lpips(_OnVgg):
+    """LPIPS (Zhang, Isola, Efros, Shechtman and Wang 2018): unit VGG-16 features, with learned channel weights."""
+
+    name = "lpips"
+
+    def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        network: Any = self._shared[0]
         # Scored pairs come grouped by target, whose features are then computed once.
-        is_new = (
-            F.pad((target[1:] != target[:-1]).flatten(1).any(1), (1, 0), value=True) | target.requires_grad
-        )
+        seen = target if mask is None else torch.cat([target, mask], dim=1)
+        is_new = F.pad((seen[1:] != seen[:-1]).flatten(1).any(1), (1, 0), value=True) | target.requires_grad
         which = is_new.cumsum(0) - 1
         total = prediction.new_zeros(len(prediction))
-        for ours, theirs, head in zip(
-            features(prediction), features(target[is_new]), network.lins, strict=True
-        ):
+        predicted = self.features(prediction, mask)
+        true = self.features(target[is_new], None if mask is None else mask[is_new])
+        for ours, theirs, head in zip(predicted, true, network.lins, strict=True):
             distance = head((unit(ours) - unit(theirs)[which]).square()).float()
             total = total + masked_mean(
                 distance,

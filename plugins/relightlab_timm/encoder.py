@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from relightlab import Encoder, Frames, Inputs, Layers, RelightError, Unavailable, setting
+from relightlab import Encoder, Frames, Inputs, Layers, setting
 from relightlab.data import linear_to_srgb
-from relightlab.errors import suggest
 from relightlab.nn import UNetDecoder, pad_to_multiple
 from relightlab.physics import unit
+from relightlab_timm.backbones import create_backbone
 
 
 class TimmEncoder(Encoder):
@@ -33,16 +32,7 @@ class TimmEncoder(Encoder):
         )
 
     def build(self, inputs: Inputs) -> None:
-        import timm
-
-        name = self.config.backbone
-        if ":" in name or not timm.is_model(
-            name
-        ):  # hf-hub: and local-dir: would let a run's file pick what is read
-            raise RelightError(
-                f"model.encoder.backbone: timm has no `{name[:80]}`. {suggest(name, timm.list_models())}"
-            )
-        self.backbone = self._create(pretrained=False)
+        self.backbone = create_backbone(self.config.backbone, pretrained=False)
         info, statistics = self.backbone.feature_info, self.backbone.pretrained_cfg
         self.multiple, self.channels = max(info.reduction()), info.channels()
         # Transformers with fixed position tables take one size only.
@@ -58,24 +48,7 @@ class TimmEncoder(Encoder):
 
     def prepare(self, captures: Sequence[Frames]) -> None:
         if self.config.pretrained:
-            self.backbone.load_state_dict(self._create(pretrained=True).state_dict())
-
-    def _create(self, pretrained: bool) -> Any:
-        import timm
-
-        name = self.config.backbone
-        try:
-            return timm.create_model(name, pretrained=pretrained, features_only=True)
-        except Exception as error:  # neither timm nor the hub's client has a common base for its errors
-            cause = " ".join(str(error).split())[:200]
-            if pretrained:
-                raise Unavailable(
-                    f"The weights of {name} cannot be had ({cause}). "
-                    "Connect once, or set model.encoder.pretrained=false."
-                ) from error
-            raise RelightError(
-                f"model.encoder.backbone: {name} gives no feature maps ({cause}). Choose another."
-            ) from error
+            self.backbone.load_state_dict(create_backbone(self.config.backbone, pretrained=True).state_dict())
 
     def forward(self, layers: Layers) -> Layers:
         height, width = layers["source_image"].shape[2:]

@@ -1,6 +1,7 @@
 """`stages:`, overrides that run in order within one run, as trees of settings."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from relightlab.config.loading import Tree, merge, parse_overrides
@@ -15,28 +16,27 @@ def stage_trees(files: Sequence[Tree], stronger: Sequence[Tree]) -> dict[str, Tr
     """Each stage's whole tree by name, or {"": tree} without stages.
 
     A stage's settings win over the `files` and give way to the `stronger` trees of presets and the command line,
-    except inside a component that the stage drops or gives a `type`.
+    except inside a component that the stage drops or replaces.
     """
-    stages: dict[str, Any] = {}
-    for tree in files:
-        stages = _changed(stages, tree)
+    stages: Tree = {}
     base: Tree = {}
-    for tree in (*files, *stronger):
-        base = merge(base, _without_stages(tree))
+    for tree in files:
+        stages, base = _changed(stages, tree), merge(base, _without_stages(tree))
     trees = {name: merge(base, stage) for name, stage in stages.items()}
     for tree in stronger:
-        changes = tree.get("stages", {})
-        if isinstance(changes, dict):
-            for name in sorted(changes.keys() - stages.keys()):
-                raise RelightError(f"There is no stage `stages.{name}`. {suggest(name, stages)}")
-        stages = _changed(stages, tree)
-        if not isinstance(changes, dict):
+        by_name, shared = tree.get("stages", {}), _without_stages(tree)
+        if not isinstance(by_name, dict):
+            stages, by_name = _changed(stages, tree), {}
             trees = {name: merge(base, stage) for name, stage in stages.items()}
-            continue
+        for name in sorted(by_name.keys() - stages.keys()):
+            raise RelightError(f"There is no stage `stages.{name}`. {suggest(name, stages)}")
+        stages = _changed(stages, {"stages": by_name})
+        anywhere = reduce(merge, [*trees.values(), base], {})
         trees = {
-            name: merge(merge(trees[name], _outside(_without_stages(tree), stage)), changes.get(name, {}))
+            name: merge(merge(trees[name], _applying(shared, stage, base, anywhere)), by_name.get(name, {}))
             for name, stage in stages.items()
         }
+        base = merge(base, shared)
     return trees or {"": base}
 
 
@@ -92,12 +92,19 @@ def _without_stages(tree: Tree) -> Tree:
     return {key: value for key, value in tree.items() if key != "stages"}
 
 
-def _outside(changes: Tree, stage: Tree, depth: int = 0) -> Tree:
+def _applying(changes: Tree, stage: Tree, base: Tree, anywhere: Tree) -> Tree:
+    """The changes, without those to components that this stage has dropped, replaced or never had."""
     kept = {}
     for key, value in changes.items():
-        own = stage.get(key, {})
-        if depth and (own is None or (isinstance(own, dict) and "type" in own)):
+        if not isinstance(value, dict):
+            kept[key] = value
             continue
-        both = isinstance(value, dict) and isinstance(own, dict)
-        kept[key] = _outside(value, own, depth + 1) if both else value
+        own, usual, other = (
+            inner if isinstance(inner := tree.get(key), dict) else {} for tree in (stage, base, anywhere)
+        )
+        dropped = key in stage and stage[key] is None
+        replaced = "type" in own and "type" in usual and own["type"] != usual["type"]
+        absent = "type" in other and not any("type" in tree for tree in (own, usual, value))
+        if not (dropped or replaced or absent):
+            kept[key] = _applying(value, own, usual, other)
     return kept

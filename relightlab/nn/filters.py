@@ -1,10 +1,14 @@
 """Gaussian filters and masked means."""
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+#: Up to this side, multiplying by a band matrix is quicker than a convolution, for all its zeros.
+_LONGEST_BAND = 192
 
 
 def gaussian_window(size: int, sigma: float) -> tuple[float, ...]:
@@ -14,6 +18,11 @@ def gaussian_window(size: int, sigma: float) -> tuple[float, ...]:
 
 def filter_valid(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
     """Filter (B, C, H, W) along both axes, in float32, keeping the pixels whose window lies inside."""
+    height, width = pictures.shape[2:]
+    if max(height, width) <= _LONGEST_BAND:
+        down, across = (_band(side, window, pictures.device) for side in (height, width))
+        with torch.autocast(pictures.device.type, enabled=False):
+            return down.T @ (pictures.float().contiguous() @ across)
     # As one picture of B·C channels, which fills the CPU's vector registers.
     planes = pictures.float().reshape(1, -1, *pictures.shape[2:])
     count = planes.shape[1]
@@ -21,6 +30,16 @@ def filter_valid(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
     with torch.autocast(pictures.device.type, enabled=False):
         planes = F.conv2d(F.conv2d(planes, taps, groups=count), taps.view(count, 1, -1, 1), groups=count)
     return planes.reshape(*pictures.shape[:2], *planes.shape[2:])
+
+
+@lru_cache(maxsize=64)
+def _band(side: int, window: tuple[float, ...], device: torch.device) -> Tensor:
+    """(side, side − len(window) + 1): a row of pixels times this matrix is that row, filtered."""
+    with torch.inference_mode(False):
+        band = torch.zeros(side, side - len(window) + 1)
+        for offset, tap in enumerate(window):
+            band.diagonal(-offset).fill_(tap)
+        return band.to(device)
 
 
 def gaussian_blur(pictures: Tensor, sigma: float) -> Tensor:

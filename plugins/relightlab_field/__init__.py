@@ -1,0 +1,14 @@
+"""The neural face reflectance field (Mallikarjun B R et al. 2021): one photo, any light, any viewpoint."""
+
+from relightlab import hookimpl
+from relightlab_field.encoder import HeadGeometry
+from relightlab_field.fitting import HeadParameters, HeadPrior, Landmarks, Photometric, VertexError
+from relightlab_field.light_features import LightFeatures
+from relightlab_field.references import HeadLambertian, Reprojection
+from relightlab_field.renderer import UvUNet
+
+
+@hookimpl
+def relightlab_components() -> list[type]:
+    losses = [Landmarks, Photometric, HeadPrior, HeadParameters, VertexError, LightFeatures]
+    return [HeadGeometry, UvUNet, HeadLambertian, Reprojection, *losses]

@@ -1,0 +1,116 @@
+"""The field's Encoder: the head's geometry, and the photo unwrapped onto it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from relightlab import Encoder, Frames, Inputs, Layers, LayerSpec, setting
+from relightlab.data import centre_crop
+from relightlab_field.atlas import Atlas
+from relightlab_field.camera import DISTANCE, in_float32, size_of, to_pixels
+from relightlab_field.network import Backbone, TableOne
+from relightlab_heads import HeadModel, rotation_matrix
+from relightlab_timm.backbones import create_backbone
+
+_MIDDLE = (
+    0.0,
+    -16.0,
+    55.0,
+)  # of the face, in head space: an output of zero puts it in the middle of the picture
+_POSE_UNITS = (0.3, 0.3, 0.1, 10.0, 10.0, 40.0)  # radians and millimetres for an output of 1
+_EXPRESSION_UNIT = 0.25
+
+_GEOMETRY = {
+    "head_shape": LayerSpec(HeadModel.shapes, "vector"),
+    "head_colour": LayerSpec(HeadModel.colours, "vector"),
+    "head_pose": LayerSpec(6, "vector"),
+    "head_expression": LayerSpec(HeadModel.expressions, "vector"),
+    "mesh_vertices": LayerSpec(3, "mesh"),  # (B, V, 3) in camera space, millimetres
+    "mesh_faces": LayerSpec(3, "mesh"),  # (B, F, 3)
+    "mesh_uv": LayerSpec(2, "mesh"),  # (B, F, 3, 2)
+    "landmarks": LayerSpec(2, "mesh"),  # (B, 68, 2) in the photo's pixels
+}
+_TEXTURES = {
+    "uv_photo": LayerSpec(3, "uv", "radiance"),
+    "uv_normals": LayerSpec(3, "uv", "normal", signed=True),
+    "uv_visible": LayerSpec(1, "uv"),
+}
+
+
+class HeadGeometry(Encoder):
+    """The head model's parameters from one photo; then the photo and its camera-space normals in UV space."""
+
+    name = "head_geometry"
+    needs = ("source_image",)
+    gives = _GEOMETRY | _TEXTURES
+    presets = {
+        "smoke": {"side": 32, "width": 0.02, "texture": 32, "pretrained": False},
+        "paper": {"side": 512, "width": 1.0, "texture": 512},
+    }
+
+    @dataclass
+    class Config:
+        side: Literal[32, 64, 128, 256, 512] = setting(
+            64, "The network sees the photo's centre square at this size."
+        )
+        width: float = setting(0.08, "Its channels, as a share of the paper's.", min=0.001, max=4)
+        backbone: str | None = setting(None, "A convolutional timm model, in place of the paper's network.")
+        pretrained: bool = setting(True, "Start a backbone from its weights on the Hugging Face hub.")
+        unwrap: bool = setting(True, "Give the layers in UV space. Training the geometry needs none.")
+        texture: int = setting(64, "The side of UV space in texels.", min=16, max=2048)
+
+    def __init__(self, config: Any = None) -> None:
+        super().__init__(config)
+        self.gives = _GEOMETRY | (_TEXTURES if self.config.unwrap else {})
+
+    def build(self, inputs: Inputs) -> None:
+        config, self.head = self.config, HeadModel()
+        outputs = HeadModel.shapes + HeadModel.colours, 6 + HeadModel.expressions
+        self.network = (
+            Backbone(config.backbone, outputs)
+            if config.backbone
+            else TableOne(config.side, config.width, outputs)
+        )
+        self.atlas = Atlas(self.head, config.texture) if config.unwrap else None
+
+    def prepare(self, captures: Sequence[Frames]) -> None:
+        if isinstance(self.network, Backbone) and self.config.pretrained:
+            self.network.trunk.load_state_dict(create_backbone(self.config.backbone, True).state_dict())
+
+    def forward(self, layers: Layers) -> Layers:
+        photos = layers["source_image"]
+        square = centre_crop(photos, (min(size_of(photos)),) * 2)
+        if square.shape[2] != self.config.side:
+            square = F.interpolate(square, (self.config.side,) * 2, mode="bilinear", antialias=True)
+        # The logarithm shows what lies in shadow, where one lamp leaves half of a face.
+        seen = ((square + 0.003).log() + 3) / 1.5
+        identity, motion = self.network(seen.contiguous(memory_format=torch.channels_last))
+        given = self._pose_head(identity, motion, size_of(photos))
+        if self.atlas is not None:
+            given |= dict(zip(_TEXTURES, self.atlas.unwrap(photos, given["mesh_vertices"]), strict=True))
+        return given
+
+    @in_float32
+    def _pose_head(self, identity: Tensor, motion: Tensor, size: tuple[int, int]) -> Layers:
+        head, count = self.head, len(identity)
+        shape, colour = identity.split([head.shapes, head.colours], dim=1)
+        turn, place = (motion[:, :6] * motion.new_tensor(_POSE_UNITS)).chunk(2, dim=1)
+        place = (
+            place - motion.new_tensor([0, 0, DISTANCE]) - rotation_matrix(turn) @ motion.new_tensor(_MIDDLE)
+        )
+        pose, expression = torch.cat([turn, place], dim=1), _EXPRESSION_UNIT * motion[:, 6:]
+        vertices = head.vertices(shape, expression, pose)
+        return {
+            "head_shape": shape,
+            "head_colour": colour,
+            "head_pose": pose,
+            "head_expression": expression,
+            "mesh_vertices": vertices,
+            "mesh_faces": head.faces.expand(count, -1, -1),
+            "mesh_uv": head.uv[head.uv_faces].expand(count, -1, -1, -1),
+            "landmarks": to_pixels(vertices[:, head.landmark_vertices], size),
+        }

@@ -1,0 +1,111 @@
+"""The losses that fit the head model to a photo, and the error of the fitted mesh."""
+
+import torch
+from torch import Tensor
+
+from relightlab import GeneralLoss, Inputs, Layers
+from relightlab.nn import masked_mean
+from relightlab.physics import envmap_to_lighting
+from relightlab_field.camera import in_float32, see, size_of
+from relightlab_field.references import skin
+from relightlab_heads import HeadModel, rotation_matrix
+
+
+class Landmarks(GeneralLoss):
+    """The mean distance between the projected landmarks and the photo's, in percent of its shorter side."""
+
+    name = "landmarks"
+    needs = ("source_image", "landmarks")
+    needs_guidance = ("source_landmarks",)
+
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        distances = (layers["landmarks"] - guidance["source_landmarks"]).norm(dim=-1)
+        return 100 * distances.mean(1) / min(size_of(layers["source_image"]))
+
+
+class HeadPrior(GeneralLoss):
+    """The squared shape and colour coefficients, and expressions as far as they are large or below 0."""
+
+    name = "head_prior"
+    needs = ("head_shape", "head_colour", "head_expression")
+
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        shape, colour, expression = (layers[name] for name in self.needs)
+        return torch.cat([shape, colour, 2 * expression, 10 * expression.clamp(max=0)], dim=1).square().sum(1)
+
+
+class _OnHead(GeneralLoss):
+    def build(self, inputs: Inputs) -> None:
+        self.head = HeadModel()
+
+    def face(self, shape: Tensor, expression: Tensor) -> Tensor:
+        """The face's vertices about their mean, (B, N, 3), in head space."""
+        vertices = self.head.vertices(shape, expression)[:, self.head.face_mask > 0.5]
+        return vertices - vertices.mean(1, keepdim=True)
+
+
+class Photometric(_OnHead):
+    """L1 between the photo and the rasterised head under the photo's own light, by Lambert's law.
+
+    It is taken where the head covers the data's face mask, and divided by the photo's mean there, so that dark
+    and fair faces count alike.
+    """
+
+    name = "photometric"
+    needs = ("source_image", "mesh_vertices", "head_colour")
+    needs_guidance = ("source_envmap", "source_face_mask")
+
+    @in_float32
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        photo, mask, vertices = layers["source_image"], guidance["source_face_mask"], layers["mesh_vertices"]
+        raster = see(self.head, vertices, size_of(photo))
+        albedo, normals = skin(self.head, vertices, layers["head_colour"], raster)
+        lamps = envmap_to_lighting(guidance["source_envmap"])
+        shading = []
+        for own, directions, weights in zip(normals, lamps.directions, lamps.weights, strict=True):
+            lit = weights.amax(1) > 0
+            shading.append(weights[lit].T @ (directions[lit] @ own.flatten(1)).clamp(min=0))
+        error = (albedo * torch.stack(shading).view_as(photo) - photo).abs()
+        return masked_mean(error, mask * raster.coverage) / (masked_mean(photo, mask) + 0.02)
+
+
+class HeadParameters(_OnHead):
+    """The distance to the true head: of the face's vertices and of its turn, in millimetres, and of its colour.
+
+    Where the head stands is left to the landmarks, since the true camera is not the one that the field assumes.
+    """
+
+    name = "head_parameters"
+    needs = ("head_shape", "head_expression", "head_colour", "head_pose")
+    needs_guidance = tuple(f"source_{name}" for name in needs)
+
+    @in_float32
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        ours = [layers[name] for name in self.needs]
+        true = [guidance[name] for name in self.needs_guidance]
+        offsets = self.head.vertices(ours[0] - true[0], ours[1] - true[1]) - self.head.mean
+        offsets = offsets[:, self.head.face_mask > 0.5]
+        form = (offsets - offsets.mean(1, keepdim=True)).norm(dim=-1).mean(1)
+        turn = (rotation_matrix(ours[3][:, :3]) - rotation_matrix(true[3][:, :3])).flatten(1).norm(dim=1)
+        tint = (ours[2] - true[2]) @ self.head.colour_basis[:, self.head.face_mask > 0.5][:, ::8].flatten(1)
+        return form + 20 * turn + 5 * tint.abs().mean(1)
+
+
+class VertexError(_OnHead):
+    """The mean distance of the face's vertices from the true ones, after the best shift, turn and scale."""
+
+    name = "vertex_error_mm"
+    needs = ("head_shape", "head_expression")
+    needs_guidance = ("source_head_shape", "source_head_expression")
+
+    @in_float32
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        ours = self.face(*(layers[name] for name in self.needs))
+        true = self.face(*(guidance[name] for name in self.needs_guidance))
+        with torch.no_grad():  # Umeyama 1991
+            u, s, vt = torch.linalg.svd(ours.mT @ true)
+            signs = torch.ones_like(s)
+            signs[:, 2] = torch.linalg.det(u @ vt).sign()
+            scale = (s * signs).sum(1) / ours.square().sum((1, 2))
+            alignment = scale[:, None, None] * (u * signs[:, None]) @ vt
+        return (ours @ alignment - true).norm(dim=-1).mean(1)

@@ -1,0 +1,59 @@
+"""A photo's light, as the mix of its own predicted one-light frames that comes nearest to it."""
+
+import math
+
+import torch
+from scipy.optimize import nnls
+from torch import Tensor
+
+from relightlab.data import resize
+from relightlab.model import Model
+from relightlab.physics import Lighting
+
+_LAMPS = 150
+_FARTHEST = math.radians(135)  # from the camera; lamps beyond it leave no trace on a face
+_LONGEST_SIDE = 64  # the fit needs no more pixels
+_CLIPPED = 0.98
+
+
+def estimate_lighting(
+    model: Model,
+    images: Tensor,
+    source: Tensor | None = None,
+    *,
+    mask: Tensor | None = None,
+    directions: Tensor | None = None,
+) -> Lighting:
+    """The lamps that lit `images` (B, 3, H, W), by non-negative least squares in each colour.
+
+    `mask` is (B, 1, H, W); clipped pixels, and those that the model does not draw, never count. `directions`
+    (K, 3) are by default 150, evenly spread. `lighting_to_envmap` turns the result into an environment map.
+    """
+    directions = _spread(_LAMPS) if directions is None else directions
+    encoded = model.encode(images, source)
+    drawn = model.render(encoded, directions[0]).get("coverage", images[:, :1].new_ones(())).to(images)
+    trust = drawn * (images.amax(1, keepdim=True) < _CLIPPED) * (1 if mask is None else mask)
+    shrink = min(1.0, _LONGEST_SIDE / max(images.shape[2:]))
+    size = max(1, round(images.shape[2] * shrink)), max(1, round(images.shape[3] * shrink))
+
+    def pixels(pictures: Tensor) -> Tensor:
+        """(B, K, 3, H, W) → (B, 3, P, K)."""
+        return resize(pictures.to(images) * trust[:, None], size).flatten(3).movedim(1, -1).double().cpu()
+
+    frames = torch.cat(
+        [pixels(model.one_light_frames(encoded, some)) for some in directions.split(16)], dim=-1
+    )
+    fits = [
+        torch.from_numpy(nnls(a.numpy(), b[:, 0].numpy())[0])
+        for a, b in zip(frames.flatten(0, 1), pixels(images[:, None]).flatten(0, 1), strict=True)
+    ]
+    weights = torch.stack(fits).view(len(images), 3, -1).mT.to(images)
+    return Lighting(directions.to(images).expand_as(weights), weights)
+
+
+def _spread(count: int) -> Tensor:
+    """A Fibonacci spiral from the camera outwards."""
+    index = torch.arange(count)
+    z = 1 - (1 - math.cos(_FARTHEST)) * (index + 0.5) / count
+    turn, radius = index * math.pi * (3 - math.sqrt(5)), (1 - z * z).sqrt()
+    return torch.stack([radius * turn.cos(), radius * turn.sin(), z], dim=1)
