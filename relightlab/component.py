@@ -4,7 +4,8 @@ from dataclasses import make_dataclass
 from functools import cache
 from typing import Any, ClassVar
 
-from relightlab.errors import RelightError
+from relightlab.config.presets import PRESETS
+from relightlab.errors import RelightError, suggest
 
 
 class Component:
@@ -35,3 +36,30 @@ def schema(component: type[Component]) -> type:
 @cache
 def _combine(own: type, common: type) -> type:
     return own if issubclass(own, common) else make_dataclass("Config", [], bases=(own, common), kw_only=True)
+
+
+def declaration_fault(component: Any) -> str | None:
+    """A slip in a component's class that would otherwise surface far from its cause, with its fix."""
+    is_component = isinstance(component, type) and issubclass(component, Component)
+    if not (
+        is_component and hasattr(component, "kind") and isinstance(getattr(component, "name", None), str)
+    ):
+        return "offer classes that have a `name` and derive from Encoder, Renderer, Refiner, Loss or Dataset."
+    for member in ("needs", "optional", "needs_guidance"):
+        if isinstance(getattr(component, member, ()), str):
+            return f'`{member}` must be a tuple. For one layer, add a comma: ("albedo",).'
+    if isinstance(getattr(component, "gives", {}), str | tuple | list | set):
+        return '`gives` must map each layer to its channels, as in {"image": 3}.'
+    for preset in component.presets.keys() - PRESETS.keys():
+        return f"its `presets` has `{preset}`, which is no preset. {suggest(str(preset), PRESETS)}"
+    if config := vars(component).get("Config"):
+        if "__dataclass_fields__" not in vars(config):
+            return "put @dataclass above its Config."
+        for name, value in vars(config).items():
+            if (
+                isinstance(value, int | float | str)
+                and name[0] != "_"
+                and name not in config.__dataclass_fields__
+            ):
+                return f"give Config.{name} a type, as in `{name}: {type(value).__name__} = {value!r}`."
+    return None

@@ -1,23 +1,25 @@
 """Finds components: installed packages' entry points, and plugin files that the user names."""
 
 import hashlib
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
+from traceback import extract_tb
 from types import ModuleType
-from typing import Any
 
 import cloudpickle
 import pluggy
 
 from relightlab import hooks
-from relightlab.component import Component
+from relightlab.component import Component, declaration_fault
 from relightlab.console import say
 from relightlab.errors import RelightError, suggest
+from relightlab.installed import entry_points
 
 KINDS = ("encoder", "renderer", "refiner", "loss", "dataset")
+_HOOKS = [name for name in vars(hooks) if name.startswith("relightlab_")]
 
 #: A Python file, or any object with hook implementations.
 Plugin = str | Path | object
@@ -37,12 +39,14 @@ class Registry:
         self.manager = pluggy.PluginManager("relightlab")
         self.manager.add_hookspecs(hooks)
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
-        for point in metadata.entry_points(group="relightlab"):
-            package = f"{point.dist.name} {point.dist.version}" if point.dist else point.value
+        self._left_out: dict[str, str] = {}
+        self._recorded: dict[str, str] = {}
+        for point, package in entry_points():
             try:
                 offered = self._register(point.load(), point.value)
-            except Exception as error:
-                say(f"The plugin {point.value} ({package}) is left out: {type(error).__name__}: {error}")
+            except (Exception, SystemExit) as error:
+                self._left_out[package.partition(" ")[0]] = _cause(error)
+                say(f"The plugin {point.value} ({package}) is left out: {_cause(error)}")
             else:
                 self._add(offered, package)
         given = [plugins] if isinstance(plugins, str | Path) else list(plugins)
@@ -55,8 +59,16 @@ class Registry:
             name = getattr(plugin, "__name__", type(plugin).__name__)
             self._add(self._register(plugin, name), name)
 
+    def all(self) -> list[Entry]:
+        """Every component, by kind and then by name."""
+        return [entry for named in self.entries.values() for _, entry in sorted(named.items())]
+
     def note_changes(self, recorded: dict[str, str]) -> None:
-        """Say which of a run's components, other than the shipped ones, now come from other code."""
+        """Say which of a run's components, other than the shipped ones, now come from other code.
+
+        From here on, `find` names the package of one that is absent.
+        """
+        self._recorded = recorded
         for key, then in recorded.items():
             kind, _, name = key.partition(" ")
             entry = self.entries.get(kind, {}).get(name)
@@ -69,31 +81,64 @@ class Registry:
         """The component that the setting `key` names."""
         if name in self.entries[kind]:
             return self.entries[kind][name]
+        absent = f"`{key}`: there is no {kind} named `{name}`."
+        if package := self._recorded.get(f"{kind} {name}"):
+            raise RelightError(f"{absent} {self._how_to_get(package)}")
         raise RelightError(
-            f"`{key}`: there is no {kind} named `{name}`. {suggest(name, self.entries[kind])} "
+            f"{absent} {suggest(name, self.entries[kind])} "
             "If it comes from a plugin, install that or pass --plugin FILE."
         )
 
+    def _how_to_get(self, package: str) -> str:
+        """Advice for an `Entry.package` that a run has recorded."""
+        source, _, version = package.rpartition(" ")
+        if not source:
+            return f"The run took it from the Python object {package}. Pass that again in plugins=[...]."
+        if source.endswith(".py"):
+            return f"The run took it from the plugin file {source}. Pass that again with --plugin FILE."
+        origin = f"The run took it from the package {source}, version {version}"
+        if source in self._left_out:
+            return f"{origin}, which is installed but does not load: {self._left_out[source]}"
+        return f"{origin}. Install that."
+
     def _register(self, plugin: object, name: str) -> list[type]:
+        """The plugin's components. One that is refused does not stay as a listener either."""
+        try:
+            return self._offered(plugin, name)
+        except Exception:
+            if self.manager.is_registered(plugin):
+                self.manager.unregister(plugin)
+            raise
+
+    def _offered(self, plugin: object, name: str) -> list[type]:
         try:
             self.manager.register(plugin, f"{name}@{id(plugin)}")
             self.manager.check_pending()
         except pluggy.PluginValidationError as error:
-            self.manager.unregister(plugin)
-            valid = ", ".join(hook for hook in dir(hooks) if hook.startswith("relightlab_"))
+            cause = re.sub(r" in plugin <.*>", "", " ".join(str(error).split()))
             raise RelightError(
-                f"The plugin {name} has a wrong hook: {error}. The hooks are {valid}."
+                f"The plugin {name} has a wrong hook: {cause}. The hooks are {', '.join(_HOOKS)}."
             ) from error
-        if not self.manager.get_hookcallers(plugin):
+        marked = {caller.name for caller in self.manager.get_hookcallers(plugin) or ()}
+        if not marked:
             raise RelightError(
                 f"The plugin {name} has no hook. Put @hookimpl above its relightlab_components()."
             )
-        hook = getattr(plugin, "relightlab_components", None)
-        offered = (hook() if hook else None) or []
+        for hook in _HOOKS:
+            if hasattr(plugin, hook) and hook not in marked:
+                raise RelightError(
+                    f"The plugin {name} has {hook}(), which is never called. Put @hookimpl above it."
+                )
+        try:
+            offered: object = getattr(plugin, "relightlab_components", list)() or []
+        except Exception as error:
+            raise RelightError(
+                f"The plugin {name} fails in relightlab_components(): {_cause(error)}"
+            ) from error
         if not isinstance(offered, list | tuple):
             raise RelightError(f"The plugin {name}: relightlab_components() must return a list of classes.")
         for component in offered:
-            if fault := _fault(component):
+            if fault := declaration_fault(component):
                 raise RelightError(
                     f"The plugin {name} offers {getattr(component, '__name__', component)}: {fault}"
                 )
@@ -109,23 +154,8 @@ class Registry:
             self.entries[component.kind][component.name] = Entry(component, package)
 
 
-def _fault(component: Any) -> str | None:
-    """The slips that would otherwise surface far from their cause."""
-    if not (isinstance(component, type) and issubclass(component, Component) and hasattr(component, "name")):
-        return "offer classes that have a `name` and derive from Encoder, Renderer, Refiner, Loss or Dataset."
-    if isinstance(getattr(component, "needs", ()), str):
-        return '`needs` must be a tuple. For one layer, add a comma: ("albedo",).'
-    if config := vars(component).get("Config"):
-        if "__dataclass_fields__" not in vars(config):
-            return "put @dataclass above its Config."
-        for name, value in vars(config).items():
-            if (
-                isinstance(value, int | float | str)
-                and name[0] != "_"
-                and name not in config.__dataclass_fields__
-            ):
-                return f"give Config.{name} a type, as in `{name}: {type(value).__name__} = {value!r}`."
-    return None
+def _cause(error: BaseException) -> str:
+    return str(error) if isinstance(error, RelightError) else f"{type(error).__name__}: {error}"
 
 
 def _run_file(path: Path) -> ModuleType:
@@ -139,5 +169,7 @@ def _run_file(path: Path) -> ModuleType:
     try:
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     except Exception as error:
-        raise RelightError(f"The plugin {path} fails to import: {type(error).__name__}: {error}") from error
+        lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == str(path)]
+        where = f" (line {lines[-1]})" if lines else ""
+        raise RelightError(f"The plugin {path} fails to import: {_cause(error)}{where}") from error
     return module

@@ -110,7 +110,8 @@ def test_a_plugin_file_trains_and_is_asked_for_later(cli, domes, tmp_path):
     assert cli("run", "ours_dssim", *overrides, "--preset", "smoke", "--out", out, "--plugin", plugin)[0] == 0
     assert cli("eval", out, "--plugin", plugin)[0] == 0
     status, _, err = cli("eval", out)
-    assert status == 1 and "no renderer named `half_lambert`" in err and "--plugin" in err
+    assert status == 1 and "no renderer named `half_lambert`" in err
+    assert "plugin file torch.py. Pass that again with --plugin" in err
     plugin.write_text(HALF_LAMBERT.replace("0.5 + 0.5", "0.2 + 0.8"))
     assert "results may differ" in cli("eval", out, "--plugin", plugin)[2]
     plugin.write_text(HALF_LAMBERT.replace('"albedo", "normals"', '"normals"'))
@@ -123,13 +124,19 @@ def test_a_plugin_file_trains_and_is_asked_for_later(cli, domes, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("import torch", "import absent", "fails to import: ModuleNotFoundError"),
+        ("import torch", "import absent", "import: ModuleNotFoundError: No module named 'absent' (line 4)"),
         ("relightlab_components", "relightlab_component", "wrong hook"),
         ('"half_lambert"', '"lambertian"', "Both relightlab "),
         ("[HalfLambert]", "[int]", "derive from"),
         ("@hookimpl", "", "has no hook"),
         ("[HalfLambert]", "HalfLambert", "list of classes"),
         ('("albedo", "normals", "target_light")', '("albedo")', "add a comma"),
+        ("@hookimpl", "def relightlab_step(): ...\n@hookimpl", "relightlab_step(), which is never called"),
+        ("@hookimpl", "@hookimpl\ndef relightlab_step(stap): ...\n@hookimpl", "stap"),
+        ("[HalfLambert]", "[HalfLambrt]", "fails in relightlab_components(): NameError"),
+        ("needs =", 'optional = "shading"\n    needs =', "`optional` must be a tuple"),
+        ('{"shading": 1, "diffuse": 3, "image": 3}', '("image",)', "`gives` must map"),
+        ("needs =", 'presets = {"smok": {}}\n    needs =', "Did you mean `smoke`"),
         ("@dataclass", "", "put @dataclass"),
         ("power: float", "power", "give Config.power a type"),
     ],

@@ -1,15 +1,17 @@
 """relightlab list"""
 
-import dataclasses
 import json
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from relightlab.cli.options import Plugins
 from relightlab.cli.output import print_table
 from relightlab.errors import RelightError, suggest
+
+if TYPE_CHECKING:
+    from relightlab.registry import Entry
 
 
 def command(
@@ -20,57 +22,61 @@ def command(
             help="encoder, renderer, refiner, loss, dataset, experiment, sweep, or a component.",
         ),
     ] = None,
+    schema: Annotated[
+        bool, typer.Option("--schema", help="Print the JSON Schema of experiment files, for an editor.")
+    ] = False,
     plugins: Plugins = None,
 ) -> None:
-    """Show the components and shipped experiments and sweeps, or one component's settings."""
-    from relightlab.component import schema
-    from relightlab.config.loading import SHIPPED, read_yaml
+    """Show the installed components, experiments and sweeps, or one component's settings.
+
+    Needs are those at the default settings; [name] is optional.
+    """
+    from relightlab.catalogue import flow
+    from relightlab.config.json_schema import experiment_schema
     from relightlab.registry import KINDS, Registry
 
-    entries = [
-        entry for named in Registry(plugins or ()).entries.values() for _, entry in sorted(named.items())
-    ]
+    if schema and what:
+        raise RelightError(f"The schema covers every component. Leave out `{what}`, or --schema.")
+    entries = Registry(plugins or ()).all()
     kinds = (*KINDS, "experiment", "sweep")
     kind = next((kind for kind in kinds if what and what.lower() in (kind, f"{kind}s", f"{kind}es")), None)
-    if what is None or kind is not None:
-        rows = [["kind", "name", "package", "needs", "gives"]]
-        for entry in entries:
-            component = entry.component
-            needs = [
-                *getattr(component, "needs", ()),
-                *(f"[{name}]" for name in getattr(component, "optional", ())),
-            ]
-            rows.append(
-                [
-                    component.kind,
-                    component.name,
-                    entry.package,
-                    " ".join(needs),
-                    " ".join(getattr(component, "gives", ())),
-                ]
-            )
-        rows += sorted(
-            ["sweep" if "experiments" in read_yaml(path) else "experiment", path.name, "relightlab", "", ""]
-            for path in SHIPPED.glob("*.yaml")
-        )
-        print_table([row for row in rows if kind is None or row[0] in ("kind", kind)])
-        return
-    named = [entry for entry in entries if entry.component.name == what]
-    if not named:
+    if schema:
+        print(json.dumps(experiment_schema(entry.component for entry in entries), indent=1))
+    elif what is None or kind is not None:
+        rows = [
+            [entry.component.kind, entry.component.name, entry.package, *map(" ".join, flow(entry.component))]
+            for entry in entries
+            if kind in (None, entry.component.kind)
+        ]
+        if kind not in KINDS:
+            rows += sorted(row for row in _files() if kind in (None, row[0]))
+        print_table([["kind", "name", "package", "needs", "gives"], *rows])
+    elif named := [entry for entry in entries if entry.component.name == what]:
+        for entry in named:
+            _print_component(entry)
+    else:
         known = [*kinds, *(entry.component.name for entry in entries)]
         raise RelightError(f"There is no kind or component `{what}`. {suggest(what, known)}")
-    for entry in named:
-        about = (entry.component.__doc__ or "").strip().partition("\n")[0]
-        print(f"{entry.component.kind} {what} ({entry.package}). {about}\n")
-        print_table([["setting", "default", ""], *_settings(schema(entry.component), "")])
 
 
-def _settings(schema: Any, prefix: str) -> Iterator[list[str]]:
-    from relightlab.config.fields import default_of, plain
+def _files() -> Iterator[list[str]]:
+    from relightlab.config.loading import installed_experiments, read_yaml
+    from relightlab.console import say
 
-    for field in dataclasses.fields(schema):
-        default = default_of(field) if isinstance(schema, type) else getattr(schema, field.name)
-        if dataclasses.is_dataclass(default):
-            yield from _settings(default, f"{prefix}{field.name}.")
-        else:
-            yield [prefix + field.name, json.dumps(plain(default)), field.metadata.get("help", "")]
+    for path, package in installed_experiments().items():
+        try:
+            yield ["sweep" if "experiments" in read_yaml(path) else "experiment", path.name, package, "", ""]
+        except RelightError as error:
+            say(f"An experiment of {package} is left out: {error}")
+
+
+def _print_component(entry: "Entry") -> None:
+    from relightlab.catalogue import flow, settings, summary
+
+    component = entry.component
+    print(f"{component.kind} {component.name} ({entry.package}). {summary(component)}".rstrip())
+    for label, names in flow(component)._asdict().items():
+        if names:
+            print(f"{label}: {' '.join(names)}")
+    print()
+    print_table([("setting", "default", "values", "meaning"), *settings(component)])

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from relightlab.errors import RelightError, suggest
+from relightlab.installed import experiment_folders
 
 Tree = dict[str, Any]
 
@@ -26,17 +28,31 @@ _OF_ONE_DATA_SET = {"train", "val", "test", "pair_offsets", "background"}
 _REFERENCE = re.compile(r"\$\{[\w.]+\}")
 
 
+def installed_experiments() -> dict[Path, str]:
+    """Every experiment and sweep that relightlab or an installed plugin ships, with its package."""
+    folders = {SHIPPED: f"relightlab {metadata.version('relightlab')}"} | experiment_folders()
+    return {path: package for folder, package in folders.items() for path in sorted(folder.glob("*.yaml"))}
+
+
 def find_experiment(name: str | Path, beside: Path = Path(), named_by: Path | None = None) -> Path:
-    """The local file, or else the shipped experiment for `NAME`, `NAME.yaml` or `experiments/NAME.yaml`."""
+    """The local file, or else the installed experiment for `NAME`, `NAME.yaml` or `experiments/NAME.yaml`."""
     local = beside / Path(name).expanduser()
     if local.is_file() and (named_by is None or not local.samefile(named_by)):
         return local
-    shipped = SHIPPED / f"{local.name.removesuffix('.yaml')}.yaml"
-    if Path(name).parent in (Path(), Path("experiments")) and shipped.is_file():
-        return shipped
+    installed, file = installed_experiments(), f"{local.name.removesuffix('.yaml')}.yaml"
+    found = [path for path in installed if path.name == file]
+    if found and Path(name).parent in (Path(), Path("experiments")):
+        found = [path for path in found if path != named_by] or found
+        first, *others = [path for path in found if path.parent == beside] or found  # a package's own first
+        if others:
+            raise RelightError(
+                f"Both {installed[first]} and {installed[others[0]]} ship the experiment {file}. "
+                f"Name one by its path: {first} or {others[0]}."
+            )
+        return first
     if local.is_file():  # it extends itself, which the caller reports as a cycle
         return local
-    known = [path.name for folder in (SHIPPED, local.parent) for path in folder.glob("*.yaml")]
+    known = [path.name for path in (*installed, *local.parent.glob("*.yaml"))]
     origin = f"{named_by} extends {name}, but there" if named_by else "There"
     raise RelightError(f"{origin} is no experiment file {local}. {suggest(local.name, known)}")
 
