@@ -1,0 +1,209 @@
+"""What a part or a loss is tried on: pairs at several sizes, and the parts that must come before it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import torch
+
+from relightlab.catalogue import flow
+from relightlab.component import Component
+from relightlab.config.experiment import dataset_from
+from relightlab.data.pairs import Pair, scoring_batch
+from relightlab.data.splits import LazyFrames, Splits
+from relightlab.data.views import other_views
+from relightlab.errors import RelightError, suggest
+from relightlab.interfaces import Loss, Part
+from relightlab.layers import STANDARD, Inputs, Layers, LayerSpec, describe
+from relightlab.physics import Lighting, View, lighting_to_envmap, lighting_to_harmonics
+from relightlab.registry import Registry
+from relightlab.testing.subject import Subject
+
+#: A part that runs before the checked component: a class or a name, alone or with its settings.
+Earlier = type[Part] | str | tuple[type[Part] | str, Mapping[str, Any]]
+
+SIZE, ODD_SIZE = (32, 32), (37, 45)
+_ORDER = ("encoder", "renderer", "refiner", "loss")
+#: The standard layers that are a model's inputs, and which therefore take no gradient.
+_INPUTS = ("source_image", "source_light", "target_light", "target_harmonics", "target_envmap", "target_view")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    size: tuple[int, int] = SIZE
+    #: Which of the bench's three pairs make the batch.
+    pairs: tuple[int, ...] = (0, 1)
+    #: The height that the component is built for.
+    built_for: int = SIZE[0]
+    training: bool = True
+    bfloat16: bool = False
+    black: bool = False
+
+
+USUAL = Case("in training at 32×32")
+IN_USE = Case("in use at 32×32", training=False)
+CASES = (
+    USUAL,
+    Case("in training at 37×45", ODD_SIZE, built_for=ODD_SIZE[0]),
+    # Not at 32 px, which common backbones reduce to one pixel: batch norm would fail there, and at no real size.
+    Case("in training on a batch of one", ODD_SIZE, pairs=(0,), built_for=ODD_SIZE[0]),
+    Case("in use at 37×45, after training at 32×32", ODD_SIZE, training=False),
+    Case("in use on a batch of one", pairs=(0,), training=False),
+    Case("in training on black photos", black=True),
+    Case("in training under bfloat16 autocast", bfloat16=True),
+)
+
+
+class Sample(NamedTuple):
+    layers: Layers
+    guidance: Layers
+
+
+class Bench:
+    def __init__(
+        self, subject: Subject, before: Sequence[Earlier] | None, data: Sequence[str], registry: Registry
+    ) -> None:
+        checked = subject.create()
+        self.subject, self._overrides, self._registry = subject, list(data), registry
+        self.needs, self.optional, self.needs_guidance = _declared(checked)
+        if before is None:
+            self._before = _find_givers(checked.kind, self.needs, self.optional, registry)
+        else:
+            self._before = [_resolve(earlier, registry) for earlier in before]
+        self._data: dict[tuple[int, int], Splits] = {}
+        self._parts: dict[int, list[Part]] = {}
+        self._samples: dict[Case, Sample] = {}
+        self.specs = dict(STANDARD)
+        for part in (earlier.create() for earlier in self._before):
+            self._require_given(part.needs, f"{part.kind} {part.name} before it")
+            self.specs |= {name: describe(name, given) for name, given in part.gives.items()}
+        self._require_given(self.needs, "it")
+        self.optional = [name for name in self.optional if name in self.specs]
+
+    def _require_given(self, needs: Sequence[str], who: str) -> None:
+        for name in needs:
+            self.subject.require(
+                name in self.specs,
+                f"{who} needs `{name}`, which nothing before it gives. {suggest(name, self.specs)} "
+                "Or pass the part that gives it, as before=[PART].",
+            )
+
+    def captures(self, size: int) -> LazyFrames:
+        """What `prepare` sees, for a component that is built for `size`."""
+        return LazyFrames(self._splits(SIZE if size == SIZE[0] else ODD_SIZE)["train"][:4])
+
+    def sample(self, case: Case) -> Sample:
+        """Every layer that could reach the component, and the guidance. What parts give takes a gradient."""
+        if case not in self._samples:
+            parts = self._earlier_parts(case.built_for)
+            layers, guidance = self._pairs(case, parts)
+            with torch.no_grad():
+                for part in parts:
+                    seen = {name: layers[name] for name in (*part.needs, *part.optional) if name in layers}
+                    layers |= part(seen | {name: guidance[name] for name in part.needs_guidance})
+            self._samples[case] = Sample(layers, guidance)
+        layers, guidance = self._samples[case]
+        return Sample({name: _fresh(value, name not in _INPUTS) for name, value in layers.items()}, guidance)
+
+    def _splits(self, size: tuple[int, int]) -> Splits:
+        if size not in self._data:
+            shape = [f"data.size={size[0]}", f"data.aspect={size[1] / size[0]}"]
+            overrides = self._overrides or ["data.views=2"] * self._takes_views()
+            self._data[size] = Splits(dataset_from([*overrides, *shape], self._registry, "smoke"))
+        return self._data[size]
+
+    def _takes_views(self) -> bool:
+        parts = [earlier.create() for earlier in self._before]
+        read = {*self.needs, *self.optional}.union(*((*part.needs, *part.optional) for part in parts))
+        return "target_view" in read
+
+    def _pairs(self, case: Case, parts: list[Part]) -> Sample:
+        """The guidance stands in for the standard layers, which a real model would predict."""
+        data = self._splits(case.size)
+        entries = data["train"]
+        pairs = [Pair(entries[0], 0, 1), Pair(entries[-1], 1, 2), Pair(entries[0], 2, 0)]
+        wanted = {"source_harmonics", "source_envmap", *self.needs_guidance}
+        wanted = wanted.union(*(part.needs_guidance for part in parts))
+        views = other_views(entries)
+        views_differ = self._takes_views() and all(views.values())
+        try:
+            batch = scoring_batch(
+                [pairs[index] for index in case.pairs],
+                data.dataset.config,
+                wanted,
+                views if views_differ else None,
+            )
+        except RelightError as error:
+            raise RelightError(f'{error} Or pass data that has it, as data=["data.type=NAME"].') from error
+        photos, lighting = batch.inputs["source_image"], Lighting.from_vector(batch.inputs["target_light"])
+        layers = {name: value for name, value in batch.guidance.items() if name in STANDARD} | {
+            "target_harmonics": lighting_to_harmonics(lighting),
+            "target_envmap": lighting_to_envmap(lighting),
+            "target_view": View.orbit(torch.zeros(len(photos), 2)).pack(),
+            "coverage": batch.guidance.get("mask", torch.ones_like(photos[:, :1])),
+            **batch.inputs,
+        }
+        return Sample(layers | {"source_image": photos * (not case.black)}, batch.guidance)
+
+    def _earlier_parts(self, size: int) -> list[Part]:
+        if size not in self._parts:
+            torch.manual_seed(0)
+            self._parts[size], specs = [], dict(STANDARD)
+            for part in (earlier.create() for earlier in self._before):
+                part.build(inputs_of(part, specs, size))
+                part.prepare(self.captures(size))
+                specs |= {name: describe(name, given) for name, given in part.gives.items()}
+                self._parts[size].append(part.eval())
+        return self._parts[size]
+
+
+def inputs_of(part: Part, specs: Mapping[str, LayerSpec], size: int) -> Inputs:
+    read = {name: specs[name] for name in (*part.needs, *part.optional) if name in specs}
+    return Inputs(read | {name: describe(name, STANDARD.get(name, 1)) for name in part.needs_guidance}, size)
+
+
+def _fresh(value: Any, takes_gradient: bool) -> Any:
+    if not torch.is_tensor(value):
+        return value
+    # Not a leaf, so that a change in place is named as such and not by autograd's complaint.
+    return value.detach().requires_grad_(takes_gradient and value.is_floating_point()).clone()
+
+
+def _declared(component: Any) -> tuple[list[str], list[str], list[str]]:
+    """Needs, optional needs and guidance."""
+    if isinstance(component, Loss):
+        return [component.config.layer], [], []
+    return list(component.needs), list(component.optional), list(component.needs_guidance)
+
+
+def _resolve(earlier: Earlier, registry: Registry) -> Subject:
+    part, settings = earlier if isinstance(earlier, tuple) else (earlier, {})
+    if not isinstance(part, str):
+        return Subject(part, settings)
+    named = {name: entry.component for kind in _ORDER[:-1] for name, entry in registry.entries[kind].items()}
+    if part not in named:
+        raise RelightError(f"`before`: there is no part named `{part}`. {suggest(part, named)}")
+    return Subject(named[part], settings)
+
+
+def _find_givers(kind: str, needs: list[str], optional: list[str], registry: Registry) -> list[Subject]:
+    """The shortest chain of installed parts that gives the needs that are not standard, and most optional ones."""
+    if STANDARD.keys() >= {*needs, *optional}:
+        return []
+    kinds = _ORDER[: _ORDER.index(kind)]
+    flows = {
+        entry.component: flow(entry.component) for entry in registry.all() if entry.component.kind in kinds
+    }
+
+    def shortfall(chain: list[type[Component]]) -> tuple[int, int, int, int]:
+        known, unfed = set(STANDARD), 0
+        for part in chain:
+            unfed += sum(name not in known for name in flows[part].needs if name.isidentifier())
+            known.update(flows[part].gives)
+        return unfed, len({*needs} - known), len({*optional} - known), len(chain)
+
+    choices = [[None, *(part for part in flows if part.kind == earlier)] for earlier in kinds]
+    chains = [[part for part in chain if part] for chain in product(*choices)]
+    return [Subject(part, {}) for part in min(chains, key=shortfall)]

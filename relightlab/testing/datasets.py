@@ -1,0 +1,105 @@
+"""The contract of a Dataset."""
+
+import os
+import shutil
+from dataclasses import fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cloudpickle
+import torch
+
+from relightlab.data.cache import cached
+from relightlab.data.captures import Capture, Frames
+from relightlab.data.dataset import Dataset
+from relightlab.data.pairs import training_batch
+from relightlab.data.splits import SPLITS, Splits
+from relightlab.testing.bench import ODD_SIZE, SIZE
+from relightlab.testing.subject import Subject, same
+
+
+def check_dataset(subject: Subject) -> None:
+    """The listing is checked whole, and the pixels of the first and the last capture."""
+    dataset = subject.create(size=SIZE[0])
+    with subject.trying("in captures() and split()"):
+        data = Splits(dataset)
+        captures = data.captures("all")
+        for name in sorted(
+            {name for split in SPLITS for name in data.subjects[split]} - {*data.subjects["all"]}
+        ):
+            subject.require(False, f"split() names `{name}`, who has no capture.")
+        for file in (file for capture in captures for file in capture.files):
+            subject.require(
+                isinstance(file, Path) and file.is_file(), f"{file!r} in `files` is not a file's Path."
+            )
+        torch.manual_seed(1)
+        other = subject.create(size=SIZE[0])
+        again = Splits(other)
+        subject.require(
+            (again.captures("all"), again.subjects) == (captures, data.subjects),
+            "they differ from one call to the next, so runs could not be resumed or compared. Seed what is random.",
+        )
+    if dataset.uses_processes:
+        with subject.trying("on its way to a worker process"):
+            other = cloudpickle.loads(cloudpickle.dumps(other))
+    ends = captures[:1] + captures[1:][-1:]
+    for capture in ends:
+        with subject.trying(f"in load() of {capture.name}"):
+            frames = _load(subject, dataset, capture)
+            subject.require(
+                _same_frames(frames, _load(subject, other, capture)),
+                "the frames differ from one call to the next. Seed what is random by the capture.",
+            )
+    with subject.trying(f"in load() of {capture.name}, with only its `files` in reach"):
+        _check_files(subject, dataset, capture, frames)
+    for (height, width), count in ((SIZE, 2), (ODD_SIZE, 1)):
+        with subject.trying(f"in a training batch of {count} at {height}×{width}"):
+            sized = subject.create(size=height, aspect=width / height)
+            listed = [one for one in sized.captures() if one.name in {end.name for end in ends}]
+            batch = training_batch(cached(sized, listed), sized.config, count, seed=0, step=0)
+            for name, value in batch.guidance.items():
+                subject.require_finite(value, f"the guidance `{name}`")
+
+
+def _load(subject: Subject, dataset: Dataset, capture: Capture) -> Frames:
+    frames = dataset.load(capture)
+    subject.require(isinstance(frames, Frames), f"it must return Frames, not {type(frames).__name__}.")
+    frames.check(capture.name)
+    for name, value in (frames.truth | frames.frame_truth).items():
+        subject.require_finite(value, f"the truth `{name}`")
+    subject.require(
+        frames.lights.any(), "all its lights are zero. Give each its direction times its intensity."
+    )
+    return frames
+
+
+def _same_frames(first: Frames, second: Frames) -> bool:
+    return first.names == second.names and same(vars(first), vars(second))
+
+
+def _check_files(subject: Subject, dataset: Dataset, capture: Capture, frames: Frames) -> None:
+    """Load from a tree of links that has lost the unlisted files. A `version` may stand for such files."""
+    settings = {field.name: getattr(dataset.config, field.name) for field in fields(dataset.config)}
+    folders = {name: value for name, value in settings.items() if isinstance(value, Path) and value.is_dir()}
+    inside = [any(map(file.is_relative_to, folders.values())) for file in capture.files]
+    if capture.version or not (inside and all(inside)):
+        return
+    with TemporaryDirectory() as scratch:
+        copies = {
+            name: str(shutil.copytree(folder, Path(scratch, name, folder.name), copy_function=os.symlink))
+            for name, folder in folders.items()
+        }
+        mirror = subject.create(size=SIZE[0], **copies)
+        (listed,) = (one for one in mirror.captures() if one.name == capture.name)
+        kept = {file.resolve() for file in listed.files}
+        for link in list(Path(scratch).rglob("*")):
+            if link.is_symlink() and link.resolve() not in kept:
+                link.unlink()
+        try:
+            cause = "" if _same_frames(frames, mirror.load(listed)) else "the frames differ"
+        except Exception as error:
+            cause = str(error).replace(scratch, "...") or type(error).__name__
+    subject.require(
+        not cause,
+        f"it reads a file that is not in `files`, so the cache would miss its changes ({cause}). List it.",
+    )

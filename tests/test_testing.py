@@ -1,0 +1,339 @@
+"""Every shipped component keeps its contract, and each check fails on a component that breaks it."""
+
+import random
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+from support import YALE_LAMPS, blotches, sphere
+from torch import nn
+
+import relightlab
+from relightlab import (
+    Capture,
+    Dataset,
+    Encoder,
+    Frames,
+    GeneralLoss,
+    LayerSpec,
+    Loss,
+    Refiner,
+    RelightError,
+    Renderer,
+    hookimpl,
+)
+from relightlab.data import write_image
+from relightlab.nn import masked_mean
+from relightlab.physics import direction, lambert
+from relightlab.registry import Registry
+from relightlab.testing import ContractError, check_component
+
+SHIPPED = [entry.component for entry in Registry().all() if entry.package.startswith("relightlab ")]
+
+
+def write_dome(folder):
+    """One capture, as both DiLiGenT and RTI describe it."""
+    folder.mkdir()
+    normals, mask = sphere(40, 40, radius=1.2)
+    lights = {f"{index}.png": direction(*lamp) for index, lamp in enumerate(YALE_LAMPS)}
+    for name, light in lights.items():
+        write_image(folder / name, (blotches(40, 40, 0) * lambert(normals, light)).expand(3, -1, -1))
+    write_image(folder / "mask.png", mask.expand(3, -1, -1))
+    return {name: " ".join(map(str, light.tolist())) for name, light in lights.items()}
+
+
+def settings_for(component, domes, folder):
+    """The data sets that read files need some."""
+    if component.name == "yale_b":
+        return {"root": domes[1].removeprefix("data.root=")}
+    if component.name == "folder":
+        lines = [f"{name} {light}" for name, light in write_dome(folder).items()]
+        (folder / "lights.lp").write_text("\n".join([str(len(lines)), *lines]))
+    elif component.name == "diligent":
+        lights = write_dome(folder)
+        (folder / "filenames.txt").write_text("\n".join(lights))
+        (folder / "light_directions.txt").write_text("\n".join(lights.values()))
+        (folder / "light_intensities.txt").write_text("1 1 1\n" * len(lights))
+    return {"root": folder} if folder.exists() else {}
+
+
+@pytest.mark.parametrize("component", SHIPPED, ids=lambda one: f"{one.kind}-{one.name}")
+def test_every_shipped_component_keeps_its_contract(component, domes, tmp_path):
+    try:
+        check_component(component, settings_for(component, domes, tmp_path / "dome"))
+    except relightlab.Unavailable as error:
+        pytest.skip(str(error))
+
+
+class Scale(Renderer):
+    name = "scale"
+    needs = ("source_image", "albedo")
+    gives = {"image": 3}
+
+    def build(self, inputs):
+        self.gain = nn.Parameter(torch.rand(()))
+
+    def forward(self, layers):
+        return {"image": self.gain * self.draw(layers)}
+
+    def draw(self, layers):
+        return layers["albedo"]
+
+
+class Distance(Loss):
+    name = "distance"
+
+    def forward(self, prediction, target, mask):
+        return masked_mean((prediction - target).square(), mask)
+
+
+class Critic(GeneralLoss):
+    name = "critic"
+    needs = ("image",)
+    needs_guidance = ("image",)
+
+    def build(self, inputs):
+        self.level = nn.Parameter(torch.ones(()))
+
+    def make_optimizer(self):
+        return torch.optim.SGD([self.level], 0.1)
+
+    def forward(self, layers, guidance):
+        return masked_mean(self.level * layers["image"] - guidance["image"], guidance.get("mask"))
+
+    def own_loss(self, layers, guidance):
+        return self(layers, guidance).mean()
+
+
+class Greys(Dataset):
+    name = "greys"
+
+    def captures(self):
+        return [Capture(name, name) for name in "abc"]
+
+    def load(self, capture):
+        return frames()
+
+
+def frames(**changes):
+    return Frames(
+        **{"images": torch.full((3, 3, 8, 8), 0.5), "lights": torch.eye(3), "names": list("xyz")} | changes
+    )
+
+
+def broken(base, **members):
+    return type("Broken", (base,), members)
+
+
+def drawing(draw, **members):
+    return broken(Scale, draw=draw, **members)
+
+
+def measuring(forward, **members):
+    return broken(Distance, forward=lambda self, x, y, mask: forward(x, y, mask), **members)
+
+
+def learns_a_plain_attribute(self, captures):
+    self.mean = captures[0].images.mean()
+
+
+def creates_a_layer(self, layers):
+    self.late = nn.Conv2d(3, 3, 1)
+    return self.late(layers["albedo"])
+
+
+def hides_a_layer(self, inputs):
+    self.gain, self.hidden = nn.Parameter(torch.ones(())), [nn.Conv2d(3, 3, 1)]
+
+
+def fixes_the_size(self, inputs):
+    self.gain = nn.Parameter(torch.ones(inputs.size, inputs.size + 8 * (inputs.size % 2)))
+
+
+@dataclass
+class Unstorable:
+    colours: frozenset = frozenset()
+
+
+FAULTS = {
+    # Declarations
+    "add a comma": broken(Scale, needs="albedo"),
+    "at the preset paper: There is no setting": broken(Scale, presets={"paper": {"width": 1}}),
+    "read back from a run folder": broken(Scale, Config=Unstorable),
+    "an encoder runs first": broken(Encoder, name="early", needs=("target_light",)),
+    "needs `albdo`, which nothing before it gives. Did you mean `albedo`": broken(Scale, needs=("albdo",)),
+    # It gives what it declares
+    r"gives \['image', 'shading'\], but returned \['image'\]": broken(
+        Scale, gives={"image": 3, "shading": 1}
+    ),
+    "but returned Tensor": broken(Scale, forward=lambda self, layers: layers["albedo"]),
+    r"shape \(2, 3, 32, 32\), but it is \(2, 1, 32, 32\)": drawing(lambda self, x: x["albedo"][:, :1]),
+    r"shape \(2, 3\), but": broken(Scale, gives={"image": LayerSpec(3, "vector")}),
+    # Finite values and gradients
+    "32×32: `image` is not finite": drawing(lambda self, x: x["albedo"] / 0),
+    "black photos: `image` is not finite": drawing(lambda self, x: x["albedo"] / x["source_image"].amax()),
+    "gradient of `albedo` is not finite": drawing(lambda self, x: (0 * x["albedo"]).sqrt()),
+    "no gradient reaches its weights": broken(Scale, forward=lambda self, x: {"image": x["albedo"]}),
+    "bfloat16 autocast: TypeError": drawing(
+        lambda self, x: x["albedo"] * (torch.eye(2) @ torch.eye(2)).numpy().sum()
+    ),
+    # Sizes and batches
+    r"at 37×45: `image` must have": drawing(lambda self, x: x["albedo"][..., ::2].repeat_interleave(2, -1)),
+    "in use at 37×45, after training at 32×32": broken(Scale, build=fixes_the_size),
+    "batch of one: `image` must have": drawing(lambda self, x: x["albedo"].squeeze()),
+    "`image` depends on the rest of its batch": drawing(
+        lambda self, x: x["albedo"] / x["source_image"].mean().exp()
+    ),
+    # It reads only what it needs
+    "reads `normals`, which it is not given. Add it to `needs`": drawing(lambda self, x: x["normals"]),
+    "reads `diffuse`": drawing(lambda self, x: x.get("diffuse", x["albedo"])),
+    "without its optional normals: it reads `normals`.*get": drawing(
+        lambda self, x: x["normals"], optional=("normals",)
+    ),
+    "changes its input in place": drawing(lambda self, x: x["albedo"].mul_(2)),
+    # Saving and loading
+    "`late.bias` is created in forward": drawing(creates_a_layer),
+    "loading: `image` differs": drawing(lambda self, x: self.hidden[0](x["albedo"]), build=hides_a_layer),
+    "loading: AttributeError": drawing(
+        lambda self, x: x["albedo"] * self.mean, prepare=learns_a_plain_attribute
+    ),
+    # Plain losses
+    r"one value per sample, \(2,\), but returned \(\)": measuring(lambda x, y, mask: (x - y).abs().mean()),
+    "no gradient reaches the prediction": measuring(lambda x, y, mask: masked_mean((x > y).float(), mask)),
+    "without a mask: TypeError": measuring(lambda x, y, mask: ((x - y).abs() * mask).mean((1, 2, 3))),
+    "empty mask: its value is not finite": measuring(
+        lambda x, y, mask: masked_mean((x - y).abs(), mask) / (1 if mask is None else mask.amax())
+    ),
+    "perfect prediction: the gradient": measuring(
+        lambda x, y, mask: masked_mean((x - y).square(), mask).sqrt()
+    ),
+    "ignores the mask": measuring(lambda x, y, mask: masked_mean((x - y).abs(), None)),
+    "Set higher_is_better = True": measuring(lambda x, y, mask: -masked_mean((x - y).abs(), mask)),
+    "value depends on the rest of its batch": measuring(
+        lambda x, y, mask: masked_mean(x - y, mask) + y.mean()
+    ),
+    # General losses
+    "reads `normals`.*`needs_guidance`": broken(Critic, forward=lambda self, x, known: known["normals"]),
+    "without a mask: it reads `mask`": broken(
+        Critic, forward=lambda self, x, known: masked_mean(x["image"], known["mask"])
+    ),
+    "must return a scalar with a gradient": broken(Critic, own_loss=lambda self, x, known: self(x, known)),
+    "own_loss.. or its gradient is not finite": broken(
+        Critic, own_loss=lambda self, x, known: self.level / 0
+    ),
+    "reaches its optimiser's weights": broken(
+        Critic, make_optimizer=lambda self: torch.optim.SGD([nn.Parameter(torch.ones(1))], 0.1)
+    ),
+    "so a resumed run would too": broken(
+        Critic,
+        mean=1,
+        prepare=learns_a_plain_attribute,
+        forward=lambda self, x, known: self.mean * Critic.forward(self, x, known),
+    ),
+    # Data sets
+    "2 captures named a": broken(Greys, captures=lambda self: [Capture("a", "a"), Capture("b", "a")]),
+    "not a file's Path": broken(Greys, captures=lambda self: [Capture("a", "a", (Path("/no/such.png"),))]),
+    "names `d`, who has no capture": broken(
+        Greys, split=lambda self, _: {"train": ["d"], "val": [], "test": []}
+    ),
+    "they differ from one call": broken(Greys, captures=lambda self: [Capture("a", str(random.random()))]),
+    "must return Frames": broken(Greys, load=lambda self, _: None),
+    r"not \(K, 3, H, W\)": broken(Greys, load=lambda self, _: frames(images=torch.ones(3, 8, 8, 3))),
+    "frames differ from one call": broken(Greys, load=lambda self, _: frames(images=torch.rand(3, 3, 8, 8))),
+    "lights are zero": broken(Greys, load=lambda self, _: frames(lights=torch.zeros(3, 3))),
+    "truth `depth` is not finite": broken(
+        Greys, load=lambda self, _: frames(truth={"depth": torch.ones(1) / 0})
+    ),
+    "1 is white": broken(Greys, load=lambda self, _: frames(images=torch.full((3, 3, 8, 8), 200.0))),
+    "worker process": broken(Greys, uses_processes=True, lock=threading.Lock()),
+}
+
+
+@pytest.mark.parametrize("sound", [Scale, Distance, Critic, Greys])
+def test_the_components_that_get_broken_are_sound_and_leave_the_seed_alone(sound):
+    state = torch.get_rng_state()
+    check_component(sound)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_each_check_fails_on_a_broken_component(message):
+    with pytest.raises(ContractError, match=message):
+        check_component(FAULTS[message])
+
+
+def test_a_metric_need_not_be_differentiable():
+    check_component(FAULTS["no gradient reaches the prediction"], differentiable=False)
+
+
+def test_a_data_set_must_list_the_files_that_it_reads(tmp_path):
+    class Exposed(Greys):
+        listed = ("a",)
+
+        @dataclass
+        class Config:
+            root: Path
+
+        def captures(self):
+            return [Capture("a", "a", tuple(self.config.root / name for name in self.listed))]
+
+        def load(self, capture):
+            return frames(lights=torch.eye(3) * float((self.config.root / "exposure").read_text()))
+
+    for name in ("a", "exposure"):
+        (tmp_path / name).write_text("0.5")
+    with pytest.raises(ContractError, match=r"not in `files`.*exposure"):
+        check_component(Exposed, {"root": tmp_path})
+    check_component(broken(Exposed, listed=("a", "exposure")), {"root": tmp_path})
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "exposure"]
+
+
+class Coder(Encoder):
+    name = "coder"
+    needs = ("source_image",)
+    gives = {"code": LayerSpec(3, "opaque")}
+
+    def forward(self, layers):
+        return {"code": [layers["source_image"]]}
+
+
+class Decoder(Renderer):
+    name = "decoder"
+    needs = ("code",)
+    gives = {"sketch": 3}
+
+    def forward(self, layers):
+        return {"sketch": layers["code"][0]}
+
+
+def test_earlier_parts_are_given_or_found():
+    class Plugin:
+        @hookimpl
+        def relightlab_components(self):
+            return [Coder, Decoder]
+
+    last = broken(
+        Refiner,
+        name="last",
+        needs=("sketch",),
+        gives={"image": 3},
+        forward=lambda self, x: {"image": x["sketch"]},
+    )
+    with pytest.raises(ContractError, match=r"before=\[PART\]"):
+        check_component(last)
+    with pytest.raises(ContractError, match="renderer decoder before it needs `code`"):
+        check_component(last, before=[Decoder])
+    check_component(last, before=[Coder, (Decoder, {"frozen": True})])
+    check_component(last, before=["coder", "decoder"], plugins=[Plugin()])
+    check_component(last, plugins=[Plugin()])
+
+
+def test_guidance_comes_from_the_data_that_is_named(domes):
+    on_depth = broken(Critic, needs_guidance=("image", "depth"))
+    check_component(on_depth)
+    with pytest.raises(ContractError, match=r"no guidance for `depth`.*pass data"):
+        check_component(on_depth, data=domes)
+    with pytest.raises(RelightError, match="Did you mean `weight`"):
+        check_component(Critic, {"wieght": 1})
