@@ -22,27 +22,46 @@ def call(*arguments, cwd):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_trains_a_shipped_experiment(source, domes, tmp_path):
-    if source == "wheel":
-        call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT, cwd=tmp_path)
-        requirement, data = next((tmp_path / "dist").glob("*.whl")), []
-    elif (ROOT / ".git").exists():
-        requirement, data = f"git+{ROOT.as_uri()}", domes
-    else:
-        pytest.skip("not a git checkout")
-    home = tmp_path / "environment"
+def install(requirement, folder):
+    """The scripts of a new environment that has only `requirement`."""
+    home = folder / "environment"
     venv.create(home, with_pip=True)
     folders = sysconfig.get_paths("venv", {"base": home, "platbase": home})
     scripts = Path(folders["scripts"])
-    call(scripts / "pip", "install", "--no-deps", requirement, cwd=tmp_path)
+    call(scripts / "pip", "install", "--no-deps", requirement, cwd=folder)
     # Python does not follow .pth files in a folder that a .pth file adds, so the checkout stays hidden.
     Path(folders["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     code = "import relightlab, relightlab_heads as h; print(relightlab.__file__, h.__file__, sep='\\n')"
     assert all(
         Path(line).is_relative_to(home)
-        for line in call(scripts / "python", "-c", code, cwd=tmp_path).splitlines()
+        for line in call(scripts / "python", "-c", code, cwd=folder).splitlines()
     )
-    arguments = ["run", "experiments/ours_dssim.yaml", *data, "--preset", "smoke", "--out", "run"]
+    for package in Path(folders["purelib"]).glob("relightlab*/__init__.py"):
+        assert package.with_name("py.typed").is_file(), f"{package.parent.name} has no py.typed"
+    return scripts
+
+
+def test_with_only_the_wheel_a_plugin_is_written_installed_and_trained_in_three_commands(tmp_path):
+    call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT, cwd=tmp_path)
+    scripts = install(next((tmp_path / "dist").glob("*.whl")), tmp_path)
+
+    call(scripts / "relightlab", "new-plugin", "soft_shadow", "--kind", "refiner", cwd=tmp_path)
+    call(scripts / "pip", "install", "./soft_shadow", cwd=tmp_path)
+    call(scripts / "relightlab", "run", "soft_shadow", "--preset", "smoke", "--out", "run", cwd=tmp_path)
+
+    components = json.loads((tmp_path / "run" / "run.json").read_text())["components"]
+    assert components["refiner soft_shadow"] == "relightlab-soft-shadow 0.1.0"
+    assert {
+        "encoder grouped_unet",
+        "dataset virtual_stage",
+    } <= components.keys()  # from the wheel's ours_dssim
+    assert json.loads((tmp_path / "run" / "results.json").read_text())["test"]["dssim"] < 0.5
+
+
+def test_a_copy_installed_from_git_trains_a_shipped_experiment(domes, tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("not a git checkout")
+    scripts = install(f"git+{ROOT.as_uri()}", tmp_path)
+    arguments = ["run", "experiments/ours_dssim.yaml", *domes, "--preset", "smoke", "--out", "run"]
     assert "Report: " in call(scripts / "relightlab", *arguments, cwd=tmp_path)
     assert json.loads((tmp_path / "run" / "results.json").read_text())["test"]["dssim"] < 0.5
