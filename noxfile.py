@@ -22,6 +22,18 @@ def types(session: nox.Session) -> None:
 
 
 @nox.session
+def docs(session: nox.Session) -> None:
+    """Build the manual as a site, in site/. A broken link is an error."""
+    session.run("mkdocs", "build", "--strict")
+
+
+@nox.session(default=False)
+def reference(session: nox.Session) -> None:
+    """Write docs/components.md and docs/experiment.schema.json anew. A test fails while they are stale."""
+    session.run(sys.executable, "-m", "relightlab.reference", "docs")
+
+
+@nox.session
 def package(session: nox.Session) -> None:
     """Install from a wheel and from git, outside the checkout, and train there."""
     session.run(sys.executable, "-m", "pytest", "-m", "package")

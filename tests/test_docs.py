@@ -1,0 +1,153 @@
+"""The manual's code runs, its generated files are current, and its site stands alone."""
+
+import json
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+from mkdocs.commands.build import build
+from mkdocs.config import load_config
+from mkdocs.exceptions import Abort
+from support import YALE_LAMPS, blotches, sphere
+
+from relightlab.config.loading import SHIPPED, read_yaml
+from relightlab.data import write_image
+from relightlab.physics import direction, lambert
+from relightlab.reference import generated_files
+from relightlab.testing import ContractError, check_component
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"(?:Save this as\s`(\S+)`:\n\n)?```(\w*)\n(.*?)```", re.DOTALL)
+
+
+def follow(text, cli, *overrides):
+    """Save each file that the text says to save, and run its shell commands. Returns what they printed."""
+    printed = []
+    for file, language, code in BLOCK.findall(text):
+        if file:
+            Path(file).write_text(code)
+        for program, *arguments in map(shlex.split, code.splitlines() if language == "sh" else ()):
+            if program == "cp":
+                shutil.copy(*arguments)
+            elif program == "pytest":
+                (tests,) = (runpy.run_path(path) for path in Path().glob("test_*.py"))
+                (test,) = (tests[name] for name in tests if name.startswith("test_"))
+                test()
+            else:
+                assert program == "relightlab"
+                status, out, err = cli(*arguments, *overrides)
+                assert status == 0, err
+                printed.append(out)
+    return printed
+
+
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+def test_the_tutorial_leads_from_an_empty_folder_to_a_row(cli, empty_folder, monkeypatch):
+    text = (ROOT / "docs/tutorial.md").read_text()
+    _, _, _, table, _ = follow(text, cli)
+    del sys.modules["glossy"]
+    assert all(
+        re.search(rf"^\| {row} ", table, re.MULTILINE) for row in ("glossy", "matte", r"ours\\?_dssim")
+    )
+    assert Path("runs/trial/comparison.html").is_file()
+
+    monkeypatch.syspath_prepend("glossy")
+    runpy.run_path("glossy/test_glossy.py")["test_the_renderer_keeps_its_contract"]()
+    broken = sys.modules.pop("relightlab_glossy").Glossy
+    broken.needs = ("normals", "target_light")
+    with pytest.raises(ContractError) as fault:
+        check_component(broken)
+    assert f"ContractError: {fault.value}\n" in text
+
+
+def test_the_examples_of_each_kind_train_and_keep_their_contracts(cli, empty_folder):
+    normals, _ = sphere(40, 40, radius=1.6)
+    for number, name in enumerate(("anna", "ben", "cleo")):
+        Path("portraits", name).mkdir(parents=True)
+        for azimuth, elevation in YALE_LAMPS:
+            frame = blotches(40, 40, number) * lambert(normals, direction(azimuth, elevation))
+            write_image(Path("portraits", name, f"{azimuth}_{elevation}.png"), frame.expand(3, -1, -1))
+    text = (ROOT / "docs/plugins.md").read_text()
+    examples = text[text.index("## Every component") : text.index("## Testing")]
+    _, with_metric, _ = follow(examples, cli, "eval.metrics.lpips=null", "eval.splits=[test]")
+    assert "huber" in with_metric.splitlines()[0]
+    names = {name: value for file in Path().glob("*.py") for name, value in runpy.run_path(file).items()}
+    exec(BLOCK.search(text, text.index("## Testing"))[3], names)
+    check_component(names["Gain"])
+
+
+def test_the_generated_files_are_current():
+    stale = [
+        name for name, text in generated_files().items() if (ROOT / "docs" / name).read_text("utf-8") != text
+    ]
+    assert not stale, "Run `nox -s reference`."
+
+
+@pytest.fixture(scope="module")
+def validator():
+    schema = json.loads(generated_files()["experiment.schema.json"])
+    jsonschema.Draft7Validator.check_schema(schema)
+    return jsonschema.Draft7Validator(schema)
+
+
+def test_the_schema_takes_every_shipped_experiment_and_a_runs_settings(validator, trained):
+    for path in (*SHIPPED.glob("*.yaml"), trained.path / "config.yaml"):
+        if "experiments" not in (tree := read_yaml(path)):
+            assert [error.message for error in validator.iter_errors(tree)] == [], path
+
+
+@pytest.mark.parametrize(
+    ("good", "right", "wrong"),
+    [
+        ("train: {steps: 5}", "steps", "step"),
+        ("train: {steps: 5}", "5", "-5"),
+        ("train: {steps: '${vars.steps}'}", "${vars.steps}", "many"),
+        ("optimizer: {type: sgd}", "sgd", "adam"),
+        ("optimizer: {betas: [0.5, 0.9]}", ", 0.9", ""),
+        ("model: {encoder: {type: grouped_unet}}", "grouped_unet", "lambertian"),
+        ("model: {encoder: {type: timm, backbone: resnet18}}", "timm", "grouped_unet"),
+        ("model: {encoder: {backbone: resnet18}, refiner: null}", "backbone", "backbon"),
+        ("losses: {mine: {type: l1, weight: 2}, other: null}", "2", "-2"),
+        ("data: {type: yale_b, augment: {zoom: 0.1}}", "zoom", "zom"),
+        ("presets: {paper: {seed: 1}}", "paper", "papr"),
+        ("presets: {paper: {seed: 1}}", "seed", "sed"),
+        ("stages: [{name: first, train: {steps: 1}}]", "steps", "step"),
+        ("stages: {first: {data: {augment: {mix: 1}}}, second: null}", "augment: {mix: 1}", "size: 64"),
+    ],
+)
+def test_the_schema_finds_mistakes(validator, good, right, wrong):
+    assert validator.is_valid(yaml.safe_load(good))
+    assert not validator.is_valid(yaml.safe_load(good.replace(right, wrong)))
+
+
+def test_the_site_takes_any_page_refuses_broken_links_and_needs_no_other_host(tmp_path):
+    (tmp_path / "docs").mkdir()
+    for file in ("mkdocs.yml", "docs/site_hooks.py"):
+        shutil.copy(ROOT / file, tmp_path / file)
+    (tmp_path / "README.md").write_text("# Home\n\nSee [this](docs/new.md#a--b).")
+    (tmp_path / "code.py").write_text("found = x[0](y)\n")
+    page = tmp_path / "docs" / "new.md"
+    page.write_text("# New\n\n## A & b\n\n[Code](../code.py) and [home](../README.md).")
+
+    def site():
+        build(load_config(str(tmp_path / "mkdocs.yml"), strict=True))
+        return {path.name: path.read_text("utf-8") for path in (tmp_path / "site").rglob("*.html")}
+
+    pages = site()
+    assert 'href="new.html#a--b"' in pages["index.html"] and "found" in pages["code.py.html"]
+    assert 'href="source/code.py.html"' in pages["new.html"]
+    assert not re.findall(r'<(?:link|script|img)[^>]*"(?:https?:)?//[^>]*>', "".join(pages.values()))
+    page.write_text(page.read_text().replace("code.py", "gone.py"))
+    with pytest.raises(Abort):
+        site()
