@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from relightlab.interfaces import Encoder, GeneralLoss, Loss, Refiner, Renderer
     from relightlab.layers import Inputs, Layers, LayerSpec
     from relightlab.model import Model
+    from relightlab.photos.estimate import estimate_lighting
+    from relightlab.photos.mesh import write_mesh
+    from relightlab.photos.portrait import Portrait
+    from relightlab.photos.relighting import relight
     from relightlab.physics.lights import Lighting
     from relightlab.sweeps.running import sweep
     from relightlab.training.folder import Run
@@ -33,6 +37,10 @@ _HOMES = {
     "interfaces": ("Encoder", "GeneralLoss", "Loss", "Refiner", "Renderer"),
     "layers": ("Inputs", "Layers", "LayerSpec"),
     "model": ("Model",),
+    "photos.estimate": ("estimate_lighting",),
+    "photos.mesh": ("write_mesh",),
+    "photos.portrait": ("Portrait",),
+    "photos.relighting": ("relight",),
     "physics.lights": ("Lighting",),
     "sweeps.running": ("sweep",),
     "training.folder": ("Run",),
@@ -50,20 +58,24 @@ __all__ = [
     "Lighting",
     "Loss",
     "Model",
+    "Portrait",
     "Refiner",
     "RelightError",
     "Renderer",
     "Run",
     "Unavailable",
     "compare",
+    "estimate_lighting",
     "evaluate",
     "hookimpl",
     "load",
+    "relight",
     "resume",
     "run",
     "score",
     "setting",
     "sweep",
+    "write_mesh",
 ]
 
 

@@ -120,4 +120,5 @@ def _load(folder: Run, registry: Registry) -> Model:
             f"The weights in {folder.path} do not fit its config.yaml ({cause}). Restore that file, or install "
             "the plugin versions that run.json lists."
         ) from error
+    model.appearance = folder.record.get("appearance")
     return model.to(memory_format=torch.channels_last).eval()

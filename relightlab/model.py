@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +28,8 @@ class Model(nn.Module):
         super().__init__()
         #: The height in pixels of the pictures that it was trained on.
         self.size = size
+        #: How those pictures were framed and coloured, where its run has recorded that.
+        self.appearance: dict[str, Any] | None = None
         self.uses_source_light = settings.source_light
         #: The description of every layer, in the order in which they arise.
         self.specs = {name: STANDARD[name] for name in ("source_image", "source_light")}

@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from relightlab.cli import compare, dashboard, data, evaluate, listing, resume, run, score, sweep
+from relightlab.cli import (
+    compare,
+    dashboard,
+    data,
+    evaluate,
+    listing,
+    new_plugin,
+    relight,
+    resume,
+    run,
+    score,
+    sweep,
+    view,
+)
 from relightlab.errors import RelightError
 
 app = typer.Typer(
@@ -21,7 +34,10 @@ app.command("sweep")(sweep.command)
 app.command("compare")(compare.command)
 app.command("score")(score.command)
 app.command("dashboard")(dashboard.command)
+app.command("relight")(relight.command)
+app.command("view")(view.command)
 app.command("list")(listing.command)
+app.command("new-plugin")(new_plugin.command)
 app.add_typer(data.app, name="data")
 
 

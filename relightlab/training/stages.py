@@ -7,6 +7,7 @@ import torch
 
 from relightlab.config.experiment import naming_stage, stages_of
 from relightlab.config.schema import Experiment
+from relightlab.data.appearance import describe_appearance
 from relightlab.data.pairs import require_guidance
 from relightlab.errors import RelightError
 from relightlab.registry import Registry
@@ -80,4 +81,5 @@ class Stages:
                 f"{c.component.kind} {c.component.name}": c.package for c in chosen if c is not None
             },
             "data": self.describe_data(),
+            "appearance": describe_appearance(last.training_data["train"], last.training_data.dataset.config),
         }
