@@ -55,7 +55,9 @@ class Trainer:
         *before, (self.name, self.setup) = list(self.stages.setups.items())[: self.progress.stage + 1]
         self.first_step = sum(setup.steps for _, setup in before)
         self.settings = self.setup.experiment.train
-        self.optimizers = make_optimizers(self.setup.model, self.setup.experiment.optimizer)
+        self.optimizers = make_optimizers(
+            self.setup.model, self.setup.experiment.optimizer, self.setup.precision
+        )
         self.best: dict[str, Tensor] = {}
 
     def train(self) -> None:

@@ -10,8 +10,12 @@ from torch import Tensor, nn
 from relightlab.config.schema import OptimizerSettings
 from relightlab.model import Model
 
+_SMALL = 10_000  # entries of a matrix, below which bfloat16 saves no time
 
-def make_optimizers(model: Model, settings: OptimizerSettings) -> list[torch.optim.Optimizer]:
+
+def make_optimizers(
+    model: Model, settings: OptimizerSettings, precision: str = "float32"
+) -> list[torch.optim.Optimizer]:
     """Optimisers that between them hold every trainable weight. Each group's `peak_lr` is its part's rate."""
     kernels, others = [], []
     for part in model.parts.values():
@@ -25,7 +29,8 @@ def make_optimizers(model: Model, settings: OptimizerSettings) -> list[torch.opt
     optimizers: list[torch.optim.Optimizer] = []
     if settings.type == "muon" and kernels:
         convolutions = (module for module in model.modules() if isinstance(module, nn.Conv1d | nn.Conv2d))
-        optimizers.append(Muon(kernels, settings.betas[0], {c.weight: c.groups for c in convolutions}))
+        groups = {c.weight: c.groups for c in convolutions}
+        optimizers.append(Muon(kernels, settings.betas[0], groups, getattr(torch, precision)))
     else:
         others += kernels
     if others and settings.type == "sgd":
@@ -53,9 +58,15 @@ class Muon(torch.optim.Optimizer):
     of a grouped convolution is its own matrix, which keeps the groups independent.
     """
 
-    def __init__(self, params: list[dict[str, Any]], momentum: float, groups: dict[Tensor, int]) -> None:
+    def __init__(
+        self,
+        params: list[dict[str, Any]],
+        momentum: float,
+        groups: dict[Tensor, int],
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
         super().__init__(params, {"momentum": momentum})
-        self._groups = groups
+        self._groups, self._dtype = groups, dtype
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -74,7 +85,8 @@ class Muon(torch.optim.Optimizer):
                 alike[update.shape[1:]].append((weight, update))
             for shape, items in alike.items():
                 weights, updates = zip(*items, strict=True)
-                directions = orthogonalise(torch.cat(updates)).split([len(update) for update in updates])
+                matrices = torch.cat(updates).to(self._dtype if math.prod(shape) > _SMALL else torch.float32)
+                directions = orthogonalise(matrices).split([len(update) for update in updates])
                 for weight, direction in zip(weights, directions, strict=True):
                     weight.mul_(1 - group["lr"] * group["weight_decay"])
                     weight.add_(
