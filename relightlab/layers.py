@@ -47,6 +47,7 @@ STANDARD: dict[str, LayerSpec] = {
     "target_view": LayerSpec(12, "vector"),
     "albedo": LayerSpec(3, role="reflectance"),
     "normals": LayerSpec(3, role="normal", signed=True),
+    "relief": LayerSpec(1, signed=True),
     "shading": LayerSpec(1, role="radiance"),
     "diffuse": _RADIANCE,
     "residual": LayerSpec(3, role="radiance", signed=True),

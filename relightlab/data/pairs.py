@@ -13,13 +13,13 @@ from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
 from relightlab.data.mixing import random_mix
 from relightlab.data.snapshots import as_snapshots
-from relightlab.data.views import VIEW_GUIDANCE, target_view
+from relightlab.data.views import VIEW_GUIDANCE, relief_of, target_view
 from relightlab.errors import RelightError, suggest
 from relightlab.layers import Layers
-from relightlab.physics import Lighting, lambert, lighting_to_envmap, lighting_to_harmonics
+from relightlab.physics import Lighting, integrate_normals, lambert, lighting_to_envmap, lighting_to_harmonics
 
 #: Guidance that all data has, since it follows from the frames and their lights.
-DERIVED = ("image", "albedo", "normals", "shading", "diffuse", "residual", "visibility")
+DERIVED = ("image", "albedo", "normals", "shading", "diffuse", "residual", "visibility", "relief")
 _SOURCE_FORMS = {"source_harmonics": lighting_to_harmonics, "source_envmap": lighting_to_envmap}
 _ALWAYS = {*DERIVED, *_SOURCE_FORMS, "source_image", "source_light", "mask"}
 _INPUTS = ("source_image", "source_light", "target_light")
@@ -120,7 +120,9 @@ def training_batch(
             target = pick(len(other))
         pictures, others = _read(entry, source, other, target, wanted, aligned=settings.register)
         if torch.rand((), generator=generator) < options.mix:
-            pictures["source_image"], lamps = random_mix(entry, generator, options.mix_sharpness, options.fill)
+            pictures["source_image"], lamps = random_mix(
+                entry, generator, options.mix_sharpness, options.fill
+            )
             others["source_directions"], others["source_weights"] = lamps.directions[0], lamps.weights[0]
         where = torch.rand(2, generator=generator) if options.crop else None
         samples.append(crop(pictures, others, settings.crop_size, where))
@@ -186,6 +188,13 @@ def _read_frame(entry: CachedCapture, index: int, wanted: Collection[str], align
                 frame[name] = file.get_slice(f"frame/{name}")[index]
             elif name not in _ALWAYS:
                 require_guidance([entry], wanted)
+        if "relief" in wanted and "relief" not in frame:
+            if {"capture/depth", "capture/camera_intrinsics"} <= keys:
+                frame["relief"] = relief_of(
+                    *(file.get_tensor(f"capture/{n}") for n in ("depth", "camera_intrinsics"))
+                )
+            else:
+                frame["relief"] = integrate_normals(file.get_tensor("capture/normals")[None])[0]
     return frame
 
 

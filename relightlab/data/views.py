@@ -36,6 +36,16 @@ def target_view(guidance: Layers) -> Tensor:
     return View.between(rotations, (guidance["source_landmarks"] / side, guidance["landmarks"] / side)).pack()
 
 
+def relief_of(depth: Tensor, intrinsics: Tensor) -> Tensor:
+    """A depth map (1, H, W), 0 where there is no surface, as a relief. The empty part lies behind all the rest."""
+    middle = depth[depth > 0].mean()
+    return (
+        (middle - torch.where(depth > 0, depth, depth.max()))
+        * intrinsics[1, 1]
+        / (middle * min(depth.shape[1:]))
+    )
+
+
 def follows_zoom(name: str) -> bool:
     """Whether guidance that is no picture stays true under `move_pixels`."""
     return name.removeprefix("source_").startswith(("head_", "camera_", "landmarks"))

@@ -15,6 +15,7 @@ from relightlab.physics.envmaps import (
 )
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
 from relightlab.physics.lights import Lighting, angles, direction, luminance
+from relightlab.physics.relief import clearance, integrate_normals
 from relightlab.physics.shading import angular_error, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
 from relightlab.physics.views import View
@@ -24,6 +25,7 @@ __all__ = [
     "View",
     "angles",
     "angular_error",
+    "clearance",
     "direction",
     "envmap_directions",
     "envmap_to_harmonics",
@@ -32,6 +34,7 @@ __all__ = [
     "harmonic_shading",
     "harmonics_to_envmap",
     "harmonics_to_lighting",
+    "integrate_normals",
     "lambert",
     "lighting_to_envmap",
     "lighting_to_harmonics",

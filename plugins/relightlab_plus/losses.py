@@ -1,0 +1,46 @@
+"""The error of a relief, and the overlap of shadows."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from relightlab import GeneralLoss, Layers, Loss
+from relightlab.nn import masked_mean
+
+
+class ReliefError(Loss):
+    """Mean absolute difference of two reliefs, once they are at one distance from the camera."""
+
+    name = "relief_error"
+
+    @dataclass
+    class Config:
+        layer: str = "relief"
+
+    def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        difference = prediction - target
+        offset = masked_mean(difference, mask).view(-1, *[1] * (target.dim() - 1))
+        return masked_mean((difference - offset).abs(), mask)
+
+
+class ShadowIou(GeneralLoss):
+    """Intersection over union of predicted and true cast shadows: visibility below a half, facing the lamp.
+
+    A pair in which neither has a shadow scores 1. It has no gradient, so it serves as a metric only.
+    """
+
+    name = "shadow_iou"
+    higher_is_better = True
+    needs = ("visibility",)
+    needs_guidance = ("visibility", "shading")
+
+    @dataclass
+    class Config:
+        layer: str = "visibility"  # so that it does not apply to a method without one
+
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        counted = (guidance["shading"] > 0) * guidance.get("mask", 1.0)
+        ours, true = layers["visibility"] < 0.5, guidance["visibility"] < 0.5
+        both, either = ((shadow * counted).flatten(1).sum(1) for shadow in (ours & true, ours | true))
+        return torch.where(either > 0, both / either.clamp(min=1e-6), 1.0)
