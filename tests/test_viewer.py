@@ -21,6 +21,7 @@ from relightlab import Renderer
 from relightlab.data.images import to_bytes, write_image
 from relightlab.errors import RelightError
 from relightlab.photos.envmaps import envmap_lighting, turned
+from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting, direction, lambert, unit
 from relightlab.training.folder import Run
@@ -111,9 +112,10 @@ def test_it_shows_what_portrait_gives(viewer, runs, portrait_file):
     portrait = Portrait(runs[1][1], portrait_file)
     lamps = Lighting(direction(torch.tensor([[40, -70]]), 10), torch.tensor([[[1, 0.5, 0.2], [0, 0, 0.5]]]))
     drawn = draw(viewer, run=1, lamps=[[40, 10, 1, 0.5, 0.2], [-70, 10, 0, 0, 0.5]])
-    assert np.abs(drawn - to_bytes(portrait.relight(lamps)).numpy()).max() <= 1
+    assert np.abs(drawn - to_bytes(fit_highlights(portrait.relight(lamps))).numpy()).max() <= 1
     sunset = {"run": 1, "map": {"id": 0, "rotation": -100, "exposure": 0.5}}
-    expected = to_bytes(portrait.relight(envmap_lighting(painted_maps()["sunset"], -100, 0.5))).numpy()
+    relit = portrait.relight(envmap_lighting(painted_maps()["sunset"], -100, 0.5))
+    expected = to_bytes(fit_highlights(relit)).numpy()
     assert np.abs(draw(viewer, **sunset, moving="light") - expected).mean() < 3
     assert np.abs(draw(viewer, **sunset) - expected).max() <= 1
 

@@ -27,7 +27,7 @@ def find_face(image: Tensor, sides: tuple[int, ...] = SEARCH_SIDES) -> Box | Non
             continue
         grey = _grey(image, area, (round(area.height * scale), round(area.width * scale)))
         hits = _hits(grey, 24, min(grey.shape) if side == sides[0] else 80, 1.15) / scale
-        candidates = []
+        candidates: list[tuple[float, Box]] = []
         while len(hits) and len(candidates) < _CANDIDATES:
             near = _closeness(hits, hits) > 0.1
             group = near[near.sum(1).argmax()]

@@ -16,6 +16,7 @@ from relightlab.errors import RelightError
 Encoding = Literal["auto", "linear", "srgb"]
 
 MAX_PIXELS = 100_000_000
+FLOAT_SUFFIXES = (".exr", ".hdr", ".tif", ".tiff")
 #: Large pictures are converted so many rows at a time, which spares memory and time.
 _ROWS = 128
 
@@ -65,8 +66,8 @@ def _decode(path: Path) -> tuple[np.ndarray, bool, bool]:
         raise _unreadable(path, oiio.geterror())
     with closing(file):
         header = oiio.ImageSpec(file.spec())
-        _check_size(path, header.width, header.height)
-        _check_size(path, header.full_width, header.full_height)
+        check_size(path, header.width, header.height)
+        check_size(path, header.full_width, header.full_height)
         if header.deep or header.depth > 1:
             raise RelightError(f"{path} is a deep or volume image. Flatten it.")
         has_alpha = header.alpha_channel == (1 if header.nchannels == 2 else 3)
@@ -90,14 +91,14 @@ def _decode_avif(path: Path) -> tuple[np.ndarray, bool, bool]:
     """Pillow gives 8 bits, also for a file of 10 or 12."""
     try:
         with AvifImageFile(path) as image:
-            _check_size(path, *image.size)
+            check_size(path, *image.size)
             upright = ImageOps.exif_transpose(image).convert("RGBA" if image.mode == "RGBA" else "RGB")
             return np.asarray(upright, np.float32) / 255, True, upright.mode == "RGBA"
     except (OSError, SyntaxError, RuntimeError, ValueError) as error:
         raise _unreadable(path, str(error)) from error
 
 
-def _check_size(path: Path, width: int, height: int) -> None:
+def check_size(path: Path, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise RelightError(f"{path} is {width}×{height}, past the limit of {MAX_PIXELS:,} pixels. Shrink it.")
 
@@ -112,12 +113,42 @@ def to_bytes(image: Tensor) -> Tensor:
     return torch.cat([band.permute(1, 2, 0) for band in bands]).contiguous()
 
 
-def write_image(path: str | Path, image: Tensor) -> None:
-    """Write linear (C, H, W) for `read_image` to read back: EXR, HDR and TIFF as floats, others as sRGB."""
-    if Path(path).suffix.lower() in (".exr", ".hdr", ".tif", ".tiff"):
-        pixels = image.float().permute(1, 2, 0).contiguous()
-    else:
+def read_profile(path: Path) -> bytes | None:
+    """The ICC profile of an 8-bit RGB file. Its pixels are read as sRGB, so their result needs the same profile."""
+    if (file := oiio.ImageInput.open(str(path))) is None:
+        oiio.geterror()
+        return None
+    with closing(file):
+        stored = file.spec().getattribute("ICCProfile") if file.spec().format.size() == 1 else None
+    profile = b"" if stored is None else bytes(stored)
+    return profile if profile[16:20] == b"RGB " else None
+
+
+def write_image(
+    path: str | Path,
+    image: Tensor,
+    *,
+    alpha: Tensor | None = None,
+    profile: bytes | None = None,
+    suffix: str | None = None,
+) -> None:
+    """Write linear (C, H, W) for `read_image` to read back: EXR, HDR and TIFF as floats, others as sRGB.
+
+    `alpha` (1, H, W) and an ICC `profile` are kept where the format can. `suffix` stands in for the path's.
+    """
+    suffix = (suffix or Path(path).suffix).lower()
+    alpha = alpha if suffix in (".png", ".webp", ".exr", ".tif", ".tiff") else None
+    if suffix in FLOAT_SUFFIXES:
+        pixels = (image if alpha is None else torch.cat([image, alpha])).float().permute(1, 2, 0)
+    elif alpha is None:
         pixels = to_bytes(image)
-    buffer = oiio.ImageBuf(pixels.cpu().numpy())
-    if not buffer.write(str(path)):
+    else:
+        pixels = torch.cat([to_bytes(image), (255 * alpha[0, ..., None]).round().byte()], dim=2)
+    buffer = oiio.ImageBuf(pixels.contiguous().cpu().numpy())
+    buffer.specmod()["oiio:UnassociatedAlpha"] = int(alpha is not None)
+    if suffix == ".png":  # Paeth's filter and run lengths: on photos, several times faster and no larger
+        buffer.specmod()["png:filter"], buffer.specmod()["compression"] = 128, "rle"
+    if profile and suffix not in FLOAT_SUFFIXES:
+        buffer.specmod().attribute("ICCProfile", f"uint8[{len(profile)}]", np.frombuffer(profile, np.uint8))
+    if not buffer.write(str(path), fileformat=suffix[1:]):
         raise RelightError(f"{path} cannot be written ({buffer.geterror().strip()}).")

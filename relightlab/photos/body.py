@@ -4,30 +4,25 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from relightlab.nn import gaussian_blur
 from relightlab.physics import Lighting, unit
 
 #: How far past the terminator light reaches. It stands in for folds and strands, and forgives a wrong shape.
-_BODY_WRAP = 0.25
+_BODY_WRAP = 0.35
 _BACKDROP_WRAP = 1.0
 _LAMPS_AT_ONCE = 256
 
 
-def inflate(mask: Tensor, radius: float) -> Tensor:
-    """Normals (3, H, W) of a mask (1, H, W) blown up like a cushion whose edges are rounded by `radius` pixels."""
-    levels = [(mask[0] > level).numpy() for level in (0.25, 0.5, 0.75)]
-    depth = torch.stack(
-        [
-            torch.from_numpy(ndimage.distance_transform_edt(inside)).float()
-            if not inside.all()
-            else torch.full(inside.shape, radius)
-            for inside in levels
-        ]
-    ).mean(0)
-    height = radius * (1 - (1 - depth / radius).clamp(min=0).square()).sqrt()
-    height = gaussian_blur(height[None, None], radius / 10)[0, 0]
-    down, across = torch.gradient(height)
-    return unit(torch.stack([-across, down, torch.ones_like(height)]))
+def inflate(mask: Tensor, face: float) -> Tensor:
+    """Normals (3, H, W) of a mask (1, H, W) blown up like a cushion, for a face that is `face` pixels wide.
+
+    The slope is that of the blurred mask, so a wrong outline makes no hard shadow.
+    """
+    height = sum(
+        share * width * face * ndimage.gaussian_filter(mask[0].numpy(), width * face, mode="nearest")
+        for width, share in ((0.25, 1.2), (0.9, 3.0))
+    )
+    down, across = torch.gradient(torch.as_tensor(height))
+    return unit(torch.stack([-across, down, torch.ones_like(down)]))
 
 
 def body_shading(normals: Tensor, lighting: Lighting, wrap: float = _BODY_WRAP) -> Tensor:

@@ -1,6 +1,5 @@
 """The face as a model expects it: framed and coloured like its training pictures."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -69,6 +68,8 @@ class FaceCrop:
         frames = model.one_light_frames(self.encoded, probes)[0].cpu()
         #: The model's render under a frontal light of intensity 1.
         self.frontal = frames[0]
+        #: Its mean over the face, (1, 1, 1).
+        self.brightness = self.mean(luminance(self.frontal)[None]) + 1e-4
         strengths = self._fit(frames) if source is None else torch.tensor([0, source.norm()])
         #: The model's render under the photo's own light, which is `light`.
         self.rebuilt = torch.einsum("k,kchw->chw", strengths, frames)

@@ -1,5 +1,7 @@
 """Enlarging a small field so that it changes where the photo has edges."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -9,6 +11,7 @@ from relightlab.physics import luminance
 
 #: Differences in the square root of brightness that are smaller than this are texture, not an edge.
 _TEXTURE = 0.04
+_FAINT = 5e-4
 
 
 def blur(picture: Tensor, sigma: float) -> Tensor:
@@ -38,6 +41,34 @@ class EdgeGuide:
         """(C, h, w) → (C, the window's region)."""
         dark, bright = gaussian_blur(self._sides * field, self.sigma) / self._totals
         return self.window.spread(dark).lerp_(self.window.spread(bright), self._bright)
+
+
+class Extension:
+    """Continues a field past the edge of the `inner` window, onto the grid of the `outer`, so that no seam shows.
+
+    `weights` (1, h, w) say where the field is known. Its influence ends about `distance` pixels further out.
+    """
+
+    def __init__(self, inner: Window, outer: Window, weights: Tensor, distance: float) -> None:
+        (x, y), (far_x, far_y) = inner.places(), outer.places()
+        widths = distance * torch.tensor([0.05, 0.12, 0.3])[:, None, None, None]
+        # Gaussians of three widths. The narrowest that reaches a known pixel outweighs the others.
+        cell = inner.box.height / inner.size[0]
+        self._down, self._across = (
+            (-0.5 * (offsets / widths).square()).clamp(min=-30).exp()
+            * cell
+            / (widths * math.sqrt(2 * math.pi))
+            for offsets in (far_y - y.T, far_x - x.T)
+        )
+        self._weights = weights * torch.tensor([1, 0.1, 0.01])[:, None, None, None]
+        self._total = self._gather(torch.ones_like(weights)) + _FAINT
+
+    def over(self, base: Tensor, field: Tensor) -> Tensor:
+        """`field` (C, h, w) near the inner window, turning into `base`, which is on the outer grid."""
+        return (self._gather(field) + _FAINT * base) / self._total
+
+    def _gather(self, field: Tensor) -> Tensor:
+        return (self._down @ (self._weights * field) @ self._across).sum(0)
 
 
 def _tone(picture: Tensor, white: float) -> Tensor:

@@ -4,12 +4,13 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from relightlab.data.faces import find_face
-from relightlab.data.images import read_image, read_with_alpha
+from relightlab.data.faces import face_colour, find_face
+from relightlab.data.images import Encoding, read_image, read_with_alpha
 from relightlab.data.window import Box, cut
 from relightlab.errors import RelightError
 from relightlab.physics import Lighting
@@ -20,39 +21,51 @@ Picture = str | os.PathLike[str] | Tensor
 SMALLEST_FACE = 8
 
 
-def read_inputs(
+class Shot(NamedTuple):
+    photo: Tensor  # (3, H, W), less the ambient shot
+    face: Box
+    mask: Tensor | None  # (1, H, W), the user's
+    alpha: Tensor | None  # (1, H, W)
+
+
+def read_shot(
     photo: Picture,
     box: Sequence[float] | None,
     mask: Picture | None,
     ambient: Picture | None,
     longest_side: int | None,
-) -> tuple[Tensor, Box, Tensor | None]:
-    """The photo (3, H, W) less the ambient shot, its face, and its mask (1, H, W) if it has one."""
-    name = "the photo" if isinstance(photo, Tensor) else str(photo)
-    pixels, alpha = (
-        (_checked(photo, "photo", 3), None) if isinstance(photo, Tensor) else read_with_alpha(Path(photo))
-    )
+    encoding: Encoding,
+) -> Shot:
+    if isinstance(photo, Tensor):
+        name, pixels, alpha = "the photo", _checked(photo, "photo", 3), None
+    else:
+        name, (pixels, alpha) = str(photo), read_with_alpha(Path(photo), encoding)
     height, width = pixels.shape[1:]
     face = checked_box(box, (height, width), name) if box is not None else None
-    outline = alpha if mask is None else read_mask(mask, (height, width))
-    dark = None if ambient is None else read_ambient(ambient, (height, width))
+    outline = None if mask is None else read_mask(mask, (height, width))
+    dark = None if ambient is None else read_ambient(ambient, (height, width), encoding)
     if longest_side is not None and (scale := longest_side / max(height, width)) < 1:
-        size = max(1, round(height * scale)), max(1, round(width * scale))
-        whole = Box(0, 0, width, height)
+        size, whole = (max(1, round(height * scale)), max(1, round(width * scale))), Box(0, 0, width, height)
         pixels = cut(pixels, whole, size)
-        outline, dark = (None if part is None else cut(part, whole, size) for part in (outline, dark))
-        face = face.scaled(size[1] / width, size[0] / height) if face else None
-    face = face or require_face(pixels, name)
-    return (pixels if dark is None else pixels - dark).clamp(min=0), face, outline
-
-
-def require_face(pixels: Tensor, name: str) -> Box:
-    if (face := find_face(pixels)) is None:
-        raise RelightError(
-            f"No face was found in {name}. It must be upright and nearly frontal; otherwise give its place as "
-            "--box LEFT,TOP,WIDTH,HEIGHT."
+        outline, dark, alpha = (
+            None if part is None else cut(part, whole, size) for part in (outline, dark, alpha)
         )
-    return face
+        face = face.scaled(size[1] / width, size[0] / height) if face else None
+    if (face := face or find_face(pixels)) is None:
+        raise no_face(name)
+    lit = (pixels if dark is None else pixels - dark).clamp(min=0)
+    if dark is not None and not face_colour(lit, face).sum() > 0.02 * face_colour(pixels, face).sum():
+        raise RelightError(f"The face in {name} is no brighter than without flash. Swap the two shots.")
+    # Alpha that only rounds the corners or frames the picture is no outline of the person.
+    is_cut_out = alpha is not None and alpha.mean() < 0.9
+    return Shot(lit, face, alpha if outline is None and is_cut_out else outline, alpha)
+
+
+def no_face(name: str) -> RelightError:
+    return RelightError(
+        f"No face was found in {name}. It must be upright and nearly frontal; otherwise give its place as "
+        "--box LEFT,TOP,WIDTH,HEIGHT."
+    )
 
 
 def checked_box(box: Sequence[float], size: tuple[int, int], name: str) -> Box:
@@ -90,8 +103,12 @@ def read_mask(mask: Picture, size: tuple[int, int]) -> Tensor:
     return (values if (height, width) == size else cut(values, Box(0, 0, width, height), size)).clamp(0, 1)
 
 
-def read_ambient(ambient: Picture, size: tuple[int, int]) -> Tensor:
-    dark = _checked(ambient, "ambient", 3) if isinstance(ambient, Tensor) else read_image(Path(ambient))
+def read_ambient(ambient: Picture, size: tuple[int, int], encoding: Encoding) -> Tensor:
+    dark = (
+        _checked(ambient, "ambient", 3)
+        if isinstance(ambient, Tensor)
+        else read_image(Path(ambient), encoding)
+    )
     if dark.shape[1:] != size:
         name = "" if isinstance(ambient, Tensor) else f" {ambient}"
         raise RelightError(

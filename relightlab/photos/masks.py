@@ -21,9 +21,12 @@ def person_mask(image: Tensor, face: Box) -> Tensor:
     """
     colours = linear_to_srgb(image / image.quantile(0.99).clamp(min=1e-4)).permute(1, 2, 0).double().numpy()
     x, y = face_coordinates(face, image.shape[1:])
-    inside = _figure(x, y, head=(0.4, 0.58, -0.04), shoulders=(0.22, 0.75, 1.15))
-    outside = 1 - _figure(x, y, head=(0.98, 1.12, -0.2), shoulders=(0.9, 2.2, 0.35))
-    likely = _figure(x, y, head=(0.6, 0.76, -0.14), shoulders=(0.35, 1.5, 0.75), softness=0.2)
+    inside = _figure(x, y, head=(0.4, 0.58, -0.04), shoulders=(0.22, 0.75, 1.1))
+    outside = 1 - _figure(x, y, head=(0.98, 1.12, -0.2), shoulders=(0.9, 2.8, 0.25))
+    likely = _figure(x, y, head=(0.68, 0.8, -0.16), shoulders=(0.35, 1.7, 0.75), softness=0.2)
+    # Hair is told from what is beside the head, and clothes from what is beside the body.
+    near_head = smoothstep(torch.hypot(x, y + 0.4), 1.6, 1.1).numpy() * smoothstep(y, 0.8, 0.5).numpy()
+    zones = near_head, smoothstep(y, 0.3, 0.8).expand(likely.shape).numpy() + 1e-3
     # The pull is per area of the face, so that the grid's resolution does not matter.
     sure, pull = inside + outside, 8 / face.side**2
     solve = splu(
@@ -31,7 +34,9 @@ def person_mask(image: Tensor, face: Box) -> Tensor:
     ).solve
     mask = likely
     for _ in range(3):
-        person, rest = _density(colours, mask), _density(colours, 1 - mask)
+        person, rest = (
+            sum(zone * _density(colours, zone * side) for zone in zones) for side in (mask, 1 - mask)
+        )
         prior = 0.1 + 0.8 * likely
         by_colour = prior * person / (prior * person + (1 - prior) * rest)
         mask = solve((inside + pull * by_colour).ravel()).reshape(likely.shape)
@@ -63,7 +68,7 @@ def _figure(
     depths = [
         (1 - torch.hypot(x / across, (y - middle) / down)) * across,
         torch.minimum(neck - x.abs(), y),
-        torch.minimum(chest - x.abs(), y - top - 0.2 * x.square() / chest),
+        torch.minimum(chest - x.abs(), y - top - 0.25 * x.abs()),
     ]
     return smoothstep(torch.stack(depths).amax(0), -softness, softness).double().numpy()
 

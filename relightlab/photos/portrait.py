@@ -1,20 +1,22 @@
 """One photo, ready to be relit at its full size under any number of lights."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
+from relightlab.data.images import Encoding
 from relightlab.data.window import Box, Window
+from relightlab.errors import RelightError, suggest
 from relightlab.layers import Layers
 from relightlab.model import Angles, Model
 from relightlab.photos.body import backdrop_shading, body_shading, inflate
-from relightlab.photos.crops import crop_face
-from relightlab.photos.detail import EdgeGuide, blur
-from relightlab.photos.inputs import Picture, as_lighting, as_source, read_inputs
+from relightlab.photos.crops import FaceCrop, crop_face
+from relightlab.photos.detail import EdgeGuide, Extension, blur
+from relightlab.photos.inputs import Picture, as_lighting, as_source, read_shot
 from relightlab.photos.masks import person_mask, smoothstep
+from relightlab.photos.shadows import share_pixels
 from relightlab.physics import Lighting, luminance
 
 Background = Literal["auto", "relight", "keep", "black"]
@@ -25,6 +27,8 @@ _FACE_CELLS, _MOST_CELLS = 48, 224
 _DIMMEST = 0.3
 #: As a share of the face's brightness: darker pixels of a render say little about the light.
 _DARK = 0.04
+#: Renders are blurred by so many of their pixels before they are divided: the photo has the finer detail.
+_SOFTENING = 0.7
 
 
 class Portrait:
@@ -37,6 +41,8 @@ class Portrait:
     ambient       the same shot without the flash, which is subtracted
     longest_side  shrinks the photo to at most this many pixels
     background    what becomes of all outside the mask; `auto` keeps it if a mask is given, and relights it if not
+    encoding      of the files, as for `read_image`
+    previous      in a video, the last frame's Portrait, which steadies the mask
     """
 
     def __init__(
@@ -50,64 +56,88 @@ class Portrait:
         ambient: Picture | None = None,
         longest_side: int | None = None,
         background: Background = "auto",
-        appearance: dict[str, Any] | None = None,
+        encoding: Encoding = "auto",
+        previous: "Portrait | None" = None,
     ) -> None:
+        if background not in get_args(Background):
+            raise RelightError(
+                f"There is no background `{background}`. {suggest(background, get_args(Background))}"
+            )
         self.model = model
-        #: Linear (3, H, W), and the face's box in it.
-        self.photo, self.box, given = read_inputs(photo, box, mask, ambient, longest_side)
-        self._background = background if background != "auto" else "relight" if given is None else "keep"
+        shot = read_shot(photo, box, mask, ambient, longest_side, encoding)
+        #: Linear (3, H, W), the face's box in it, and the file's alpha (1, H, W) if it has one.
+        self.photo, self.box, self.alpha = shot.photo, shot.face, shot.alpha
+        self._background = background if background != "auto" else "relight" if shot.mask is None else "keep"
         height, width = self.photo.shape[1:]
         scale = min(_FACE_CELLS / self.box.side, _MOST_CELLS / max(height, width))
         cells = max(2, round(height * scale)), max(2, round(width * scale))
         self._scene = Window(Box(0, 0, width, height), cells, (height, width))
-        if given is None:
-            small = self._scene.cut(self.photo)
-            outline = person_mask(small, self.box.scaled(cells[1] / width, cells[0] / height))
-            given = EdgeGuide(self.photo, self._scene, 1.0, float(small.max()) + 1e-6).enlarge(outline)
         #: (1, H, W): 1 on the person.
-        self.mask = given
-        look = appearance or getattr(model, "appearance", None)
-        self.crop = crop_face(model, self.photo, self.box, self.mask, as_source(source), look)
-        self._normals = inflate(self._scene.cut(self.mask), 0.9 * self.box.side * scale)
+        self.mask: Tensor
+        self._outline: Tensor
+        if shot.mask is None:
+            self._outline, self.mask = self._make_mask(previous)
+        else:
+            self._outline, self.mask = self._scene.cut(shot.mask), shot.mask
+        look = previous.crop.look if previous else model.appearance
+        self.crop: FaceCrop = crop_face(model, self.photo, self.box, self.mask, as_source(source), look)
+        self._normals = inflate(self._outline, self.box.side * scale)
         self._body = body_shading(self._normals, self.crop.light).clamp(min=_DIMMEST)
         self._prepare_face()
 
+    def _make_mask(self, previous: "Portrait | None") -> tuple[Tensor, Tensor]:
+        """On the scene's grid, and at full size."""
+        scene, small = self._scene, self._scene.cut(self.photo)
+        face = self.box.scaled(
+            *(cells / pixels for cells, pixels in zip(scene.size[::-1], scene.picture[::-1], strict=True))
+        )
+        outline = person_mask(small, face)
+        if previous is not None:
+            # Where the picture has not changed, neither should the mask.
+            change = (small.sqrt() - scene.cut(previous.photo).sqrt()).abs().amax(0, keepdim=True)
+            outline = torch.lerp(
+                scene.cut(previous._outline), outline, 0.15 + 0.85 * smoothstep(blur(change, 1.5), 0.01, 0.05)
+            )
+        enlarged = EdgeGuide(self.photo, scene, 1.0, float(small.max()) + 1e-6).enlarge(outline)
+        return outline, smoothstep(enlarged, 0.15, 0.9)
+
     def _prepare_face(self) -> None:
         crop, window = self.crop, self.crop.window
-        level = crop.mean(luminance(crop.frontal)[None]) + 1e-4
-        self._floor = _DARK * level
-        self._face_body = window.cut(self._body)
-        self._before = blur(crop.rebuilt, 0.7) + self._floor * self._face_body
+        self._floor = _DARK * crop.brightness
+        self._before = blur(crop.rebuilt, _SOFTENING) + self._floor * window.cut(self._body)
         self._guide = EdgeGuide(self.photo, window, 1.0, float(1 / crop.gain.mean()))
         reach = _away_from_seams(window)
         self._reach = window.spread(reach)
-        lit = luminance(self._before) / luminance(blur(crop.frontal, 0.7) + self._floor)
-        trust = smoothstep(blur(lit[None], 1.0), 0.1, 0.4)
-        self._trust = window.spread(trust)
-        self._own = (1 - self._trust) * crop.tone / crop.gain
+        drawn = smoothstep(luminance(crop.frontal)[None] / crop.brightness, 0.05, 0.3)
+        self._outward = Extension(window, self._scene, reach * crop.mask * drawn, self.box.side)
+        light = luminance(self._before) / luminance(blur(crop.frontal, _SOFTENING) + self._floor)
+        self._trust, self._own = share_pixels(crop, self.photo, light[None])
 
     def relight(self, target: Tensor | Lighting, view: Angles = None) -> Tensor:
         """Linear (3, H, W) under a light (3,) or a Lighting."""
         lighting = as_lighting(target)
         crop, window = self.crop, self.crop.window
-        render = self.model.render(crop.encoded, target, view)["image"][0].cpu()
+        render = self.model.render(crop.encoded, lighting, view)["image"][0].cpu()
         if view is not None:
             result = torch.zeros_like(self.photo)
             result[window.region] = window.spread(render * crop.tone / crop.gain)
             return result
         body = body_shading(self._normals, lighting)
-        result = self._scene.spread(body / self._body).mul_(self.photo)
-        ratio = (blur(render, 0.7) + self._floor * window.cut(body)) / self._before
+        ratio = (blur(render, _SOFTENING) + self._floor * window.cut(body)) / self._before
+        result = self._scene.spread(self._outward.over(body / self._body, ratio)).mul_(self.photo)
         face = self._guide.enlarge(ratio).mul_(self.photo[window.region]).mul_(self._trust)
         result[window.region].lerp_(face.addcmul_(window.spread(render), self._own), self._reach)
-        behind = {"keep": 1.0, "black": 0.0}.get(self._background)
-        if behind is None:
+        behind = torch.tensor(float(self._background == "keep"))
+        if self._background == "relight":
             behind = backdrop_shading(lighting) / backdrop_shading(crop.light)
         return (self.photo * behind).lerp_(result, self.mask).clamp_(min=0)
 
     def layers(self, target: Tensor | Lighting, view: Angles = None) -> Layers:
         """Every layer of the face crop, as `Model.decompose` gives them, with the colour transform undone."""
-        layers = self.model.render(self.crop.encoded, target, view)
+        lighting = as_lighting(target)
+        layers = self.model.render(self.crop.encoded, lighting, view)
+        if lighting.weights.shape[1] == 1:  # a visibility, for one, has no sum over lamps
+            layers = self.model.render(self.crop.encoded, lighting.directions[0], view) | layers
         for name in layers.keys() & {"albedo", "diffuse", "residual", "image", "texture"}:
             layers[name] = layers[name] * (self.crop.tone / self.crop.gain).to(layers[name])
         return layers | {"source_image": self.crop.window.cut(self.photo)[None]}

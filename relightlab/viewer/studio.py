@@ -22,6 +22,7 @@ from relightlab.evaluation.comparison.finding import find_runs
 from relightlab.evaluation.pictures import data_uri, show
 from relightlab.model import Model
 from relightlab.photos.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
+from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting
 from relightlab.registry import Plugin
@@ -103,7 +104,7 @@ class Studio:
         is_stored = scene.layer == "image" and not (scene.moving == "view" and model.has_views)
         drafts.quality = "exact" if not scene.moving else "stored" if is_stored else "rough"
         if scene.layer == "image":
-            return to_bytes(portrait.relight(light, view)).numpy()
+            return to_bytes(fit_highlights(portrait.relight(light, view))).numpy()
         spec = model.specs[scene.layer]
         if spec.role != "radiance":  # no sum over lamps: one lamp shows it best, and many cannot change it
             drafts.quality = "rough"

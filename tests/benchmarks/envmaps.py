@@ -1,16 +1,20 @@
-"""The default lamps against the paper's 2,048: `python tests/benchmarks/envmaps.py RUN PHOTO MAP...`."""
+"""The default lamps against the paper's 2,048: `python tests/benchmarks/envmaps.py [RUN] [--maps FILE...]`.
 
-import argparse
+By default the maps are those in $RELIGHTLAB_TEST_DATA/envmaps, and without it the viewer's painted ones.
+"""
+
+import os
 import statistics
 import time
 from pathlib import Path
 
 import torch
+from photos import PORTRAIT, arguments_with_run
 
 import relightlab
 from relightlab.photos.envmaps import REFERENCE_SIZE, envmap_lighting, read_envmap
-from relightlab.photos.portrait import Portrait
 from relightlab.physics.envmaps import envmap_directions
+from relightlab.viewer.skies import painted_maps
 
 ROTATIONS = range(0, 360, 45)
 
@@ -21,39 +25,41 @@ def psnr(picture, reference):
     return -10 * ((picture / white).clamp(max=1) - (reference / white).clamp(max=1)).square().mean().log10()
 
 
-def seconds(model, encoded, envmap, **settings):
+def timed(portrait, envmap, **settings):
+    """The seconds from the map to the whole relit photo, and that photo."""
     start = time.perf_counter()
-    model.render(encoded, envmap_lighting(envmap, **settings))
-    return time.perf_counter() - start
+    relit = portrait.relight(envmap_lighting(envmap, **settings))
+    return time.perf_counter() - start, relit
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run")
-    parser.add_argument("photo")
-    parser.add_argument("maps", nargs="+", type=Path)
-    parser.add_argument("--no-times", action="store_true")
-    arguments = parser.parse_args()
+    arguments = arguments_with_run(__doc__, maps={"nargs": "+", "type": Path})
+    data = os.environ.get("RELIGHTLAB_TEST_DATA")
+    paths = arguments.maps or (sorted(Path(data, "envmaps").glob("*.[eh][xd]r")) if data else [])
+    maps = {path.name: read_envmap(path) for path in paths} or painted_maps()
     model = relightlab.load(arguments.run)
-    encoded = Portrait(model, arguments.photo).crop.encoded
+    portrait = relightlab.Portrait(model, PORTRAIT)
+    encoded = portrait.crop.encoded
+    # The reference has the same lamps for every map, so it is timed once.
+    name, first = next(iter(maps.items()))
+    slow, reference = timed(portrait, first, lamps=None)
+    print(f"The whole photo under {name}: {psnr(timed(portrait, first)[1], reference):.1f} dB")
+    print(f"The reference takes {slow:.1f} s. The model's render of the face crop:", flush=True)
     # These rotations are whole columns of the reference, so its frames serve for them all.
     frames = model.one_light_frames(encoded, envmap_directions(*REFERENCE_SIZE).flatten(0, 1))[0]
-    for path in arguments.maps:
-        envmap = read_envmap(path)
+    for name, envmap in maps.items():
         weights = envmap_lighting(envmap, lamps=None).weights.view(*REFERENCE_SIZE, 3)
         scores = []
         for rotation in ROTATIONS:
             rolled = weights.roll(-rotation * REFERENCE_SIZE[1] // 360, dims=1).flatten(0, 1)
             default = model.render(encoded, envmap_lighting(envmap, rotation))["image"][0]
             scores.append(psnr(default, torch.einsum("kc,kchw->chw", rolled, frames)))
-        line = (
-            f"{path.name}: {scores[0]:.1f} dB, and {min(scores):.1f} at the worst of {len(scores)} rotations"
+        quick = statistics.median(timed(portrait, envmap)[0] for _ in range(3))
+        print(
+            f"  {name}: {scores[0]:.1f} dB, and {min(scores):.1f} at the worst of {len(scores)} rotations; "
+            f"{quick:.2f} s, {slow / quick:.0f} times faster",
+            flush=True,
         )
-        if not arguments.no_times:
-            quick = statistics.median(seconds(model, encoded, envmap) for _ in range(5))
-            slow = seconds(model, encoded, envmap, lamps=None)
-            line += f"; {quick:.2f} s against {slow:.1f} s, {slow / quick:.0f} times faster"
-        print(line, flush=True)
 
 
 if __name__ == "__main__":

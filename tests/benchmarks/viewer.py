@@ -1,12 +1,12 @@
-"""Pictures a second in Chromium while dragging: `python tests/benchmarks/viewer.py RUN PHOTO MAP`."""
+"""Pictures a second in Chromium while dragging: `python tests/benchmarks/viewer.py [RUN]`."""
 
-import argparse
 import math
 import shutil
 import subprocess
 import sys
 import time
 
+from photos import arguments_with_run
 from playwright.sync_api import sync_playwright
 
 SECONDS = 5
@@ -42,12 +42,8 @@ def rate_of_drag(page):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("run", "photo", "map"):
-        parser.add_argument(name)
-    arguments = parser.parse_args()
-    command = [sys.executable, "-m", "relightlab", "view", arguments.run, "--no-browser"]
-    command += ["--photo", arguments.photo, "--envmap", arguments.map]
+    run = arguments_with_run(__doc__).run
+    command = [sys.executable, "-m", "relightlab", "view", run, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as driver:
         try:
             url = server.stdout.readline().strip()

@@ -1,0 +1,110 @@
+"""relightlab relight"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from relightlab.cli.options import Plugins, RunFolder
+from relightlab.errors import RelightError
+
+_LIGHT = "AZ,EL[,INTENSITY[,COLOUR]]"
+
+
+def command(
+    run: RunFolder,
+    photo: Annotated[Path, typer.Argument(metavar="PHOTO", help="A photo, a video, or a folder of them.")],
+    out: Annotated[Path, Option("--out", "-o", help="The result: a picture, .mp4 or .gif, or a folder.")],
+    lights: Annotated[
+        list[str] | None,
+        Option(
+            "--light", metavar=_LIGHT, help="A lamp; repeatable. 60,20 is to the picture's right and above."
+        ),
+    ] = None,
+    envmap: Annotated[Path | None, Option(metavar="FILE", help="A latitude-longitude .hdr or .exr.")] = None,
+    rotation: Annotated[float, Option(help="Degrees added to the map's azimuths.")] = 0.0,
+    exposure: Annotated[
+        float | None, Option(help="Stops on the map's own values. By default it is as bright as one lamp.")
+    ] = None,
+    lamps: Annotated[int | None, Option(min=1, help="The most lamps that stand for the map.")] = None,
+    reference: Annotated[bool, Option("--reference", help="One lamp for each of 64×32 pixels.")] = False,
+    orbit: Annotated[bool, Option("--orbit", help="A lamp that circles the face.")] = False,
+    spiral: Annotated[bool, Option("--spiral", help="A lamp that spirals from top to bottom.")] = False,
+    turn: Annotated[bool, Option("--turn", help="Turn the map once round.")] = False,
+    frames: Annotated[int | None, Option(help="Frames of that motion: 75, or 1024 for the spiral.")] = None,
+    fps: Annotated[float, Option(help="Frames a second of an animated photo.")] = 25,
+    harmonics: Annotated[
+        bool, Option("--harmonics", help="Project the light to second-order harmonics first.")
+    ] = False,
+    view: Annotated[
+        str | None, Option(metavar="AZ,EL", help="A new viewpoint, where the method has one.")
+    ] = None,
+    box: Annotated[
+        str | None, Option(metavar="LEFT,TOP,WIDTH,HEIGHT", help="The face, forehead to chin, in pixels.")
+    ] = None,
+    mask: Annotated[Path | None, Option(metavar="FILE", help="White on the person.")] = None,
+    background: Annotated[
+        Literal["auto", "relight", "keep", "black"],
+        Option(help="Outside the mask. auto keeps it if you give a mask, and relights it if not."),
+    ] = "auto",
+    source: Annotated[str | None, Option(metavar="AZ,EL[,INTENSITY]", help="The photo's own light.")] = None,
+    no_flash: Annotated[
+        Path | None, Option("--no-flash", metavar="FILE", help="The same shot without flash, to subtract.")
+    ] = None,
+    encoding: Annotated[
+        Literal["auto", "linear", "srgb"], Option(help="auto takes 8 bits as sRGB, and more as linear.")
+    ] = "auto",
+    format: Annotated[
+        str | None, Option(help="The format of a folder's results, such as png or mp4.")
+    ] = None,
+    layers: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write the face crop's layers here.")
+    ] = None,
+    layer_format: Annotated[Literal["exr", "png"], Option(help="Their format.")] = "exr",
+    plugins: Plugins = None,
+) -> None:
+    """Relight a photo, a video or a folder with a trained run."""
+    if orbit + spiral + turn > 1:
+        raise RelightError("Choose one of --orbit, --spiral and --turn.")
+    if (reference or lamps) and (envmap is None or (reference and lamps)):
+        raise RelightError("Give one of --reference and --lamps, with --envmap FILE.")
+    angles, face = _numbers(view, "--view", "AZ,EL"), _numbers(box, "--box", "LEFT,TOP,WIDTH,HEIGHT")
+    from relightlab.photos.envmaps import DEFAULT_LAMPS
+    from relightlab.photos.relighting import relight
+
+    written = relight(
+        run,
+        photo,
+        out,
+        lights=lights or (),
+        envmap=envmap,
+        rotation=rotation,
+        exposure=exposure,
+        lamps=None if reference else lamps or DEFAULT_LAMPS,
+        motion="orbit" if orbit else "spiral" if spiral else "turn" if turn else None,
+        frames=frames,
+        fps=fps,
+        harmonics=harmonics,
+        view=angles,
+        box=face,
+        mask=mask,
+        background=background,
+        source=source,
+        no_flash=no_flash,
+        encoding=encoding,
+        format=format,
+        layers=layers,
+        layer_format=layer_format,
+        plugins=plugins or (),
+    )
+    print(*written, sep="\n")
+
+
+def _numbers(text: str | None, option: str, form: str) -> list[float] | None:
+    if text is None:
+        return None
+    try:
+        return [float(part) for part, _ in zip(text.split(","), form.split(","), strict=True)]
+    except ValueError as error:
+        raise RelightError(f"{option} takes the numbers {form}, not {text!r}.") from error

@@ -1,0 +1,61 @@
+"""Writing a relit photo and its layers."""
+
+from pathlib import Path
+
+from PIL import Image
+from torch import Tensor
+
+from relightlab.data.images import FLOAT_SUFFIXES, write_image
+from relightlab.evaluation.pictures import show
+from relightlab.files import replacing, write_json
+from relightlab.layers import STANDARD, Layers
+from relightlab.photos.mesh import MESH_LAYERS, write_mesh
+from relightlab.photos.portrait import Portrait
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", *FLOAT_SUFFIXES)
+#: `write_mesh` takes the first, and writes the others beside it.
+_MESH_FILES = ("mesh.obj", "mesh.mtl", "mesh.texture.png")
+
+
+def fit_highlights(image: Tensor) -> Tensor:
+    """Bring pixels past white into range with their hue: clipping red alone would turn bright skin yellow."""
+    excess = image.amax(0, keepdim=True).clamp_(min=1)
+    return (image / excess).lerp_(image.new_ones(()), excess.rsqrt_().neg_().add_(1))
+
+
+def write_photo(path: Path, image: Tensor, alpha: Tensor | None = None, profile: bytes | None = None) -> None:
+    suffix = path.suffix.lower()
+    with replacing(path) as scratch:
+        pixels = image if suffix in FLOAT_SUFFIXES else fit_highlights(image)
+        write_image(scratch, pixels, alpha=alpha, profile=profile, suffix=suffix)
+
+
+def layer_files(portrait: Portrait, layers: Layers, folder: Path, suffix: str) -> list[Path]:
+    """All that `write_layers` would write."""
+    names = [f"{name}{suffix}" for name in _pictures(portrait, layers)] + ["crop.json"]
+    return [folder / name for name in (*names, *(_MESH_FILES if _has_mesh(layers) else ()))]
+
+
+def write_layers(portrait: Portrait, layers: Layers, folder: Path, suffix: str) -> None:
+    """EXR holds a layer's own values. PNG shows it as reports do. crop.json holds the boxes and the vectors."""
+    folder.mkdir(parents=True, exist_ok=True)
+    specs = portrait.model.specs | {"mask": STANDARD["coverage"]}
+    for name in _pictures(portrait, layers):
+        if suffix == ".exr":
+            write_photo(folder / f"{name}{suffix}", layers[name][0])
+        else:
+            with replacing(folder / f"{name}{suffix}") as scratch:
+                Image.fromarray(show(layers[name], specs[name])[0]).save(scratch, "PNG")
+    boxes = {"face": portrait.box._asdict(), "crop": portrait.crop.window.box._asdict()}
+    vectors = {name: layers[name][0].tolist() for name in layers if specs[name].space == "vector"}
+    write_json(folder / "crop.json", boxes | vectors)
+    if _has_mesh(layers):
+        write_mesh(folder / _MESH_FILES[0], layers)
+
+
+def _pictures(portrait: Portrait, layers: Layers) -> list[str]:
+    return [name for name in layers if name == "mask" or portrait.model.specs[name].is_picture]
+
+
+def _has_mesh(layers: Layers) -> bool:
+    return layers.keys() >= set(MESH_LAYERS)

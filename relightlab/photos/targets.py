@@ -1,0 +1,115 @@
+"""The light that a user asks for: lamps, a map, and how they move."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
+
+import torch
+from PIL import ImageColor
+from torch import Tensor
+
+from relightlab.data.images import srgb_to_linear
+from relightlab.errors import RelightError, suggest
+from relightlab.photos.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
+from relightlab.physics import Lighting, direction, harmonics_to_lighting, lighting_to_harmonics
+
+Motion = Literal["orbit", "spiral", "turn"]
+
+MOST_FRAMES = 100_000
+BRIGHTEST = 1000
+_FRAMES = {"orbit": 75, "spiral": 1024, "turn": 75}
+_SPIRAL_TURNS = 16
+_HARMONICS_MAP = (8, 16)
+
+
+class Light(NamedTuple):
+    """A lamp. Angles are degrees; the colour is a CSS name or #rrggbb, which are sRGB, or linear (r, g, b)."""
+
+    azimuth: float
+    elevation: float
+    intensity: float = 1.0
+    colour: str | Sequence[float] = "white"
+
+
+#: A Light, its fields as a tuple, or as the command takes them: "60,20,0.8,orange".
+LightLike = str | Sequence[float | str | Sequence[float]]
+
+
+def lamp(light: LightLike) -> Lighting:
+    fields: Sequence = [part.strip() for part in light.split(",", 3)] if isinstance(light, str) else light
+    try:
+        *numbers, colour = Light(*fields)
+        azimuth, elevation, intensity = (float(number) for number in numbers)
+        if isinstance(colour, str):
+            rgb = srgb_to_linear(torch.tensor(ImageColor.getrgb(colour)[:3]) / 255)
+        else:
+            rgb = torch.tensor(colour).float().view(3)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise RelightError(
+            f"The light {light!r} is not AZIMUTH,ELEVATION[,INTENSITY[,COLOUR]], such as 60,20 or -45,0,0.5,orange."
+        ) from error
+    weight = intensity * rgb
+    if not (abs(azimuth) <= 360 and abs(elevation) <= 90 and ((weight >= 0) & (weight <= BRIGHTEST)).all()):
+        raise RelightError(
+            f"The light {light!r} needs an azimuth within ±360, an elevation within ±90, and an intensity from 0 "
+            f"to {BRIGHTEST}."
+        )
+    return Lighting(direction(azimuth, elevation).view(1, 1, 3), weight.view(1, 1, 3))
+
+
+def orbit(phase: float) -> Tensor:
+    """(3,): round the line of sight and 60° from it, from the right over the top, as `phase` runs from 0 to 1."""
+    return direction(90 - 360 * phase, 30)[[0, 2, 1]]
+
+
+def spiral(phase: float) -> Tensor:
+    """(3,): from the top of the sphere to its bottom, over equal areas in equal times."""
+    return direction(360 * _SPIRAL_TURNS * phase, math.degrees(math.asin(1 - 2 * phase)))
+
+
+class Target:
+    """The sum of fixed lamps, a map and a moving lamp, for each of `frames` frames."""
+
+    def __init__(
+        self,
+        lights: Sequence[LightLike],
+        envmap: str | Path | None,
+        rotation: float,
+        exposure: float | None,
+        lamps: int | None,
+        motion: Motion | None,
+        frames: int | None,
+        harmonics: bool,
+    ) -> None:
+        if motion is not None and motion not in get_args(Motion):
+            raise RelightError(f"There is no motion `{motion}`. {suggest(motion, get_args(Motion))}")
+        if envmap is None and (motion == "turn" or rotation or exposure is not None):
+            raise RelightError("--turn, --rotation and --exposure act on a map. Add --envmap FILE.")
+        if not (lights or envmap or motion):
+            raise RelightError("Say which light you want: --light AZ,EL, --envmap FILE, --orbit or --spiral.")
+        if frames is not None and not (motion and 1 <= frames <= MOST_FRAMES):
+            raise RelightError(f"--frames takes 1 to {MOST_FRAMES:,}, with --orbit, --spiral or --turn.")
+        self.motion, self.harmonics = motion, harmonics
+        self.frames = frames or _FRAMES.get(motion or "", 1)
+        self._fixed = [lamp(light) for light in lights]
+        self._map = None
+        if envmap is not None:
+            room = envmap_lighting(read_envmap(envmap), lamps=lamps)
+            self._map = turned(room, rotation, neutral_exposure(room) if exposure is None else exposure)
+
+    def at(self, frame: int) -> Lighting:
+        """A motion starts again after its last frame."""
+        phase, parts = frame % self.frames / self.frames, list(self._fixed)
+        if self._map is not None:
+            parts.append(turned(self._map, 360 * phase if self.motion == "turn" else 0))
+        if self.motion == "orbit":
+            parts.append(Lighting.from_vector(orbit(phase)[None]))
+        if self.motion == "spiral":
+            parts.append(Lighting.from_vector(spiral(phase + 0.5 / self.frames)[None]))
+        total = Lighting(
+            torch.cat([part.directions for part in parts], 1), torch.cat([part.weights for part in parts], 1)
+        )
+        return (
+            harmonics_to_lighting(lighting_to_harmonics(total), _HARMONICS_MAP) if self.harmonics else total
+        )
