@@ -137,3 +137,12 @@ def test_the_discriminator_is_the_originals_70_px_patchgan():
     picture = torch.rand(1, 3, 128, 128, requires_grad=True)
     network(picture)[0, 0, 7, 7].backward()
     assert picture.grad[0].any(0).any(0).sum() == 70
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 24, 31), (1, 1, 200, 20)])
+def test_dssims_gradient_is_pytorch_msssims(shape):
+    x, y = torch.rand(2, *shape, generator=torch.Generator().manual_seed(0))
+    y = (0.7 * x + 0.2 * y).detach()
+    theirs = (1 - pytorch_msssim.ssim(x.requires_grad_(), y, data_range=1, size_average=False)) / 2
+    ours, expected = (torch.autograd.grad(loss.sum(), x)[0] for loss in (Dssim()(x, y, None), theirs))
+    assert (ours - expected).abs().max() < 1e-3 * expected.abs().max()

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from relightlab import Inputs, Loss, RelightError, Unavailable, setting
-from relightlab.nn import masked_mean
+from relightlab.nn import feature_distance, masked_mean
 from relightlab.physics import unit
 
 _REPOSITORY = "timm/vgg16.tv_in1k"
@@ -51,15 +51,20 @@ class VggFeatures(_OnVgg):
     """Mean absolute difference of VGG-16's features (Johnson, Alahi and Fei-Fei 2016)."""
 
     name = "vgg_features"
-    presets = {"paper": {"blocks": 4}}
+    presets = {"paper": {"blocks": 4, "shrink": 1}}
 
     @dataclass
     class Config(_OnVgg.Config):
         blocks: int = setting(1, "How many of VGG's five blocks are compared.", min=1, max=5)
+        shrink: int = setting(2, "The pictures are first made so many times smaller.", min=1, max=8)
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
-        pairs = zip(*(self.features(x, mask, self.config.blocks) for x in (prediction, target)), strict=True)
-        return torch.stack([(ours - true).abs().mean((1, 2, 3)).float() for ours, true in pairs]).mean(0)
+        small = partial(F.avg_pool2d, kernel_size=self.config.shrink, ceil_mode=True)
+        ours, true = (
+            self.features(small(x), None if mask is None else small(mask), self.config.blocks)
+            for x in (prediction, target)
+        )
+        return feature_distance(ours, true)
 
 
 class Lpips(_OnVgg):

@@ -1,5 +1,6 @@
 """Structural dissimilarity, (1 − SSIM) / 2, at one scale (Wang et al. 2004) and at five (Wang et al. 2003)."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Inputs, Loss, RelightError
-from relightlab.nn import filter_valid, gaussian_window, masked_mean
+from relightlab.nn import filter_full, filter_valid, gaussian_window, masked_mean, planes_last
 
 _WINDOW, _SIGMA = 11, 1.5
 _C1, _C2 = 0.01**2, 0.03**2
@@ -17,13 +18,45 @@ _FLOOR = 1e-4
 
 def ssim_maps(x: Tensor, y: Tensor, window: int) -> tuple[Tensor, Tensor]:
     """The luminance and the contrast-structure terms wherever the window fits.  (B, C, H, W) with range 1."""
-    taps = gaussian_window(window, _SIGMA)
+    x, y, taps = planes_last(x), planes_last(y), gaussian_window(window, _SIGMA)
     mean_x, mean_y = filter_valid(x, taps), filter_valid(y, taps)
     squares, gap = mean_x.square() + mean_y.square(), (mean_x - mean_y).square()
     # 2·cov = var x + var y − var(x − y), which needs one filter fewer and is exact for x = y.
     variances = filter_valid(x.square() + y.square(), taps) - squares
     difference = filter_valid((x - y).square(), taps) - gap
     return 1 - gap / (squares + _C1), 1 - difference / (variances + _C2)
+
+
+class _Ssim(torch.autograd.Function):
+    """The product of `ssim_maps`, with its gradient for x in closed form, which takes half the passes of autograd."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:
+        x, y = planes_last(x), planes_last(y)
+        taps, error = gaussian_window(_WINDOW, _SIGMA), x - y
+        mean_x, mean_y = filter_valid(x, taps), filter_valid(y, taps)
+        squares, offset = mean_x.square().addcmul_(mean_y, mean_y), mean_y.neg_().add_(mean_x)
+        variances = filter_valid(x.square().addcmul_(y, y), taps).sub_(squares).add_(_C2)
+        gap = offset.square()
+        unlike = filter_valid(error.square(), taps).sub_(gap).div_(variances)
+        dimmed = gap.div_(squares.add_(_C1))
+        ctx.save_for_backward(x, error, mean_x, offset, squares, variances, dimmed, unlike)
+        return (1 - dimmed).mul_(1 - unlike).contiguous()
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:
+        x, error, mean_x, offset, squares, variances, dimmed, unlike = ctx.saved_tensors
+        twice = 2 * planes_last(outer)
+        # Twice the derivatives by the filtered (x − y)² and x² + y², and the derivative by the filtered x.
+        by_error = (dimmed - 1).mul_(twice).div_(variances)
+        by_energy = (by_error * unlike).neg_()
+        by_gap = (unlike - 1).mul_(twice).div_(squares)
+        by_mean = (
+            (by_gap - by_error).mul_(offset).addcmul_(by_gap.mul_(dimmed).add_(by_energy), mean_x, value=-1)
+        )
+        spread = partial(filter_full, window=gaussian_window(_WINDOW, _SIGMA))
+        gradient = spread(by_mean).addcmul_(spread(by_error), error).addcmul_(spread(by_energy), x)
+        return gradient.contiguous(), None
 
 
 def _inner(mask: Tensor | None, window: int) -> Tensor | None:
@@ -47,8 +80,11 @@ class Dssim(Loss):
         return {"window": _WINDOW, "sigma": _SIGMA}
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
-        light, structure = ssim_maps(self.spec.to_unit(prediction), self.spec.to_unit(target), _WINDOW)
-        return masked_mean(1 - light * structure, _inner(mask, _WINDOW)) / 2
+        x, y = self.spec.to_unit(prediction), self.spec.to_unit(target)
+        similarity = (
+            torch.mul(*ssim_maps(x, y, _WINDOW)) if y.requires_grad else _Ssim.apply(x.float(), y.float())
+        )
+        return masked_mean(1 - similarity, _inner(mask, _WINDOW)) / 2
 
 
 class MsDssim(Dssim):

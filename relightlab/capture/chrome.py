@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads its modules when they are first used
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from relightlab.capture.loading import read_mask
@@ -49,7 +49,7 @@ def circle_of(mask: Tensor, name: str = "The mask") -> Circle:
     weights = mask[0].double().numpy()
     if not weights.any():
         raise RelightError(f"{name} is empty. Make the sphere white.")
-    row, column = ndimage.center_of_mass(weights)
+    row, column = scipy.ndimage.center_of_mass(weights)
     circle = Circle(float(column) + 0.5, float(row) + 0.5, math.sqrt(weights.sum() / math.pi))
     rows, columns = np.arange(weights.shape[0])[:, None], np.arange(weights.shape[1])
     if weights[np.hypot(rows - row, columns - column) <= circle.radius + 0.5].sum() < 0.95 * weights.sum():
@@ -118,9 +118,9 @@ def _lamp(name: str, image: Tensor, circle: Circle) -> tuple[list[float], float,
         raise RelightError(f"{name} has no highlight on the sphere. Remove the frame, or correct the circle.")
     light = np.where(inside, grey - background, 0).clip(min=0)
     # The blob with the most light, not the brightest pixel, which may be a hot one or a second reflection.
-    blobs, count = ndimage.label(light >= _BLOB_LEVEL * light.max(), np.ones((3, 3)))
-    core = blobs == 1 + np.argmax(ndimage.sum_labels(light, blobs, range(1, count + 1)))
-    highlight = light * ndimage.binary_dilation(core, np.ones((3, 3)), iterations=2)
+    blobs, count = scipy.ndimage.label(light >= _BLOB_LEVEL * light.max(), np.ones((3, 3)))
+    core = blobs == 1 + np.argmax(scipy.ndimage.sum_labels(light, blobs, range(1, count + 1)))
+    highlight = light * scipy.ndimage.binary_dilation(core, np.ones((3, 3)), iterations=2)
     energy = highlight.sum()
     across, up = float((highlight * x).sum() / energy), float((highlight * y).sum() / energy)
     towards = math.sqrt(max(0.0, 1 - across**2 - up**2))

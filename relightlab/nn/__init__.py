@@ -1,15 +1,26 @@
 """Networks and filters that plugins share."""
 
-from relightlab.nn.filters import filter_valid, gaussian_blur, gaussian_window, masked_mean
+from relightlab.nn.filters import (
+    feature_distance,
+    filter_full,
+    filter_valid,
+    gaussian_blur,
+    gaussian_window,
+    masked_mean,
+    planes_last,
+)
 from relightlab.nn.unet import UNet, UNetDecoder, as_planes, pad_to_multiple
 
 __all__ = [
     "UNet",
     "UNetDecoder",
     "as_planes",
+    "feature_distance",
+    "filter_full",
     "filter_valid",
     "gaussian_blur",
     "gaussian_window",
     "masked_mean",
     "pad_to_multiple",
+    "planes_last",
 ]

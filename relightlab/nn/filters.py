@@ -1,14 +1,12 @@
 """Gaussian filters and masked means."""
 
 import math
-from functools import lru_cache
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-
-#: Up to this side, multiplying by a band matrix is quicker than a convolution, for all its zeros.
-_LONGEST_BAND = 192
 
 
 def gaussian_window(size: int, sigma: float) -> tuple[float, ...]:
@@ -16,38 +14,47 @@ def gaussian_window(size: int, sigma: float) -> tuple[float, ...]:
     return tuple(tap / sum(taps) for tap in taps)
 
 
+def planes_last(pictures: Tensor) -> Tensor:
+    """(B, C, H, W) with each pixel's B·C values side by side in memory, which fills the CPU's vector registers."""
+    return pictures.float().permute(2, 3, 0, 1).contiguous().permute(2, 3, 0, 1)
+
+
 def filter_valid(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
     """Filter (B, C, H, W) along both axes, in float32, keeping the pixels whose window lies inside."""
-    height, width = pictures.shape[2:]
-    if max(height, width) <= _LONGEST_BAND:
-        down, across = (_band(side, window, pictures.device) for side in (height, width))
+    return _Filter.apply(pictures.float(), window, 0)
+
+
+def filter_full(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
+    """Likewise, but keeping all that the window touches. For a symmetric one it is the transpose of `filter_valid`."""
+    return _Filter.apply(pictures.float(), window, len(window) - 1)
+
+
+class _Filter(torch.autograd.Function):
+    """Its gradient is the same filter again, which is several times quicker than a convolution's own."""
+
+    @staticmethod
+    def forward(ctx: Any, pictures: Tensor, window: tuple[float, ...], padding: int) -> Tensor:
+        ctx.window, ctx.padding = window, padding
+        count = pictures.shape[0] * pictures.shape[1]
+        planes = planes_last(pictures).permute(2, 3, 0, 1).flatten(2)[None].permute(0, 3, 1, 2)
+        taps = planes.new_tensor(window).repeat(count, 1, 1, 1)
         with torch.autocast(pictures.device.type, enabled=False):
-            return down.T @ (pictures.float().contiguous() @ across)
-    # As one picture of B·C channels, which fills the CPU's vector registers.
-    planes = pictures.float().reshape(1, -1, *pictures.shape[2:])
-    count = planes.shape[1]
-    taps = planes.new_tensor(window).repeat(count, 1, 1, 1)
-    with torch.autocast(pictures.device.type, enabled=False):
-        planes = F.conv2d(F.conv2d(planes, taps, groups=count), taps.view(count, 1, -1, 1), groups=count)
-    return planes.reshape(*pictures.shape[:2], *planes.shape[2:])
+            planes = F.conv2d(planes, taps, padding=(0, padding), groups=count)
+            planes = F.conv2d(planes, taps.view(count, 1, -1, 1), padding=(padding, 0), groups=count)
+        return (
+            planes[0].unflatten(0, pictures.shape[:2]).detach()
+        )  # detached, so that it may be changed in place
 
-
-@lru_cache(maxsize=64)
-def _band(side: int, window: tuple[float, ...], device: torch.device) -> Tensor:
-    """(side, side − len(window) + 1): a row of pixels times this matrix is that row, filtered."""
-    with torch.inference_mode(False):
-        band = torch.zeros(side, side - len(window) + 1)
-        for offset, tap in enumerate(window):
-            band.diagonal(-offset).fill_(tap)
-        return band.to(device)
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
+        return _Filter.apply(outer, ctx.window[::-1], len(ctx.window) - 1 - ctx.padding), None, None
 
 
 def gaussian_blur(pictures: Tensor, sigma: float) -> Tensor:
     """Blur (B, C, H, W), repeating its edges."""
     radius = math.ceil(2.5 * sigma)
-    return filter_valid(
-        F.pad(pictures, (radius,) * 4, mode="replicate"), gaussian_window(2 * radius + 1, sigma)
-    )
+    padded = F.pad(pictures, (radius,) * 4, mode="replicate")
+    return filter_valid(padded, gaussian_window(2 * radius + 1, sigma)).contiguous()
 
 
 def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
@@ -55,3 +62,10 @@ def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
     if mask is None:
         return values.reshape(len(values), -1).mean(1)
     return (values.mean(1, keepdim=True) * mask).flatten(1).sum(1) / mask.flatten(1).sum(1).clamp(min=1e-6)
+
+
+def feature_distance(ours: Sequence[Tensor], true: Sequence[Tensor]) -> Tensor:
+    """Each sample's mean absolute difference in a feature map (B, C, H, W), averaged over the maps."""
+    # In the order of channels-last memory, or the gradient comes back in the other layout and is slow.
+    gaps = ((a - b).permute(0, 2, 3, 1).flatten(1) for a, b in zip(ours, true, strict=True))
+    return torch.stack([gap.abs().mean(1, dtype=torch.float32) for gap in gaps]).mean(0)

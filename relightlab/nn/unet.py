@@ -37,7 +37,13 @@ class UNetDecoder(nn.Module):
     """
 
     def __init__(
-        self, widths: Sequence[int], out_channels: int, groups: int = 1, condition: int = 0, unfold: int = 1
+        self,
+        widths: Sequence[int],
+        out_channels: int,
+        groups: int = 1,
+        condition: int = 0,
+        unfold: int = 1,
+        last: int = 3,
     ) -> None:
         super().__init__()
         self.unfold = unfold
@@ -45,7 +51,9 @@ class UNetDecoder(nn.Module):
             nn.Conv2d(coarse, fine, 1, groups=groups, bias=False) for fine, coarse in pairwise(widths)
         )
         self.blocks = nn.ModuleList(_block(width, width, groups) for width in widths)
-        self.head = nn.Conv2d(widths[0], groups * out_channels * unfold**2, 3, padding=1, groups=groups)
+        self.head = nn.Conv2d(
+            widths[0], groups * out_channels * unfold**2, last, padding=last // 2, groups=groups
+        )
         nn.init.zeros_(self.head.bias)  # type: ignore[arg-type]
         with torch.no_grad():  # the sub-pixels start alike, which avoids a checkerboard
             self.head.weight.copy_(0.3 * self.head.weight[:: unfold**2].repeat_interleave(unfold**2, dim=0))
@@ -68,7 +76,9 @@ class UNetDecoder(nn.Module):
                 scale, shift = self.modulation[level](embedding).view(len(x), -1, 2, 1, 1).unbind(2)
                 x = torch.addcmul(shift.to(x.dtype), x, 1 + scale.to(x.dtype))
             x = self.blocks[level](x)
-        return F.pixel_shuffle(self.head(x).contiguous().float(), self.unfold)
+        # pixel_shuffle, and the way back from channels-last, in one copy.
+        cells = self.head(x).unflatten(1, (-1, self.unfold, self.unfold)).permute(0, 1, 4, 2, 5, 3)
+        return cells.contiguous().float().flatten(4).flatten(2, 3)
 
 
 class UNet(nn.Module):
@@ -77,6 +87,7 @@ class UNet(nn.Module):
     It halves a picture of `size` down to about 4×4. `widths` are each group's channels at 4×4, 8×8, 16×16 and
     so on; the last serves all finer levels. Groups see the same input and share no weight. With `fold` 2, the
     first convolution has stride 2 and the last predicts 2×2 pixels, as in pix2pix, which saves the dearest level.
+    `last` is the size of the last kernel.
     """
 
     def __init__(
@@ -88,6 +99,7 @@ class UNet(nn.Module):
         groups: int = 1,
         condition: int = 0,
         fold: int = 1,
+        last: int = 3,
     ) -> None:
         super().__init__()
         levels = max(1, round(math.log2(size / fold / _COARSEST_SIDE)) + 1)
@@ -98,7 +110,7 @@ class UNet(nn.Module):
             self.down.append(
                 nn.Sequential(_block(fine, coarse, groups, stride=2), _block(coarse, coarse, groups))
             )
-        self.up = UNetDecoder(channels, out_channels, groups, condition, fold)
+        self.up = UNetDecoder(channels, out_channels, groups, condition, fold, last)
 
     def forward(self, pictures: Tensor, condition: Tensor | None = None) -> Tensor:
         height, width = pictures.shape[-2:]

@@ -79,10 +79,9 @@ class Muon(torch.optim.Optimizer):
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
                 momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - group["momentum"])
                 count = self._groups.get(weight, 1)
-                update = weight.grad.lerp(momentum, group["momentum"]).reshape(
-                    count, len(weight) // count, -1
-                )
-                alike[update.shape[1:]].append((weight, update))
+                update = _as_stored(weight.grad.lerp(momentum, group["momentum"]))
+                update = update.reshape(count, len(weight) // count, -1)
+                alike[update.shape[1:]].append((_as_stored(weight), update))
             for shape, items in alike.items():
                 weights, updates = zip(*items, strict=True)
                 matrices = torch.cat(updates).to(self._dtype if math.prod(shape) > _SMALL else torch.float32)
@@ -94,12 +93,31 @@ class Muon(torch.optim.Optimizer):
                     )
 
 
+def _as_stored(kernel: Tensor) -> Tensor:
+    """A channels-last kernel then flattens without a copy. The order of a matrix's columns does not matter."""
+    return kernel.movedim(1, -1) if kernel.dim() == 4 else kernel
+
+
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Bring the singular values of (N, rows, columns) near 1 by five Newton-Schulz steps."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     x = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=1e-12)
-    for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+    if x.dtype != torch.float32 or x.shape[2] < 2 * x.shape[1]:
+        for _ in range(5):
+            x = _polynomial(x @ x.mT) @ x
+        return x
+    # The same steps on the small matrix X·Xᵀ alone, which bfloat16 is too coarse for.
+    gram = x @ x.mT
+    product = factor = _polynomial(gram)
+    for _ in range(4):
+        gram = factor @ gram @ factor
+        factor = _polynomial(gram)
+        product = factor @ product
+    return product @ x
+
+
+def _polynomial(gram: Tensor) -> Tensor:
+    value = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+    value.diagonal(dim1=1, dim2=2).add_(3.4445)
+    return value
