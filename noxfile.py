@@ -1,6 +1,7 @@
 """`nox` runs every check, `nox -s NAME` one. Sessions use the active environment: a copy of torch is 5.5 GB."""
 
 import sys
+from pathlib import Path
 
 import nox
 
@@ -42,10 +43,11 @@ def package(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """The tests. Arguments after `--` go to pytest."""
-    session.run(sys.executable, "-m", "pytest", *session.posargs)
+    session.run(sys.executable, "-m", "pytest", "-n", "2", "--dist", "loadfile", *session.posargs)
 
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """Speed and memory, as ratios. Run it on an idle machine."""
-    session.run(sys.executable, "tests/benchmarks.py")
+    """Speed and memory, as ratios, on an idle machine. Names after `--` choose among tests/benchmarks."""
+    for name in session.posargs or sorted(path.stem for path in Path("tests/benchmarks").glob("*.py")):
+        session.run(sys.executable, f"tests/benchmarks/{name}.py", env={"PYTHONPATH": "tests"})

@@ -16,7 +16,9 @@ from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import Scorer
 from relightlab.model import Model
 from relightlab.registry import Plugin, Registry
+from relightlab.team import current_team
 from relightlab.training.folder import Run, check_free
+from relightlab.training.hardware import memory_advice
 
 RunPath = str | os.PathLike[str]
 
@@ -36,7 +38,7 @@ def run(
     settings = load_experiment(experiment, overrides, registry, preset)
     if out is not None:
         check_free(Path(out))
-    from relightlab.training.session import start  # accelerate is slow to import, and `load` needs none
+    from relightlab.training.session import start  # slow to import, and `load` needs none of it
 
     return start(settings, registry, out)
 
@@ -46,15 +48,11 @@ def resume(path: RunPath, *, plugins: Iterable[Plugin] = ()) -> Run:
     folder = Run(Path(path))
     if folder.finished:
         return folder
-    from relightlab.training.session import complete, require_same_data
-    from relightlab.training.stages import Stages
+    from relightlab.training.session import carry_on
 
     registry = Registry(plugins)
     registry.note_changes(folder.record["components"])
-    with folder.locked(), torch.random.fork_rng(devices=[]):
-        stages = Stages(check_experiment(folder.config, registry), registry)
-        require_same_data(stages, folder)
-        complete(stages, folder)
+    carry_on(check_experiment(folder.config, registry), registry, folder)
     return folder
 
 
@@ -67,8 +65,6 @@ def evaluate(
     path: RunPath, overrides: Sequence[str] = (), *, split: str = "test", plugins: Iterable[Plugin] = ()
 ) -> dict[str, Any]:
     """Score a run on `val`, `test` or `all` subjects. Overrides of `data` and `eval` apply; the run is not changed."""
-    from relightlab.training.devices import make_accelerator
-
     if split not in _SCORED_SPLITS:
         raise RelightError(f"There is no split `{split}` to score. {suggest(split, _SCORED_SPLITS)}")
     folder, registry, changes = Run(Path(path)), Registry(plugins), parse_overrides(overrides)
@@ -76,8 +72,8 @@ def evaluate(
         raise RelightError(
             f"`{key}` cannot change once a run is trained. Only data.* and eval.* can be overridden."
         )
-    device = make_accelerator().device
-    model = _load(folder, registry).to(device)
+    team = current_team()
+    model = _load(folder, registry).to(team.device)
     config = folder.config
     settings = check_experiment(
         merge({key: config[key] for key in ("preset", "data", "eval")}, changes), registry
@@ -87,14 +83,17 @@ def evaluate(
     if mask and "mask" not in changes.get("eval", {}) and lacking(data[split], [mask]):
         say(f"This data has no `{mask}`, so it is scored under its own mask, or whole.")
         mask = "mask"
-    scorer = Scorer(model, settings.eval.metrics, folder.record["size"], device, mask)
+    scorer = Scorer(model, settings.eval.metrics, folder.record["size"], team, mask)
     scorer.excuse_unguided(
         data[split], settings.eval.metrics.keys() - changes.get("eval", {}).get("metrics", {})
     )
-    summary = scorer.score(data, split, settings.eval.max_pairs, show_progress=True).summary()
+    with memory_advice("Lower data.size, or leave out LPIPS with eval.metrics.lpips=null."):
+        summary = scorer.score(data, split, settings.eval.max_pairs, show_progress=True).summary()
     recorded = folder.record["data"]
     if split in recorded and recorded[split] != data.describe(split):
         say(f"These {split} captures differ from those that the run was scored on.")
+    if settings.data.config.hold_out_lights and not config["data"].get("hold_out_lights"):
+        say("The run did not hold these lights out of its training, so they are not new to it.")
     trained_on = (config["train"]["data"] or config["data"])["type"] == data.dataset.name
     if trained_on and (seen := sorted(set(recorded["train"]["subjects"]) & set(data.subjects[split]))):
         summary["seen_in_training"] = seen

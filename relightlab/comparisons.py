@@ -50,17 +50,22 @@ class Comparison(nn.Module):
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         """One value per sample, (B,)."""
         if isinstance(self.loss, GeneralLoss):
-            values = self.loss(*self.arguments(layers, guidance))
-        else:
-            values = self.loss(*self._plain_arguments(layers, guidance))
-        if not isinstance(values, Tensor) or values.shape != layers["image"].shape[:1]:
+            return self._checked(self.loss(*self.arguments(layers, guidance)), len(layers["image"]))
+        return self.compare(*self.plain_arguments(layers, guidance))
+
+    def compare(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        """A plain loss's values for its `plain_arguments`."""
+        return self._checked(self.loss(prediction, target, mask), len(prediction))
+
+    def _checked(self, values: Tensor, count: int) -> Tensor:
+        if not isinstance(values, Tensor) or values.shape != (count,):
             shape = tuple(getattr(values, "shape", ()))
             raise RelightError(
                 f"loss {self.loss.name} must return one value per sample, (B,), but returned {shape}."
             )
         return values.float()
 
-    def _plain_arguments(self, layers: Layers, guidance: Layers) -> tuple[Tensor, Tensor, Tensor | None]:
+    def plain_arguments(self, layers: Layers, guidance: Layers) -> tuple[Tensor, Tensor, Tensor | None]:
         prediction = layers[self.loss.config.layer]
         target = (layers if self.against_layer else guidance)[self.target]
         if prediction.dim() == target.dim() == 4 and target.shape[1] == 1:  # grey guides coloured shading

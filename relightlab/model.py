@@ -97,10 +97,16 @@ class Model(nn.Module):
 
     def forward(self, inputs: Layers, guidance: Layers | None = None) -> Layers:
         """Every layer for a batch of pairs. Only an oracle's parts are shown any `guidance`."""
-        layers = self._encode(inputs["source_image"], inputs["source_light"], guidance)
-        if "target_view" in inputs:
-            layers["target_view"] = inputs["target_view"]
-        return self._render(layers, inputs["target_light"], guidance)
+        return self.render_pairs(self.encode_pairs(inputs, guidance), inputs, guidance)
+
+    def encode_pairs(self, inputs: Layers, guidance: Layers | None = None) -> Layers:
+        """The first half of `forward`."""
+        return self._encode(inputs["source_image"], inputs["source_light"], guidance)
+
+    def render_pairs(self, encoded: Layers, inputs: Layers, guidance: Layers | None = None) -> Layers:
+        """Its second half, for any pairs that have those sources."""
+        view = {"target_view": inputs["target_view"]} if "target_view" in inputs else {}
+        return self._render(encoded | view, inputs["target_light"], guidance)
 
     def relight(
         self, images: Tensor, target: Tensor | Lighting, source: Tensor | None = None, view: Angles = None

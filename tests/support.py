@@ -1,5 +1,6 @@
 """Small synthetic data, and running the command as a user does."""
 
+import json
 import os
 import subprocess
 import sys
@@ -56,3 +57,13 @@ def command(*arguments, cwd=None, **environment):
         cwd=cwd,
         env=os.environ | environment,
     )
+
+
+def same_weights(a, b):
+    a, b = a.weights(), b.weights()
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+def log(run):
+    lines = map(json.loads, run.log.read_text().splitlines())
+    return [{key: value for key, value in line.items() if not key.startswith("speed/")} for line in lines]

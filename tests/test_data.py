@@ -11,6 +11,7 @@ from support import COMMAND, YALE_LAMPS, blotches, sphere, write_yale
 from relightlab import Capture, Dataset, Frames, RelightError
 from relightlab.config.experiment import dataset_from
 from relightlab.data import resize
+from relightlab.data.dice import Dice
 from relightlab.data.pairs import scored_pairs, scoring_batch, training_batch
 from relightlab.data.register import find_shifts
 from relightlab.data.splits import Splits
@@ -42,7 +43,7 @@ def batch(domes, wanted=(), step=0, **augment):
     data = splits(
         *domes, "data.register=false", *(f"data.augment.{k}={v}" for k, v in (STILL | augment).items())
     )
-    return training_batch(data["train"], data.dataset.config, 6, 0, step, wanted)
+    return training_batch(data["train"], data.dataset.config, Dice(0, step, range(6)), ["diffuse", *wanted])
 
 
 @pytest.mark.parametrize("size", [(64, 64), (50, 77), (21, 168)])
@@ -91,7 +92,7 @@ def test_random_crops_come_from_all_over_the_frame(domes):
     )
     whole = data["train"][0].frames().truth["albedo"][0]
     windows = whole.unfold(0, 32, 1).unfold(1, 32, 1).flatten(0, 1)
-    crops = training_batch(data["train"], data.dataset.config, 8, 0, 0).guidance["albedo"][:, 0]
+    crops = training_batch(data["train"], data.dataset.config, Dice(0, 0, range(8))).guidance["albedo"][:, 0]
     places = [(windows == crop).flatten(1).all(1).nonzero().item() for crop in crops]
     assert whole.shape == (40, 40) and len(set(places)) > 4
 
@@ -208,7 +209,9 @@ def test_yale_as_published(real_data):
 def test_the_background_counts_in_training_but_not_in_scores():
     data = Splits(dataset_from(["data.background=0.3"], Registry(), "smoke"))
     settings = data.dataset.config
-    assert training_batch(data["train"], settings, 2, 0, 0).guidance["mask"].min() == pytest.approx(0.3)
+    assert training_batch(data["train"], settings, Dice(0, 0, range(2))).guidance[
+        "mask"
+    ].min() == pytest.approx(0.3)
     assert scoring_batch(scored_pairs(data["test"], [1]), settings).guidance["mask"].min() == 0
 
 

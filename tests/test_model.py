@@ -97,7 +97,7 @@ def test_the_target_image_and_guidance_cannot_change_a_prediction(domes, file):
     registry = Registry()
     setup = Setup(load_experiment(file, domes, registry, "smoke"), registry)
     setup.initialise()
-    batch, model = setup.batch(0), setup.model.eval()
+    batch, model = setup.batch(0, range(2)), setup.model.eval()
     assert set(batch.inputs) == {"source_image", "source_light", "target_light"}
     honest = model(batch.inputs, batch.guidance)
     scrambled = model(batch.inputs, {name: torch.rand_like(value) for name, value in batch.guidance.items()})

@@ -1,36 +1,21 @@
 import csv
 import json
 import shutil
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import COMMAND, write_yale
+from support import log, same_weights, write_yale
 
 import relightlab
 from relightlab import Loss, RelightError, hookimpl
 from relightlab.physics import direction
 from relightlab.training.optimizers import orthogonalise
 
-# A discriminator and dropout: all the state that a resume could lose.
-GAN = ["model.renderer.dropout=0.5", "data.size=64", "train.checkpoint_seconds=0", "train.log_every=3"]
-
 
 def smoke(overrides, out, file="ours_dssim", **options):
     return relightlab.run(file, overrides, preset="smoke", out=out, **options)
-
-
-def same_weights(a, b):
-    a, b = a.weights(), b.weights()
-    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
-
-
-def log(run):
-    lines = map(json.loads, run.log.read_text().splitlines())
-    return [{key: value for key, value in line.items() if not key.startswith("speed/")} for line in lines]
 
 
 class StopAt:
@@ -55,24 +40,6 @@ def test_one_seed_gives_one_result(domes, trained, tmp_path):
     assert same_weights(smoke(domes, tmp_path / "a"), trained)
     assert torch.equal(torch.get_rng_state(), state)
     assert not same_weights(smoke([*domes, "seed=1"], tmp_path / "b"), trained)
-
-
-def test_a_killed_run_resumes_to_the_same_weights_and_log(domes, tmp_path):
-    overrides = [*domes, *GAN, "train.steps=40"]
-    out = tmp_path / "killed"
-    process = subprocess.Popen(
-        [*COMMAND, "run", "pix2pix_dssim", *overrides, "--preset", "smoke", "--out", out]
-    )
-    while not list(out.glob("checkpoints/step-00000001?.pt")):
-        assert process.poll() is None
-        time.sleep(0.005)
-    process.kill()
-    process.wait()
-    assert not relightlab.Run(out).finished
-    resumed, unbroken = relightlab.resume(out), smoke(overrides, tmp_path / "unbroken", "pix2pix_dssim")
-    assert same_weights(resumed, unbroken)
-    assert log(resumed) == log(unbroken)
-    assert len(list(out.glob("checkpoints/*.pt"))) == 2
 
 
 @pytest.mark.parametrize("damaged", [1, 2])
@@ -163,8 +130,9 @@ def test_one_batch_can_be_overfitted(domes, tmp_path, optimizer):
     assert run.results["training"]["best_step"] == 60
 
 
-def test_muons_update_points_along_the_polar_factor():
-    matrices = torch.randn(2, 24, 8, generator=torch.Generator().manual_seed(0))
+@pytest.mark.parametrize("rows", [12, 24])
+def test_muons_update_points_along_the_polar_factor(rows):
+    matrices = torch.randn(2, rows, 8, generator=torch.Generator().manual_seed(0))
     u, _, vt = torch.linalg.svd(matrices, full_matrices=False)
     inner = u.mT @ orthogonalise(matrices) @ vt.mT
     values = inner.diagonal(dim1=1, dim2=2)
@@ -177,11 +145,6 @@ def test_a_part_can_start_from_another_run_and_stay_frozen(domes, trained, tmp_p
     first, second = trained.weights(), smoke(overrides, tmp_path / "run").weights()
     assert all(torch.equal(first[name], second[name]) for name in first if name.startswith("encoder."))
     assert not torch.equal(first["refiner.unet.up.head.weight"], second["refiner.unet.up.head.weight"])
-
-
-def test_a_loss_that_is_not_finite_stops_the_run(domes, tmp_path):
-    with pytest.raises(RelightError, match=r"The loss `\w+` is (nan|inf) at step \d"):
-        smoke([*domes, "optimizer.type=sgd", "optimizer.lr=1e30"], tmp_path / "run")
 
 
 def test_other_training_data_may_not_hold_the_scored_subjects(domes, tmp_path):

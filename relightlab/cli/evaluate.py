@@ -7,7 +7,7 @@ import typer
 
 import relightlab
 from relightlab.cli.options import Overrides, Plugins, RunFolder
-from relightlab.cli.output import print_scores
+from relightlab.cli.output import leads, print_scores
 
 
 def command(
@@ -19,6 +19,8 @@ def command(
 ) -> None:
     """Score a run, on its own data or on other data. The run is not changed."""
     scores = relightlab.evaluate(run, overrides or (), split=split, plugins=plugins or ())
+    if not leads():
+        return
     if as_json:
         print(json.dumps(scores, indent=2))
     else:

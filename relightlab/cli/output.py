@@ -1,5 +1,6 @@
 """Results on standard output, as plain aligned text."""
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,11 @@ def print_scores(results: dict[str, dict[str, Any]]) -> None:
     print_table([["split", *metrics, "pairs"], *rows])
     for name, cause in last["missing"].items():
         print(f"{name} is missing: {cause}")
+
+
+def leads() -> bool:
+    """Of the processes that a launcher has started, one prints the results."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 def print_run(run: "Run") -> None:

@@ -7,7 +7,7 @@ import typer
 
 import relightlab
 from relightlab.cli.options import Overrides, Plugins, Preset
-from relightlab.cli.output import print_run
+from relightlab.cli.output import leads, print_run
 
 
 def command(
@@ -20,4 +20,6 @@ def command(
     plugins: Plugins = None,
 ) -> None:
     """Train an experiment, score it and write its report."""
-    print_run(relightlab.run(experiment, overrides or (), out=out, preset=preset, plugins=plugins or ()))
+    run = relightlab.run(experiment, overrides or (), out=out, preset=preset, plugins=plugins or ())
+    if leads():
+        print_run(run)

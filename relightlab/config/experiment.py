@@ -119,8 +119,10 @@ def check_experiment(tree: Tree, registry: Registry) -> Experiment:
 
     experiment.data = choose("dataset", experiment.data, "data", registry, preset)
     if isinstance(experiment.train.data, dict):
-        size = {name: getattr(experiment.data.config, name) for name in ("size", "aspect")}
-        experiment.train.data = size | experiment.train.data
+        shared = {
+            name: getattr(experiment.data.config, name) for name in ("size", "aspect", "hold_out_lights")
+        }
+        experiment.train.data = shared | experiment.train.data
     if experiment.train.data is not None:
         experiment.train.data = choose("dataset", experiment.train.data, "train.data", registry, preset)
     experiment.model = check_model(tree.get("model", {}), registry, preset)

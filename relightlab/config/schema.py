@@ -47,7 +47,12 @@ class OptimizerSettings:
 @dataclass(kw_only=True)
 class TrainSettings:
     steps: int = setting(1000, "Optimiser steps.", min=0)
-    batch_size: int = setting(8, "Pairs a step. The quick preset takes 6 above 96 px.", min=1)
+    batch_size: int = setting(
+        8, "Pairs a step, over all processes. The quick preset takes 6 above 96 px.", min=1
+    )
+    accumulate: int = setting(
+        1, "Pieces in which each process takes its part of a batch, to save memory.", min=1
+    )
     validations: int = setting(5, "How many times, evenly spaced, validation is checked.", min=1)
     validation_pairs: int = setting(192, "Pairs in each check, spread over the split.", min=1)
     select: str = setting("dssim", "The metric by which the best weights are kept.")
@@ -56,6 +61,7 @@ class TrainSettings:
     precision: Literal["auto", "float32", "bfloat16"] = setting(
         "auto", "Of the networks in training; auto is bfloat16 where the hardware has it."
     )
+    compile: bool = setting(False, "Compile the model and its losses with torch.compile.")
     overfit: bool = setting(False, "Train on the first batch again and again, and keep the last weights.")
     mask: str | None = setting("mask", "The data's picture under which losses are taken; null for none.")
     data: Any = setting(None, "A data set that replaces `data` for training and its checks.")

@@ -31,7 +31,7 @@ def stage_trees(files: Sequence[Tree], stronger: Sequence[Tree]) -> dict[str, Tr
         for name in sorted(by_name.keys() - stages.keys()):
             raise RelightError(f"There is no stage `stages.{name}`. {suggest(name, stages)}")
         stages = _changed(stages, {"stages": by_name})
-        anywhere = reduce(merge, [*trees.values(), base], {})
+        anywhere: Tree = reduce(merge, [*trees.values(), base], {})
         trees = {
             name: merge(merge(trees[name], _applying(shared, stage, base, anywhere)), by_name.get(name, {}))
             for name, stage in stages.items()

@@ -7,7 +7,7 @@ import hashlib
 import inspect
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
@@ -26,6 +26,7 @@ from relightlab.config.fields import plain
 from relightlab.console import progress
 from relightlab.data.captures import BRIGHTEST_MEAN, Capture, Frames
 from relightlab.data.dataset import Dataset, DataSettings
+from relightlab.data.held_out import without_held_out
 from relightlab.data.register import register
 from relightlab.data.resample import cover
 from relightlab.data.views import resize_pixels
@@ -92,17 +93,26 @@ class CachedCapture:
         return Frames(images, lights, names, tensors.get("mask"), under("capture/"), under("frame/"))
 
 
-def cached(dataset: Dataset, captures: Sequence[Capture]) -> list[CachedCapture]:
-    """The captures' cache files, made on all cores where they are missing, stale or damaged."""
+def cached(
+    dataset: Dataset, captures: Sequence[Capture], reduced: Collection[str] = ()
+) -> list[CachedCapture]:
+    """The captures' cache files, made on all cores where they are missing, stale or damaged.
+
+    Those of the subjects in `reduced` lack the held-out lights, in their frames and in their guidance.
+    """
     folder = cache_folder() / "captures"
     folder.mkdir(parents=True, exist_ok=True)
     settings = _settings_key(dataset)
     captures = [
         capture if capture.files or capture.version else _versioned(dataset, capture) for capture in captures
     ]
-    paths = [folder / f"{digest(settings, _capture_key(capture))}.safetensors" for capture in captures]
+    cut = [capture.subject in reduced for capture in captures]
+    paths = [
+        folder / f"{digest(settings, _capture_key(capture))}{'-reduced' * is_cut}.safetensors"
+        for capture, is_cut in zip(captures, cut, strict=True)
+    ]
     found = [_open(capture, path) for capture, path in zip(captures, paths, strict=True)]
-    if missing := [(captures[i], paths[i]) for i, entry in enumerate(found) if entry is None]:
+    if missing := [(captures[i], paths[i], cut[i]) for i, entry in enumerate(found) if entry is None]:
         _make_all(dataset, missing)
     return [entry or _read_header(captures[i], paths[i]) for i, entry in enumerate(found)]
 
@@ -166,13 +176,13 @@ def _open(capture: Capture, path: Path) -> CachedCapture | None:
         return None
 
 
-def _make_all(dataset: Dataset, missing: list[tuple[Capture, Path]]) -> None:
+def _make_all(dataset: Dataset, missing: list[tuple[Capture, Path, bool]]) -> None:
     workers = min(loky.cpu_count(), len(missing))
     with progress("Preparing captures", len(missing)) as advance:
         # A worker takes seconds to start, which a few captures do not repay.
         if not dataset.uses_processes or workers == 1 or len(missing) <= 16:
-            for capture, path in missing:
-                _make(dataset, capture, path)
+            for entry in missing:
+                _make(dataset, *entry)
                 advance()
             return
         one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -185,11 +195,12 @@ def _make_all(dataset: Dataset, missing: list[tuple[Capture, Path]]) -> None:
             pool.shutdown(kill_workers=True)
 
 
-def _make(dataset: Dataset, capture: Capture, path: Path) -> None:
+def _make(dataset: Dataset, capture: Capture, path: Path, reduced: bool) -> None:
     with FileLock(path.with_suffix(".lock")):
         if _open(capture, path) is not None:  # another process got here first
             return
         frames = _load(dataset, capture)
+        frames = without_held_out(frames, capture.name) if reduced else frames
         tensors = _prepare(frames, dataset.config, capture.name)
         contents = []
         for source in capture.files:

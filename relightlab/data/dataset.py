@@ -46,6 +46,9 @@ class DataSettings:
     val: list[str] | None = setting(None, "Validation subjects, likewise.")
     test: list[str] | None = setting(None, "Test subjects, likewise.")
     pair_offsets: list[int] = setting([7], "Frame i is scored as relit to frame (i + offset) mod n.", min=1)
+    hold_out_lights: bool = setting(
+        False, "Keep a quarter of the directions out of training, and score on them."
+    )
     guidance: Literal["auto", "truth", "stereo"] = setting(
         "auto", "Where albedo and normals come from; auto takes the truth where the data has it."
     )

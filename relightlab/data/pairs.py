@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from relightlab.data.augment import augment, crop
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
+from relightlab.data.dice import Dice
 from relightlab.data.mixing import random_mix
 from relightlab.data.snapshots import as_snapshots
 from relightlab.data.views import VIEW_GUIDANCE, relief_of, target_view
@@ -18,6 +18,8 @@ from relightlab.errors import RelightError, suggest
 from relightlab.layers import Layers
 from relightlab.physics import Lighting, integrate_normals, lambert, lighting_to_envmap, lighting_to_harmonics
 
+#: The second follow from the first.
+_SURFACE, _SHADED = ("albedo", "normals", "visibility"), ("shading", "diffuse", "residual", "visibility")
 #: Guidance that all data has, since it follows from the frames and their lights.
 DERIVED = ("image", "albedo", "normals", "shading", "diffuse", "residual", "visibility", "relief")
 _SOURCE_FORMS = {"source_harmonics": lighting_to_harmonics, "source_envmap": lighting_to_envmap}
@@ -78,7 +80,7 @@ def scoring_batch(
 
     With `views`, from `other_views`, each target is the same lamp's frame from the scene's next camera.
     """
-    wanted = wanted if views is None else {*wanted, *VIEW_GUIDANCE}
+    wanted = {*wanted, *_SURFACE, *(() if views is None else VIEW_GUIDANCE)}
     samples = []
     for entry, source, target in pairs:
         other = entry if views is None else views[entry.capture.name][0]
@@ -91,56 +93,56 @@ def scoring_batch(
 def training_batch(
     entries: Sequence[CachedCapture],
     settings: DataSettings,
-    size: int,
-    seed: int,
-    step: int,
-    wanted: Collection[str] = (),
+    dice: Dice,
+    wanted: Collection[str] = _SURFACE,
     mask: str | None = "mask",
     views: Mapping[str, Sequence[CachedCapture]] | None = None,
 ) -> Batch:
-    """Random augmented pairs. The batch depends on nothing but the arguments, so resuming is exact.
+    """Random pairs, augmented on the dice's device. They depend on nothing but the arguments, so resuming is exact.
 
     The guidance called `mask` weights the losses. With `views`, some targets are another camera's.
     """
-    generator = torch.Generator().manual_seed(step_seed(seed, step))
     options = settings.augment
     wanted = {*wanted, *([mask] if mask else []), *(VIEW_GUIDANCE if views else ())}
     wanted |= {"source_mask"} if options.backdrop else set()
-
-    def pick(count: int) -> int:
-        return int(torch.randint(count, (), generator=generator))
-
-    samples = []
-    for index in torch.randint(len(entries), (size,), generator=generator).tolist():
-        entry = other = entries[index]
-        source, target = torch.randperm(len(entry), generator=generator)[:2].tolist()
-        cameras = views[entry.capture.name] if views else ()
-        if cameras and torch.rand((), generator=generator) < options.new_view:
-            other = cameras[pick(len(cameras))]
-            target = pick(len(other))
-        pictures, others = _read(entry, source, other, target, wanted, aligned=settings.register)
-        if torch.rand((), generator=generator) < options.mix:
-            pictures["source_image"], lamps = random_mix(
-                entry, generator, options.mix_sharpness, options.fill
-            )
-            others["source_directions"], others["source_weights"] = lamps.directions[0], lamps.weights[0]
-        where = torch.rand(2, generator=generator) if options.crop else None
-        samples.append(crop(pictures, others, settings.crop_size, where))
-    layers = as_snapshots(augment(_stack(samples), options, generator), options, generator)
-    batch = _finish(layers, settings, wanted)
+    wanted |= set(_SURFACE) if wanted.intersection(_SHADED) else set()
+    samples = [_random_pair(entries, settings, generator, wanted, views) for generator in dice.generators]
+    layers = {name: value.to(dice.device) for name, value in _stack(samples).items()}
+    batch = _finish(
+        as_snapshots(augment(layers, options, dice), options, dice.generators[0]), settings, wanted
+    )
     weights = batch.guidance.get(mask or "")
     batch.guidance.pop("mask", None)
     if weights is not None:
         batch.guidance["mask"] = weights.clamp(min=settings.background)
     for name in ("source_light", "target_light"):
-        batch.inputs[name] = batch.inputs[name] + options.light_noise * torch.randn(
-            size, 3, generator=generator
-        )
+        batch.inputs[name] = batch.inputs[name] + options.light_noise * dice.normal(3)
     return batch
 
 
-def step_seed(seed: int, step: int, stream: int = 0) -> int:
-    return int(np.random.SeedSequence([seed, step, stream]).generate_state(1)[0])
+def _random_pair(
+    entries: Sequence[CachedCapture],
+    settings: DataSettings,
+    generator: torch.Generator,
+    wanted: Collection[str],
+    views: Mapping[str, Sequence[CachedCapture]] | None,
+) -> Layers:
+    def pick(count: int) -> int:
+        return int(torch.randint(count, (), generator=generator))
+
+    options = settings.augment
+    entry = other = entries[pick(len(entries))]
+    source, target = torch.randperm(len(entry), generator=generator)[:2].tolist()
+    cameras = views[entry.capture.name] if views else ()
+    if cameras and torch.rand((), generator=generator) < options.new_view:
+        other = cameras[pick(len(cameras))]
+        target = pick(len(other))
+    pictures, others = _read(entry, source, other, target, wanted, aligned=settings.register)
+    if torch.rand((), generator=generator) < options.mix:
+        pictures["source_image"], lamps = random_mix(entry, generator, options.mix_sharpness, options.fill)
+        others["source_directions"], others["source_weights"] = lamps.directions[0], lamps.weights[0]
+    where = torch.rand(2, generator=generator) if options.crop else None
+    return crop(pictures, others, settings.crop_size, where)
 
 
 def _read(
@@ -159,7 +161,7 @@ def _read(
     of_source -= {"harmonics", "envmap", "light", "image"}
     of_target = {name for name in wanted if not name.startswith("source_")}
     first = _read_frame(entry, source, of_source, aligned)
-    sample = _read_frame(other, target, {"albedo", "normals", "visibility", "mask", *of_target}, aligned)
+    sample = _read_frame(other, target, {"mask", *of_target}, aligned)
     if first["image"].shape != sample["image"].shape:
         raise RelightError(
             f"{entry.capture.name} and {other.capture.name} show one scene in pictures of different proportions. "
@@ -213,14 +215,23 @@ def _stack(samples: list[Layers]) -> Layers:
 
 
 def _finish(layers: Layers, settings: DataSettings, wanted: Collection[str]) -> Batch:
-    """Derive the remaining guidance from albedo A, normals and the target frame I.
-
-    S = max(0, ⟨n, ℓ⟩) and R = I − A·S. Without a true visibility, it is 0 where I < shadow_fraction · A·S.
-    """
     lamps = Lighting(layers.pop("source_directions"), layers.pop("source_weights"))
     layers["source_light"] = lamps.to_vector()
     layers |= {name: convert(lamps) for name, convert in _SOURCE_FORMS.items() if name in wanted}
     layers["source_image"], layers["image"] = layers["source_image"].clamp(0, 1), layers["image"].clamp(0, 1)
+    if "visibility" in wanted:
+        _shade(layers, settings)
+    inputs = {name: layers[name] for name in _INPUTS}
+    if all(name in wanted for name in VIEW_GUIDANCE):
+        inputs["target_view"] = target_view(layers)
+    return Batch(inputs, layers)
+
+
+def _shade(layers: Layers, settings: DataSettings) -> None:
+    """Add the guidance that follows from albedo A, normals and the target frame I.
+
+    S = max(0, ⟨n, ℓ⟩) and R = I − A·S. Without a true visibility, it is 0 where I < shadow_fraction · A·S.
+    """
     layers["shading"] = lambert(layers["normals"], layers["target_light"])
     layers["diffuse"] = layers["albedo"] * layers["shading"]
     layers["residual"] = layers["image"] - layers["diffuse"]
@@ -233,7 +244,3 @@ def _finish(layers: Layers, settings: DataSettings, wanted: Collection[str]) -> 
             layers["image"].mean(1, keepdim=True) >= settings.shadow_fraction * expected
         ).float()
     layers["residual_mask"] = (layers["visibility"] > 0.5).float()
-    inputs = {name: layers[name] for name in _INPUTS}
-    if all(name in wanted for name in VIEW_GUIDANCE):
-        inputs["target_view"] = target_view(layers)
-    return Batch(inputs, layers)

@@ -8,6 +8,8 @@ from typing import Any, overload
 from relightlab.data.cache import CachedCapture, cached, digest
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
+from relightlab.data.held_out import is_held_out
+from relightlab.data.pairs import Pair, scored_pairs
 from relightlab.errors import RelightError, suggest
 
 SPLITS = ("train", "val", "test")
@@ -49,7 +51,10 @@ class Splits:
                     f"needs at least three, one for each split; choose them with data.{split}=[NAME]."
                 )
         anyone = set().union(*wanted.values())
-        entries = cached(self.dataset, [capture for capture in self._listed if capture.subject in anyone])
+        reduced = set(self.subjects["train"]) if self.dataset.config.hold_out_lights else set()
+        entries = cached(
+            self.dataset, [capture for capture in self._listed if capture.subject in anyone], reduced
+        )
         for split, subjects in wanted.items():
             self._ready[split] = [entry for entry in entries if entry.capture.subject in subjects]
 
@@ -57,6 +62,17 @@ class Splits:
         if split not in self._ready:
             self.prepare([split])
         return self._ready[split]
+
+    def pairs(self, split: str) -> list[Pair]:
+        """The pairs on which a split is scored."""
+        pairs = scored_pairs(self[split], self.dataset.config.pair_offsets)
+        if self.dataset.config.hold_out_lights:
+            held_out = {entry.path: is_held_out(entry.lights()).tolist() for entry in self[split]}
+            if not (pairs := [pair for pair in pairs if held_out[pair.entry.path][pair.target]]):
+                raise RelightError(
+                    f"No light of the {split} split lies in the held-out patches. Set data.hold_out_lights=false."
+                )
+        return pairs
 
     def describe(self, split: str) -> dict[str, Any]:
         """The split's subjects and a fingerprint of its content, which does not depend on where it lies."""

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from relightlab.data.images import linear_to_srgb
-from relightlab.data.pairs import Batch, Pair, scored_pairs, scoring_batch
+from relightlab.data.pairs import Batch, Pair, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.evaluation.scores import spread
 from relightlab.layers import STANDARD, LayerSpec
@@ -43,7 +43,7 @@ def data_uri(picture: np.ndarray) -> str:
 
 def sample_pairs(data: Splits, split: str) -> list[Pair]:
     """The pairs that every method shows for this data."""
-    return spread(scored_pairs(data[split], data.dataset.config.pair_offsets), SAMPLE_PAIRS)
+    return spread(data.pairs(split), SAMPLE_PAIRS)
 
 
 @torch.no_grad()

@@ -14,18 +14,19 @@ from relightlab.config.fields import plain
 from relightlab.config.schema import Choice
 from relightlab.console import progress
 from relightlab.data.cache import CachedCapture
-from relightlab.data.pairs import Pair, lacking, scored_pairs, scoring_batch
+from relightlab.data.pairs import Pair, lacking
 from relightlab.data.splits import Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
 from relightlab.errors import RelightError, Unavailable
+from relightlab.evaluation.measurement import Measurement
 from relightlab.files import csv_text
 from relightlab.interfaces import LossBase
 from relightlab.layers import STANDARD
 from relightlab.model import Model
+from relightlab.team import Team
 
 T = TypeVar("T")
 
-_PIXELS_PER_BATCH = 16 * 64 * 64
 _RESERVED = ("pairs", "protocol", "missing", "groups", "subjects", "subject", "capture", "source", "target")
 
 
@@ -106,9 +107,9 @@ class Scorer:
     """A model's metrics. One on a standard layer that the model lacks, such as normals, does not apply."""
 
     def __init__(
-        self, model: Model, metrics: dict[str, Choice], size: int, device: torch.device, mask: str | None
+        self, model: Model, metrics: dict[str, Choice], size: int, team: Team, mask: str | None
     ) -> None:
-        self.model, self.device, self.mask = model, device, mask
+        self.model, self.team, self.mask = model, team, mask
         self.metrics: dict[str, Comparison] = {}
         self.missing: dict[str, str] = {}
         for name, choice in metrics.items():
@@ -119,7 +120,8 @@ class Scorer:
             if choice.config.layer in STANDARD and choice.config.layer not in model.specs:
                 continue
             try:
-                self.metrics[name] = Comparison(f"eval.metrics.{name}", choice, model, size).to(device).eval()
+                metric = Comparison(f"eval.metrics.{name}", choice, model, size)
+                self.metrics[name] = metric.to(team.device).eval()
             except Unavailable as error:
                 self.missing[name] = str(error)
 
@@ -132,48 +134,26 @@ class Scorer:
         show_progress: bool = False,
         predict: Callable[[Sequence[Pair]], torch.Tensor] | None = None,
     ) -> Scores:
-        """`predict` gives the pairs' images in the model's stead."""
+        """`predict` gives the pairs' images in the model's stead. Each process takes a share of the pairs."""
         settings = data.dataset.config
-        pairs = spread(scored_pairs(data[split], settings.pair_offsets), limit)
+        pairs = spread(data.pairs(split), limit)
         views = other_views(data[split])
         missing = self.missing | self._without_views(data[split], views)
         metrics = {name: metric for name, metric in self.metrics.items() if name not in missing}
         height, width = settings.crop_size
-        at_once = max(1, _PIXELS_PER_BATCH * (1 if self.device.type == "cpu" else 16) // (height * width))
-        values: dict[str, list[float]] = {name: [] for name in metrics}
-        masked = False
+        measure = Measurement(self.model, metrics, settings, self.mask, views, self.team.device, predict)
+        own = [pairs[index] for index in self.team.share(len(pairs))]
         self.model.eval()
-        with progress(f"Scoring {split}", len(pairs)) if show_progress else nullcontext() as advance:
-            for start in range(0, len(pairs), at_once):
-                chunk = pairs[start : start + at_once]
-                for new_view in sorted({False, *(metric.loss.new_view for metric in metrics.values())}):
-                    taken = {
-                        name: metric for name, metric in metrics.items() if metric.loss.new_view == new_view
-                    }
-                    wanted = self.model.needs_guidance.union(
-                        [self.mask] if self.mask else [],
-                        *(metric.needs_guidance for metric in taken.values()),
-                    )
-                    batch = scoring_batch(chunk, settings, wanted, views if new_view else None).to(
-                        self.device
-                    )
-                    guidance = {name: value for name, value in batch.guidance.items() if name != "mask"}
-                    if (mask := batch.guidance.get(self.mask or "")) is not None:
-                        guidance["mask"], masked = mask, True
-                    if predict is None:
-                        layers = self.model(batch.inputs, batch.guidance)
-                    else:
-                        layers = batch.inputs | {"image": predict(chunk).to(self.device)}
-                    layers["image"] = layers["image"].clamp(0, 1)
-                    for name, metric in taken.items():
-                        values[name] += metric(layers, guidance).tolist()
-                if advance:
-                    advance(len(chunk))
+        with progress(f"Scoring {split}", len(own)) if show_progress else nullcontext() as advance:
+            parts = self.team.gather((measure(own, advance), measure.masked))
+        values = {name: [value for part, _ in parts for value in part[name]] for name in metrics}
+        masked = any(was_masked for _, was_masked in parts)
         protocol = {
             "data": data.dataset.name,
             "split": split,
             **data.describe(split),
             "pair_offsets": settings.pair_offsets,
+            **({"lights": "held out"} if settings.hold_out_lights else {}),
             "pairs": len(pairs),
             "size": [height, width],
             "margin": settings.margin,

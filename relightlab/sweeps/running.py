@@ -18,6 +18,7 @@ from relightlab.files import write_text
 from relightlab.registry import Plugin, Registry
 from relightlab.sweeps.file import read_sweep
 from relightlab.sweeps.plan import Planned, plan
+from relightlab.team import current_team
 from relightlab.training.folder import Run
 from relightlab.training.session import start
 
@@ -52,13 +53,17 @@ def sweep(
     result = Sweep(Path(out) if out is not None else Path("runs", path.stem))
     if result.path.is_file() or (result.path / "run.json").exists():
         raise RelightError(f"{result.path} is a file or a run, not a folder for runs. Choose another --out.")
+    team = current_team()
     planned = plan(jobs, path, result.path, Registry(plugins), preset)
+    team.gather(None)  # all have seen the folder before one changes it
     for number, run in enumerate(planned, 1):
         state = "starting" if not run.begun else "finished" if Run(run.folder).finished else "resuming"
         say(f"[{number}/{len(planned)}] {run.settings.name}, seed {run.settings.seed}: {state}")
         try:
             result.runs.append(_complete(run, plugins))
         except Exception as error:
+            if team.size > 1:  # the others may know nothing of it, and cannot be taken along to the next run
+                raise
             expected = isinstance(error, RelightError | OSError)
             result.failed[run.folder] = str(error) if expected else f"{type(error).__name__}: {error}"
             say(f"Failed: {error}" if expected else traceback.format_exc())
@@ -68,7 +73,8 @@ def sweep(
     for number, (split, runs) in enumerate(by_protocol(result.runs), 1):
         page = result.path / ("comparison.html" if number == 1 else f"comparison-{number}.html")
         result.comparisons[page] = compare(runs, split=split)
-        write_text(page, result.comparisons[page].render("html"))
+        if team.leads:
+            write_text(page, result.comparisons[page].render("html"))
     return result
 
 

@@ -1,5 +1,6 @@
 """Checkpoints: all that a run needs to go on as if it had never stopped. The newest two are kept."""
 
+import io
 import pickle
 import zipfile
 from pathlib import Path
@@ -16,9 +17,12 @@ _KEPT = 2
 
 def save_checkpoint(run: Run, step: int, state: dict[str, Any]) -> None:
     (run.path / "checkpoints").mkdir(exist_ok=True)
-    with replacing(run.path / "checkpoints" / f"step-{step:09d}.pt") as scratch, scratch.open("wb") as file:
-        torch.save({"format_version": FORMAT_VERSION, **state}, file)
-    for old in _newest_first(run)[_KEPT:]:
+    content = io.BytesIO()  # writing to a file, torch hides a full disk behind an error of its own
+    torch.save({"format_version": FORMAT_VERSION, **state}, content)
+    with replacing(run.path / "checkpoints" / f"step-{step:09d}.pt") as scratch:
+        scratch.write_bytes(content.getbuffer())
+    remains = [path for left in (".step-*.partial", "step-*.damaged") for path in scratch.parent.glob(left)]
+    for old in _newest_first(run)[_KEPT:] + remains:
         old.unlink()
 
 

@@ -4,17 +4,19 @@ import math
 import time
 from dataclasses import asdict, dataclass, field
 
-import torch
 from torch import Tensor
 
 from relightlab.console import progress
-from relightlab.data.pairs import step_seed
+from relightlab.data.pairs import Batch
 from relightlab.errors import RelightError
 from relightlab.evaluation.pictures import sample_panels
 from relightlab.tracking.local import log_length, truncate_log
 from relightlab.training.checkpoints import load_checkpoint, save_checkpoint
+from relightlab.training.descent import Descent
+from relightlab.training.feed import feed
 from relightlab.training.folder import Run
-from relightlab.training.optimizers import lr_factor, make_optimizers
+from relightlab.training.optimizers import lr_factor
+from relightlab.training.signals import Signals, interruption
 from relightlab.training.stages import Stages
 
 
@@ -35,30 +37,33 @@ class Progress:
 class Trainer:
     """Trains the stages in a run folder, from its newest checkpoint if it has one. Steps count on through them."""
 
-    def __init__(self, stages: Stages, run: Run) -> None:
-        self.stages, self.run = stages, run
+    def __init__(self, stages: Stages, run: Run, signals: Signals) -> None:
+        self.stages, self.run, self.signals, self.team = stages, run, signals, stages.last.team
         self.hook = stages.last.registry.manager.hook
-        state = load_checkpoint(run)
+        state = self.team.once(lambda: load_checkpoint(run))
         self.progress = Progress(**state["progress"]) if state else Progress()
+        #: The step of the newest whole checkpoint, or 0.
+        self.saved_step = self.progress.step
+        self.best: dict[str, Tensor]
         self._enter()
         if state is not None:
             self.setup.model.load_state_dict(state["model"])
             self.setup.objective.restore(state["losses"])
-            for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
+            for optimizer, saved in zip(self.descent.optimizers, state["optimizers"], strict=True):
                 optimizer.load_state_dict(saved)
             self.best = state["best"]
         elif not self.setup.initialised:
             self.setup.initialise()
-        truncate_log(run, state["log_length"] if state else 0)
+        self.team.once(lambda: truncate_log(run, state["log_length"] if state else 0))
 
     def _enter(self) -> None:
         *before, (self.name, self.setup) = list(self.stages.setups.items())[: self.progress.stage + 1]
         self.first_step = sum(setup.steps for _, setup in before)
         self.settings = self.setup.experiment.train
-        self.optimizers = make_optimizers(
-            self.setup.model, self.setup.experiment.optimizer, self.setup.precision
-        )
-        self.best: dict[str, Tensor] = {}
+        self.descent = Descent(self.setup)
+        self.best = {}
+        #: Until there are best weights: a recent step whose losses were finite, and its weights.
+        self._sound: tuple[int, dict[str, Tensor]] | None = None
 
     def train(self) -> None:
         """Take the remaining steps, then leave the best weights in the last stage's model and the run folder."""
@@ -70,116 +75,105 @@ class Trainer:
             self._enter()
             self.setup.initialise(before)
             self._train_stage()
-        self.run.save_weights(self.setup.model.state_dict())
+        self._publish(self.setup.model.state_dict())
 
     def _train_stage(self) -> None:
-        steps, first = self.setup.steps, self.first_step
+        steps, first, state = self.setup.steps, self.first_step, self.progress
         checks = min(self.settings.validations, steps)
         check_steps = {first + steps * (i + 1) // checks for i in range(checks)}
-        saved_at = time.monotonic()
-        with progress(f"Training {self.name}".strip(), steps, self.progress.step - first) as advance:
-            while self.progress.step < first + steps:
-                total = self._step()
-                step = self.progress.step
-                if step % self.settings.log_every == 0 or step == first + steps:
+        saved_at = started = time.perf_counter()
+        with (
+            self.signals.held(),
+            progress(f"Training {self.name}".strip(), steps, state.step - first) as advance,
+            feed(self.setup, range(state.step, first + steps)) as batches,
+        ):
+            for pieces in batches:
+                total, signal = self._step(pieces, started)
+                if state.step % self.settings.log_every == 0 or state.step == first + steps:
                     self._log()
-                if step in check_steps:
+                if state.step in check_steps:
                     self._validate()
-                if step in check_steps or time.monotonic() - saved_at >= self.settings.checkpoint_seconds:
+                is_due = time.perf_counter() - saved_at >= self.settings.checkpoint_seconds
+                if signal or is_due or state.step in check_steps:
                     self._save()
-                    saved_at = time.monotonic()
-                best = self.progress.best_score
-                advance(
-                    note=f"loss {total:.4f}" + (f"  val {self.settings.select} {best:.4f}" if best else "")
-                )
+                    saved_at = time.perf_counter()
+                if signal:
+                    self.team.gather(None)  # a launcher kills all as soon as one has left
+                    raise interruption(signal)
+                best = f"  val {self.settings.select} {state.best_score:.4f}" if state.best_score else ""
+                advance(note=f"loss {total:.4f}{best}")
+                started = time.perf_counter()
         if self.best:
             self.setup.model.load_state_dict(self.best)
 
-    def _step(self) -> float:
-        setup, step, started = self.setup, self.progress.step, time.perf_counter()
-        torch.manual_seed(
-            step_seed(setup.experiment.seed, step, stream=1)
-        )  # dropout then needs no saved state
-        batch = setup.batch(0 if self.settings.overfit else step)
-        factor = lr_factor(step - self.first_step, setup.steps, setup.experiment.optimizer)
-        if not setup.model.training:
-            setup.model.train()
-        with setup.autocast():
-            layers = setup.model(batch.inputs, batch.guidance)
-            losses = setup.objective(layers, batch.guidance)
-        values = dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
-        self._require_finite(values)
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = group["peak_lr"] * factor
-        self._descend(losses["total"], self.optimizers)
-        with setup.autocast():
-            own_losses = setup.objective.own_losses(layers, batch.guidance)
-        for name, loss in own_losses.items():
-            values[f"{name}_own"] = loss.item()
-            self._descend(loss, [setup.objective.optimizers[name]])
+    def _step(self, pieces: list[Batch], started: float) -> tuple[float, int]:
+        """Returns the total loss, and any signal that asks to stop."""
+        setup, state = self.setup, self.progress
+        losses, signal = self.descent.measure(state.step, pieces, self.signals.pending)
+        if fault := self.descent.fault(losses):
+            raise RelightError(
+                f"{fault} at step {state.step + 1}.{self._keep_good_weights()} Try a lower optimizer.lr."
+            )
+        if not self.best and (self._sound is None or state.step % self.settings.log_every == 0):
+            self._sound = state.step, self._weights()
+        self.descent.update(lr_factor(state.step - self.first_step, setup.steps, setup.experiment.optimizer))
         seconds = time.perf_counter() - started
-        for name, value in (
-            {f"loss/{name}": value for name, value in values.items()} | {"seconds": seconds}
-        ).items():
-            self.progress.unlogged.setdefault(name, []).append(value)
-        self.progress.step += 1
-        self.progress.seconds += seconds
-        return values["total"]
+        for name, value in losses.items():
+            state.unlogged.setdefault(f"loss/{name}", []).append(value)
+        state.unlogged.setdefault("seconds", []).append(seconds)
+        state.step += 1
+        state.seconds += seconds
+        return losses["total"], signal
 
-    def _descend(self, loss: Tensor, optimizers: list[torch.optim.Optimizer]) -> None:
-        for optimizer in optimizers:
-            optimizer.zero_grad()
-        self.setup.accelerator.backward(loss)
-        for optimizer in optimizers:
-            optimizer.step()
-
-    def _require_finite(self, values: dict[str, float]) -> None:
-        for name, value in values.items():
-            if not math.isfinite(value):
-                kept = (
-                    f" The best weights so far, of step {self.progress.best_step}, are kept."
-                    if self.best
-                    else ""
-                )
-                raise RelightError(
-                    f"The loss `{name}` is {value} at step {self.progress.step + 1}.{kept} Try a lower optimizer.lr."
-                )
+    def _keep_good_weights(self) -> str:
+        """A sentence that says which weights the run folder is left with."""
+        if self.setup is not self.stages.last or not (self.best or self._sound):
+            return f" The checkpoint of step {self.saved_step} is kept." if self.saved_step else ""
+        step, weights = self._sound if self._sound and not self.best else (self.progress.best_step, self.best)
+        self.team.once(lambda: self._publish(weights))
+        return f" The {'best' if self.best else 'last good'} weights, of step {step}, are kept."
 
     def _log(self) -> None:
         values = {name: sum(series) / len(series) for name, series in self.progress.unlogged.items()}
         values["speed/samples_per_second"] = self.settings.batch_size / values.pop("seconds")
-        values["lr"] = self.optimizers[0].param_groups[0]["lr"]
+        values["lr"] = self.descent.optimizers[0].param_groups[0]["lr"]
         self.progress.unlogged = {}
-        self.hook.relightlab_step(run=self.run, step=self.progress.step, values=values)
+        if self.team.leads:
+            self.hook.relightlab_step(run=self.run, step=self.progress.step, values=values)
 
     def _validate(self) -> None:
         setup, state = self.setup, self.progress
+        self.team.follow(setup.model.state_dict().values())  # each process has batch statistics of its own
         scores = setup.checker.score(setup.training_data, "val", self.settings.validation_pairs)
         score = scores.means[self.settings.select]
         sign = -1 if setup.checker.metrics[self.settings.select].loss.higher_is_better else 1
         better = state.best_score is None or sign * score < sign * state.best_score
         if math.isfinite(score) and (better or self.settings.overfit):
-            state.best_score, state.best_step = score, state.step
-            self.best = {
-                name: value.detach().cpu().clone() for name, value in setup.model.state_dict().items()
-            }
-            if (
-                setup is self.stages.last
-            ):  # an earlier stage's model is not the one that config.yaml describes
-                self.run.save_weights(self.best)
-        panels = sample_panels(setup.model, setup.training_data, "val", setup.accelerator.device)
-        self.hook.relightlab_evaluation(
-            run=self.run, step=state.step, split="val", scores=scores.means, panels=panels, final=False
-        )
+            state.best_score, state.best_step, self.best = score, state.step, self._weights()
+            self._publish(self.best)
+        if self.team.leads:
+            panels = sample_panels(setup.model, setup.training_data, "val", self.team.device)
+            self.hook.relightlab_evaluation(
+                run=self.run, step=state.step, split="val", scores=scores.means, panels=panels, final=False
+            )
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.to("cpu", copy=True) for name, value in self.setup.model.state_dict().items()}
+
+    def _publish(self, weights: dict[str, Tensor]) -> None:
+        # An earlier stage's model is not the one that config.yaml describes.
+        if self.team.leads and self.setup is self.stages.last:
+            self.run.save_weights(weights)
 
     def _save(self) -> None:
-        state = {
-            "model": self.setup.model.state_dict(),
-            "losses": self.setup.objective.checkpoint(),
-            "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
-            "best": self.best,
-            "progress": asdict(self.progress),
-            "log_length": log_length(self.run),
-        }
-        save_checkpoint(self.run, self.progress.step, state)
+        if self.team.leads:
+            state = {
+                "model": self.setup.model.state_dict(),
+                "losses": self.setup.objective.checkpoint(),
+                "optimizers": [optimizer.state_dict() for optimizer in self.descent.optimizers],
+                "best": self.best,
+                "progress": asdict(self.progress),
+                "log_length": log_length(self.run),
+            }
+            save_checkpoint(self.run, self.progress.step, state)
+        self.saved_step = self.progress.step

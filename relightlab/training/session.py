@@ -2,6 +2,8 @@
 
 import secrets
 import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch
@@ -16,74 +18,106 @@ from relightlab.evaluation.samples import write_samples
 from relightlab.evaluation.scores import Scores, spread
 from relightlab.files import write_json, write_text
 from relightlab.registry import Registry
+from relightlab.team import current_team
 from relightlab.tracking.local import LocalLog
 from relightlab.tracking.wandb import WandbLog
 from relightlab.training.folder import Run
-from relightlab.training.loop import Trainer
+from relightlab.training.hardware import memory_advice
+from relightlab.training.loop import Progress, Trainer
+from relightlab.training.setup import Setup
+from relightlab.training.signals import Signals, Terminated
 from relightlab.training.stages import Stages
 
 
 def start(settings: Experiment, registry: Registry, out: str | Path | None) -> Run:
     """A new run, from its settings to its end. The folder is made once all of them have proved usable."""
-    with torch.random.fork_rng(devices=[]):
+    with _sitting(settings):
         stages = Stages(settings, registry)
         stages.first.initialise()
         stages.rehearse()
-        run = Run.create(out, plain(settings), {"id": secrets.token_hex(8), **stages.record()})
-        with run.locked():
-            complete(stages, run)
+        run = current_team().once(
+            lambda: Run.create(out, plain(settings), {"id": secrets.token_hex(8), **stages.record()})
+        )
+        with _claimed(run):
+            _complete(stages, run)
     return run
 
 
-def complete(stages: Stages, run: Run) -> None:
-    """Bring the run to its end. `results.json` is written last: it marks a finished run."""
-    setup = stages.last
+def carry_on(settings: Experiment, registry: Registry, run: Run) -> None:
+    """An unfinished run, from its newest checkpoint to its end."""
+    with _claimed(run), _sitting(settings):
+        stages = Stages(settings, registry)
+        stages.require_same_data(run)
+        _complete(stages, run)
+
+
+@contextmanager
+def _sitting(settings: Experiment) -> Iterator[None]:
+    train = settings.train
+    advice = (
+        f"Lower train.batch_size (now {train.batch_size}), or keep the batch and take it in more pieces with "
+        f"train.accumulate (now {train.accumulate}). If a piece is one pair already, lower data.size."
+    )
+    with torch.random.fork_rng(devices=[]), memory_advice(advice):
+        yield
+
+
+@contextmanager
+def _claimed(run: Run) -> Iterator[None]:
+    with ExitStack() as stack:
+        current_team().once(lambda: stack.enter_context(run.locked()))
+        yield
+
+
+def _complete(stages: Stages, run: Run) -> None:
+    setup, team = stages.last, current_team()
     manager = setup.registry.manager
     manager.register(WandbLog(setup.experiment.wandb))
     manager.register(LocalLog())
-    trainer = Trainer(stages, run)
-    state = trainer.progress
+    plugins = [word for path in setup.registry.files for word in ("--plugin", str(path))]
+    command = shlex.join(["relightlab", "resume", str(run.path), *plugins])
+    signals = Signals()
+    trainer = Trainer(stages, run, signals)
+    processes = f" in {team.size} processes" if team.size > 1 else ""
     say(
-        f"Run {run.path}: {run.record['parameters']:,} parameters "
-        f"on {setup.accelerator.device.type}, {setup.precision}"
+        f"Run {run.path}: {run.record['parameters']:,} parameters on {team.device.type}{processes}, "
+        f"{setup.precision}"
     )
-    manager.hook.relightlab_run_start(run=run, step=state.step)
     try:
-        trainer.train()
-        results = {}
-        scored: dict[str, Scores] = {}
-        for split in setup.experiment.eval.splits:
-            scored[split] = setup.scorer.score(
-                setup.data, split, setup.experiment.eval.max_pairs, show_progress=True
-            )
-            results[split] = scored[split].summary()
-            write_text(run.path / f"scores_{split}.csv", scored[split].csv())
-            shown = spread(scored[split].pairs, SAMPLE_PAIRS)
-            pictures = pair_pictures(setup.model, setup.data, shown, setup.accelerator.device)
-            write_samples(run.path, split, shown, pictures)
-            panels = sample_panels(setup.model, setup.data, split, setup.accelerator.device)
-            manager.hook.relightlab_evaluation(
-                run=run, step=state.step, split=split, scores=results[split], panels=panels, final=True
-            )
-        training = {"steps": state.step, "best_step": state.best_step, "seconds": round(state.seconds, 1)}
-        write_report(run, setup.model, setup.data, scored, training, setup.accelerator.device)
-        write_json(run.path / "results.json", results | {"training": training})
-    except KeyboardInterrupt:
-        plugins = [word for path in setup.registry.files for word in ("--plugin", str(path))]
-        command = shlex.join(["relightlab", "resume", str(run.path), *plugins])
-        say(f"Stopped. Continue from the last checkpoint with: {command}")
+        with signals:
+            if team.leads:
+                manager.hook.relightlab_run_start(run=run, step=trainer.progress.step)
+            trainer.train()
+            settings = setup.experiment.eval
+            scored: dict[str, Scores] = {
+                split: setup.scorer.score(setup.data, split, settings.max_pairs, show_progress=True)
+                for split in settings.splits
+            }
+            team.once(lambda: _write_results(setup, run, scored, trainer.progress))
+    except (KeyboardInterrupt, Terminated):
+        say(f"Stopped, and saved up to step {trainer.saved_step}. Continue with: {command}")
         raise
+    except OSError as error:
+        kept = f"The checkpoint of step {trainer.saved_step} is whole. " if trainer.saved_step else ""
+        raise RelightError(
+            f"The run in {run.path} has stopped: {error}. {kept}Put that right, then continue with: {command}"
+        ) from error
     finally:
-        manager.hook.relightlab_run_end(run=run, finished=run.finished)
+        if team.leads:
+            manager.hook.relightlab_run_end(run=run, finished=run.finished)
 
 
-def require_same_data(stages: Stages, run: Run) -> None:
-    for split, now in stages.describe_data().items():
-        then = run.record["data"][split]
-        if now != then:
-            moved = sorted(set(now["subjects"]) ^ set(then["subjects"]))
-            change = f"its subjects differ in {', '.join(moved)}" if moved else "its files' content differs"
-            raise RelightError(
-                f"The {split} split has changed since {run.path} began: {change}. "
-                "Restore the data, or start a new run."
-            )
+def _write_results(setup: Setup, run: Run, scored: dict[str, Scores], state: Progress) -> None:
+    """`results.json` is written last: it marks a finished run."""
+    results, device = {split: scores.summary() for split, scores in scored.items()}, setup.team.device
+    for split, scores in scored.items():
+        write_text(run.path / f"scores_{split}.csv", scores.csv())
+        shown = spread(scores.pairs, SAMPLE_PAIRS)
+        write_samples(run.path, split, shown, pair_pictures(setup.model, setup.data, shown, device))
+        panels = sample_panels(setup.model, setup.data, split, device)
+        setup.registry.manager.hook.relightlab_evaluation(
+            run=run, step=state.step, split=split, scores=results[split], panels=panels, final=True
+        )
+    training = {"steps": state.step, "best_step": state.best_step, "seconds": round(state.seconds, 1)}
+    write_report(run, setup.model, setup.data, scored, training, device)
+    write_json(run.path / "results.json", results | {"training": training})

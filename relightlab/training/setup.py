@@ -1,5 +1,6 @@
 """All that a run is made of, built and checked before its folder exists."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 
 from relightlab.config.schema import Experiment
 from relightlab.data.captures import Capture
+from relightlab.data.dice import Dice
 from relightlab.data.pairs import Batch, training_batch
 from relightlab.data.splits import LazyFrames, Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
@@ -15,8 +17,9 @@ from relightlab.evaluation.scores import Scorer
 from relightlab.interfaces import Part
 from relightlab.model import Model
 from relightlab.registry import Registry
-from relightlab.training.devices import make_accelerator, training_precision
+from relightlab.team import current_team
 from relightlab.training.folder import Run
+from relightlab.training.hardware import training_precision
 from relightlab.training.objective import Objective
 
 #: Metrics that are cheap enough for every check on validation, beside `train.select`.
@@ -30,8 +33,8 @@ class Setup:
         """Of a run's stages, only the last is scored."""
         self.experiment, self.registry = experiment, registry
         train = experiment.train
-        self.accelerator = make_accelerator()
-        device = self.accelerator.device
+        self.team = current_team()
+        device = self.team.device
         self.precision = training_precision(train.precision, device)
         self.size = (train.data or experiment.data).config.size
 
@@ -41,16 +44,20 @@ class Setup:
         self.objective = Objective(experiment.losses if self.steps else {}, self.model, self.size).to(device)
         if self.steps and not self.objective.terms:
             raise RelightError("The experiment has no loss to train on. Add one: losses.image.type=dssim.")
+        #: The places in each batch that this process takes, in as many pieces as it accumulates.
+        self.pieces = self._divide_batch() if self.steps else []
         metrics = experiment.eval.metrics
         checked = {name: choice for name, choice in metrics.items() if name in (*_CHECKED, train.select)}
-        self.checker = Scorer(self.model, checked, self.size, device, experiment.eval.mask)
+        self.checker = Scorer(self.model, checked, self.size, self.team, experiment.eval.mask)
         if train.select not in self.checker.metrics:
             cause = self.checker.missing.get(train.select) or suggest(
                 train.select, metrics.keys() - {train.select}
             )
             raise RelightError(f"train.select is `{train.select}`, which is not a usable metric. {cause}")
         self.scored_splits = experiment.eval.splits if is_last else []
-        self.scorer = Scorer(self.model, metrics if is_last else {}, self.size, device, experiment.eval.mask)
+        self.scorer = Scorer(
+            self.model, metrics if is_last else {}, self.size, self.team, experiment.eval.mask
+        )
         self.initialised = False
 
         self.data = Splits(experiment.data.create())
@@ -61,6 +68,16 @@ class Setup:
         self.data.prepare(self.scored_splits)
         takes_views = self.model.has_views and self.training_data.dataset.config.augment.new_view > 0
         self.views = other_views(self.training_data["train"]) if takes_views else None
+
+    def _divide_batch(self) -> list[range]:
+        train, own = self.experiment.train, self.team.share(self.experiment.train.batch_size)
+        if train.batch_size < self.team.size * train.accumulate:
+            raise RelightError(
+                f"train.batch_size counts the pairs of a whole step, and {train.batch_size} are too few for "
+                f"{self.team.size} processes × train.accumulate={train.accumulate}. Raise it, or use fewer."
+            )
+        edges = [own.start + len(own) * index // train.accumulate for index in range(train.accumulate + 1)]
+        return [range(*pair) for pair in pairwise(edges)]
 
     def _refuse_shared_subjects(self) -> None:
         """`train.data` may be the scored data again, divided differently."""
@@ -91,6 +108,8 @@ class Setup:
                 part.prepare(captures)
         for term in self.objective.terms.values():
             term.loss.prepare(captures)
+        # On a GPU, one seed need not give one result.
+        self.team.follow([*self.model.state_dict().values(), *self.objective.state_dict().values()])
 
     def continues(self, before: "Setup", kind: str) -> bool:
         """Whether the part of this kind takes its weights from the stage `before`."""
@@ -112,7 +131,7 @@ class Setup:
         """Take one batch through the model, losses and metrics, so that what does not fit is named now."""
         self.model.eval()
         if self.steps:
-            batch = self.batch(0)
+            batch = self.batch(0, self.pieces[0])
             self.objective.eval()
             built = set(self.model.state_dict())
             total = self.objective(self.model(batch.inputs, batch.guidance), batch.guidance)["total"]
@@ -128,24 +147,19 @@ class Setup:
         for split in self.scored_splits[:1]:
             self.scorer.score(self.data, split, limit=1)
 
-    def batch(self, step: int) -> Batch:
+    def batch(self, step: int, places: range) -> Batch:
         data, experiment = self.training_data, self.experiment
-        batch = training_batch(
+        return training_batch(
             data["train"],
             data.dataset.config,
-            experiment.train.batch_size,
-            experiment.seed,
-            step,
+            Dice(experiment.seed, step, places, self.team.device),
             self.guidance,
             experiment.train.mask,
             self.views,
         )
-        return batch.to(self.accelerator.device)
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(
-            self.accelerator.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"
-        )
+        return torch.autocast(self.team.device.type, torch.bfloat16, enabled=self.precision == "bfloat16")
 
 
 def _load_part(part: Part, run: Path) -> None:

@@ -11,6 +11,7 @@ from relightlab.data.appearance import describe_appearance
 from relightlab.data.pairs import require_guidance
 from relightlab.errors import RelightError
 from relightlab.registry import Registry
+from relightlab.training.folder import Run
 from relightlab.training.setup import Setup
 
 
@@ -57,12 +58,25 @@ class Stages:
 
     def describe_data(self) -> dict[str, Any]:
         """The subjects and fingerprint of each split in use."""
-        used = {}
+        used: dict[str, Any] = {}
         for name, setup in self.setups.items():
             if setup is self.last or setup.experiment.train.data or self.last.experiment.train.data:
                 suffix, data = "" if setup is self.last else f" ({name})", setup.training_data
                 used |= {f"train{suffix}": data.describe("train"), f"check{suffix}": data.describe("val")}
         return used | {split: self.last.data.describe(split) for split in self.last.scored_splits}
+
+    def require_same_data(self, run: Run) -> None:
+        for split, now in self.describe_data().items():
+            then = run.record["data"][split]
+            if now != then:
+                moved = sorted(set(now["subjects"]) ^ set(then["subjects"]))
+                change = (
+                    f"its subjects differ in {', '.join(moved)}" if moved else "its files' content differs"
+                )
+                raise RelightError(
+                    f"The {split} split has changed since {run.path} began: {change}. "
+                    "Restore the data, or start a new run."
+                )
 
     def record(self) -> dict[str, Any]:
         last, chosen = self.last, []
@@ -74,7 +88,8 @@ class Stages:
             "size": last.size,
             "oracle": last.model.is_oracle,
             "parameters": sum(weight.numel() for weight in last.model.parameters()),
-            "device": last.accelerator.device.type,
+            "device": last.team.device.type,
+            "processes": last.team.size,
             "threads": torch.get_num_threads(),
             "precision": last.precision,
             "components": {

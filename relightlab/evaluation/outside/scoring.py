@@ -20,7 +20,7 @@ from relightlab.files import write_json, write_text
 from relightlab.interfaces import Renderer
 from relightlab.model import Model
 from relightlab.registry import Plugin, Registry
-from relightlab.training.devices import make_accelerator
+from relightlab.team import current_team
 from relightlab.training.folder import Run, check_free
 
 
@@ -57,7 +57,7 @@ def score(
     predict = Predictions(folder, task, encoding)
     size = settings.data.config.size
     model = Model(ModelSettings(renderer=Choice(_Outside, schema(_Outside)(), "relightlab")), size)
-    scorer = Scorer(model, settings.eval.metrics, size, make_accelerator().device, settings.eval.mask)
+    scorer = Scorer(model, settings.eval.metrics, size, current_team(), settings.eval.mask)
     scores = scorer.score(data, split, settings.eval.max_pairs, show_progress=True, predict=predict)
 
     config = {

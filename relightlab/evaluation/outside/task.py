@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from relightlab.config.experiment import load_experiment
 from relightlab.config.loading import SHIPPED, parse_overrides
 from relightlab.data.cache import digest
-from relightlab.data.pairs import Pair, scored_pairs
+from relightlab.data.pairs import Pair
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import spread
@@ -27,8 +27,7 @@ class Task:
             SHIPPED / "base.yaml", [*overrides, f"eval.splits=[{split}]"], registry, preset
         )
         self.data = Splits(self.settings.data.create())
-        every = scored_pairs(self.data[split], self.data.dataset.config.pair_offsets)
-        self.pairs = spread(every, self.settings.eval.max_pairs)
+        self.pairs = spread(self.data.pairs(split), self.settings.eval.max_pairs)
 
     def name(self, pair: Pair) -> str:
         """A digest, so that it tells nothing of the target, and predictions of other pairs are not found."""

@@ -1,0 +1,136 @@
+"""Taking metrics in the order that repeats no work.
+
+The model goes through the pairs by source, so that each is encoded once. Plain metrics then go through the results
+by target, so that one such as LPIPS can look at each target once.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+
+import torch
+from torch import Tensor
+
+from relightlab.comparisons import Comparison
+from relightlab.data.cache import CachedCapture
+from relightlab.data.dataset import DataSettings
+from relightlab.data.pairs import Pair, scoring_batch
+from relightlab.interfaces import GeneralLoss
+from relightlab.layers import Layers
+from relightlab.model import Model
+
+_PIXELS_PER_BATCH = 16 * 64 * 64
+#: Results that wait for their metrics, about 400 MB. A capture with more pairs than that is taken in parts.
+_PIXELS_HELD = 2**23
+
+
+class Measurement:
+    def __init__(
+        self,
+        model: Model,
+        metrics: dict[str, Comparison],
+        settings: DataSettings,
+        mask: str | None,
+        views: Mapping[str, Sequence[CachedCapture]],
+        device: torch.device,
+        predict: Callable[[Sequence[Pair]], Tensor] | None,
+    ) -> None:
+        self.model, self.metrics, self.settings, self.mask = model, metrics, settings, mask
+        self.views, self.device, self.predict = views, device, predict
+        pixels = settings.crop_size[0] * settings.crop_size[1]
+        self._at_once = max(1, _PIXELS_PER_BATCH * (1 if device.type == "cpu" else 16) // pixels)
+        self._most_held = max(1, _PIXELS_HELD // pixels)
+        #: Whether the data had the mask.
+        self.masked = False
+
+    def __call__(
+        self, pairs: Sequence[Pair], advance: Callable[[int], None] | None
+    ) -> dict[str, list[float]]:
+        """Each metric's value for each of the pairs, which come by capture and target."""
+        values = {name: [0.0] * len(pairs) for name in self.metrics}
+
+        def note(name: str, indices: Sequence[int], found: Tensor) -> None:
+            for index, value in zip(indices, found.tolist(), strict=True):
+                values[name][index] = value
+
+        captures = _runs(range(len(pairs)), lambda index: pairs[index].entry.path)
+        size = self._most_held
+        parts = (run[start : start + size] for run in captures for start in range(0, len(run), size))
+        for held in _packed(parts, min(4 * self._at_once, size)):
+            waiting: dict[str, dict[int, tuple[Tensor, Tensor, Tensor | None]]] = defaultdict(dict)
+            for indices, name, layers, guidance in self._results(pairs, held):
+                metric = self.metrics[name]
+                if isinstance(metric.loss, GeneralLoss):
+                    note(name, indices, metric(layers, guidance))
+                    continue
+                prediction, target, mask = metric.plain_arguments(layers, guidance)
+                for row, index in enumerate(indices):
+                    waiting[name][index] = prediction[row], target[row], None if mask is None else mask[row]
+            targets = _runs(held, lambda index: (pairs[index].entry.path, pairs[index].target))
+            for indices in _packed(targets, self._at_once):
+                for name, rows in waiting.items():
+                    note(name, indices, self.metrics[name].compare(*_stacked([rows[i] for i in indices])))
+                if advance:
+                    advance(len(indices))
+        return values
+
+    def _results(
+        self, pairs: Sequence[Pair], held: list[int]
+    ) -> Iterator[tuple[Sequence[int], str, Layers, Layers]]:
+        """Some pairs' indices, a metric's name, and the layers and guidance on which it is taken."""
+        by_source = defaultdict(list)
+        for index in held:
+            entry, source, _ = pairs[index]
+            by_source[entry.path, source].append(index)
+        # Sources with equally many targets stay one batch: only a part knows how to divide its opaque layers.
+        for _, alike in groupby(sorted(by_source.values(), key=len), len):
+            sources = list(alike)
+            for start in range(0, len(sources), self._at_once):
+                encoded: Layers = {}
+                for indices in zip(*sources[start : start + self._at_once], strict=True):
+                    for new_view in sorted({metric.loss.new_view for metric in self.metrics.values()}):
+                        names = [name for name, m in self.metrics.items() if m.loss.new_view == new_view]
+                        layers, guidance = self._run([pairs[i] for i in indices], names, new_view, encoded)
+                        yield from ((indices, name, layers, guidance) for name in names)
+
+    def _run(
+        self, pairs: list[Pair], names: list[str], new_view: bool, encoded: Layers
+    ) -> tuple[Layers, Layers]:
+        """`encoded` is filled at the first call for these sources."""
+        wanted = self.model.needs_guidance.union(
+            [self.mask] if self.mask else [], *(self.metrics[name].needs_guidance for name in names)
+        )
+        batch = scoring_batch(pairs, self.settings, wanted, self.views if new_view else None).to(self.device)
+        guidance = {name: value for name, value in batch.guidance.items() if name != "mask"}
+        if (mask := batch.guidance.get(self.mask or "")) is not None:
+            guidance["mask"], self.masked = mask, True
+        if self.predict is not None:
+            layers = batch.inputs | {"image": self.predict(pairs).to(self.device)}
+        else:
+            if not encoded or self.model.is_oracle:  # an oracle's encoder may read the target's guidance
+                encoded |= self.model.encode_pairs(batch.inputs, batch.guidance)
+            layers = self.model.render_pairs(encoded, batch.inputs, batch.guidance)
+        return layers | {"image": layers["image"].clamp(0, 1)}, guidance
+
+
+def _runs(indices: Iterable[int], key: Callable[[int], object]) -> Iterator[list[int]]:
+    return (list(run) for _, run in groupby(indices, key))
+
+
+def _packed(runs: Iterable[list[int]], size: int) -> Iterator[list[int]]:
+    """Whole runs, joined as long as they stay within `size`."""
+    pack: list[int] = []
+    for run in runs:
+        if pack and len(pack) + len(run) > size:
+            yield pack
+            pack = []
+        pack += run
+    if pack:
+        yield pack
+
+
+def _stacked(rows: list[tuple[Tensor, Tensor, Tensor | None]]) -> tuple[Tensor, Tensor, Tensor | None]:
+    predictions, targets, masks = zip(*rows, strict=True)
+    blank = next((torch.ones_like(mask) for mask in masks if mask is not None), None)
+    mask = None if blank is None else torch.stack([blank if mask is None else mask for mask in masks])
+    return torch.stack(predictions), torch.stack(targets), mask

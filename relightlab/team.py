@@ -1,0 +1,88 @@
+"""The processes that share one run: this one alone, or all that torchrun or `accelerate launch` started."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from functools import cache
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+from torch import distributed as dist
+
+from relightlab.console import console
+from relightlab.errors import RelightError
+
+T = TypeVar("T")
+
+#: How long a process waits for the others, one of which may be preparing a whole data set.
+_PATIENCE = timedelta(hours=2)
+
+
+class Team:
+    """The process of rank 0 leads: it alone writes and speaks. All must make the same calls in the same order."""
+
+    def __init__(self, device: torch.device, rank: int = 0, size: int = 1) -> None:
+        self.device, self.rank, self.size = device, rank, size
+        self.leads = rank == 0
+
+    def share(self, count: int) -> range:
+        """This process's part of `count` items."""
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def gather(self, own: T) -> list[T]:
+        """Every process's value, by rank."""
+        values = [own] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, own)
+        return values
+
+    def once(self, action: Callable[[], T]) -> T:
+        """The leader acts, and all get its result, or its error."""
+        if self.size == 1:
+            return action()
+        outcome: list[T | Exception | None] = [None]
+        if self.leads:
+            try:
+                outcome = [action()]
+            except (RelightError, OSError) as error:
+                outcome = [error]
+        dist.broadcast_object_list(outcome)
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return outcome[0]  # type: ignore[return-value]
+
+    def follow(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite the tensors with the leader's."""
+        for tensor in tensors if self.size > 1 else ():
+            leaders = tensor.detach().to(self.device).contiguous()
+            dist.broadcast(leaders, 0)
+            tensor.detach().copy_(leaders)
+
+    def add_up(self, values: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        """The sum of `values` over the processes. In the same exchange, each weight's gradient becomes its sum."""
+        if self.size == 1:
+            return values
+        reached = values.new_tensor([weight.grad is not None for weight in weights])
+        gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
+        parts = [values, reached, *(gradient.flatten() for gradient in gradients)]
+        flat = torch.cat(parts)
+        dist.all_reduce(flat)
+        values, reached, *sums = flat.split([len(part) for part in parts])
+        for weight, gradient, total, count in zip(weights, gradients, sums, reached.tolist(), strict=True):
+            weight.grad = gradient.copy_(total.view(gradient.shape)) if count else None
+        return values
+
+
+@cache
+def current_team() -> Team:
+    """Its device is CUDA, an Apple GPU or the CPU: the first that is there."""
+    from accelerate import PartialState  # slow to import
+
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        # Unless it is told of the CPU, accelerate lets each process there train a copy of its own.
+        state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
+    else:
+        state = PartialState()
+    console.quiet = state.process_index > 0
+    return Team(state.device, state.process_index, state.num_processes)

@@ -1,0 +1,33 @@
+"""What the device allows: its precision and its memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from relightlab.errors import RelightError
+
+#: Only CUDA has a class for it. The CPU's and Apple's allocators raise a RuntimeError with these words.
+_NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
+
+
+def training_precision(setting: str, device: torch.device) -> str:
+    """`auto` is bfloat16 only where it is native: emulated, it is slower than float32."""
+    if setting != "auto":
+        return setting
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return "bfloat16" if native else "float32"
+
+
+@contextmanager
+def memory_advice(advice: str) -> Iterator[None]:
+    """Turn running out of memory into a message that ends with the `advice`."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not any(words in str(error) for words in _NO_MEMORY):
+            raise
+        raise RelightError(f"Memory ran out. {advice}") from error

@@ -1,0 +1,75 @@
+"""The baseline of the speed figures: what people write by hand, over the same networks, losses and augmentation.
+
+It is an eager float32 loop with torch's default memory layout and Adam. It decodes the files of a data set in
+Yale B's layout for every sample. Its DSSIM is ours or, as `usual_ssim`, autograd through pytorch-msssim's filter.
+"""
+
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+import numpy as np
+import pytorch_msssim
+import torch
+from PIL import Image
+
+from relightlab.config.experiment import load_experiment
+from relightlab.data import resize
+from relightlab.data.dice import Dice
+from relightlab.data.pairs import training_batch
+from relightlab.registry import Registry
+from relightlab.training.setup import Setup
+from relightlab_losses import ssim
+
+
+@contextmanager
+def plain_torch(usual_ssim):
+    def by_autograd(x, y):
+        return torch.mul(*ssim.ssim_maps(x, y, 11))
+
+    def convolve(pictures, window):
+        taps = pictures.new_tensor(window).repeat(pictures.shape[1], 1, 1, 1)
+        return pytorch_msssim.ssim.__globals__["gaussian_filter"](pictures, taps)
+
+    with mock.patch.object(torch, "channels_last", torch.contiguous_format), ExitStack() as stack:
+        if usual_ssim:
+            stack.enter_context(mock.patch.multiple(ssim, filter_valid=convolve, planes_last=lambda x: x))
+            stack.enter_context(mock.patch.object(ssim._Ssim, "apply", by_autograd))
+        yield
+
+
+def decode(entry, index, wanted, aligned):
+    """One frame from its file. Albedo and normals were fitted beforehand, and are read ready to use."""
+    with entry.open() as file:
+        frame = {name: file.get_tensor(f"capture/{name}") for name in {"albedo", "normals"} & set(wanted)}
+        size, light = file.get_slice("images").get_shape()[2:], file.get_tensor("lights")[index]
+    pixels = torch.from_numpy(np.array(Image.open(entry.capture.files[index])))[12:180] / 255
+    return frame | {"image": resize(pixels.expand(3, -1, -1), tuple(size)), "light": light}
+
+
+class PlainLoop:
+    def __init__(self, experiment, overrides, preset=None, usual_ssim=True):
+        registry, self.plain = Registry(), lambda: plain_torch(usual_ssim)
+        with self.plain():
+            self.setup = Setup(load_experiment(experiment, overrides, registry, preset), registry)
+        self.setup.initialise()
+        self.optimizer = torch.optim.Adam(self.setup.model.parameters())
+
+    def gradients(self, step):
+        setup, settings = self.setup, self.setup.experiment
+        dice = Dice(settings.seed, step, range(settings.train.batch_size), setup.team.device)
+        with self.plain(), mock.patch("relightlab.data.pairs._read_frame", decode):
+            batch = training_batch(setup.data["train"], settings.data.config, dice, setup.guidance)
+            layers = setup.model(batch.inputs)
+            losses = setup.objective(layers, batch.guidance)
+            self.optimizer.zero_grad()
+            losses["total"].backward()
+        return layers, batch.guidance, {name: loss.item() for name, loss in losses.items()}
+
+    def step(self, step):
+        layers, guidance, _ = self.gradients(step)
+        self.optimizer.step()
+        with self.plain():
+            for name, loss in self.setup.objective.own_losses(layers, guidance).items():
+                self.setup.objective.optimizers[name].zero_grad()
+                loss.backward()
+                self.setup.objective.optimizers[name].step()
