@@ -1,8 +1,5 @@
 # The field's first stage alone, trained on the true head parameters and drawn by Lambert's law.
 extends: reflectance_field.yaml
 method: head geometry
-stages:
-  geometry:
-    model:
-      renderer: {type: head_lambertian}
-  reflectance: null
+model:
+  renderer: {type: head_lambertian}

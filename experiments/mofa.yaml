@@ -5,6 +5,9 @@ stages:
   geometry:
     losses:
       parameters: null
-      photometric: {type: photometric, weight: 5.0}
-      prior: {type: head_prior, weight: 0.005}
-    train: {select: si_mse}
+      photometric: {type: photometric, weight: 2.0}
+      prior: {type: head_prior, weight: 0.002}
+    train: {select: landmarks}
+eval:
+  metrics:
+    landmarks: {type: landmarks}

@@ -17,9 +17,9 @@ model:
   source_light: false
 losses:
   image: {type: "${vars.loss}", weight: 1.0}
-  imagenet: {type: vgg_features, weight: 0.03}
-  light: {type: light_features, weight: 0.1}
-train: {steps: 1500, mask: face_mask, select: si_mse}
+  imagenet: {type: vgg_features, weight: 0.05}
+  light: {type: light_features, weight: 0.03}
+train: {steps: 1500, validations: 3, mask: face_mask, select: si_mse}
 eval:
   mask: face_mask
   max_pairs: 640
@@ -36,9 +36,10 @@ stages:
       image: null
       imagenet: null
       light: null
-      landmarks: {type: landmarks, weight: 2.0}
+      landmarks: {type: landmarks, weight: 0.7}
       parameters: {type: head_parameters, weight: 1.0}
-    train: {steps: 2000, batch_size: 16, select: vertex_error_mm}
+    optimizer: {lr: 0.015}
+    train: {steps: 3500, batch_size: 16, select: vertex_error_mm}
   - name: reflectance
 presets:
   smoke:

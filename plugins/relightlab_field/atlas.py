@@ -1,7 +1,7 @@
 """The head's UV space: from a photo into a texture, and from a texture back into a picture."""
 
+import scipy  # which loads its modules when they are first used
 import torch
-from scipy.ndimage import distance_transform_edt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -31,7 +31,9 @@ class Atlas(nn.Module):
         face = torch.where(front.face >= 0, front.face, back.face)
         weights = torch.where(front.face[..., None] >= 0, front.weights, back.weights.flip(-1))
         rows, columns = torch.from_numpy(
-            distance_transform_edt(face[0].numpy() < 0, return_distances=False, return_indices=True)
+            scipy.ndimage.distance_transform_edt(
+                face[0].numpy() < 0, return_distances=False, return_indices=True
+            )
         )
         self.register_buffer("face", face[:, rows, columns], persistent=False)
         # Flat, so that the model's change of memory layout leaves it alone.

@@ -48,8 +48,8 @@ class HeadGeometry(Encoder):
     needs = ("source_image",)
     gives = _GEOMETRY | _TEXTURES
     presets = {
-        "smoke": {"side": 32, "width": 0.02, "texture": 32, "pretrained": False},
-        "paper": {"side": 512, "width": 1.0, "texture": 512},
+        "smoke": {"side": 32, "widths": [0.02] * 3, "texture": 32, "pretrained": False},
+        "paper": {"side": 512, "widths": [1.0] * 3, "texture": 512},
     }
 
     @dataclass
@@ -57,11 +57,16 @@ class HeadGeometry(Encoder):
         side: Literal[32, 64, 128, 256, 512] = setting(
             64, "The network sees the photo's centre square at this size."
         )
-        width: float = setting(0.08, "Its channels, as a share of the paper's.", min=0.001, max=4)
+        widths: tuple[float, float, float] = setting(
+            (0.16, 0.16, 0.06),
+            "As shares of the paper's: its trunk, identity and motion channels.",
+            min=0.001,
+            max=4,
+        )
         backbone: str | None = setting(None, "A convolutional timm model, in place of the paper's network.")
         pretrained: bool = setting(True, "Start a backbone from its weights on the Hugging Face hub.")
         unwrap: bool = setting(True, "Give the layers in UV space. Training the geometry needs none.")
-        texture: int = setting(64, "The side of UV space in texels.", min=16, max=2048)
+        texture: int = setting(128, "The side of UV space in texels.", min=16, max=2048)
 
     def __init__(self, config: Any = None) -> None:
         super().__init__(config)
@@ -73,7 +78,7 @@ class HeadGeometry(Encoder):
         self.network = (
             Backbone(config.backbone, outputs)
             if config.backbone
-            else TableOne(config.side, config.width, outputs)
+            else TableOne(config.side, config.widths, outputs)
         )
         self.atlas = Atlas(self.head, config.texture) if config.unwrap else None
 
@@ -103,14 +108,13 @@ class HeadGeometry(Encoder):
             place - motion.new_tensor([0, 0, DISTANCE]) - rotation_matrix(turn) @ motion.new_tensor(_MIDDLE)
         )
         pose, expression = torch.cat([turn, place], dim=1), _EXPRESSION_UNIT * motion[:, 6:]
-        vertices = head.vertices(shape, expression, pose)
         return {
             "head_shape": shape,
             "head_colour": colour,
             "head_pose": pose,
             "head_expression": expression,
-            "mesh_vertices": vertices,
+            "mesh_vertices": head.vertices(shape, expression, pose),
             "mesh_faces": head.faces.expand(count, -1, -1),
             "mesh_uv": head.uv[head.uv_faces].expand(count, -1, -1, -1),
-            "landmarks": to_pixels(vertices[:, head.landmark_vertices], size),
+            "landmarks": to_pixels(head.vertices(shape, expression, pose, head.landmark_vertices), size),
         }

@@ -1,5 +1,7 @@
 """The losses that fit the head model to a photo, and the error of the fitted mesh."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -38,10 +40,26 @@ class _OnHead(GeneralLoss):
     def build(self, inputs: Inputs) -> None:
         self.head = HeadModel()
 
-    def face(self, shape: Tensor, expression: Tensor) -> Tensor:
-        """The face's vertices about their mean, (B, N, 3), in head space."""
-        vertices = self.head.vertices(shape, expression)[:, self.head.face_mask > 0.5]
-        return vertices - vertices.mean(1, keepdim=True)
+    def misfit(self, ours: Sequence[Tensor], true: Sequence[Tensor], which: Tensor) -> Tensor:
+        """The mean distance of two heads' vertices `which`, after the best shift, turn and scale (Umeyama 1991).
+
+        A head is its shape and its expression.
+        """
+        fitted, wanted = (
+            self.head.vertices(shape, expression, which=which) for shape, expression in (ours, true)
+        )
+        fitted, wanted = fitted - fitted.mean(1, keepdim=True), wanted - wanted.mean(1, keepdim=True)
+        with torch.no_grad():
+            u, s, vt = torch.linalg.svd((fitted.mT @ wanted).nan_to_num())
+            signs = torch.ones_like(s)
+            signs[:, 2] = torch.linalg.det(u @ vt).sign()
+            scale = (s * signs).sum(1) / fitted.square().sum((1, 2))
+            alignment = scale[:, None, None] * (u * signs[:, None]) @ vt
+        return (fitted @ alignment - wanted).norm(dim=-1).mean(1)
+
+    @property
+    def face(self) -> Tensor:
+        return (self.head.face_mask > 0.5).nonzero()[:, 0]
 
 
 class Photometric(_OnHead):
@@ -83,12 +101,12 @@ class HeadParameters(_OnHead):
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         ours = [layers[name] for name in self.needs]
         true = [guidance[name] for name in self.needs_guidance]
-        offsets = self.head.vertices(ours[0] - true[0], ours[1] - true[1]) - self.head.mean
-        offsets = offsets[:, self.head.face_mask > 0.5]
-        form = (offsets - offsets.mean(1, keepdim=True)).norm(dim=-1).mean(1)
+        sparse = self.face[::8]
         turn = (rotation_matrix(ours[3][:, :3]) - rotation_matrix(true[3][:, :3])).flatten(1).norm(dim=1)
-        tint = (ours[2] - true[2]) @ self.head.colour_basis[:, self.head.face_mask > 0.5][:, ::8].flatten(1)
-        return form + 20 * turn + 5 * tint.abs().mean(1)
+        tint = (ours[2] - true[2]) @ self.head.colour_basis[:, sparse].flatten(1)
+        # The misfit leaves the head's size open, and this term holds it.
+        size = (ours[0] - true[0]).square().mean(1)
+        return self.misfit(ours[:2], true[:2], sparse) + 5 * turn + 2 * tint.abs().mean(1) + 0.5 * size
 
 
 class VertexError(_OnHead):
@@ -100,12 +118,5 @@ class VertexError(_OnHead):
 
     @in_float32
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
-        ours = self.face(*(layers[name] for name in self.needs))
-        true = self.face(*(guidance[name] for name in self.needs_guidance))
-        with torch.no_grad():  # Umeyama 1991
-            u, s, vt = torch.linalg.svd(ours.mT @ true)
-            signs = torch.ones_like(s)
-            signs[:, 2] = torch.linalg.det(u @ vt).sign()
-            scale = (s * signs).sum(1) / ours.square().sum((1, 2))
-            alignment = scale[:, None, None] * (u * signs[:, None]) @ vt
-        return (ours @ alignment - true).norm(dim=-1).mean(1)
+        ours, true = [layers[name] for name in self.needs], [guidance[name] for name in self.needs_guidance]
+        return self.misfit(ours, true, self.face)

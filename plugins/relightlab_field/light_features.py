@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from relightlab import Frames, Inputs, Loss, RelightError, setting
 from relightlab.console import progress
 from relightlab.data import centre_crop, cover
+from relightlab.nn import feature_distance
 from relightlab_field.network import conv
 
 _CAPTURES_A_STEP, _FRAMES_OF_EACH = 8, 2
@@ -54,7 +55,7 @@ class LightFeatures(Loss):
             for _ in range(self.config.steps):
                 chosen = torch.randint(len(captures), (_CAPTURES_A_STEP,)).tolist()
                 images, lights = zip(*(self._sample(captures[index]) for index in chosen), strict=True)
-                guess = self.direction(torch.cat(images).to(self.answer[2].weight.device))
+                guess = self.direction(torch.cat(images).to(next(self.parameters()).device))
                 loss = (guess - F.normalize(torch.cat(lights).to(guess), dim=1)).norm(dim=1).mean()
                 optimizer.zero_grad()
                 loss.backward()
@@ -85,5 +86,4 @@ class LightFeatures(Loss):
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
         if mask is not None:
             prediction, target = prediction * mask, target * mask
-        pairs = zip(self._features(prediction), self._features(target), strict=True)
-        return torch.stack([(ours - true).abs().float().mean((1, 2, 3)) for ours, true in pairs]).mean(0)
+        return feature_distance(self._features(prediction), self._features(target))

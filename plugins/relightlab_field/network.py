@@ -45,13 +45,15 @@ class Regressor(nn.Module):
 
 
 class TableOne(nn.Module):
-    """At a `side` of 512 and a `width` of 1 it is the table. Smaller sides leave out its first reductions."""
+    """At a `side` of 512 and `widths` of 1 it is the table. Smaller sides leave out its first reductions."""
 
-    def __init__(self, side: int, width: float, outputs: tuple[int, int]) -> None:
+    def __init__(self, side: int, widths: tuple[float, float, float], outputs: tuple[int, int]) -> None:
         super().__init__()
-        c96, c256, c384, c768, c1000, c2048 = (
-            8 * math.ceil(channels * width / 8) for channels in (96, 256, 384, 768, 1000, 2048)
-        )
+
+        def narrowed(branch: int, *channels: int) -> list[int]:
+            return [8 * math.ceil(count * widths[branch] / 8) for count in channels]
+
+        c96, c256, low = narrowed(0, 96, 256, 384)
         halvings = round(math.log2(side / _LOW_SIDE))
         self.low = nn.Sequential(
             *([pool()] if halvings >= 5 else []),
@@ -59,10 +61,11 @@ class TableOne(nn.Module):
             *([pool()] if halvings >= 2 else []),
             conv(c96, c256, 5 if halvings >= 3 else 3),
             *([pool()] if halvings >= 3 else []),
-            conv(c256, c384),
+            conv(c256, low),
         )
+        c256, c384, c1000 = narrowed(1, 256, 384, 1000)
         self.identity = nn.Sequential(
-            conv(c384, c384, stride=2),
+            conv(low, c384, stride=2),
             conv(c384, c256, stride=2),
             conv(c256, c384),
             conv(c384, c256),
@@ -70,9 +73,10 @@ class TableOne(nn.Module):
             _dense(c256 * (_LOW_SIDE // 4) ** 2, c1000),
             _dense(c1000, c1000),
         )
-        self.intermediate = conv(c384, c384)
+        c256, c384, c768, c2048 = narrowed(2, 256, 384, 768, 2048)
+        self.intermediate = conv(low, c384)
         self.motion = nn.Sequential(
-            conv(2 * c384, c768),
+            conv(low + c384, c768),
             conv(c768, c384),
             conv(c384, c256),
             pool(),

@@ -8,12 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from relightlab import Inputs, Layers, LayerSpec, Renderer, setting
-from relightlab.nn import as_planes
+from relightlab.nn import as_planes, gaussian_blur
 from relightlab.physics import View
 from relightlab_field.atlas import look_up
 from relightlab_field.camera import draw, in_float32
 from relightlab_field.network import conv, pool
 from relightlab_heads import HeadModel, rotation_matrix
+
+_BLACK = 0.003  # added before the logarithm
 
 
 class UvUNet(Renderer):
@@ -37,7 +39,12 @@ class UvUNet(Renderer):
     gives = {"texture": LayerSpec(3, "uv", "radiance"), "coverage": 1, "image": 3}
     presets = {
         "smoke": {"widths": [8, 8], "head": [8]},
-        "paper": {"widths": [32, 64, 64, 128, 128, 256, 256, 512], "head": [32] * 5},
+        "paper": {
+            "widths": [32, 64, 64, 128, 128, 256, 256, 512],
+            "head": [32] * 5,
+            "fold": 1,
+            "detail": False,
+        },
     }
 
     @dataclass
@@ -45,6 +52,10 @@ class UvUNet(Renderer):
         widths: list[int] = setting([16, 32, 48, 64], "Channels of each level, the finest first.", min=1)
         head: list[int] = setting([16, 16], "Channels of the convolutions after the target's normals.", min=1)
         cosines: bool = setting(True, "Show those convolutions the diffuse and mirror cosines too.")
+        fold: int = setting(
+            2, "The network works on a grid so many times coarser than the texture.", min=1, max=8
+        )
+        detail: bool = setting(True, "Carry the photo's colour and fine detail into the result.")
 
     def build(self, inputs: Inputs) -> None:
         widths, head = self.config.widths or [8], self.config.head or [8]
@@ -55,14 +66,15 @@ class UvUNet(Renderer):
         self.up = nn.ModuleList(conv(2 * widths[i], widths[i - 1]) for i in reversed(range(1, len(widths))))
         joined = 2 * widths[0] + (8 if self.config.cosines else 3)
         self.last = nn.Sequential(*(conv(*pair) for pair in zip([joined, *head[:-1]], head, strict=True)))
-        self.colour = nn.Conv2d(head[-1], 3, 3, padding=1)
+        self.colour = nn.Conv2d(head[-1], 5 if self.config.detail else 3, 3, padding=1)
 
     def forward(self, layers: Layers) -> Layers:
         photo, visible = layers["uv_photo"], layers["uv_visible"]
-        on_head, target = self._target(layers)
-        seen = [((photo + 0.003).log() + 3) / 1.5, 3 * photo.mean(1, keepdim=True), layers["uv_normals"]]
-        x = torch.cat([*(plane * visible for plane in seen), visible], dim=1)
-        x, skips = x.contiguous(memory_format=torch.channels_last), []
+        coarse = partial(F.avg_pool2d, kernel_size=self.config.fold, ceil_mode=True)
+        log, normals = (photo + _BLACK).log(), coarse(layers["uv_normals"])
+        on_head, target = self._target(layers, normals)
+        seen = [coarse((log + 3) / 1.5 * visible), 3 * coarse(photo).mean(1, keepdim=True)]
+        x, skips = _join([*seen, normals * coarse(visible), coarse(visible)]), []
         for level in self.down:
             skips.append(level(x))
             x = self.pool(skips[-1])
@@ -70,24 +82,36 @@ class UvUNet(Renderer):
         for level in self.up:
             skip = skips.pop()
             x = level(_join([F.interpolate(x, skip.shape[2:], mode="bilinear"), skip]))
-        x = self.last(_join([F.interpolate(x, photo.shape[2:], mode="bilinear"), skips.pop(), target]))
-        intensity = layers["target_light"].norm(dim=1)[:, None, None, None]
-        texture = intensity * 0.2 * F.softplus(self.colour(x).float().contiguous() - 0.5)
+        x = self.last(_join([F.interpolate(x, normals.shape[2:], mode="bilinear"), skips.pop(), target]))
+        raw = F.interpolate(self.colour(x).float().contiguous(), photo.shape[2:], mode="bilinear")
+        colour = _carried(raw, log, visible) if self.config.detail else F.softplus(raw - 0.5)
+        texture = 0.2 * layers["target_light"].norm(dim=1)[:, None, None, None] * colour
         shade = partial(look_up, self.head_model, texture)
         return {"texture": texture} | draw(self.head_model, layers, shade, smooth=not self.training)
 
     @in_float32
-    def _target(self, layers: Layers) -> tuple[Tensor, Tensor]:
+    def _target(self, layers: Layers, normals: Tensor) -> tuple[Tensor, Tensor]:
         """The light's direction in head space, (B, 3), and the planes that describe the target view."""
         turn, light = View.unpack(layers["target_view"]).rotation, F.normalize(layers["target_light"], dim=1)
         on_head = (light[:, None] @ turn @ rotation_matrix(layers["head_pose"][:, :3]))[:, 0]
-        normals = (turn @ layers["uv_normals"].flatten(2)).view_as(layers["uv_normals"])
+        normals = (turn @ normals.flatten(2)).view_as(normals)
         if not self.config.cosines:
             return on_head, normals
         halfway = F.normalize(light + light.new_tensor([0, 0, 1]), dim=1)
         diffuse, mirror = ((normals * v[..., None, None]).sum(1, keepdim=True) for v in (light, halfway))
         lobes = [(sharpness * (mirror - 1)).exp() for sharpness in (4, 16, 64)]
         return on_head, 2 * torch.cat([normals, diffuse, diffuse.clamp(min=0), *lobes], dim=1)
+
+
+def _carried(raw: Tensor, log: Tensor, visible: Tensor) -> Tensor:
+    """The predicted brightness, times the photo's mean colour and gated detail, times a predicted tint."""
+    brightness, tint, gate = raw.split([1, 3, 1], dim=1)
+    blurred = gaussian_blur(torch.cat([log * visible, visible], dim=1), log.shape[2] / 25)
+    detail = visible * (log - blurred[:, :3] / blurred[:, 3:].clamp(min=1e-4))
+    mean = (log.exp() * visible).mean((2, 3), keepdim=True).add(1e-6).log()
+    colour = mean + 0.2 * tint
+    carried = colour - colour.mean(1, keepdim=True) + 1.2 * torch.sigmoid(2 * gate) * detail.clamp(-2, 1.5)
+    return F.softplus(brightness - 0.5) * carried.exp()
 
 
 def _join(layers: list[Tensor]) -> Tensor:

@@ -10,6 +10,8 @@ from relightlab_heads.asset import Part, load_asset
 from relightlab_heads.colour import NAMED_COLOURS, colour_model
 from relightlab_heads.geometry import rotation_matrix, vertex_normals
 
+_ALL = slice(None)
+
 
 @dataclass(frozen=True)
 class Head:
@@ -82,11 +84,17 @@ class HeadModel(nn.Module):
             vertices, vertex_normals(vertices, self.faces), albedo, vertices[:, self.landmark_vertices]
         )
 
-    def vertices(self, shape: Tensor, expression: Tensor | None = None, pose: Tensor | None = None) -> Tensor:
-        """(B,V,3), without the cost of the normals."""
-        vertices = self.mean + _combine("shape", shape, self.shape_basis)
+    def vertices(
+        self,
+        shape: Tensor,
+        expression: Tensor | None = None,
+        pose: Tensor | None = None,
+        which: Tensor | slice = _ALL,
+    ) -> Tensor:
+        """(B,V,3), or only the vertices with the indices `which`, without the cost of the normals."""
+        vertices = self.mean[which] + _combine("shape", shape, self.shape_basis[:, which])
         if expression is not None:
-            vertices = vertices + _combine("expression", expression, self.expression_basis)
+            vertices = vertices + _combine("expression", expression, self.expression_basis[:, which])
         if pose is not None:
             if pose.ndim != 2 or pose.shape[1] != 6:
                 raise RelightError(f"pose must have the shape (batch, 6), not {tuple(pose.shape)}.")
