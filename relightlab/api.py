@@ -51,7 +51,7 @@ def resume(path: RunPath, *, plugins: Iterable[Plugin] = ()) -> Run:
     from relightlab.training.session import carry_on
 
     registry = Registry(plugins)
-    registry.note_changes(folder.record["components"])
+    registry.note_changes(folder.record)
     carry_on(check_experiment(folder.config, registry), registry, folder)
     return folder
 
@@ -89,6 +89,8 @@ def evaluate(
     )
     with memory_advice("Lower data.size, or leave out LPIPS with eval.metrics.lpips=null."):
         summary = scorer.score(data, split, settings.eval.max_pairs, show_progress=True).summary()
+    if (count := len(data.pairs(split))) > summary["pairs"]:
+        say(f"Scored {summary['pairs']} of {count} pairs. eval.max_pairs=null scores them all.")
     recorded = folder.record["data"]
     if split in recorded and recorded[split] != data.describe(split):
         say(f"These {split} captures differ from those that the run was scored on.")
@@ -106,7 +108,7 @@ def evaluate(
 def _load(folder: Run, registry: Registry) -> Model:
     if folder.record.get("outside"):
         raise RelightError(f"{folder.path} holds an outside method's scores and no model. Use `compare`.")
-    registry.note_changes(folder.record["components"])
+    registry.note_changes(folder.record)
     if not folder.finished:
         say(f"{folder.path} has not finished: these are its best weights so far.")
     with torch.random.fork_rng(devices=[]):
@@ -116,8 +118,8 @@ def _load(folder: Run, registry: Registry) -> Model:
     except RuntimeError as error:
         cause = " ".join(str(error).split())[:300]
         raise RelightError(
-            f"The weights in {folder.path} do not fit its config.yaml ({cause}). Restore that file, or install "
-            "the plugin versions that run.json lists."
+            f"The weights in {folder.path} do not fit its config.yaml ({cause}). If a plugin has changed, go "
+            "back to its code of that time; run.json lists the versions. Or else restore config.yaml."
         ) from error
     model.appearance = folder.record.get("appearance")
     return model.to(memory_format=torch.channels_last).eval()

@@ -33,7 +33,7 @@ class Comparison(nn.Module):
         for name in needs:
             if name not in model.specs:
                 fix = (
-                    "Drop it with null, or choose a part that gives it."
+                    f"Set {key}=null, or choose a part that gives it."
                     if name in STANDARD
                     else suggest(name, model.given)
                 )
@@ -61,7 +61,8 @@ class Comparison(nn.Module):
         if not isinstance(values, Tensor) or values.shape != (count,):
             shape = tuple(getattr(values, "shape", ()))
             raise RelightError(
-                f"loss {self.loss.name} must return one value per sample, (B,), but returned {shape}."
+                f"loss {self.loss.name} must return one value per sample, (B,), but returned {shape}. "
+                "relightlab.nn.masked_mean(values, mask) gives that."
             )
         return values.float()
 

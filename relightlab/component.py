@@ -1,7 +1,8 @@
 """What the five kinds of plugin share: a name and typed settings."""
 
-from dataclasses import make_dataclass
+from dataclasses import fields, make_dataclass
 from functools import cache
+from inspect import getattr_static, isfunction, signature
 from typing import Any, ClassVar
 
 from relightlab.config.presets import PRESETS
@@ -41,10 +42,13 @@ def _combine(own: type, common: type) -> type:
 def declaration_fault(component: Any) -> str | None:
     """A slip in a component's class that would otherwise surface far from its cause, with its fix."""
     is_component = isinstance(component, type) and issubclass(component, Component)
-    if not (
-        is_component and hasattr(component, "kind") and isinstance(getattr(component, "name", None), str)
-    ):
-        return "offer classes that have a `name` and derive from Encoder, Renderer, Refiner, Loss or Dataset."
+    if not (is_component and hasattr(component, "kind")):
+        return "offer classes that derive from Encoder, Renderer, Refiner, Loss or Dataset."
+    if not isinstance(getattr(component, "name", None), str):
+        return f'give it a `name`, as in name = "{component.__name__.lower()}".'
+    for method in ("__init__", "build", "prepare", "forward", "captures", "load"):
+        if fault := _signature_fault(component, method):
+            return fault
     for member in ("needs", "optional", "needs_guidance"):
         if isinstance(getattr(component, member, ()), str):
             return f'`{member}` must be a tuple. For one layer, add a comma: ("albedo",).'
@@ -62,4 +66,25 @@ def declaration_fault(component: Any) -> str | None:
                 and name not in config.__dataclass_fields__
             ):
                 return f"give Config.{name} a type, as in `{name}: {type(value).__name__} = {value!r}`."
+    known = [field.name for field in fields(schema(component))]
+    for preset, settings in component.presets.items():
+        for name in sorted(settings.keys() - set(known)):
+            return f'its presets["{preset}"] sets `{name}`, which its Config lacks. {suggest(name, known)}'
+    return None
+
+
+def _signature_fault(component: type, method: str) -> str | None:
+    """Whether the core could not call the method as its interface declares it."""
+    base = next(one for one in component.__mro__ if one.__module__.startswith("relightlab."))
+    if (
+        not hasattr(base, method)
+        or not isfunction(own := getattr_static(component, method))
+        or own is getattr(base, method)
+    ):
+        return None
+    expected = signature(getattr(base, method)).parameters
+    try:
+        signature(own).bind(*expected)
+    except TypeError:
+        return f"write {method}({', '.join(expected)})."
     return None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
+from typing import Any
 
 import cloudpickle
 import pluggy
@@ -46,7 +47,8 @@ class Registry:
                 offered = self._register(point.load(), point.value)
             except (Exception, SystemExit) as error:
                 self._left_out[package.partition(" ")[0]] = _cause(error)
-                say(f"The plugin {point.value} ({package}) is left out: {_cause(error)}")
+                cause = _cause(error).replace(f"The plugin {point.value}", "It", 1)
+                say(f"The plugin {point.value} ({package}) is left out: {cause}")
             else:
                 self._add(offered, package)
         given = [plugins] if isinstance(plugins, str | Path) else list(plugins)
@@ -63,19 +65,33 @@ class Registry:
         """Every component, by kind and then by name."""
         return [entry for named in self.entries.values() for _, entry in sorted(named.items())]
 
-    def note_changes(self, recorded: dict[str, str]) -> None:
-        """Say which of a run's components, other than the shipped ones, now come from other code.
+    def sources(self, keys: Iterable[str]) -> dict[str, str]:
+        """For each `KIND NAME` from another's package, a digest of its file. Editing one changes no version."""
+        digests = {}
+        for key in keys:
+            kind, _, name = key.partition(" ")
+            entry = self.entries.get(kind, {}).get(name)
+            if entry and not entry.package.startswith("relightlab "):
+                file = getattr(sys.modules.get(entry.component.__module__), "__file__", None)
+                if file and Path(file).is_file():
+                    digests[key] = hashlib.sha256(Path(file).read_bytes()).hexdigest()[:8]
+        return digests
+
+    def note_changes(self, record: dict[str, Any]) -> None:
+        """Say which components of a run's record, other than the shipped ones, now come from other code.
 
         From here on, `find` names the package of one that is absent.
         """
-        self._recorded = recorded
-        for key, then in recorded.items():
+        self._recorded, sources = record["components"], record.get("sources", {})
+        for key, then in self._recorded.items():
             kind, _, name = key.partition(" ")
             entry = self.entries.get(kind, {}).get(name)
             if entry and entry.package != then and not entry.package.startswith("relightlab "):
                 say(
                     f"The run's {key} came from {then}, and now comes from {entry.package}: results may differ."
                 )
+            elif key in sources and self.sources([key]).get(key, sources[key]) != sources[key]:
+                say(f"The code of the run's {key}, in {then}, has changed since: results may differ.")
 
     def find(self, kind: str, name: str, key: str) -> Entry:
         """The component that the setting `key` names."""
@@ -84,10 +100,12 @@ class Registry:
         absent = f"`{key}`: there is no {kind} named `{name}`."
         if package := self._recorded.get(f"{kind} {name}"):
             raise RelightError(f"{absent} {self._how_to_get(package)}")
-        raise RelightError(
-            f"{absent} {suggest(name, self.entries[kind])} "
-            "If it comes from a plugin, install that or pass --plugin FILE."
-        )
+        fix = "If it comes from a plugin, install that or pass --plugin FILE."
+        if self._left_out:
+            fix = (
+                f"If it comes from {' or '.join(self._left_out)}, mend the fault for which that was left out."
+            )
+        raise RelightError(f"{absent} {suggest(name, self.entries[kind])} {fix}")
 
     def _how_to_get(self, package: str) -> str:
         """Advice for an `Entry.package` that a run has recorded."""
@@ -122,7 +140,8 @@ class Registry:
         marked = {caller.name for caller in self.manager.get_hookcallers(plugin) or ()}
         if not marked:
             raise RelightError(
-                f"The plugin {name} has no hook. Put @hookimpl above its relightlab_components()."
+                f"The plugin {name} has no hook. It needs a function relightlab_components() that returns "
+                "its classes, with @hookimpl above it."
             )
         for hook in _HOOKS:
             if hasattr(plugin, hook) and hook not in marked:
@@ -147,9 +166,14 @@ class Registry:
     def _add(self, offered: list, package: str) -> None:
         for component in offered:
             if other := self.entries[component.kind].get(component.name):
+                is_file = package.partition(" ")[0].endswith(".py")
+                fix = (
+                    "If that file is installed, drop --plugin; or else rename"
+                    if is_file
+                    else "Rename or remove"
+                )
                 raise RelightError(
-                    f"Both {other.package} and {package} offer the {component.kind} `{component.name}`. "
-                    "Rename or remove one."
+                    f"Both {other.package} and {package} offer the {component.kind} `{component.name}`. {fix} one."
                 )
             self.entries[component.kind][component.name] = Entry(component, package)
 

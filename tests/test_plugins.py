@@ -67,7 +67,8 @@ def test_a_new_plugin_of_each_kind_passes_its_test_and_trains(kind, cli, install
     tests = {}
     exec((tmp_path / "My-Idea" / "test_my_idea.py").read_text(), tests)
     tests[f"test_the_{kind}_keeps_its_contract"]()
-    run = relightlab.run("my_idea", BRIEF, preset="smoke")
+    tests["test_its_experiment_trains"](tmp_path / "run")
+    run = relightlab.Run(tmp_path / "run")
     assert run.record["components"][f"{kind} my_idea"] == "relightlab-my-idea 0.1.0"
     assert run.results["training"]["steps"] == 4 and 0 < run.results["test"]["dssim"] < 0.5
 
@@ -212,3 +213,57 @@ def test_the_schema_takes_in_installed_plugins(cli, plugin):
     validator = jsonschema.Draft7Validator(json.loads(cli("list", "--schema")[1]))
     assert validator.is_valid({"model": {"renderer": {"type": "wrapped", "wrap": 0.5}}})
     assert not validator.is_valid({"model": {"renderer": {"type": "wrapped", "wrap": 1.5}}})
+
+
+def test_an_edit_to_an_installed_plugin_is_noted(plugin, capsys):
+    file = plugin("edited") / "__init__.py"
+    run = relightlab.run("edited", BRIEF, preset="smoke")
+    relightlab.load(run)
+    assert "results may differ" not in capsys.readouterr().err
+    file.write_text(file.read_text() + "\nFACTOR = 5\n")
+    relightlab.load(run)
+    assert (
+        "The code of the run's renderer edited, in relightlab-edited 0.1.0, has changed"
+        in capsys.readouterr().err
+    )
+
+
+def offering(component):
+    return type("Plugin", (), {"relightlab_components": relightlab.hookimpl(lambda self: [component])})()
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"name": None}, 'give it a `name`, as in name = "mine"'),
+        ({"forward": lambda self: None}, r"write forward\(self, layers\)"),
+        ({"__init__": lambda self: None}, r"write __init__\(self, config\)"),
+        ({"presets": {"smoke": {"width": 4}}}, "sets `width`, which its Config lacks"),
+    ],
+)
+def test_a_slip_in_a_class_is_named_with_its_fix(members, message):
+    with pytest.raises(RelightError, match=message):
+        Registry([offering(type("Mine", (Renderer,), {"name": "mine"} | members))])
+
+
+def test_a_part_that_no_loss_reaches_is_named(domes, tmp_path, capsys):
+    class Aside(relightlab.Refiner):
+        name, needs, gives = "aside", ("image",), {"relit": 3}
+
+        def build(self, inputs):
+            self.gain = torch.nn.Parameter(torch.ones(()))
+
+        def forward(self, layers):
+            return {"relit": self.gain * layers["image"]}
+
+    settings = [*domes, *BRIEF, "model.refiner.type=aside"]
+    relightlab.run("sfsnet_retrained", settings, preset="smoke", out=tmp_path, plugins=[offering(Aside)])
+    notes = [line for line in capsys.readouterr().err.splitlines() if "will not learn" in line]
+    assert len(notes) == 1 and "refiner aside" in notes[0] and "relit" in notes[0]
+
+
+def test_a_metric_can_be_added_to_a_finished_run(trained, tmp_path):
+    parts = [f"model.{kind}.init_from={trained.path}" for kind in ("encoder", "refiner")]
+    settings = ["train.steps=0", *parts, "eval.metrics.si_mse.type=si_mse"]
+    scores = relightlab.run(trained.path / "config.yaml", settings, out=tmp_path).results["test"]
+    assert scores["dssim"] == trained.results["test"]["dssim"] and 0 < scores["si_mse"] <= scores["l2"]

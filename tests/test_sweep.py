@@ -250,3 +250,17 @@ def test_shipped_sweeps_are_found_and_listed_apart_from_experiments(tmp_path, mo
     assert "one_row.yaml" in listed and "ours_dssim.yaml" not in listed
     result = sweep("experiments/one_row.yaml", None, ONE_STEP)
     assert [run.path.as_posix() for run in result.runs] == ["runs/one_row/copy_input-seed0"]
+
+
+def test_a_row_starts_from_an_earlier_one_of_its_seed(domes, tmp_path):
+    rows = "[ours_l1, {experiment: ours_l2, init_from: {encoder: ours_l1}, overrides: [model.encoder.frozen=true]}]"
+    overrides = [*domes, *ONE_STEP, "eval.metrics.lpips=null"]
+    runs = sweep(write(tmp_path, f"experiments: {rows}\nseeds: [0, 1]"), tmp_path / "runs", overrides).runs
+    heads = [run.weights()["encoder.unet.up.head.weight"] for run in runs]
+    assert heads[0].equal(heads[1]) and heads[2].equal(heads[3]) and not heads[0].equal(heads[2])
+    with pytest.raises(RelightError, match="`ours_l3`, which is no earlier row"):
+        sweep(
+            write(tmp_path, f"experiments: {rows.replace(': ours_l1', ': ours_l3')}"),
+            tmp_path / "b",
+            overrides,
+        )

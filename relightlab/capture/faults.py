@@ -42,8 +42,8 @@ class Verdict:
     remarks: list[Fault] = field(default_factory=list)
 
 
-def examine(frames: Frames, axes: str = "x,y,z") -> Verdict:
-    """Judge a capture against its lights. `axes` is the setting that they were read with."""
+def examine(frames: Frames, axes: str | None = "x,y,z") -> Verdict:
+    """Judge a capture against its lights. `axes` is the setting that they were read with, if there is one."""
     spread = torch.linalg.svdvals(F.normalize(frames.lights.float(), dim=1))
     if spread[-1] < 0.01 * spread[0]:
         return Verdict(
@@ -105,7 +105,7 @@ def _single_frames(evidence: Evidence, names: list[str], dark: Tensor) -> Fault 
     )
 
 
-def _axes(evidence: Evidence, axes: str) -> Fault | None:
+def _axes(evidence: Evidence, axes: str | None) -> Fault | None:
     costs = evidence.axes_costs()
     cost, turn = min(costs, key=lambda entry: entry[0] + _BETTER_AXES * (not entry[1].diagonal().all()))
     if not cost < costs[0][0] - _BETTER_AXES:
@@ -115,6 +115,8 @@ def _axes(evidence: Evidence, axes: str) -> Fault | None:
         f"are mirrored in {' and '.join(mirrored)}" if turn.diagonal().all() else "have their axes exchanged"
     )
     doubt = ", unless the subject is hollow" if mirrored == ["x", "y"] else ""
+    if axes is None:
+        return Fault("axes", f"The lights {what}{doubt}. Turn each (x, y, z) into ({axes_text(turn)}).")
     return Fault(
         "axes",
         f"The lights {what}{doubt}. Set data.axes={axes_text(turn @ axes_matrix(axes))}; "

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from difflib import get_close_matches
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,10 @@ def load_experiment(
         raise RelightError(f"{path} is empty. Start it with `extends: ours_dssim.yaml`.")
     if path.name == "config.yaml" and path.with_name("run.json").is_file():
         return _repeat(path, trees[-1], changes, registry, preset)
+    for key in (
+        key for tree in trees for key in tree if get_close_matches(key.lower(), ["extends"], cutoff=0.8)
+    ):
+        raise RelightError(f"There is no setting `{key}` in {path}. Did you mean `extends`?")
     for tree in trees[:-1]:
         tree.pop("name", None)
     own_preset = _merged([*trees, changes]).get("preset")
@@ -150,6 +155,8 @@ def dataset_from(overrides: Sequence[str], registry: Registry, preset: str = DEF
 def choose(kind: str, values: Any, key: str, registry: Registry, preset: str) -> Choice:
     """The component that `values` names, with its settings checked."""
     if not isinstance(values, dict) or not isinstance(values.get("type"), str):
+        if isinstance(values, str) and values.lower() in ("none", "false", "off"):
+            raise RelightError(f"`{key}` is set to {values}. To drop it, write null.")
         example = values if isinstance(values, str) else "NAME"
         typo = [name for name in values if str(name).lower() == "type"] if isinstance(values, dict) else []
         instead = f" (not `{typo[0]}`)" if typo and typo != ["type"] else ""

@@ -54,7 +54,9 @@ def find_experiment(name: str | Path, beside: Path = Path(), named_by: Path | No
         return local
     known = [path.name for path in (*installed, *local.parent.glob("*.yaml"))]
     origin = f"{named_by} extends {name}, but there" if named_by else "There"
-    raise RelightError(f"{origin} is no experiment file {local}. {suggest(local.name, known)}")
+    raise RelightError(
+        f"{origin} is no experiment file {local}. {suggest(file, known)} See `relightlab list experiment`."
+    )
 
 
 def read_yaml(path: Path) -> Tree:

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from pathlib import Path
 from typing import Any, overload
 
+from relightlab.console import say
 from relightlab.data.cache import CachedCapture, cached, digest
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
@@ -27,7 +29,13 @@ class Splits:
             )
         self._listed = sorted(listed, key=lambda capture: capture.name)
         if not self._listed:
-            raise RelightError(f"The data set `{dataset.name}` has no captures. Check its settings.")
+            paths = [(key, path) for key, path in vars(dataset.config).items() if isinstance(path, Path)]
+            absent = [
+                f": data.{key} is {path}, which does not exist" for key, path in paths if not path.exists()
+            ]
+            raise RelightError(
+                f"The data set `{dataset.name}` has no captures{''.join(absent[:1])}. Check its settings."
+            )
         name, count = Counter(capture.name for capture in self._listed).most_common(1)[0]
         if count > 1:
             raise RelightError(
@@ -55,6 +63,11 @@ class Splits:
         entries = cached(
             self.dataset, [capture for capture in self._listed if capture.subject in anyone], reduced
         )
+        if entries and not 0.05 < (strength := entries[0].lights().norm(dim=1).median()) < 20:
+            say(
+                f"The lights of {entries[0].capture.name} have a length of {strength:.3g}. A light is its direction "
+                "times its intensity, and models expect that near 1: scale positions to unit length."
+            )
         for split, subjects in wanted.items():
             self._ready[split] = [entry for entry in entries if entry.capture.subject in subjects]
 

@@ -61,6 +61,13 @@ def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
     """Each sample's mean under a mask.  (B, C, H, W), (B, 1, H, W) or None → (B,); 0 under an empty mask."""
     if mask is None:
         return values.reshape(len(values), -1).mean(1)
+    if any(
+        side not in (1, own) for side, own in zip(mask.shape[2:], values.shape[2:], strict=False)
+    ) and values.shape[2:] != (1, 1):
+        raise ValueError(
+            f"masked_mean got values of {tuple(values.shape)} and a mask of {tuple(mask.shape)}. Crop the mask "
+            "as the values are cropped."
+        )
     return (values.mean(1, keepdim=True) * mask).flatten(1).sum(1) / mask.flatten(1).sum(1).clamp(min=1e-6)
 
 

@@ -37,13 +37,7 @@ class UNetDecoder(nn.Module):
     """
 
     def __init__(
-        self,
-        widths: Sequence[int],
-        out_channels: int,
-        groups: int = 1,
-        condition: int = 0,
-        unfold: int = 1,
-        last: int = 3,
+        self, widths: Sequence[int], out_channels: int, groups: int = 1, condition: int = 0, unfold: int = 1
     ) -> None:
         super().__init__()
         self.unfold = unfold
@@ -51,9 +45,7 @@ class UNetDecoder(nn.Module):
             nn.Conv2d(coarse, fine, 1, groups=groups, bias=False) for fine, coarse in pairwise(widths)
         )
         self.blocks = nn.ModuleList(_block(width, width, groups) for width in widths)
-        self.head = nn.Conv2d(
-            widths[0], groups * out_channels * unfold**2, last, padding=last // 2, groups=groups
-        )
+        self.head = nn.Conv2d(widths[0], groups * out_channels * unfold**2, 3, padding=1, groups=groups)
         nn.init.zeros_(self.head.bias)  # type: ignore[arg-type]
         with torch.no_grad():  # the sub-pixels start alike, which avoids a checkerboard
             self.head.weight.copy_(0.3 * self.head.weight[:: unfold**2].repeat_interleave(unfold**2, dim=0))
@@ -87,7 +79,6 @@ class UNet(nn.Module):
     It halves a picture of `size` down to about 4×4. `widths` are each group's channels at 4×4, 8×8, 16×16 and
     so on; the last serves all finer levels. Groups see the same input and share no weight. With `fold` 2, the
     first convolution has stride 2 and the last predicts 2×2 pixels, as in pix2pix, which saves the dearest level.
-    `last` is the size of the last kernel.
     """
 
     def __init__(
@@ -99,7 +90,6 @@ class UNet(nn.Module):
         groups: int = 1,
         condition: int = 0,
         fold: int = 1,
-        last: int = 3,
     ) -> None:
         super().__init__()
         levels = max(1, round(math.log2(size / fold / _COARSEST_SIDE)) + 1)
@@ -110,7 +100,7 @@ class UNet(nn.Module):
             self.down.append(
                 nn.Sequential(_block(fine, coarse, groups, stride=2), _block(coarse, coarse, groups))
             )
-        self.up = UNetDecoder(channels, out_channels, groups, condition, fold, last)
+        self.up = UNetDecoder(channels, out_channels, groups, condition, fold)
 
     def forward(self, pictures: Tensor, condition: Tensor | None = None) -> Tensor:
         height, width = pictures.shape[-2:]

@@ -76,7 +76,8 @@ def _try(subject: Subject, bench: Bench, part: Part, case: Case, optional: bool 
             fits = torch.is_tensor(value) and value.dim() == len(declared)
             subject.require(
                 fits and all(isinstance(a, str) or a == b for a, b in zip(declared, shape, strict=True)),
-                f"`{name}` must have the shape {declared}, but it is {shape}.".replace("'", ""),
+                f"`{name}` must have the shape {declared}, but it is {shape}. ".replace("'", "")
+                + 'Change it, or its entry in `gives`; a (B, N) layer is LayerSpec(N, "vector").',
             )
         subject.require_finite(value, f"`{name}`")
     if case.training:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from relightlab.config.schema import Experiment
+from relightlab.console import say
 from relightlab.data.captures import Capture
 from relightlab.data.dice import Dice
 from relightlab.data.pairs import Batch, training_batch
@@ -134,18 +135,32 @@ class Setup:
             batch = self.batch(0, self.pieces[0])
             self.objective.eval()
             built = set(self.model.state_dict())
-            total = self.objective(self.model(batch.inputs, batch.guidance), batch.guidance)["total"]
+            losses = self.objective(self.model(batch.inputs, batch.guidance), batch.guidance)
             self.objective.train()
             for name in sorted(self.model.state_dict().keys() - built):
                 raise RelightError(
                     f"`{name}` is created in forward(), so it would not train or load. Use build()."
                 )
-            if not total.requires_grad:
+            if not losses["total"].requires_grad:
                 raise RelightError(
                     "No loss depends on a trainable weight. Unfreeze a part, or add a loss on its layers."
                 )
+            self._note_idle(losses)
         for split in self.scored_splits[:1]:
             self.scorer.score(self.data, split, limit=1)
+
+    def _note_idle(self, losses: dict[str, torch.Tensor]) -> None:
+        for name in (name for name, loss in losses.items() if not loss.requires_grad):
+            say(f"`losses.{name}` depends on no trainable weight, so it is logged but teaches nothing.")
+        losses["total"].backward()
+        for kind, part in self.model.parts.items():
+            weights = [weight for weight in part.parameters() if weight.requires_grad]
+            if weights and all(weight.grad is None for weight in weights):
+                say(
+                    f"The {kind} {part.name} will not learn: no loss depends on its {', '.join(part.gives)}. "
+                    "The result is the last layer called `image`."
+                )
+        self.model.zero_grad()
 
     def batch(self, step: int, places: range) -> Batch:
         data, experiment = self.training_data, self.experiment

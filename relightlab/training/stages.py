@@ -83,6 +83,7 @@ class Stages:
         for experiment in (setup.experiment for setup in self.setups.values()):
             chosen += [experiment.data, experiment.train.data, *experiment.model.parts().values()]
             chosen += [*experiment.losses.values(), *experiment.eval.metrics.values()]
+        components = {f"{c.component.kind} {c.component.name}": c.package for c in chosen if c is not None}
         return {
             "seed": last.experiment.seed,
             "size": last.size,
@@ -92,9 +93,8 @@ class Stages:
             "processes": last.team.size,
             "threads": torch.get_num_threads(),
             "precision": last.precision,
-            "components": {
-                f"{c.component.kind} {c.component.name}": c.package for c in chosen if c is not None
-            },
+            "components": components,
+            "sources": last.registry.sources(components),
             "data": self.describe_data(),
             "appearance": describe_appearance(last.training_data["train"], last.training_data.dataset.config),
         }

@@ -66,7 +66,7 @@ def _report(dataset: "Dataset", capture: "Capture", sheet: Path) -> dict[str, An
         frames.check(capture.name)
     except RelightError as error:  # one bad file should not hide what is wrong with the other captures
         return {"name": capture.name, "faults": [asdict(Fault("unreadable", str(error)))], "remarks": []}
-    verdict = examine(frames, getattr(dataset, "axes", "x,y,z"))
+    verdict = examine(frames, getattr(dataset, "axes", None))
     marked = {index for finding in verdict.faults + verdict.remarks for index in finding.frames}
     contact_sheet(frames, capture.name, marked).save(sheet)
     return {

@@ -52,7 +52,9 @@ def open_folder(
     problems = []
     for name in names:
         try:
-            dataset = dataset_from([f"data.type={name}", f"data.size={size}", *overrides], registry)
+            dataset = dataset_from(
+                [f"data.type={name}", f"data.size={size}", "data.root=.", *overrides], registry
+            )
             dataset = type(dataset)(replace(dataset.config, root=folder.resolve()))
             captures = sorted(dataset.captures(), key=lambda capture: capture.name)
         except RelightError as problem:

@@ -74,6 +74,8 @@ def _scores(standings: Standings) -> Table:
         f"{protocol['data']}, {protocol['split']}: {protocol['pairs']} pairs of "
         f"{subjects} subject{'s' * (subjects != 1)} at {width}×{height}"
     )
+    if lacking := [row.label for row in standings.rows if not row.values(standings.metric)]:
+        notes.append(f"Without {standings.metric}, and so left out of the differences: {', '.join(lacking)}.")
     return Table(title, [*metrics, "params", "training", *(["seeds"] if has_seeds else [])], lines, notes)
 
 
