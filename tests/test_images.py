@@ -7,9 +7,11 @@ import OpenImageIO as oiio
 import pytest
 import torch
 from PIL import Image
+from skimage.color import colorconv
 
 from relightlab import RelightError
 from relightlab.data import read_image, srgb_to_linear, write_image
+from relightlab.data.images import to_bytes
 
 NOISE = np.random.default_rng(0).integers(0, 65536, (48, 64, 3), dtype=np.uint16)
 BYTES = (NOISE >> 8).astype(np.uint8)
@@ -123,3 +125,9 @@ def test_published_exr_samples(real_data):
     for name, cause in (("t09", "display window"), ("BrightRingsNanInf", "NaN")):
         with pytest.raises(RelightError, match=cause):
             read_image(folder / f"{name}.exr")
+
+
+def test_bytes_agree_with_scikit_images_srgb():
+    linear = torch.linspace(-0.1, 1.1, 3 * 200 * 50).view(3, 200, 50).pow(3)
+    expected = 255 * colorconv.xyz2rgb(linear.movedim(0, 2).double().numpy() @ colorconv.xyz_from_rgb.T)
+    assert np.abs(to_bytes(linear).numpy() - expected).max() < 0.501

@@ -44,21 +44,25 @@ def read_with_alpha(path: str | Path, encoding: Encoding = "auto") -> tuple[Tens
     """Like `read_image`, and the alpha (1, H, W) of a file that is not opaque everywhere."""
     path = Path(path)
     # OpenImageIO's wheels have no AVIF decoder.
-    values, eight_bit, has_alpha = _decode_avif(path) if path.suffix.lower() == ".avif" else _decode(path)
+    values, has_alpha = _decode_avif(path) if path.suffix.lower() == ".avif" else _decode(path)
+    eight_bit = values.dtype == np.uint8
     channels = torch.from_numpy(values).permute(2, 0, 1)
-    alpha = channels[-1:].nan_to_num().clamp(0, 1) if has_alpha else None
+    alpha = (channels[-1:] / (255 if eight_bit else 1)).nan_to_num().clamp(0, 1) if has_alpha else None
     colours = channels[:3] if len(channels) >= 3 else channels[:1].expand(3, -1, -1)
-    pixels = torch.empty(colours.shape)
+    pixels, levels = torch.empty(colours.shape), torch.arange(256) / 255
+    levels = levels if encoding == "linear" else srgb_to_linear(levels)
     for rows, band in zip(pixels.split(_ROWS, 1), colours.split(_ROWS, 1), strict=True):
-        if not rows.copy_(band).isfinite().all():
+        if eight_bit:
+            rows.copy_(torch.from_numpy(levels.numpy().take(band.numpy())))
+        elif not rows.copy_(band).isfinite().all():
             raise RelightError(f"{path} holds pixels that are NaN or infinite. Repair or remove it.")
-        if encoding == "srgb" or (encoding == "auto" and eight_bit):
+        elif encoding == "srgb":
             rows.copy_(srgb_to_linear(rows))
     return pixels, alpha if alpha is not None and alpha.min() < 1 else None
 
 
-def _decode(path: Path) -> tuple[np.ndarray, bool, bool]:
-    """The display window as (H, W, C) floats, black where it has no data; if it has 8 bits; if C ends in alpha."""
+def _decode(path: Path) -> tuple[np.ndarray, bool]:
+    """The display window as (H, W, C) bytes or floats, black where it has no data, and if C ends in alpha."""
     hints = oiio.ImageSpec()
     hints["oiio:UnassociatedAlpha"] = 1
     file = oiio.ImageInput.open(str(path), hints)  # not ImageBuf, which hides that a JPEG is cut off
@@ -71,7 +75,8 @@ def _decode(path: Path) -> tuple[np.ndarray, bool, bool]:
         if header.deep or header.depth > 1:
             raise RelightError(f"{path} is a deep or volume image. Flatten it.")
         has_alpha = header.alpha_channel == (1 if header.nchannels == 2 else 3)
-        values = file.read_image(0, 0, 0, min(3 + has_alpha, header.nchannels), oiio.FLOAT)
+        kind = oiio.UINT8 if header.format.size() == 1 else oiio.FLOAT
+        values = file.read_image(0, 0, 0, min(3 + has_alpha, header.nchannels), kind)
         if values is None or file.has_error:
             raise _unreadable(path, file.geterror())
     image = oiio.ImageBuf(values)
@@ -84,16 +89,16 @@ def _decode(path: Path) -> tuple[np.ndarray, bool, bool]:
     image.orientation = header.get_int_attribute("Orientation", 1)
     if image.orientation != 1:
         image = oiio.ImageBufAlgo.reorient(image)
-    return np.asarray(image.get_pixels(oiio.FLOAT)), header.format.size() == 1, has_alpha
+    return np.asarray(image.get_pixels(kind)), has_alpha
 
 
-def _decode_avif(path: Path) -> tuple[np.ndarray, bool, bool]:
+def _decode_avif(path: Path) -> tuple[np.ndarray, bool]:
     """Pillow gives 8 bits, also for a file of 10 or 12."""
     try:
         with AvifImageFile(path) as image:
             check_size(path, *image.size)
             upright = ImageOps.exif_transpose(image).convert("RGBA" if image.mode == "RGBA" else "RGB")
-            return np.asarray(upright, np.float32) / 255, True, upright.mode == "RGBA"
+            return np.array(upright), upright.mode == "RGBA"
     except (OSError, SyntaxError, RuntimeError, ValueError) as error:
         raise _unreadable(path, str(error)) from error
 
@@ -109,8 +114,13 @@ def _unreadable(path: Path, cause: str) -> RelightError:
 
 def to_bytes(image: Tensor) -> Tensor:
     """Linear (C, H, W) → sRGB (H, W, C) of uint8."""
-    bands = [(linear_to_srgb(band) * 255).round().byte() for band in image.split(_ROWS, 1)]
-    return torch.cat([band.permute(1, 2, 0) for band in bands]).contiguous()
+    result = image.new_empty((*image.shape[1:], len(image)), dtype=torch.uint8)
+    for rows, band in zip(result.split(_ROWS), image.detach().split(_ROWS, 1), strict=True):
+        # `linear_to_srgb` in place, and with exp and log, which are several times faster than a power.
+        curve = band.float().clamp(0.0031308, 1).log_().div_(2.4).exp_().mul_(1.055 * 255).sub_(0.055 * 255)
+        levels = curve.clamp_(max=band * (12.92 * 255)).clamp_(min=0).round_().byte()
+        torch.stack(levels.unbind(), dim=2, out=rows)
+    return result
 
 
 def read_profile(path: Path) -> bytes | None:

@@ -9,6 +9,8 @@ from relightlab.physics import Lighting, unit
 #: How far past the terminator light reaches. It stands in for folds and strands, and forgives a wrong shape.
 _BODY_WRAP = 0.35
 _BACKDROP_WRAP = 1.0
+#: The share of the body's light that is the backdrop's. A body that went black would show every fault of its mask.
+_FROM_ROOM = 0.4
 _LAMPS_AT_ONCE = 256
 
 
@@ -25,15 +27,20 @@ def inflate(mask: Tensor, face: float) -> Tensor:
     return unit(torch.stack([-across, down, torch.ones_like(down)]))
 
 
-def body_shading(normals: Tensor, lighting: Lighting, wrap: float = _BODY_WRAP) -> Tensor:
-    """Wrapped Lambertian shading, (3, H, W), under the lamps of one sample."""
+def body_shading(normals: Tensor, lighting: Lighting) -> Tensor:
+    """(3, H, W), under the lamps of one sample."""
+    return _wrapped(normals, lighting, _BODY_WRAP).lerp_(backdrop_shading(lighting), _FROM_ROOM)
+
+
+def backdrop_shading(lighting: Lighting) -> Tensor:
+    """(3, 1, 1): a room takes light from every side, most from the camera's."""
+    return _wrapped(torch.tensor([0.0, 0.0, 1.0])[:, None, None], lighting, _BACKDROP_WRAP)
+
+
+def _wrapped(normals: Tensor, lighting: Lighting, wrap: float) -> Tensor:
+    """Lambertian shading that reaches `wrap` past the terminator."""
     total = torch.zeros(3, normals[0].numel())
     lamps = (part[0].split(_LAMPS_AT_ONCE) for part in (lighting.directions, lighting.weights))
     for directions, weights in zip(*lamps, strict=True):
         total += weights.T @ (directions @ normals.flatten(1)).add_(wrap).clamp_(min=0)
     return total.view_as(normals) / (1 + wrap)
-
-
-def backdrop_shading(lighting: Lighting) -> Tensor:
-    """(3, 1, 1): a room takes light from every side, most from the camera's."""
-    return body_shading(torch.tensor([0.0, 0.0, 1.0])[:, None, None], lighting, _BACKDROP_WRAP)

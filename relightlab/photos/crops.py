@@ -10,7 +10,7 @@ from relightlab.data.faces import face_colour
 from relightlab.data.window import Box, Window
 from relightlab.model import Model
 from relightlab.photos.masks import smoothstep
-from relightlab.physics import Lighting, direction, lambert, luminance
+from relightlab.physics import Lighting, direction, luminance
 
 FRONTAL = torch.tensor([0.0, 0.0, 1.0])
 #: The two usual kinds of data, tried in turn on a model whose own is not known: whole heads, and tight grey faces.
@@ -26,6 +26,8 @@ _PROBES = torch.cat(
         direction(torch.arange(6) * 60.0 + 30, 10.0)[:, [0, 2, 1]],
     ]
 )
+#: A face with less than this share of a frontal lamp's light says little about how light its skin is.
+_UNLIT = 0.05
 
 
 class FaceCrop:
@@ -79,8 +81,10 @@ class FaceCrop:
             peak = ((_PROBES @ probes.T).clamp(min=0) @ strengths).max()
             self.light = Lighting(self.light.directions, self.light.weights / peak)
             self.rebuilt = self.rebuilt / peak
+        seen, drawn = self.mean(self.picture) + 1e-4, self.mean(self.rebuilt) + 1e-4
+        floor = _UNLIT * self.brightness
         #: Per channel, (3, 1, 1): what takes the model's pixels to the photo's skin tone.
-        self.tone = (self.mean(self.picture) + 1e-4) / (self.mean(self.rebuilt) + 1e-4)
+        self.tone = seen * (1 + floor / luminance(seen)) / (drawn * (1 + floor / luminance(drawn)))
 
     def mean(self, picture: Tensor) -> Tensor:
         """(C, 1, 1): over the face."""
@@ -123,8 +127,11 @@ def _gain(pixels: Tensor, colour: Tensor, usual: Tensor, source: Tensor | None) 
 
     The face's `pixels` (3, N) are kept from burning out, as they would where the centre is in shadow.
     """
+    doubt = torch.tensor(1e-4)
     if source is not None:
-        usual = usual * (lambert(FRONTAL[:, None, None], source).squeeze() + 0.1 * source.norm()) / 1.1
-    gain = (usual + 1e-4) / (colour + 1e-4)
+        facing = (source[2] / source.norm()).clamp(min=0)
+        # The farther round the lamp stands, the less the centre tells, and the nearer the gain stays to 1.
+        doubt, usual = doubt + (1 - facing) * usual, usual * source.norm() * (facing + 0.1) / 1.1
+    gain = (usual + doubt) / (colour + doubt)
     brightest = (pixels * gain[:, None]).amax(0).quantile(0.98)
     return (gain / (brightest / 0.9).clamp(min=1))[:, None, None]

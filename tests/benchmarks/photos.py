@@ -2,11 +2,13 @@
 
 import argparse
 import atexit
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -56,49 +58,48 @@ def dssim(picture, truth, mask):
     return float(((1 - light * structure)[0].mean(0) * inner).sum() / inner.sum() / 2)
 
 
-def stage_pairs(model):
-    """Each test subject under four lamps, from the front to the back, and each frame relit to the next.
-
-    Yields the source light, the photo, the two results, the truth and the mask. The whole frame is the model's crop.
-    """
+def stage_pairs():
+    """Each test subject under four lamps, from the front to the back. Each frame is relit to one other."""
     stage = VirtualStage(VirtualStage.Config(size=LARGE, lights=4))
     captures = stage.captures()
     test = stage.split([capture.subject for capture in captures])["test"]
-    x, y, side = (model.appearance or {}).get("face") or USUAL_APPEARANCES[0]["face"]
-    box = Box.around(LARGE * (0.5 + x), LARGE * (0.5 + y), LARGE * side, LARGE * side)
-    for frames in (stage.load(capture) for capture in captures if capture.subject in test):
-        truths, targets = frames.images.roll(-1, 0), frames.lights.roll(-1, 0)
-        for photo, light, truth, target in zip(frames.images, frames.lights, truths, targets, strict=True):
-            source = light if model.uses_source_light else None
-            small = model.relight(resize(photo[None], (model.size, model.size)), target, source)
-            enlarged = F.interpolate(small, LARGE, mode="bicubic")[0]
-            carried = relightlab.Portrait(model, photo, box=box, mask=frames.mask, source=source).relight(
-                target
-            )
-            yield light, photo, carried, enlarged, truth, frames.mask
+    for number, capture in enumerate(capture for capture in captures if capture.subject in test):
+        frames, step = stage.load(capture), 1 + number % 3
+        truths, targets = frames.images.roll(-step, 0), frames.lights.roll(-step, 0)
+        yield from zip(frames.images, frames.lights, truths, targets, [frames.mask] * 4, strict=True)
 
 
 def detail(run):
-    model, rows = relightlab.load(run), []
-    for light, _, carried, enlarged, truth, mask in stage_pairs(model):
-        rows.append([light[2] / light.norm(), dssim(carried, truth, mask), dssim(enlarged, truth, mask)])
-    scores = torch.tensor(rows)
+    """The box makes the whole frame the model's crop, so both ways see the same pixels."""
+    model, scores = relightlab.load(run), defaultdict(list)
+    x, y, side = (model.appearance or {}).get("face") or USUAL_APPEARANCES[0]["face"]
+    box = Box.around(LARGE * (0.5 + x), LARGE * (0.5 + y), LARGE * side, LARGE * side)
+    for photo, source, truth, target, mask in stage_pairs():
+        small = model.relight(resize(photo[None], (model.size, model.size)), target, source)
+        enlarged = F.interpolate(small, LARGE, mode="bicubic")[0]
+        told, untold = (
+            relightlab.Portrait(model, photo, box=box, mask=mask, source=light).relight(target)
+            for light in (source, None)
+        )
+        # Without --source, a result keeps the photo's exposure, which is not the stage's.
+        exposed = [each * (truth * mask).sum() / (each * mask).sum() for each in (untold, enlarged)]
+        for name, pair in {
+            "with --source": (told, enlarged),
+            "without": (untold, enlarged),
+            "without, both scaled to the truth's mean": exposed,
+        }.items():
+            scores[name].append([dssim(picture, truth, mask) for picture in pair])
     print(f"DSSIM of a {model.size} px model at {LARGE} px, with detail carried over against enlarged:")
-    front = scores[:, 0] > 0.5
-    for name, some in (
-        ("all", scores),
-        ("lit within 60° of the camera", scores[front]),
-        ("others", scores[~front]),
-    ):
-        _, carried, enlarged = some.T
-        wins = f"lower in {(carried < enlarged).sum()} of {len(some)} pairs"
+    for name, rows in scores.items():
+        carried, enlarged = torch.tensor(rows).T
+        wins = f"lower in {(carried < enlarged).sum()} of {len(rows)} pairs"
         print(f"  {name}: {carried.mean():.4f} against {enlarged.mean():.4f}, {wins}", flush=True)
 
 
 def measure(run, source, out):
-    """The command's seconds, start-up included, and its peak memory in GB."""
+    """The command's seconds, start-up included, its seconds of CPU, and its peak memory in GB."""
     command = [sys.executable, "-m", "relightlab", "relight", run, source, "--light", "60,20", "-o", out]
-    start, peak = time.perf_counter(), 0
+    start, used, peak = time.perf_counter(), os.times(), 0
     with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
@@ -106,7 +107,8 @@ def measure(run, source, out):
             time.sleep(0.01)
     if not out.is_file():
         sys.exit(f"The command wrote no {out}.")
-    return time.perf_counter() - start, peak / 1e9
+    cpu = os.times().children_user - used.children_user + os.times().children_system - used.children_system
+    return time.perf_counter() - start, cpu, peak / 1e9
 
 
 def photo(run):
@@ -116,22 +118,24 @@ def photo(run):
     grain = np.random.default_rng(0).integers(8, size=pixels.shape, dtype=np.uint8)
     Image.fromarray(pixels.clip(max=248) + grain).save(folder / "large.jpg", quality=92)
     for name in ("relit.jpg", "relit.png"):
-        seconds, memory = measure(run, folder / "large.jpg", folder / name)
-        print(f"24 megapixels to {name}: {seconds:.1f} s, {memory:.2f} GB", flush=True)
+        seconds, cpu, memory = measure(run, folder / "large.jpg", folder / name)
+        print(f"24 megapixels to {name}: {seconds:.1f} s ({cpu:.1f} s of CPU), {memory:.2f} GB", flush=True)
 
 
 def video(run):
     folder, pixels, peaks = scratch_folder(), np.asarray(Image.open(PORTRAIT)), []
-    for length in (25, 125):
+    for length in (15, 75):
         with av.open(folder / "clip.mp4", "w") as file:
             stream = file.add_stream("libx264", 25, {"preset": "ultrafast"}, width=512, height=512)
             for index in range(length):
                 swayed = np.roll(pixels, round(30 * np.sin(index / 10)), axis=1)
                 file.mux(stream.encode(av.VideoFrame.from_ndarray(swayed)))
             file.mux(stream.encode())
-        seconds, memory = measure(run, folder / "clip.mp4", folder / f"{length}.mp4")
+        seconds, cpu, memory = measure(run, folder / "clip.mp4", folder / f"{length}.mp4")
         peaks.append(memory)
-        print(f"{length} frames of 512×512: {seconds:.1f} s, {memory:.3f} GB", flush=True)
+        print(
+            f"{length} frames of 512×512: {seconds:.1f} s ({cpu:.1f} s of CPU), {memory:.3f} GB", flush=True
+        )
     print(f"Five times the length takes {peaks[1] / peaks[0]:.2f} times the memory")
 
 
