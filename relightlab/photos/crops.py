@@ -26,6 +26,8 @@ _PROBES = torch.cat(
         direction(torch.arange(6) * 60.0 + 30, 10.0)[:, [0, 2, 1]],
     ]
 )
+#: A little ridge shares the photo's light among lamps that look alike, and keeps it steady in a video.
+_RIDGE = 0.05
 #: A face with less than this share of a frontal lamp's light says little about how light its skin is.
 _UNLIT = 0.05
 
@@ -102,8 +104,7 @@ class FaceCrop:
         weights = self.skin.sqrt().flatten()
         columns = (luminance(frames).flatten(1) * weights).T.double()
         wanted = (luminance(self.picture).flatten() * weights).double()
-        # A little ridge shares the light among lamps that look alike, and keeps it steady in a video.
-        ridge = 0.05 * columns[:, 0].norm() * torch.eye(len(frames))
+        ridge = _RIDGE * columns[:, 0].norm() * torch.eye(len(frames))
         strengths, _ = nnls(torch.cat([columns, ridge]), torch.cat([wanted, torch.zeros(len(frames))]))
         return torch.from_numpy(strengths).float() + 1e-6
 

@@ -26,10 +26,10 @@ def psnr(picture, reference):
 
 
 def timed(portrait, envmap, **settings):
-    """The seconds from the map to the whole relit photo, and that photo."""
-    start = time.perf_counter()
+    """The seconds of CPU, which other work on the machine disturbs least, from the map to the whole relit photo, and that photo."""
+    start = time.process_time()
     relit = portrait.relight(envmap_lighting(envmap, **settings))
-    return time.perf_counter() - start, relit
+    return time.process_time() - start, relit
 
 
 def main():
@@ -44,7 +44,7 @@ def main():
     name, first = next(iter(maps.items()))
     slow, reference = timed(portrait, first, lamps=None)
     print(f"The whole photo under {name}: {psnr(timed(portrait, first)[1], reference):.1f} dB")
-    print(f"The reference takes {slow:.1f} s. The model's render of the face crop:", flush=True)
+    print(f"The reference takes {slow:.1f} s of CPU. The model's render of the face crop:", flush=True)
     # These rotations are whole columns of the reference, so its frames serve for them all.
     frames = model.one_light_frames(encoded, envmap_directions(*REFERENCE_SIZE).flatten(0, 1))[0]
     for name, envmap in maps.items():

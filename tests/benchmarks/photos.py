@@ -81,14 +81,10 @@ def detail(run):
             relightlab.Portrait(model, photo, box=box, mask=mask, source=light).relight(target)
             for light in (source, None)
         )
-        # Without --source, a result keeps the photo's exposure, which is not the stage's.
-        exposed = [each * (truth * mask).sum() / (each * mask).sum() for each in (untold, enlarged)]
-        for name, pair in {
-            "with --source": (told, enlarged),
-            "without": (untold, enlarged),
-            "without, both scaled to the truth's mean": exposed,
-        }.items():
-            scores[name].append([dssim(picture, truth, mask) for picture in pair])
+        plain = dssim(enlarged, truth, mask)
+        scores["with --source"].append([dssim(told, truth, mask), plain])
+        lit = "within 60° of the camera" if source[2] > source.norm() / 2 else "from farther round"
+        scores[f"without, for photos lit {lit}"].append([dssim(untold, truth, mask), plain])
     print(f"DSSIM of a {model.size} px model at {LARGE} px, with detail carried over against enlarged:")
     for name, rows in scores.items():
         carried, enlarged = torch.tensor(rows).T
