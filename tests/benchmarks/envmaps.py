@@ -26,7 +26,7 @@ def psnr(picture, reference):
 
 
 def timed(portrait, envmap, **settings):
-    """The seconds of CPU, which other work on the machine disturbs least, from the map to the whole relit photo, and that photo."""
+    """The seconds from the map to the whole relit photo, and that photo. CPU time, which other work spares."""
     start = time.process_time()
     relit = portrait.relight(envmap_lighting(envmap, **settings))
     return time.process_time() - start, relit

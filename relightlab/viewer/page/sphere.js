@@ -95,10 +95,13 @@ export function paintLamps(pen, lamps, chosen) {
   label(pen, "behind");
 }
 
+/** For each pixel of the ball, the angles of what it mirrors. */
+const mirrored = [];
+
 /** A mirror ball in the turned map, whose picture is the ImageData `map`. */
 export function paintMap(pen, map, rotation) {
   paintBall(pen, (x, y, z, at) => {
-    const { azimuth, elevation } = angles([2 * z * x, 2 * z * y, 2 * z * z - 1]);
+    const { azimuth, elevation } = (mirrored[at / 4] ??= angles([2 * z * x, 2 * z * y, 2 * z * z - 1]));
     const column = Math.floor(((rotation - azimuth + 720) / 360) * map.width) % map.width;
     const row = Math.min(map.height - 1, Math.floor(((90 - elevation) / 180) * map.height));
     const from = 4 * (row * map.width + column);
