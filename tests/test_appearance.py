@@ -11,6 +11,7 @@ from relightlab import Capture, Dataset, Frames, RelightError
 from relightlab.data import Augmentation
 from relightlab.data.appearance import describe_appearance
 from relightlab.data.images import read_image
+from relightlab.data.dice import Dice
 from relightlab.data.snapshots import as_snapshots
 from relightlab.data.splits import Splits
 from relightlab.data.window import Box, Window, cut
@@ -65,7 +66,7 @@ def snapshots(**options):
     mask = sphere(32, 32, radius=0.6)[1].expand(200, 1, 32, 32)
     layers = {"source_image": 0.3 * mask.expand(-1, 3, -1, -1), "source_mask": mask}
     layers["target_image"] = layers["source_image"].clone()
-    changed = as_snapshots(layers, Augmentation(**options), torch.Generator().manual_seed(0))
+    changed = as_snapshots(layers, Augmentation(**options), Dice(0, 0, range(len(layers["source_image"]))))
     assert torch.equal(changed["target_image"], 0.3 * mask.expand(-1, 3, -1, -1))
     return changed["source_image"] - changed["target_image"], mask
 
@@ -75,7 +76,7 @@ def test_backdrops_come_at_their_chance_and_leave_the_person_alone():
     assert not (change * mask).any() and change.min() >= 0
     assert change.flatten(1).any(1).float().mean() == pytest.approx(0.3, abs=0.1)
     with pytest.raises(RelightError, match="needs a mask"):
-        as_snapshots({"source_image": change}, Augmentation(backdrop=1), torch.Generator())
+        as_snapshots({"source_image": change}, Augmentation(backdrop=1), Dice(0, 0, range(len(change))))
 
 
 def test_a_camera_changes_inputs_a_little_at_its_chance():

@@ -1,8 +1,11 @@
 """The fast paths give what the plain ones give, and repeat no work. Their speed is for tests/benchmarks."""
 
+import threading
+
 import pytest
 import torch
 from plain_loop import PlainLoop
+from support import same_weights
 
 import relightlab
 from relightlab.config.experiment import load_experiment
@@ -65,3 +68,13 @@ def test_lpips_looks_at_each_target_once(domes, trained, monkeypatch):
     if scores["lpips"] is None:
         pytest.skip(scores["missing"]["lpips"])
     assert scores["pairs"] == 36 and sum(seen) == 36 + 9
+
+
+@pytest.mark.parametrize("cores", [1, 1000])
+def test_batches_made_ahead_on_a_free_core_give_the_same_run(domes, trained, tmp_path, monkeypatch, cores):
+    makers, batch, threads = set(), Setup.batch, torch.get_num_threads()
+    monkeypatch.setattr("loky.cpu_count", lambda: cores)
+    monkeypatch.setattr(Setup, "batch", lambda *given: makers.add(threading.get_ident()) or batch(*given))
+    run = relightlab.run("ours_dssim", [*domes, "eval.metrics.lpips=null"], preset="smoke", out=tmp_path)
+    assert same_weights(run, trained) and torch.get_num_threads() == threads
+    assert len(makers) == (1 if cores == 1 else 2)

@@ -158,5 +158,5 @@ def test_bad_videos_are_named_and_an_older_result_survives(relight, monkeypatch)
         status, out, err = relight(f"{line} --light 0,0")
         assert (status, out) == (1, "") and message in err, line
     monkeypatch.setitem(sys.modules, "av", None)
-    assert "relightlab[video]" in relight("clip.mp4 --light 0,0 -o relit.mp4")[2]
+    assert "pip install av" in relight("clip.mp4 --light 0,0 -o relit.mp4")[2]
     assert Path("relit.mp4").read_text() == "older" and not list(Path().glob(".*"))

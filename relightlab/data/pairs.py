@@ -109,7 +109,7 @@ def training_batch(
     samples = [_random_pair(entries, settings, generator, wanted, views) for generator in dice.generators]
     layers = {name: value.to(dice.device) for name, value in _stack(samples).items()}
     batch = _finish(
-        as_snapshots(augment(layers, options, dice), options, dice.generators[0]), settings, wanted
+        as_snapshots(augment(layers, options, dice), options, dice), settings, wanted
     )
     weights = batch.guidance.get(mask or "")
     batch.guidance.pop("mask", None)

@@ -5,18 +5,19 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.data.dataset import Augmentation
+from relightlab.data.dice import Dice
 from relightlab.errors import RelightError
 from relightlab.layers import Layers
 from relightlab.nn import gaussian_blur
 from relightlab.physics import luminance
 
 
-def as_snapshots(layers: Layers, options: Augmentation, generator: torch.Generator) -> Layers:
+def as_snapshots(layers: Layers, options: Augmentation, dice: Dice) -> Layers:
     """The batch with backdrops behind its inputs, and a camera's faults in them."""
     images = layers["source_image"]
 
     def some(chance: float) -> Tensor:
-        return torch.rand(len(images), 1, 1, 1, generator=generator) < chance
+        return dice.uniform(1, 1, 1) < chance
 
     if options.backdrop:
         if "source_mask" not in layers:
@@ -25,35 +26,34 @@ def as_snapshots(layers: Layers, options: Augmentation, generator: torch.Generat
             )
         behind = (1 - layers["source_mask"]) * some(options.backdrop)
         # The frame's own edge pixels already hold only the subject's share of light.
-        images = images * (behind < 1) + behind * _backdrops(images.shape, generator)
+        images = images * (behind < 1) + behind * _backdrops(images.shape, dice)
     if options.camera:
-        images = torch.where(some(options.camera), _through_camera(images, generator), images)
+        images = torch.where(some(options.camera), _through_camera(images, dice), images)
     return layers | {"source_image": images}
 
 
-def _backdrops(shape: torch.Size, generator: torch.Generator) -> Tensor:
+def _backdrops(shape: torch.Size, dice: Dice) -> Tensor:
     """(B, 3, H, W): three mottled colours in patches, whose edges run from gradients to sharp."""
-    count = shape[0]
 
     def clouds(cells: int) -> Tensor:
-        noise = torch.randn(count, 3, cells, cells, generator=generator)
-        strength = torch.rand(count, 1, 1, 1, generator=generator)
+        noise = dice.normal(3, cells, cells)
+        strength = dice.uniform(1, 1, 1)
         return F.interpolate(strength * noise, shape[2:], mode="bicubic")
 
-    sharpness = 60 ** torch.rand(count, 1, 1, 1, generator=generator)
+    sharpness = 60 ** dice.uniform(1, 1, 1)
     shares = (sharpness * (clouds(3) + 0.5 * clouds(9))).softmax(1)
-    lightness = 0.8 * torch.rand(count, 3, 1, generator=generator).square() + 0.01
-    colours = lightness * (0.5 * torch.randn(count, 3, 3, generator=generator)).exp()
+    lightness = 0.8 * dice.uniform(3, 1).square() + 0.01
+    colours = lightness * (0.5 * dice.normal(3, 3)).exp()
     return torch.einsum("bkhw,bkc->bchw", shares, colours) * (0.2 * clouds(24)[:, :1]).exp()
 
 
-def _through_camera(images: Tensor, generator: torch.Generator) -> Tensor:
+def _through_camera(images: Tensor, dice: Dice) -> Tensor:
     """White balance, saturation, a tone curve, flare, softness or sharpening, and noise."""
 
     def between(low: float, high: float) -> Tensor:
-        return low + (high - low) * torch.rand(len(images), 1, 1, 1, generator=generator)
+        return low + (high - low) * dice.uniform(1, 1, 1)
 
-    images = images * (0.06 * torch.randn(len(images), 3, 1, 1, generator=generator)).exp()
+    images = images * (0.06 * dice.normal(3, 1, 1)).exp()
     images = torch.lerp(luminance(images)[:, None], images, between(0.75, 1.15)).clamp(min=0)
     pivot = images.mean((1, 2, 3), keepdim=True) * 2 + 1e-4
     images = pivot * (images / pivot) ** between(0.85, 1.25)
@@ -61,4 +61,4 @@ def _through_camera(images: Tensor, generator: torch.Generator) -> Tensor:
     images = images * (1 + shoulder * pivot) / (1 + shoulder * images) + between(0, 0.07).square()
     images = torch.lerp(images, gaussian_blur(images, images.shape[2] / 128), between(-0.6, 0.8))
     deviation = between(0, 0.15).square() * (images.clamp(min=0) + 0.01).sqrt()
-    return images + deviation * torch.randn(images.shape, generator=generator)
+    return images + deviation * dice.normal(*images.shape[1:])

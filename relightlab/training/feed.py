@@ -1,9 +1,11 @@
-"""The batches of a stage's steps, each made while the step before it runs."""
+"""The batches of a stage's steps. Where a core is free, each is made while the step before it runs."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+
+import loky
+import torch
 
 from relightlab.data.pairs import Batch
 from relightlab.training.setup import Setup
@@ -22,5 +24,18 @@ def feed(setup: Setup, steps: range) -> Iterator[Iterator[list[Batch]]]:
             coming += [worker.submit(make, step + 1)] if step + 1 in steps else []
             yield coming.pop(0).result()
 
-    with ThreadPoolExecutor(1) as worker:
-        yield ahead() if os.environ.get("AHEAD") else map(make, steps)
+    def set_up_worker() -> None:
+        torch.set_num_threads(1)
+        if device.type == "cuda" and device.index is not None:
+            torch.cuda.set_device(device)
+
+    device, threads = setup.team.device, torch.get_num_threads()
+    if device.type == "mps" or (device.type == "cpu" and threads * setup.team.size >= loky.cpu_count()):
+        # Torch's threads would wait for the one that had lost its core, and Apple's GPU takes one thread only.
+        yield map(make, steps)
+        return
+    try:
+        with ThreadPoolExecutor(1, initializer=set_up_worker) as worker:
+            yield ahead()
+    finally:
+        torch.set_num_threads(threads)  # the worker's choice would hold for every later thread
