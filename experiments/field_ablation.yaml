@@ -24,3 +24,4 @@ experiments:
     overrides: [stages.geometry=null]
 overrides:
   - eval.splits=[test]
+  - eval.metrics.lpips=null

@@ -4,7 +4,7 @@ method: reflectance field
 vars: {loss: l1}
 data:
   rig: 8x150
-  subjects: 800
+  subjects: 1600
   views: 2
   lights: 12
   size: 64

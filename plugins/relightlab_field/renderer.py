@@ -44,6 +44,7 @@ class UvUNet(Renderer):
             "head": [32] * 5,
             "fold": 1,
             "detail": False,
+            "cosines": False,
         },
     }
 
@@ -51,29 +52,36 @@ class UvUNet(Renderer):
     class Config:
         widths: list[int] = setting([16, 32, 48, 64], "Channels of each level, the finest first.", min=1)
         head: list[int] = setting([16, 16], "Channels of the convolutions after the target's normals.", min=1)
-        cosines: bool = setting(True, "Show those convolutions the diffuse and mirror cosines too.")
+        cosines: bool = setting(
+            True, "Show the network the diffuse and mirror cosines, and let it scale a highlight."
+        )
         fold: int = setting(
             2, "The network works on a grid so many times coarser than the texture.", min=1, max=8
         )
         detail: bool = setting(True, "Carry the photo's colour and fine detail into the result.")
 
     def build(self, inputs: Inputs) -> None:
-        widths, head = self.config.widths or [8], self.config.head or [8]
+        widths, head, cosines = self.config.widths or [8], self.config.head or [8], self.config.cosines
         self.head_model = HeadModel()
-        self.down = nn.ModuleList(conv(*pair) for pair in zip([8, *widths[:-1]], widths, strict=True))
+        self.down = nn.ModuleList(
+            conv(*pair) for pair in zip([8 + cosines, *widths[:-1]], widths, strict=True)
+        )
         self.pool = pool()
         self.bottleneck = conv(widths[-1] + 3, widths[-1])
         self.up = nn.ModuleList(conv(2 * widths[i], widths[i - 1]) for i in reversed(range(1, len(widths))))
-        joined = 2 * widths[0] + (8 if self.config.cosines else 3)
+        joined = 2 * widths[0] + (8 if cosines else 3)
         self.last = nn.Sequential(*(conv(*pair) for pair in zip([joined, *head[:-1]], head, strict=True)))
-        self.colour = nn.Conv2d(head[-1], 5 if self.config.detail else 3, 3, padding=1)
+        self.colour = nn.Conv2d(head[-1], (5 if self.config.detail else 3) + cosines, 3, padding=1)
 
     def forward(self, layers: Layers) -> Layers:
         photo, visible = layers["uv_photo"], layers["uv_visible"]
         coarse = partial(F.avg_pool2d, kernel_size=self.config.fold, ceil_mode=True)
         log, normals = (photo + _BLACK).log(), coarse(layers["uv_normals"])
-        on_head, target = self._target(layers, normals)
+        on_head, target, diffuse, lobes = self._target(layers, normals)
         seen = [coarse((log + 3) / 1.5 * visible), 3 * coarse(photo).mean(1, keepdim=True)]
+        if self.config.cosines:
+            seen.append(2 * diffuse)
+            target = 2 * torch.cat([target, diffuse, diffuse.clamp(min=0), lobes], dim=1)
         x, skips = _join([*seen, normals * coarse(visible), coarse(visible)]), []
         for level in self.down:
             skips.append(level(x))
@@ -84,23 +92,24 @@ class UvUNet(Renderer):
             x = level(_join([F.interpolate(x, skip.shape[2:], mode="bilinear"), skip]))
         x = self.last(_join([F.interpolate(x, normals.shape[2:], mode="bilinear"), skips.pop(), target]))
         raw = F.interpolate(self.colour(x).float().contiguous(), photo.shape[2:], mode="bilinear")
-        colour = _carried(raw, log, visible) if self.config.detail else F.softplus(raw - 0.5)
+        colour = _carried(raw[:, :5], log, visible) if self.config.detail else F.softplus(raw[:, :3] - 0.5)
+        if self.config.cosines:
+            lobe = F.interpolate(lobes[:, 1:].mean(1, keepdim=True), photo.shape[2:], mode="bilinear")
+            colour = colour + 0.8 * torch.sigmoid(raw[:, -1:]) * lobe
         texture = 0.2 * layers["target_light"].norm(dim=1)[:, None, None, None] * colour
         shade = partial(look_up, self.head_model, texture)
         return {"texture": texture} | draw(self.head_model, layers, shade, smooth=not self.training)
 
     @in_float32
-    def _target(self, layers: Layers, normals: Tensor) -> tuple[Tensor, Tensor]:
-        """The light's direction in head space, (B, 3), and the planes that describe the target view."""
+    def _target(self, layers: Layers, normals: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The light in head space (B, 3); the target view's normals; ⟨n, ℓ⟩; and three lobes round the mirror angle."""
         turn, light = View.unpack(layers["target_view"]).rotation, F.normalize(layers["target_light"], dim=1)
         on_head = (light[:, None] @ turn @ rotation_matrix(layers["head_pose"][:, :3]))[:, 0]
         normals = (turn @ normals.flatten(2)).view_as(normals)
-        if not self.config.cosines:
-            return on_head, normals
         halfway = F.normalize(light + light.new_tensor([0, 0, 1]), dim=1)
         diffuse, mirror = ((normals * v[..., None, None]).sum(1, keepdim=True) for v in (light, halfway))
         lobes = [(sharpness * (mirror - 1)).exp() for sharpness in (4, 16, 64)]
-        return on_head, 2 * torch.cat([normals, diffuse, diffuse.clamp(min=0), *lobes], dim=1)
+        return on_head, normals, diffuse, torch.cat(lobes, dim=1)
 
 
 def _carried(raw: Tensor, log: Tensor, visible: Tensor) -> Tensor:
