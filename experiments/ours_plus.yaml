@@ -8,8 +8,8 @@ model:
   source_light: true
 losses:
   image: {type: "${vars.loss}", layer: image, weight: 1.0}
-  pixels: {type: l1, layer: image, weight: 0.3}
-  albedo: {type: l1, layer: albedo, weight: 0.2}
-  normals: {type: l1, layer: normals, weight: 0.2}
+  pixels: {type: l1, layer: image, weight: 0.5}
+  albedo: {type: "${vars.loss}", layer: albedo, weight: 1.0}
+  normals: {type: "${vars.loss}", layer: normals, weight: 1.0}
   relief: {type: relief_error, weight: 0.2}
-  visibility: {type: l1, layer: visibility, weight: 0.05}
+  visibility: {type: l1, layer: visibility, weight: 0.1}

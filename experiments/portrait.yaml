@@ -1,7 +1,7 @@
 # A model for ordinary photos: mixed light that it is not told, a background, and a camera's processing.
 
-# The model. Any experiment that takes no source light will do.
-extends: ours_no_source.yaml
+extends: ours_plus.yaml
+model: {source_light: false}
 
 # The data. Only training inputs change; scores are still taken on one-lamp pairs.
 data:

@@ -10,8 +10,8 @@ import relightlab
 from relightlab import Capture, Dataset, Frames, RelightError
 from relightlab.data import Augmentation
 from relightlab.data.appearance import describe_appearance
-from relightlab.data.images import read_image
 from relightlab.data.dice import Dice
+from relightlab.data.images import read_image
 from relightlab.data.snapshots import as_snapshots
 from relightlab.data.splits import Splits
 from relightlab.data.window import Box, Window, cut

@@ -5,12 +5,20 @@ import torch
 
 import relightlab
 from relightlab import RelightError
+from relightlab.config.fields import plain
 from relightlab.config.loading import SHIPPED, read_yaml
 from relightlab.physics import direction
+from relightlab.registry import Registry
+from relightlab.sweeps.file import read_sweep
+from relightlab.sweeps.plan import plan
 
 EXPERIMENTS = [
-    p.stem for p in sorted(SHIPPED.glob("*.yaml")) if p.stem != "base" and "experiments" not in read_yaml(p)
+    path.stem
+    for path in sorted(SHIPPED.glob("*.yaml"))
+    # test_dpr.py has a file for the second.
+    if path.stem not in ("base", "dpr_pretrained") and "experiments" not in read_yaml(path)
 ]
+SWEEPS = [path for path in sorted(SHIPPED.glob("*.yaml")) if "experiments" in read_yaml(path)]
 
 
 def smoke(file, overrides, out):
@@ -25,7 +33,8 @@ def test_every_shipped_experiment_trains_and_loads(name, tmp_path):
     run = smoke(name, [], tmp_path / "run")
     assert 0 < run.results["test"]["dssim"] < 0.5
     assert run.results["test"]["groups"]["skin_tone"]
-    assert run.results["training"]["steps"] == (4 if run.record["parameters"] else 0)
+    stages = 2 if name == "reflectance_field" else 1
+    assert run.results["training"]["steps"] == (4 * stages if run.record["parameters"] else 0)
     model, photo = relightlab.load(run), torch.rand(1, 3, 35, 50)
     if run.record["oracle"]:
         with pytest.raises(RelightError, match="oracle"):
@@ -33,6 +42,15 @@ def test_every_shipped_experiment_trains_and_loads(name, tmp_path):
     else:
         relit = model.relight(photo, direction(20, 10))
         assert relit.shape == photo.shape and relit.isfinite().all()
+
+
+@pytest.mark.parametrize("path", SWEEPS, ids=lambda path: path.stem)
+def test_every_shipped_sweep_assembles_under_one_protocol(path, tmp_path):
+    jobs = read_sweep(path, ["data.subjects=4", "data.lights=8", "data.size=32"])
+    planned = plan(jobs, path, tmp_path, Registry(), "smoke")
+    free = dict.fromkeys(("augment", "guidance", "stereo"))
+    protocols = [plain(run.settings.data) | free | {"mask": run.settings.eval.mask} for run in planned]
+    assert len(planned) > 3 and all(protocol == protocols[0] for protocol in protocols)
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,8 @@ def settings_for(component, domes, folder):
 @pytest.mark.parametrize("component", SHIPPED, ids=lambda one: f"{one.kind}-{one.name}")
 def test_every_shipped_component_keeps_its_contract(component, domes, tmp_path):
     try:
-        check_component(component, settings_for(component, domes, tmp_path / "dome"))
+        settings = settings_for(component, domes, tmp_path / "dome")
+        check_component(component, settings, differentiable=component.name != "shadow_iou")
     except relightlab.Unavailable as error:
         pytest.skip(str(error))
 
@@ -160,7 +161,7 @@ class Unstorable:
 FAULTS = {
     # Declarations
     "add a comma": broken(Scale, needs="albedo"),
-    "at the preset paper: There is no setting": broken(Scale, presets={"paper": {"width": 1}}),
+    "at the preset paper: `.*lr` ": broken(Scale, presets={"paper": {"lr": -1}}),
     "read back from a run folder": broken(Scale, Config=Unstorable),
     "an encoder runs first": broken(Encoder, name="early", needs=("target_light",)),
     "needs `albdo`, which nothing before it gives. Did you mean `albedo`": broken(Scale, needs=("albdo",)),

@@ -3,19 +3,24 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Encoder, Inputs, Layers, LayerSpec, setting
-from relightlab.nn import UNet, gaussian_blur
+from relightlab.nn import gaussian_blur
 from relightlab.physics import integrate_normals, unit
+from relightlab_plus.network import MapNetwork, log_grey, squashed
 
-_BLACK = 0.02  # added before the logarithm, so that sensor noise is not taken for detail
-_COLOURLESS = 0.001  # likewise for colour
-_FEATURES = 3
+_COLOURLESS = 0.001  # added before the logarithm, so that sensor noise is not taken for colour
 
 
 class SurfaceUNet(Encoder):
+    """Albedo, normals, relief, specular albedo and roughness from one U-Net.
+
+    log albedo = a + c + Σ gᵢ · dᵢ: a guess a, the photo's colour c, and gates on its fine and broad detail and on
+    that of the face's other half, which fills in where the lamp did not reach. The relief is the integral of the
+    normals, plus a predicted height for the steps that normals cannot show, as from a cheek to a hand.
+    """
+
     name = "surface_unet"
     needs = ("source_image",)
     optional = ("source_light",)
@@ -25,59 +30,52 @@ class SurfaceUNet(Encoder):
         "relief": 1,
         "specular": LayerSpec(1),
         "roughness": LayerSpec(1),
-        "detail": LayerSpec(2, signed=True),
-        "features": LayerSpec(_FEATURES, signed=True),
+        "detail": LayerSpec(3, signed=True),
+        "features": LayerSpec(2, signed=True),
     }
-    presets = {"smoke": {"widths": [8]}, "paper": {"widths": [384, 384, 256, 128, 64, 48], "fold": 1}}
+    presets = {"smoke": {"widths": [8]}, "paper": {"widths": [384, 384, 256, 128, 96, 64], "fold": 1}}
 
     @dataclass
     class Config:
-        widths: list[int] = setting([96, 64, 48, 32], "Channels at 4×4, 8×8 and so on.", min=1)
+        widths: list[int] = setting([48, 48, 48, 64], "Channels at 4×4, 8×8 and so on.", min=1)
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
         infill: bool = setting(True, "Fill what the source light did not reach from the face's other half.")
-        flow: bool = True
 
     def build(self, inputs: Inputs) -> None:
         config, self.sigma = self.config, inputs.size / 32
-        self.unet = UNet(
-            9 if config.infill else 7,
-            14 + _FEATURES,
-            inputs.size,
-            config.widths,
-            1,
-            inputs.channels("vector"),
-            config.fold,
-        )
+        planes, lights = 8 + 2 * config.infill, inputs.channels("vector")
+        self.network = MapNetwork(planes, 9, 7, inputs.size, config.widths, config.fold, lights)
 
     def forward(self, layers: Layers) -> Layers:
         photo = layers["source_image"]  # (B, 3, H, W)
-        log = (photo.mean(1, keepdim=True) + _BLACK).log()
-        detail = log - gaussian_blur(log, self.sigma)
-        colour = ((photo + _COLOURLESS) / (photo[:, 1:2] + _COLOURLESS)).log()
+        log = log_grey(photo)
+        soft = gaussian_blur(log, 0.4 * self.sigma)
+        fine, broad = log - soft, soft - gaussian_blur(log, 1.25 * self.sigma)
+        colour = (photo + _COLOURLESS).log()
         colour = colour - colour.mean(1, keepdim=True)
-        grid = F.affine_grid(torch.eye(2, 3, device=photo.device)[None], [1, *log.shape[1:]], False).float()
-        light = torch.cat([(log + 2) / 2, 3 * detail], dim=1)
-        seen = [2 * photo - 1 + colour, light, grid.movedim(-1, 1).expand(len(photo), -1, -1, -1)]
-        raw = self.unet(
-            torch.cat([*seen, light.flip(3)] if self.config.infill else seen, dim=1),
-            layers.get("source_light"),
-        )
-        base, gates, normals, step, gloss, flow, features = raw.split([3, 3, 3, 1, 2, 2, _FEATURES], dim=1)
-        log_albedo = base - 0.7 + colour + (0.5 + gates[:, :1]) * detail
-        mirrored = torch.zeros_like(detail)
-        if self.config.infill:
-            mirrored = detail.flip(3)
-            if self.config.flow:
-                where = grid + 0.05 * gaussian_blur(flow, self.sigma).movedim(1, -1)
-                mirrored = F.grid_sample(mirrored, where, padding_mode="border", align_corners=False)
-            log_albedo = log_albedo + gates[:, 1:2] * mirrored
+        rows, columns = ((2 * torch.arange(n, device=photo.device) + 1) / n - 1 for n in photo.shape[2:])
+        grid = torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
+        level, other_half = log / 2 + 1, (broad + 0.5 * fine).flip(3)
+        seen = [level, 2 * photo.mean(1, keepdim=True) - 1, squashed(fine), squashed(broad), colour[:, ::2]]
+        seen.append(grid.expand(len(photo), -1, -1, -1))
+        seen += [level.flip(3), squashed(other_half)] if self.config.infill else []
+        sharp, smooth = self.network(seen, layers.get("source_light"))
+        guess, gates, normals, features = sharp.split([1, 3, 3, 2], dim=1)
+        tint, flow, step, specular, roughness = smooth.split([2, 2, 1, 1, 1], dim=1)
+        if self.config.infill:  # no face is quite symmetric, or in the middle
+            where = (grid + 0.05 * gaussian_blur(flow, self.sigma)).movedim(1, -1)
+            other_half = F.grid_sample(other_half, where, padding_mode="border", align_corners=False)
+        detail = torch.cat([fine, broad, other_half * self.config.infill], dim=1)
+        gates = gates + gates.new_tensor([0.5, 0.5, 0])[:, None, None]
+        colour = colour + 0.5 * torch.cat([tint[:, :1], -tint.sum(1, keepdim=True) / 2, tint[:, 1:]], dim=1)
+        log_albedo = guess + (gates * detail).sum(1, keepdim=True) + colour
         normals = unit(normals + normals.new_tensor([0, 0, 1])[:, None, None])
         return {
-            "albedo": 2 * torch.sigmoid(1.3 * log_albedo - 0.3),
+            "albedo": 2 * torch.sigmoid(1.3 * log_albedo - 1.2),  # an exponential that cannot run away
             "normals": normals,
-            "relief": integrate_normals(normals) + 0.05 * step,
-            "specular": 0.15 * torch.sigmoid(gloss[:, :1] - 1),
-            "roughness": 0.1 + 0.6 * torch.sigmoid(gloss[:, 1:] - 0.5),
-            "detail": torch.cat([detail, mirrored], dim=1),
+            "relief": integrate_normals(normals) + 0.1 * step,
+            "specular": 0.15 * torch.sigmoid(specular - 1),
+            "roughness": 0.1 + 0.6 * torch.sigmoid(roughness - 0.5),
+            "detail": detail,
             "features": features,
         }

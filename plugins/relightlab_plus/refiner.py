@@ -6,76 +6,69 @@ import torch
 from torch.nn import functional as F
 
 from relightlab import Inputs, Layers, Refiner, setting
-from relightlab.nn import UNet
+from relightlab_plus.network import MapNetwork, log_grey, squashed
 
 
 class Correction(Refiner):
+    """image = |ℓ| · (gain · visibility · (diffuse + highlights) + fill · albedo) · gated detail, all for a unit lamp.
+
+    The visibility starts from the marched one. The fill is the light that bounces into shadows.
+    """
+
     name = "correction"
-    needs = ("albedo", "normals", "shading", "highlights", "visibility", "target_light")
-    optional = ("detail", "features", "source_image", "source_light")
+    needs = (
+        "source_image",
+        "albedo",
+        "normals",
+        "detail",
+        "features",
+        "shading",
+        "highlights",
+        "visibility",
+        "target_light",
+    )
+    optional = ("source_light",)
     gives = {"visibility": 1, "image": 3}
-    presets = {"smoke": {"widths": [8]}, "paper": {"widths": [512, 512, 256, 128, 64, 32], "fold": 1}}
+    presets = {"smoke": {"widths": [8]}, "paper": {"widths": [256, 256, 128, 64, 48, 32], "fold": 1}}
 
     @dataclass
     class Config:
-        widths: list[int] = setting([64, 48, 32, 32], "Channels at 4×4, 8×8 and so on.", min=1)
+        widths: list[int] = setting([24, 24, 24, 16], "Channels at 4×4, 8×8 and so on.", min=1)
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
-        photo: bool = True
-        waves: int = 0
-        linear: bool = True
-        flow: bool = False
+        linear: bool = setting(
+            True, "Hide the lamp's intensity from the network, so the result is linear in it."
+        )
 
     def build(self, inputs: Inputs) -> None:
-        c = self.config
-        self.lights = inputs.names("vector") if c.photo else ["target_light"]
-        self.unet = UNet(
-            16 if c.photo else 10,
-            9,
-            inputs.size,
-            c.widths,
-            condition=3 * len(self.lights) * (1 + 2 * c.waves),
-            fold=c.fold,
-        )
+        self.lights, config = inputs.names("vector"), self.config
+        self.network = MapNetwork(15, 6, 2, inputs.size, config.widths, config.fold, 3 * len(self.lights))
 
     def forward(self, layers: Layers) -> Layers:
-        c = self.config
         intensity = layers["target_light"].norm(dim=1)[:, None, None, None].clamp(min=1e-8)
-        albedo, cast = layers["albedo"], layers["visibility"]
+        albedo, marched, detail = layers["albedo"], layers["visibility"], layers["detail"]
         shading, highlights = layers["shading"] / intensity, layers["highlights"] / intensity
         grey = albedo.mean(1, keepdim=True)
-        seen = [
-            albedo,
-            layers["normals"],
-            shading,
-            cast,
-            4 * highlights,
-            ((grey * shading + highlights) * cast + 0.02).log() / 2 + 1,
+        render = ((grey * shading + highlights) * marched + 0.02).log() / 2 + 1
+        seen = [grey, layers["normals"], shading, marched, 4 * highlights, render]
+        seen += [
+            squashed(detail),
+            layers["features"],
+            log_grey(layers["source_image"]) / 2 + 1,
+            (albedo[:, :1] - grey) * 4,
         ]
-        if c.photo:
-            seen += [
-                3 * layers["detail"],
-                layers["features"],
-                (layers["source_image"].mean(1, keepdim=True) + 0.02).log() / 2 + 1,
-            ]
-        lights = torch.cat(
-            [F.normalize(layers[name], dim=1) if c.linear else layers[name] for name in self.lights], dim=1
+        lights = [
+            F.normalize(layers[name], dim=1) if self.config.linear else layers[name] for name in self.lights
+        ]
+        sharp, tint = self.network(seen, torch.cat(lights, dim=1))
+        shadow, gain, fill, gates = sharp.split([1, 1, 1, 3], dim=1)
+        visibility = torch.sigmoid(torch.logit(0.1 + 0.8 * marched) + 2 * shadow)
+        sharpened = (gates * detail).sum(1, keepdim=True).tanh().exp() * intensity
+        direct, fill = (
+            visibility * (1 + gain.tanh()) * sharpened,
+            0.2 * F.softplus(3 * fill - 1.5) * sharpened,
         )
-        lights = torch.cat(
-            [lights, *(0.5 * f(lights * 3 * 2**k) for k in range(c.waves) for f in (torch.sin, torch.cos))],
-            dim=1,
-        )
-        raw = self.unet(torch.cat(seen, dim=1), lights)
-        shadow, gain, fill, gates, flow = raw.split([1, 1, 3, 2, 2], dim=1)
-        visibility = torch.sigmoid(torch.logit(0.1 + 0.8 * cast) + 2 * shadow)
-        image = (albedo * shading + highlights) * visibility * (1 + gain.tanh()) + albedo * 0.2 * F.softplus(
-            3 * fill - 1.5
-        )
-        if c.photo:
-            image = image * (gates * layers["detail"]).sum(1, keepdim=True).tanh().exp()
-        if c.flow:
-            grid = F.affine_grid(torch.eye(2, 3)[None], [1, *image.shape[1:]], False).float()
-            shift = F.interpolate(F.adaptive_avg_pool2d(flow, 4), image.shape[2:], mode="bilinear")
-            image = F.grid_sample(
-                image, grid + 0.05 * shift.movedim(1, -1), padding_mode="border", align_corners=False
-            )
-        return {"visibility": visibility, "image": image * intensity}
+        tint = torch.cat([tint[:, :1], torch.zeros_like(fill), tint[:, 1:]], dim=1).tanh().exp()
+        return {
+            "visibility": visibility,
+            "image": albedo * (shading * direct + fill * tint) + highlights * direct,
+        }

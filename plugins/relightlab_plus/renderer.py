@@ -11,6 +11,8 @@ from relightlab.physics import clearance, lambert
 
 
 class Microfacet(Renderer):
+    """image = visibility · (albedo + specular · GGX) · max(0, ⟨normals, light⟩), with shadows cast by the relief."""
+
     name = "microfacet"
     needs = ("albedo", "normals", "relief", "specular", "roughness", "target_light")
     gives = {
@@ -25,7 +27,7 @@ class Microfacet(Renderer):
     class Config:
         shadows: bool = setting(True, "March towards the lamp over the relief.")
         highlights: bool = setting(True, "Add the GGX lobe.")
-        softness: float = setting(0.08, "Half the width of a shadow's edge, in radians.", min=0.001)
+        softness: float = setting(0.05, "The scale of a shadow's edge, in radians.", min=0.001)
 
     def forward(self, layers: Layers) -> Layers:
         light, normals = layers["target_light"], layers["normals"]
@@ -39,7 +41,7 @@ class Microfacet(Renderer):
         if self.config.shadows:
             coarse = F.avg_pool2d(layers["relief"], 2, ceil_mode=True)
             above = F.interpolate(clearance(coarse, light), shading.shape[2:], mode="bilinear")
-            visibility = torch.sigmoid(above / self.config.softness + 1)
+            visibility = torch.sigmoid(above / self.config.softness)
         return {
             "shading": shading,
             "diffuse": diffuse,

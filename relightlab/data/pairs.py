@@ -108,9 +108,7 @@ def training_batch(
     wanted |= set(_SURFACE) if wanted.intersection(_SHADED) else set()
     samples = [_random_pair(entries, settings, generator, wanted, views) for generator in dice.generators]
     layers = {name: value.to(dice.device) for name, value in _stack(samples).items()}
-    batch = _finish(
-        as_snapshots(augment(layers, options, dice), options, dice), settings, wanted
-    )
+    batch = _finish(as_snapshots(augment(layers, options, dice), options, dice), settings, wanted)
     weights = batch.guidance.get(mask or "")
     batch.guidance.pop("mask", None)
     if weights is not None:

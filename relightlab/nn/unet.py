@@ -45,10 +45,14 @@ class UNetDecoder(nn.Module):
             nn.Conv2d(coarse, fine, 1, groups=groups, bias=False) for fine, coarse in pairwise(widths)
         )
         self.blocks = nn.ModuleList(_block(width, width, groups) for width in widths)
-        self.head = nn.Conv2d(widths[0], groups * out_channels * unfold**2, 3, padding=1, groups=groups)
-        nn.init.zeros_(self.head.bias)  # type: ignore[arg-type]
-        with torch.no_grad():  # the sub-pixels start alike, which avoids a checkerboard
-            self.head.weight.copy_(0.3 * self.head.weight[:: unfold**2].repeat_interleave(unfold**2, dim=0))
+        self.head = None
+        if out_channels:
+            self.head = nn.Conv2d(widths[0], groups * out_channels * unfold**2, 3, padding=1, groups=groups)
+            nn.init.zeros_(self.head.bias)  # type: ignore[arg-type]
+            with torch.no_grad():  # the sub-pixels start alike, which avoids a checkerboard
+                self.head.weight.copy_(
+                    0.3 * self.head.weight[:: unfold**2].repeat_interleave(unfold**2, dim=0)
+                )
         self.sizes = [2 * width for width in widths]
         self.modulation = None
         if condition:
@@ -68,6 +72,8 @@ class UNetDecoder(nn.Module):
                 scale, shift = self.modulation[level](embedding).view(len(x), -1, 2, 1, 1).unbind(2)
                 x = torch.addcmul(shift.to(x.dtype), x, 1 + scale.to(x.dtype))
             x = self.blocks[level](x)
+        if self.head is None:
+            return x
         # pixel_shuffle, and the way back from channels-last, in one copy.
         cells = self.head(x).unflatten(1, (-1, self.unfold, self.unfold)).permute(0, 1, 4, 2, 5, 3)
         return cells.contiguous().float().flatten(4).flatten(2, 3)
@@ -79,6 +85,7 @@ class UNet(nn.Module):
     It halves a picture of `size` down to about 4×4. `widths` are each group's channels at 4×4, 8×8, 16×16 and
     so on; the last serves all finer levels. Groups see the same input and share no weight. With `fold` 2, the
     first convolution has stride 2 and the last predicts 2×2 pixels, as in pix2pix, which saves the dearest level.
+    With no `out_channels` it gives the finest level's features, at 1 / `fold` of the size, for a head of your own.
     """
 
     def __init__(
@@ -94,6 +101,7 @@ class UNet(nn.Module):
         super().__init__()
         levels = max(1, round(math.log2(size / fold / _COARSEST_SIDE)) + 1)
         channels = [groups * widths[min(level, len(widths) - 1)] for level in reversed(range(levels))]
+        self.stride = 1 if out_channels else fold
         self.multiple = fold * 2 ** (levels - 1)
         self.down = nn.ModuleList([_block(in_channels, channels[0], groups=1, stride=fold, kernel=fold + 2)])
         for fine, coarse in pairwise(channels):
@@ -108,4 +116,4 @@ class UNet(nn.Module):
         skips = []
         for level in self.down:
             skips.append(x := level(x))
-        return self.up(skips, condition)[..., :height, :width]
+        return self.up(skips, condition)[..., : -(-height // self.stride), : -(-width // self.stride)]

@@ -124,7 +124,7 @@ class Bench:
         data = self._splits(case.size)
         entries = data["train"]
         pairs = [Pair(entries[0], 0, 1), Pair(entries[-1], 1, 2), Pair(entries[0], 2, 0)]
-        wanted = {"source_harmonics", "source_envmap", *self.needs_guidance}
+        wanted = {"source_harmonics", "source_envmap", "relief", *self.needs_guidance}
         wanted = wanted.union(*(part.needs_guidance for part in parts))
         views = other_views(entries)
         views_differ = self._takes_views() and all(views.values())
