@@ -110,6 +110,18 @@ class Target:
         total = Lighting(
             torch.cat([part.directions for part in parts], 1), torch.cat([part.weights for part in parts], 1)
         )
-        return (
-            harmonics_to_lighting(lighting_to_harmonics(total), _HARMONICS_MAP) if self.harmonics else total
-        )
+        return through_harmonics(total) if self.harmonics else total
+
+
+def through_harmonics(lighting: Lighting) -> Lighting:
+    """The light that nine harmonics describe, where it is positive, with the best-lit surface as bright as before.
+
+    Subtracting renders for their negative part would leave a model's errors behind as coloured fringes.
+    """
+    signed = harmonics_to_lighting(lighting_to_harmonics(lighting), _HARMONICS_MAP)
+    positive = Lighting(signed.directions, signed.weights.clamp(min=0))
+    before, after = (
+        ((signed.directions @ one.directions.mT).clamp(min=0) @ one.weights).amax(1, keepdim=True)
+        for one in (lighting, positive)
+    )
+    return Lighting(positive.directions, positive.weights * before / after.clamp(min=1e-12))
