@@ -50,8 +50,8 @@ def envmap_lighting(
     scale = solid_angles(height, width)[:, :1] / math.pi * height * width / math.prod(REFERENCE_SIZE)
     energy = envmap.clamp_(min=0).mul_(scale)
     weights = resize(energy, REFERENCE_SIZE).flatten(1).T[None]
-    if not weights.isfinite().all():
-        raise RelightError("The environment map holds pixels that are NaN or infinite. Repair it.")
+    if not weights.sum() < 2.0**MOST_STOPS:
+        raise RelightError("The environment map holds pixels that are NaN, infinite or absurdly bright. Repair it.")
     directions = (
         _centres_of_energy(energy.sum(0)) if is_finer and lamps else envmap_directions(*REFERENCE_SIZE)
     )
