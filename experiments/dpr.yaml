@@ -1,6 +1,7 @@
 # DPR (Zhou et al. 2019), trained on the scored data. It estimates the input's light, and is not told it.
 extends: base.yaml
 method: dpr
+optimizer: {lr: 0.02}
 model:
   encoder: {type: dpr, weights: null}
   renderer: {type: dpr, weights: "${model.encoder.weights}"}

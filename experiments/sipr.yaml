@@ -1,6 +1,7 @@
 # SIPR (Sun et al. 2019), trained on the scored data. It estimates the input's light, and is not told it.
 extends: base.yaml
 method: sipr
+optimizer: {lr: 0.005}
 model:
   encoder: {type: sipr}
   renderer: {type: sipr}
