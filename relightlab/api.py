@@ -10,7 +10,7 @@ import torch
 from relightlab.config.experiment import check_experiment, check_model, load_experiment
 from relightlab.config.loading import merge, parse_overrides
 from relightlab.console import say
-from relightlab.data.pairs import lacking
+from relightlab.data.guidance import lacking
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import Scorer

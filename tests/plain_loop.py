@@ -57,7 +57,7 @@ class PlainLoop:
     def gradients(self, step):
         setup, settings = self.setup, self.setup.experiment
         dice = Dice(settings.seed, step, range(settings.train.batch_size), setup.team.device)
-        with self.plain(), mock.patch("relightlab.data.pairs._read_frame", decode):
+        with self.plain(), mock.patch("relightlab.data.pairs.read_frame", decode):
             batch = training_batch(setup.data["train"], settings.data.config, dice, setup.guidance)
             layers = setup.model(batch.inputs)
             losses = setup.objective(layers, batch.guidance)

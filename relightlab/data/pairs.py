@@ -11,19 +11,14 @@ from relightlab.data.augment import augment, crop
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
 from relightlab.data.dice import Dice
+from relightlab.data.guidance import SHADED, SOURCE_FORMS, SURFACE, add_shading, read_frame
 from relightlab.data.mixing import random_mix
 from relightlab.data.snapshots import as_snapshots
-from relightlab.data.views import VIEW_GUIDANCE, relief_of, target_view
-from relightlab.errors import RelightError, suggest
+from relightlab.data.views import VIEW_GUIDANCE, target_view
+from relightlab.errors import RelightError
 from relightlab.layers import Layers
-from relightlab.physics import Lighting, integrate_normals, lambert, lighting_to_envmap, lighting_to_harmonics
+from relightlab.physics import Lighting
 
-#: The second follow from the first.
-_SURFACE, _SHADED = ("albedo", "normals", "visibility"), ("shading", "diffuse", "residual", "visibility")
-#: Guidance that all data has, since it follows from the frames and their lights.
-DERIVED = ("image", "albedo", "normals", "shading", "diffuse", "residual", "visibility", "relief")
-_SOURCE_FORMS = {"source_harmonics": lighting_to_harmonics, "source_envmap": lighting_to_envmap}
-_ALWAYS = {*DERIVED, *_SOURCE_FORMS, "source_image", "source_light", "mask"}
 _INPUTS = ("source_image", "source_light", "target_light")
 
 
@@ -55,21 +50,6 @@ def scored_pairs(entries: Sequence[CachedCapture], offsets: Sequence[int]) -> li
     return pairs
 
 
-def lacking(entries: Sequence[CachedCapture], wanted: Collection[str]) -> list[str]:
-    """The wanted guidance that some capture does not have."""
-    names = {name.removeprefix("source_") for name in set(wanted) - _ALWAYS - {"source_mask"}}
-    return sorted({name for entry in entries for name in names - entry.known()}) if names else []
-
-
-def require_guidance(entries: Sequence[CachedCapture], wanted: Collection[str], fix: str = "") -> None:
-    """Raise a RelightError that names all the wanted guidance which a capture lacks."""
-    for entry in entries:
-        if names := lacking([entry], wanted):
-            advice = fix if len(names) > 1 and fix else suggest(names[0], _ALWAYS | entry.known())
-            listed = ", ".join(f"`{name}`" for name in names)
-            raise RelightError(f"Capture {entry.capture.name} has no guidance for {listed}. {advice}")
-
-
 def scoring_batch(
     pairs: Sequence[Pair],
     settings: DataSettings,
@@ -80,7 +60,7 @@ def scoring_batch(
 
     With `views`, from `other_views`, each target is the same lamp's frame from the scene's next camera.
     """
-    wanted = {*wanted, *_SURFACE, *(() if views is None else VIEW_GUIDANCE)}
+    wanted = {*wanted, *SURFACE, *(() if views is None else VIEW_GUIDANCE)}
     samples = []
     for entry, source, target in pairs:
         other = entry if views is None else views[entry.capture.name][0]
@@ -94,7 +74,7 @@ def training_batch(
     entries: Sequence[CachedCapture],
     settings: DataSettings,
     dice: Dice,
-    wanted: Collection[str] = _SURFACE,
+    wanted: Collection[str] = SURFACE,
     mask: str | None = "mask",
     views: Mapping[str, Sequence[CachedCapture]] | None = None,
 ) -> Batch:
@@ -105,7 +85,7 @@ def training_batch(
     options = settings.augment
     wanted = {*wanted, *([mask] if mask else []), *(VIEW_GUIDANCE if views else ())}
     wanted |= {"source_mask"} if options.backdrop else set()
-    wanted |= set(_SURFACE) if wanted.intersection(_SHADED) else set()
+    wanted |= set(SURFACE) if wanted.intersection(SHADED) else set()
     samples = [_random_pair(entries, settings, generator, wanted, views) for generator in dice.generators]
     layers = {name: value.to(dice.device) for name, value in _stack(samples).items()}
     batch = _finish(as_snapshots(augment(layers, options, dice), options, dice), settings, wanted)
@@ -158,8 +138,8 @@ def _read(
     of_source = {name.removeprefix("source_") for name in wanted if name.startswith("source_")}
     of_source -= {"harmonics", "envmap", "light", "image"}
     of_target = {name for name in wanted if not name.startswith("source_")}
-    first = _read_frame(entry, source, of_source, aligned)
-    sample = _read_frame(other, target, {"mask", *of_target}, aligned)
+    first = read_frame(entry, source, of_source, aligned)
+    sample = read_frame(other, target, {"mask", *of_target}, aligned)
     if first["image"].shape != sample["image"].shape:
         raise RelightError(
             f"{entry.capture.name} and {other.capture.name} show one scene in pictures of different proportions. "
@@ -174,28 +154,6 @@ def _read(
     }
     others = {name: value.clone() for name, value in sample.items() if name not in pictures}
     return pictures, others | {"source_directions": lamp.directions[0], "source_weights": lamp.weights[0]}
-
-
-def _read_frame(entry: CachedCapture, index: int, wanted: Collection[str], aligned: bool) -> Layers:
-    with entry.open() as file:
-        keys = set(file.keys())
-        frame = {"image": file.get_slice("aligned" if aligned else "images")[index]}
-        frame["light"] = file.get_tensor("lights")[index]
-        for name in sorted(wanted):
-            if (key := name if name == "mask" else f"capture/{name}") in keys:
-                frame[name] = file.get_tensor(key)
-            elif f"frame/{name}" in keys:
-                frame[name] = file.get_slice(f"frame/{name}")[index]
-            elif name not in _ALWAYS:
-                require_guidance([entry], wanted)
-        if "relief" in wanted and "relief" not in frame:
-            if {"capture/depth", "capture/camera_intrinsics"} <= keys:
-                frame["relief"] = relief_of(
-                    *(file.get_tensor(f"capture/{n}") for n in ("depth", "camera_intrinsics"))
-                )
-            else:
-                frame["relief"] = integrate_normals(file.get_tensor("capture/normals")[None])[0]
-    return frame
 
 
 def _stack(samples: list[Layers]) -> Layers:
@@ -215,30 +173,11 @@ def _stack(samples: list[Layers]) -> Layers:
 def _finish(layers: Layers, settings: DataSettings, wanted: Collection[str]) -> Batch:
     lamps = Lighting(layers.pop("source_directions"), layers.pop("source_weights"))
     layers["source_light"] = lamps.to_vector()
-    layers |= {name: convert(lamps) for name, convert in _SOURCE_FORMS.items() if name in wanted}
+    layers |= {name: convert(lamps) for name, convert in SOURCE_FORMS.items() if name in wanted}
     layers["source_image"], layers["image"] = layers["source_image"].clamp(0, 1), layers["image"].clamp(0, 1)
     if "visibility" in wanted:
-        _shade(layers, settings)
+        add_shading(layers, settings)
     inputs = {name: layers[name] for name in _INPUTS}
     if all(name in wanted for name in VIEW_GUIDANCE):
         inputs["target_view"] = target_view(layers)
     return Batch(inputs, layers)
-
-
-def _shade(layers: Layers, settings: DataSettings) -> None:
-    """Add the guidance that follows from albedo A, normals and the target frame I.
-
-    S = max(0, ⟨n, ℓ⟩) and R = I − A·S. Without a true visibility, it is 0 where I < shadow_fraction · A·S.
-    """
-    layers["shading"] = lambert(layers["normals"], layers["target_light"])
-    layers["diffuse"] = layers["albedo"] * layers["shading"]
-    layers["residual"] = layers["image"] - layers["diffuse"]
-    if "visibility" in layers:
-        # A surface that faces away is dark through its shading; visibility is left for cast shadows.
-        layers["visibility"] = torch.where(layers["shading"] > 0, layers["visibility"].clamp(0, 1), 1.0)
-    else:
-        expected = layers["diffuse"].clamp(max=1).mean(1, keepdim=True)
-        layers["visibility"] = (
-            layers["image"].mean(1, keepdim=True) >= settings.shadow_fraction * expected
-        ).float()
-    layers["residual_mask"] = (layers["visibility"] > 0.5).float()

@@ -14,7 +14,8 @@ from relightlab.config.fields import plain
 from relightlab.config.schema import Choice
 from relightlab.console import progress
 from relightlab.data.cache import CachedCapture
-from relightlab.data.pairs import Pair, lacking
+from relightlab.data.guidance import lacking
+from relightlab.data.pairs import Pair
 from relightlab.data.splits import Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
 from relightlab.errors import RelightError, Unavailable

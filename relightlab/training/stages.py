@@ -8,7 +8,7 @@ import torch
 from relightlab.config.experiment import naming_stage, stages_of
 from relightlab.config.schema import Experiment
 from relightlab.data.appearance import describe_appearance
-from relightlab.data.pairs import require_guidance
+from relightlab.data.guidance import require_guidance
 from relightlab.errors import RelightError
 from relightlab.registry import Registry
 from relightlab.training.folder import Run
