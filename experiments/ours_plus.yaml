@@ -12,7 +12,7 @@ losses:
   albedo: {type: "${vars.loss}", layer: albedo, weight: 1.0}
   normals: {type: "${vars.loss}", layer: normals, weight: 1.0}
   relief: {type: relief_error, weight: 0.2}
-  visibility: {type: l1, layer: visibility, weight: 0.1}
+  visibility: {type: cast_shadows, weight: 0.1}
 presets:
   quick:
     train: {steps: 900}  # in the time of ours_dssim's 1,000

@@ -12,7 +12,7 @@ from relightlab.data.splits import Splits
 from relightlab.physics import clearance, direction, integrate_normals, lambert, unit
 from relightlab.registry import Registry
 from relightlab_heads import ray_caster
-from relightlab_plus.losses import ReliefError, ShadowIou
+from relightlab_plus.losses import CastShadows, ReliefError, ShadowIou
 from relightlab_plus.renderer import Microfacet, ggx
 
 SIZE = (64, 80)
@@ -91,6 +91,11 @@ def test_the_metrics_in_closed_form():
     shading[0, 0, 3] = 0  # a surface that faces away casts nothing
     overlap = ShadowIou()({"visibility": ours}, {"visibility": true, "shading": shading})
     assert overlap.tolist() == pytest.approx([1 / 3, 1])
+    guidance = {"visibility": true, "shading": shading}
+    expected = torch.nn.functional.binary_cross_entropy(torch.full((3, 4), 0.2), true[0, 0, :3])
+    assert CastShadows()({"visibility": 0.2 * shading}, guidance)[0] == pytest.approx(
+        expected.item(), rel=0.01
+    )
     assert ReliefError()(ours + 5, ours * 0, None).tolist() == pytest.approx([0.5, 0])
 
 

@@ -11,6 +11,7 @@ from relightlab.physics import integrate_normals, unit
 from relightlab_plus.network import MapNetwork, log_grey, squashed
 
 _COLOURLESS = 0.001  # added before the logarithm, so that sensor noise is not taken for colour
+_DIM = 0.03
 
 
 class SurfaceUNet(Encoder):
@@ -51,7 +52,10 @@ class SurfaceUNet(Encoder):
         log = log_grey(photo)
         soft = gaussian_blur(log, 0.4 * self.sigma)
         fine, broad = log - soft, soft - gaussian_blur(log, 1.25 * self.sigma)
-        colour = (photo + _COLOURLESS).log()
+        # A dark pixel's colour is mostly noise, so it takes more of its neighbours'.
+        colour = (
+            photo.lerp(gaussian_blur(photo, self.sigma), _DIM / (soft.exp() + _DIM)) + _COLOURLESS
+        ).log()
         colour = colour - colour.mean(1, keepdim=True)
         rows, columns = ((2 * torch.arange(n, device=photo.device) + 1) / n - 1 for n in photo.shape[2:])
         grid = torch.stack(torch.meshgrid(columns, rows, indexing="xy"))

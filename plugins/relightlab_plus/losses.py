@@ -1,4 +1,4 @@
-"""The error of a relief, and the overlap of shadows."""
+"""The errors of a relief and of its shadows."""
 
 from dataclasses import dataclass
 
@@ -24,6 +24,21 @@ class ReliefError(Loss):
         return masked_mean((difference - offset).abs(), mask)
 
 
+class CastShadows(GeneralLoss):
+    """The cross-entropy of the visibility, where the surface faces the lamp.
+
+    Elsewhere the guidance says 1 and a marched shadow 0, and a loss on that would teach a model to ignore its march.
+    """
+
+    name = "cast_shadows"
+    needs = ("visibility",)
+    needs_guidance = ("visibility", "shading")
+
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        ours, true = 1e-3 + (1 - 2e-3) * layers["visibility"], guidance["visibility"]
+        return masked_mean(-true * ours.log() - (1 - true) * (1 - ours).log(), _facing(guidance))
+
+
 class ShadowIou(GeneralLoss):
     """Intersection over union of predicted and true cast shadows: visibility below a half, facing the lamp.
 
@@ -40,7 +55,11 @@ class ShadowIou(GeneralLoss):
         layer: str = "visibility"  # so that it does not apply to a method without one
 
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
-        counted = (guidance["shading"] > 0) * guidance.get("mask", 1.0)
+        counted = _facing(guidance)
         ours, true = layers["visibility"] < 0.5, guidance["visibility"] < 0.5
         both, either = ((shadow * counted).flatten(1).sum(1) for shadow in (ours & true, ours | true))
         return torch.where(either > 0, both / either.clamp(min=1e-6), 1.0)
+
+
+def _facing(guidance: Layers) -> Tensor:
+    return (guidance["shading"] > 0) * guidance.get("mask", 1.0)
