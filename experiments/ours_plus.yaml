@@ -1,6 +1,7 @@
 # The physics-guided model with a relief that casts shadows, highlights, and infill.
 extends: base.yaml
 method: ours plus
+optimizer: {lr: 0.016}
 model:
   encoder: {type: surface_unet}
   renderer: {type: microfacet}
@@ -8,9 +9,9 @@ model:
   source_light: true
 losses:
   image: {type: "${vars.loss}", layer: image, weight: 1.0}
-  pixels: {type: l1, layer: image, weight: 0.5}
-  albedo: {type: "${vars.loss}", layer: albedo, weight: 1.0}
-  normals: {type: "${vars.loss}", layer: normals, weight: 1.0}
+  pixels: {type: l1, layer: image, weight: 0.6}
+  albedo: {type: "${vars.loss}", layer: albedo, weight: 1.5}
+  normals: {type: "${vars.loss}", layer: normals, weight: 2.0}
   relief: {type: relief_error, weight: 0.2}
   visibility: {type: cast_shadows, weight: 0.1}
 presets:

@@ -188,3 +188,12 @@ def test_a_run_folder_of_version_1_opens_with_the_same_outputs():
     assert (
         relightlab.compare([folder]).rows[0].mean("dssim") == relightlab.Run(folder).results["test"]["dssim"]
     )
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path, capsys):
+    folder = shutil.copytree(Path(__file__).parent / "fixtures" / "stopped_v1", tmp_path / "run")
+    first_line = (folder / "metrics.jsonl").read_text().splitlines()[0]
+    run = relightlab.resume(folder)
+    assert "damaged" not in capsys.readouterr().err
+    assert run.log.read_text().splitlines()[0] == first_line
+    assert [line["step"] for line in log(run) if "loss/total" in line] == [1, 2, 3, 4]
