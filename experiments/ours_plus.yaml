@@ -1,4 +1,4 @@
-# The physics-guided model with a relief that casts shadows, highlights, and infill.
+# The physics-guided model with a relief that casts shadows, and highlights.
 extends: base.yaml
 method: ours plus
 optimizer: {lr: 0.016}

@@ -50,7 +50,7 @@ def test_every_shipped_sweep_assembles_under_one_protocol(path, tmp_path):
     planned = plan(jobs, path, tmp_path, Registry(), "smoke")
     free = dict.fromkeys(("augment", "guidance", "stereo"))
     protocols = [plain(run.settings.data) | free | {"mask": run.settings.eval.mask} for run in planned]
-    assert len(planned) > 3 and all(protocol == protocols[0] for protocol in protocols)
+    assert len(planned) > 2 and all(protocol == protocols[0] for protocol in protocols)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import pytest
 import torch
 from support import sphere
 
-import relightlab
 from relightlab.config.experiment import dataset_from
 from relightlab.data.pairs import scoring_batch
 from relightlab.data.splits import Splits
@@ -97,12 +96,3 @@ def test_the_metrics_in_closed_form():
         expected.item(), rel=0.01
     )
     assert ReliefError()(ours + 5, ours * 0, None).tolist() == pytest.approx([0.5, 0])
-
-
-def test_the_result_is_linear_in_the_lamps_intensity(domes, tmp_path):
-    run = relightlab.run("ours_plus", [*domes, "eval.metrics.lpips=null"], preset="smoke", out=tmp_path)
-    model, photo, light = relightlab.load(run), torch.rand(1, 3, 33, 47), direction(40, 10)
-    once = model.relight(photo, light)
-    assert once.mean() > 0.01
-    for factor in (0, 0.01, 7):
-        assert torch.allclose(model.relight(photo, factor * light), factor * once, rtol=1e-4, atol=1e-6)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import torch
-from torch.nn import functional as F
 
 from relightlab import Encoder, Inputs, Layers, LayerSpec, setting
 from relightlab.nn import gaussian_blur
@@ -11,15 +10,15 @@ from relightlab.physics import integrate_normals, unit
 from relightlab_plus.network import MapNetwork, log_grey, squashed
 
 _COLOURLESS = 0.001  # added before the logarithm, so that sensor noise is not taken for colour
-_DIM = 0.03
+_DIM = 0.03  # the brightness at which a pixel keeps half of its own colour
 
 
 class SurfaceUNet(Encoder):
     """Albedo, normals, relief, specular albedo and roughness from one U-Net.
 
-    log albedo = a + c + Σ gᵢ · dᵢ: a guess a, the photo's colour c, and gates on its fine and broad detail and on
-    that of the face's other half, which fills in where the lamp did not reach. The relief is the integral of the
-    normals, plus a predicted height for the steps that normals cannot show, as from a cheek to a hand.
+    log albedo = a + c + Σ gᵢ · dᵢ: a guess a, the photo's colour c, and gates on its fine and broad detail.
+    The relief is the integral of the normals, plus a predicted height for the steps that normals cannot show, as
+    from a cheek to a hand.
     """
 
     name = "surface_unet"
@@ -31,7 +30,7 @@ class SurfaceUNet(Encoder):
         "relief": 1,
         "specular": LayerSpec(1),
         "roughness": LayerSpec(1),
-        "detail": LayerSpec(3, signed=True),
+        "detail": LayerSpec(2, signed=True),
         "features": LayerSpec(2, signed=True),
     }
     presets = {"smoke": {"widths": [8]}, "paper": {"widths": [384, 384, 256, 128, 96, 64], "fold": 1}}
@@ -40,12 +39,10 @@ class SurfaceUNet(Encoder):
     class Config:
         widths: list[int] = setting([48, 48, 48, 64], "Channels at 4×4, 8×8 and so on.", min=1)
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
-        infill: bool = setting(True, "Fill what the source light did not reach from the face's other half.")
 
     def build(self, inputs: Inputs) -> None:
         config, self.sigma = self.config, inputs.size / 32
-        planes, lights = 8 + 2 * config.infill, inputs.channels("vector")
-        self.network = MapNetwork(planes, 9, 7, inputs.size, config.widths, config.fold, lights)
+        self.network = MapNetwork(8, 8, 5, inputs.size, config.widths, config.fold, inputs.channels("vector"))
 
     def forward(self, layers: Layers) -> Layers:
         photo = layers["source_image"]  # (B, 3, H, W)
@@ -53,26 +50,18 @@ class SurfaceUNet(Encoder):
         soft = gaussian_blur(log, 0.4 * self.sigma)
         fine, broad = log - soft, soft - gaussian_blur(log, 1.25 * self.sigma)
         # A dark pixel's colour is mostly noise, so it takes more of its neighbours'.
-        colour = (
-            photo.lerp(gaussian_blur(photo, self.sigma), _DIM / (soft.exp() + _DIM)) + _COLOURLESS
-        ).log()
+        calmed = photo.lerp(gaussian_blur(photo, self.sigma), _DIM / (soft.exp() + _DIM))
+        colour = (calmed + _COLOURLESS).log()
         colour = colour - colour.mean(1, keepdim=True)
         rows, columns = ((2 * torch.arange(n, device=photo.device) + 1) / n - 1 for n in photo.shape[2:])
         grid = torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
-        level, other_half = log / 2 + 1, (broad + 0.5 * fine).flip(3)
-        seen = [level, 2 * photo.mean(1, keepdim=True) - 1, squashed(fine), squashed(broad), colour[:, ::2]]
-        seen.append(grid.expand(len(photo), -1, -1, -1))
-        seen += [level.flip(3), squashed(other_half)] if self.config.infill else []
-        sharp, smooth = self.network(seen, layers.get("source_light"))
-        guess, gates, normals, features = sharp.split([1, 3, 3, 2], dim=1)
-        tint, flow, step, specular, roughness = smooth.split([2, 2, 1, 1, 1], dim=1)
-        if self.config.infill:  # no face is quite symmetric, or in the middle
-            where = (grid + 0.05 * gaussian_blur(flow, self.sigma)).movedim(1, -1)
-            other_half = F.grid_sample(other_half, where, padding_mode="border", align_corners=False)
-        detail = torch.cat([fine, broad, other_half * self.config.infill], dim=1)
-        gates = gates + gates.new_tensor([0.5, 0.5, 0])[:, None, None]
+        detail = torch.cat([fine, broad], dim=1)
+        seen = [log / 2 + 1, 2 * photo.mean(1, keepdim=True) - 1, squashed(detail), colour[:, ::2]]
+        sharp, smooth = self.network([*seen, grid.expand(len(photo), -1, -1, -1)], layers.get("source_light"))
+        guess, gates, normals, features = sharp.split([1, 2, 3, 2], dim=1)
+        tint, step, specular, roughness = smooth.split([2, 1, 1, 1], dim=1)
         colour = colour + 0.5 * torch.cat([tint[:, :1], -tint.sum(1, keepdim=True) / 2, tint[:, 1:]], dim=1)
-        log_albedo = guess + (gates * detail).sum(1, keepdim=True) + colour
+        log_albedo = guess + ((0.5 + gates) * detail).sum(1, keepdim=True) + colour
         normals = unit(normals + normals.new_tensor([0, 0, 1])[:, None, None])
         return {
             "albedo": 2 * torch.sigmoid(1.3 * log_albedo - 1.2),  # an exponential that cannot run away

@@ -10,7 +10,7 @@ from relightlab_plus.network import MapNetwork, log_grey, squashed
 
 
 class Correction(Refiner):
-    """image = |ℓ| · (gain · visibility · (diffuse + highlights) + fill · albedo) · gated detail, all for a unit lamp.
+    """image = |ℓ| · (gain · visibility · (diffuse + highlights) + fill · albedo) · gated detail, for a unit lamp.
 
     The visibility starts from the marched one. The fill is the light that bounces into shadows.
     """
@@ -35,13 +35,10 @@ class Correction(Refiner):
     class Config:
         widths: list[int] = setting([24, 24, 24, 16], "Channels at 4×4, 8×8 and so on.", min=1)
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
-        linear: bool = setting(
-            True, "Hide the lamp's intensity from the network, so the result is linear in it."
-        )
 
     def build(self, inputs: Inputs) -> None:
         self.lights, config = inputs.names("vector"), self.config
-        self.network = MapNetwork(15, 6, 2, inputs.size, config.widths, config.fold, 3 * len(self.lights))
+        self.network = MapNetwork(14, 5, 2, inputs.size, config.widths, config.fold, 3 * len(self.lights))
 
     def forward(self, layers: Layers) -> Layers:
         intensity = layers["target_light"].norm(dim=1)[:, None, None, None].clamp(min=1e-8)
@@ -49,24 +46,15 @@ class Correction(Refiner):
         shading, highlights = layers["shading"] / intensity, layers["highlights"] / intensity
         grey = albedo.mean(1, keepdim=True)
         render = ((grey * shading + highlights) * marched + 0.02).log() / 2 + 1
+        photo, redness = log_grey(layers["source_image"]) / 2 + 1, 4 * (albedo[:, :1] - grey)
         seen = [grey, layers["normals"], shading, marched, 4 * highlights, render]
-        seen += [
-            squashed(detail),
-            layers["features"],
-            log_grey(layers["source_image"]) / 2 + 1,
-            (albedo[:, :1] - grey) * 4,
-        ]
-        lights = [
-            F.normalize(layers[name], dim=1) if self.config.linear else layers[name] for name in self.lights
-        ]
-        sharp, tint = self.network(seen, torch.cat(lights, dim=1))
-        shadow, gain, fill, gates = sharp.split([1, 1, 1, 3], dim=1)
+        seen += [squashed(detail), layers["features"], photo, redness]
+        sharp, tint = self.network(seen, torch.cat([layers[name] for name in self.lights], dim=1))
+        shadow, gain, fill, gates = sharp.split([1, 1, 1, 2], dim=1)
         visibility = torch.sigmoid(torch.logit(0.1 + 0.8 * marched) + 2 * shadow)
         sharpened = (gates * detail).sum(1, keepdim=True).tanh().exp() * intensity
-        direct, fill = (
-            visibility * (1 + gain.tanh()) * sharpened,
-            0.2 * F.softplus(3 * fill - 1.5) * sharpened,
-        )
+        direct = visibility * (1 + gain.tanh()) * sharpened
+        fill = 0.2 * F.softplus(3 * fill - 1.5) * sharpened
         tint = torch.cat([tint[:, :1], torch.zeros_like(fill), tint[:, 1:]], dim=1).tanh().exp()
         return {
             "visibility": visibility,
