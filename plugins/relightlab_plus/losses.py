@@ -35,7 +35,7 @@ class CastShadows(GeneralLoss):
     needs_guidance = ("visibility", "shading")
 
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
-        ours, true = 1e-3 + (1 - 2e-3) * layers["visibility"], guidance["visibility"]
+        ours, true = 1e-3 + (1 - 2e-3) * layers["visibility"].clamp(0, 1), guidance["visibility"]
         return masked_mean(-true * ours.log() - (1 - true) * (1 - ours).log(), _facing(guidance))
 
 
