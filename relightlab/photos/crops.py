@@ -28,8 +28,9 @@ _PROBES = torch.cat(
 )
 #: A little ridge shares the photo's light among lamps that look alike, and keeps it steady in a video.
 _RIDGE = 0.05
-#: A face with less than this share of a frontal lamp's light says little about how light its skin is.
-_UNLIT = 0.05
+#: A face with less than this share of a frontal lamp's light says little about how light its skin is. A
+#: fitted light is as strong as the face needs, so it is believed for longer than a given one.
+_UNLIT, _UNLIT_IF_FITTED = 0.25, 0.05
 
 
 class FaceCrop:
@@ -44,7 +45,7 @@ class FaceCrop:
         source: Tensor | None,
         look: dict[str, Any],
     ) -> None:
-        self.model, self.look = model, look
+        self.model, self.look, self.has_one_lamp = model, look, source is not None
         x, y, side = look["face"]
         height = face.side / side
         size = (model.size, round(model.size * look["aspect"]))
@@ -84,7 +85,7 @@ class FaceCrop:
             self.light = Lighting(self.light.directions, self.light.weights / peak)
             self.rebuilt = self.rebuilt / peak
         seen, drawn = self.mean(self.picture) + 1e-4, self.mean(self.rebuilt) + 1e-4
-        floor = _UNLIT * self.brightness
+        floor = (_UNLIT if self.has_one_lamp else _UNLIT_IF_FITTED) * self.brightness
         #: Per channel, (3, 1, 1): what takes the model's pixels to the photo's skin tone.
         self.tone = seen * (1 + floor / luminance(seen)) / (drawn * (1 + floor / luminance(drawn)))
 

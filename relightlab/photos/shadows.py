@@ -16,6 +16,8 @@ _HARSH = 0.03, 0.2
 #: The light over which the photo takes over from the model. A harsh shadow's edge is never just where the model
 #: puts it, and a ratio across it would burn out, so such a photo needs much more.
 _TRUSTED_IF_SOFT, _TRUSTED_IF_HARSH = (0.1, 0.4), (0.5, 1.1)
+#: One lamp leaves highlights that no ratio removes, so even its lit cells are only this much the photo's.
+_KEPT_UNDER_A_LAMP = 0.5
 #: The light over which the photo's grain is laid on the model's pixels, and the most that it may change them.
 _GRAIN_SHOWS, _MOST_GRAIN = (0.0, 0.3), 2.0
 #: As a share of the face's brightness: what is darker is noise, not grain.
@@ -33,6 +35,8 @@ def share_pixels(crop: FaceCrop, photo: Tensor, light: Tensor) -> tuple[Tensor, 
     needed = torch.tensor(_TRUSTED_IF_SOFT).lerp(torch.tensor(_TRUSTED_IF_HARSH), harshness)
     least_near = -torch.max_pool2d(-light, 5, 1, 2)
     trust = window.spread(blur(smoothstep(least_near, *needed.tolist()), 1.5))
+    if crop.has_one_lamp and "coverage" not in crop.model.given:  # a drawn head is too far from the photo's
+        trust *= _KEPT_UNDER_A_LAMP
     noise = _NOISE * crop.brightness
     fine = luminance(photo[window.region])[None].mul_(crop.gain.mean()).add_(noise)
     grain = fine.div_(window.spread(luminance(crop.picture)[None] + noise)).clamp_(
