@@ -161,10 +161,14 @@ def test_a_map_with_one_bright_pixel_is_that_lamp_and_turns(relight):
 
 def test_harmonics_light_with_the_positive_part_of_the_projection(relight):
     write_image("white.png", torch.ones(3, 128, 128))
-    sky = torch.nn.functional.normalize(torch.randn(4000, 3, generator=torch.Generator().manual_seed(0)), dim=1)
+    sky = torch.nn.functional.normalize(
+        torch.randn(4000, 3, generator=torch.Generator().manual_seed(0)), dim=1
+    )
     cosine = sky @ direction(90, 0)
     radiance = (1 + 3 * cosine + 2.5 * (3 * cosine**2 - 1)).clamp(min=0)  # Σ (2l + 1) · Pₗ, up to l = 2
-    shading = torch.einsum("chw,kc->hwk", dome(128), sky).clamp(min=0) @ radiance / (cosine.clamp(min=0) @ radiance)
+    shading = (
+        torch.einsum("chw,kc->hwk", dome(128), sky).clamp(min=0) @ radiance / (cosine.clamp(min=0) @ radiance)
+    )
     truth = freckled(direction(0, 0)) / dome(128)[2] * shading
     soft, hard = (
         on_dome(relight, f"--light 90,0 --mask white.png {option}") for option in ("--harmonics", "")

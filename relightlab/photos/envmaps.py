@@ -51,7 +51,9 @@ def envmap_lighting(
     energy = envmap.clamp_(min=0).mul_(scale)
     weights = resize(energy, REFERENCE_SIZE).flatten(1).T[None]
     if not weights.sum() < 1e28:  # which any exposure keeps within float32
-        raise RelightError("The environment map holds pixels that are NaN, infinite or absurdly bright. Repair it.")
+        raise RelightError(
+            "The environment map holds pixels that are NaN, infinite or absurdly bright. Repair it."
+        )
     directions = (
         _centres_of_energy(energy.sum(0)) if is_finer and lamps else envmap_directions(*REFERENCE_SIZE)
     )

@@ -73,7 +73,7 @@ def require_av() -> Any:
         import av
     except ImportError as error:
         raise RelightError(
-            'Reading video and writing MP4 need PyAV: pip install av, or the extra `video`.'
+            "Reading video and writing MP4 need PyAV: pip install av, or the extra `video`."
         ) from error
     return av
 

@@ -95,7 +95,7 @@ def main():
         real = os.environ.get("RELIGHTLAB_TEST_DATA")
         root = Path(real, "CroppedYale") if real else write_yale(Path(folder), range(1, 12))
         data, extra = ["data.type=yale_b", f"data.root={root}"], sys.argv[1:]
-        small, paper = [*data, "data.size=64", *extra], {"preset": "paper", "every": 1, "turns": 5}
+        small, paper = [*data, "data.size=64", *extra], {"preset": "paper", "every": 1, "turns": 4}
         compare("ours_dssim, quick, 64 px", "ours_dssim", small)
         compare("the same, the plain loop with the usual DSSIM", "ours_dssim", small, usual_ssim=True)
         compare("ours_dssim, quick, 128 px", "ours_dssim", [*data, *extra], every=10, turns=5)
