@@ -28,6 +28,8 @@ def command(
     plugin: Plugins = None,
 ) -> None:
     """Drag the light over a photo, live, with several runs side by side."""
+    import torch
+
     from relightlab.console import say
     from relightlab.viewer.server import Viewer
     from relightlab.viewer.skies import painted_maps
@@ -41,6 +43,8 @@ def command(
         studio.add_map(path, path.name)
     for name, painted in painted_maps().items():
         studio.add_map(painted, name)
+    # The browser needs a core, and torch's threads would all wait for the one that had lost its own.
+    torch.set_num_threads(max(1, torch.get_num_threads() - 1))
     with Viewer(studio, port) as viewer, suppress(KeyboardInterrupt):
         print(viewer.url, flush=True)
         say("The viewer is running at that address. Press Ctrl+C to stop it.")
