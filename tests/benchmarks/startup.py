@@ -8,7 +8,7 @@ import time
 COMMANDS = {
     "--help": (["-m", "relightlab", "--help"], b"Usage"),
     "import torch": (["-c", "import torch; print('done')"], b"done"),
-    "a misspelt key": (["-m", "relightlab", "run", "ours_dssim", "train.stpes=3"], b"train.steps"),
+    "a misspelt key": (["-m", "relightlab", "run", "ours_dssim", "train.stpes=3"], b"Did you mean"),
 }
 
 

@@ -25,7 +25,8 @@ QUIET = ["wandb.mode=offline", "eval.metrics.lpips=null", "train.validations=1",
 def plain_seconds(loop, step):
     start = time.perf_counter()
     loop.step(step)
-    torch.accelerator.synchronize() if torch.accelerator.is_available() else None
+    if torch.accelerator.is_available():
+        torch.accelerator.synchronize()
     return time.perf_counter() - start
 
 
