@@ -1,5 +1,6 @@
 """The processes that share one run: this one alone, or all that torchrun or `accelerate launch` started."""
 
+import atexit
 import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
@@ -82,6 +83,7 @@ def current_team() -> Team:
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         # Unless it is told of the CPU, accelerate lets each process there train a copy of its own.
         state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
+        atexit.register(state.destroy_process_group)  # its threads would abort a Python that is shutting down
     else:
         state = PartialState()
     console.quiet = state.process_index > 0
