@@ -6,7 +6,7 @@ import torch
 
 from relightlab import Encoder, Inputs, Layers, LayerSpec, setting
 from relightlab.nn import gaussian_blur
-from relightlab.physics import integrate_normals, unit
+from relightlab.physics import integrate_normals, pixel_grid, unit
 from relightlab_plus.network import MapNetwork, log_grey, squashed
 
 _COLOURLESS = 0.001  # added before the logarithm, so that sensor noise is not taken for colour
@@ -53,8 +53,7 @@ class SurfaceUNet(Encoder):
         calmed = photo.lerp(gaussian_blur(photo, self.sigma), _DIM / (soft.exp() + _DIM))
         colour = (calmed + _COLOURLESS).log()
         colour = colour - colour.mean(1, keepdim=True)
-        rows, columns = ((2 * torch.arange(n, device=photo.device) + 1) / n - 1 for n in photo.shape[2:])
-        grid = torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
+        grid = pixel_grid(photo)
         detail = torch.cat([fine, broad], dim=1)
         seen = [log / 2 + 1, 2 * photo.mean(1, keepdim=True) - 1, squashed(detail), colour[:, ::2]]
         sharp, smooth = self.network([*seen, grid.expand(len(photo), -1, -1, -1)], layers.get("source_light"))

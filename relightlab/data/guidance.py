@@ -13,10 +13,9 @@ from relightlab.physics import integrate_normals, lambert, lighting_to_envmap, l
 
 #: The second follow from the first.
 SURFACE, SHADED = ("albedo", "normals", "visibility"), ("shading", "diffuse", "residual", "visibility")
-#: Guidance that all data has, since it follows from the frames and their lights.
-DERIVED = ("image", "albedo", "normals", "shading", "diffuse", "residual", "visibility", "relief")
 SOURCE_FORMS = {"source_harmonics": lighting_to_harmonics, "source_envmap": lighting_to_envmap}
-_ALWAYS = {*DERIVED, *SOURCE_FORMS, "source_image", "source_light", "mask"}
+#: Guidance that all data has, since it follows from the frames and their lights.
+_ALWAYS = {"image", "relief", *SURFACE, *SHADED, *SOURCE_FORMS, "source_image", "source_light", "mask"}
 
 
 def lacking(entries: Sequence[CachedCapture], wanted: Collection[str]) -> list[str]:

@@ -15,7 +15,7 @@ from relightlab.physics.envmaps import (
 )
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
 from relightlab.physics.lights import Lighting, angles, direction, luminance
-from relightlab.physics.relief import clearance, integrate_normals
+from relightlab.physics.relief import clearance, integrate_normals, pixel_grid
 from relightlab.physics.shading import angular_error, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
 from relightlab.physics.views import View
@@ -40,6 +40,7 @@ __all__ = [
     "lighting_to_harmonics",
     "luminance",
     "photometric_stereo",
+    "pixel_grid",
     "random_envmap",
     "solid_angles",
     "unit",

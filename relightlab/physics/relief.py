@@ -36,6 +36,12 @@ def _cosines(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return F.normalize((frequency[:, None] * (index + 0.5)).cos(), dim=1), 2 - 2 * frequency.cos()
 
 
+def pixel_grid(pictures: Tensor) -> Tensor:
+    """(2, H, W): the centres of the pixels of (B, C, H, W), across and down, in `grid_sample`'s range of −1..1."""
+    rows, columns = ((2 * torch.arange(n, device=pictures.device) + 1) / n - 1 for n in pictures.shape[2:])
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
+
+
 def clearance(relief: Tensor, light: Tensor, steps: int = 12) -> Tensor:
     """How far above its horizon each point sees the lamp (B, 3), in radians; below 0 it is in shadow.
 
@@ -45,8 +51,7 @@ def clearance(relief: Tensor, light: Tensor, steps: int = 12) -> Tensor:
     light, side = F.normalize(light.float(), dim=1), min(height, width)
     across = F.normalize(light[:, :2], dim=1) * light.new_tensor([2 * side / width, -2 * side / height])
     reach = _NEAREST * (_FARTHEST / _NEAREST) ** torch.linspace(0, 1, steps, device=relief.device)
-    rows, columns = ((2 * torch.arange(n, device=relief.device) + 1) / n - 1 for n in (height, width))
-    start = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)
+    start = pixel_grid(relief).movedim(0, -1).contiguous()
     grid = start + (reach[:, None] * across[:, None])[:, :, None, None]  # (B, steps, H, W, 2)
     ahead = F.grid_sample(relief.float(), grid.flatten(1, 2), padding_mode="border", align_corners=False)
     rise = (ahead.view(count, steps, height, width) - relief) / reach[:, None, None]
