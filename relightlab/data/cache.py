@@ -16,7 +16,6 @@ from typing import Any
 
 import loky
 import platformdirs
-import torch
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -27,13 +26,10 @@ from relightlab.console import progress
 from relightlab.data.captures import BRIGHTEST_MEAN, Capture, Frames
 from relightlab.data.dataset import Dataset, DataSettings
 from relightlab.data.held_out import without_held_out
-from relightlab.data.register import register
-from relightlab.data.resample import cover
-from relightlab.data.views import resize_pixels
+from relightlab.data.prepare import prepare
 from relightlab.errors import RelightError
 from relightlab.files import replacing
 from relightlab.layers import Layers
-from relightlab.physics import photometric_stereo, unit
 
 #: Raise this when a change to the core alters what is cached.
 _VERSION = 2
@@ -201,7 +197,7 @@ def _make(dataset: Dataset, capture: Capture, path: Path, reduced: bool) -> None
             return
         frames = _load(dataset, capture)
         frames = without_held_out(frames, capture.name) if reduced else frames
-        tensors = _prepare(frames, dataset.config, capture.name)
+        tensors = prepare(frames, dataset, capture.name)
         contents = []
         for source in capture.files:
             with source.open("rb") as file:
@@ -209,37 +205,3 @@ def _make(dataset: Dataset, capture: Capture, path: Path, reduced: bool) -> None
         header = {"names": json.dumps(frames.names), "content": digest(capture.version, contents)}
         with replacing(path) as scratch:
             save_file({key: value.contiguous().clone() for key, value in tensors.items()}, scratch, header)
-
-
-def _prepare(frames: Frames, settings: DataSettings, name: str) -> Layers:
-    """Resize a capture and add its guidance. Frames are stored in half precision."""
-
-    def fit(tensor: Tensor) -> Tensor:
-        is_picture = tensor.dim() >= 3 and tensor.shape[-2:] == frames.images.shape[-2:]
-        return cover(tensor.float(), settings.frame_size) if is_picture else tensor
-
-    def half(images: Tensor) -> Tensor:
-        return images.clamp(0, torch.finfo(torch.float16).max).half()
-
-    images = fit(frames.images)
-    tensors = {"images": half(images), "lights": frames.lights.float()}
-    if frames.mask is not None:
-        tensors["mask"] = fit(frames.mask)
-    if settings.register:
-        images = fit(register(frames.images, frames.lights))
-        tensors["aligned"] = half(images)
-    truth = {key: fit(value) for key, value in frames.truth.items()}
-    truth = resize_pixels(truth, frames.images.shape[2:], images.shape[2:])
-    frame_truth = {key: fit(value).half() for key, value in frames.frame_truth.items()}
-    unknown = [key for key in ("albedo", "normals") if key not in truth]
-    if unknown and settings.guidance == "truth":
-        raise RelightError(f"Capture {name} has no true {unknown[0]}. Set data.guidance=stereo.")
-    if unknown or settings.guidance == "stereo":
-        fitted = photometric_stereo(images, frames.lights, settings.stereo)
-        estimate = dict(zip(("albedo", "normals"), fitted, strict=True))
-        truth = truth | estimate if settings.guidance == "stereo" else estimate | truth
-        frame_truth.pop("visibility", None)
-    facing = torch.tensor([0, 0, 1e-6])[:, None, None]  # decides only where there is no surface
-    truth["normals"] = unit(truth["normals"] + facing * (truth["normals"] == 0).all(0))
-    tensors |= {f"capture/{key}": value for key, value in truth.items()}
-    return tensors | {f"frame/{key}": value for key, value in frame_truth.items()}
