@@ -6,9 +6,12 @@ import torch
 
 from relightlab import Capture, Dataset, Frames, RelightError
 from relightlab.capture import export
+from relightlab.config.experiment import load_experiment
+from relightlab.config.fields import plain
 from relightlab.data import write_image
 from relightlab.data.pairs import scored_pairs, scoring_batch
 from relightlab.data.splits import SPLITS, Splits
+from relightlab.registry import Registry
 from relightlab_datasets.folder import Folder
 from relightlab_stage.dataset import VirtualStage
 
@@ -216,3 +219,45 @@ def test_rtibuilder_keeps_its_table_in_another_folder(tmp_path):
         "3\nC:\\x\\f2.exr 0 0 1\nC:\\x\\f1.exr 1 0 0\nf10.exr 0 1 0"
     )
     assert levels(loaded(tmp_path)["jpeg-exports"]) == [2, 1, 3]
+
+
+def fingerprint(root, **settings):
+    return Splits(folder(root, size=16, **settings)).describe("all")["fingerprint"]
+
+
+def test_only_what_decides_pixels_and_lights_is_a_captures_identity(root):
+    before = fingerprint(root)
+    (root / "capture.yaml").write_text(
+        "# Tuesday\naxes: +X, Y, Z\ngroups: {anna: {a: b}}\nsplit: {val: [anna]}"
+    )
+    (root / "lights.csv").write_bytes(b"y;x;z;intensity\r\n-0;0,0;1;1\r\n0;1;0;1\r\n1;0;0;1\r\n")
+    assert fingerprint(root) == before
+    seen = {before}
+    changes = ("exposure: 0.5", "axes: y,x,z", "centre: [0, 0, 0.1]", "cameras: {anna: {roll: 5}}")
+    for manifest in changes:
+        (root / "capture.yaml").write_text(manifest)
+        seen.add(fingerprint(root))
+    assert len(seen) == 1 + len(changes)
+
+
+def test_the_part_that_a_file_plays_is_in_a_captures_identity(root):
+    write_image(root / "anna/mask.exr", torch.full((3, 4, 4), 0.5))
+    as_mask = fingerprint(root)
+    (root / "anna/mask.exr").rename(root / "anna/ambient.exr")
+    assert fingerprint(root) != as_mask
+
+
+def test_runs_of_format_1_knew_a_capture_by_its_table_and_manifest_too():
+    version, files = folder(VERSION_1).captures()[1].format_1
+    assert version == "1 x,z,-y linear name"
+    names = ["f1.png", "f2.png", "f10.png", "ambient.png", "lights.csv", "capture.yaml"]
+    assert [path.name for path in files] == names
+
+
+def test_a_data_set_leaves_the_experiments_settings_alone():
+    experiment = load_experiment("ours_dssim", ["data.type=folder", f"data.root={VERSION_1}"], Registry())
+    before = plain(experiment)
+    data = Splits(experiment.data.create())
+    data.dataset.config.augment.zoom = 0.4
+    assert data.dataset.config.pair_offsets == [1]
+    assert plain(experiment) == before

@@ -1,6 +1,6 @@
 """Your own captures, in the folder layout of docs/captures.md. An RTI folder is one as it stands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -8,10 +8,11 @@ from typing import Literal
 from relightlab import Capture, Dataset, Frames, RelightError, setting
 from relightlab.capture import Layout, Take, load_take, motion_of
 from relightlab.console import say
+from relightlab.data.cache import digest
 
 _REPLACEABLE = ("axes", "encoding", "match")
 #: Raise this when a change to the reader alters the frames, so that cached ones are made again.
-_READER = 1
+_READER = 2
 
 
 class Folder(Dataset):
@@ -69,7 +70,8 @@ class Folder(Dataset):
         return self.layout.manifest.axes
 
     def captures(self) -> list[Capture]:
-        self.config.pair_offsets = self.config.pair_offsets or self.layout.manifest.pair_offsets
+        offsets = self.config.pair_offsets or self.layout.manifest.pair_offsets
+        self.config = replace(self.config, pair_offsets=offsets)
         return [self._capture(take) for take in self.takes.values()]
 
     def load(self, capture: Capture) -> Frames:
@@ -99,10 +101,16 @@ class Folder(Dataset):
         return moved
 
     def _capture(self, take: Take) -> Capture:
-        manifest, path = self.layout.manifest, self.layout.manifest_path
-        files = (*take.frames, *take.extras.values(), take.table, *([path] if path else []))
+        files = (*take.frames, *take.extras.values())
         for file in files:
             if not file.is_file():
                 raise RelightError(f"{file} is a link to nothing, or not a file. Restore or remove it.")
-        version = " ".join(str(part) for part in (_READER, *(getattr(manifest, key) for key in _REPLACEABLE)))
-        return Capture(take.subject, take.name, files, version, take.groups, take.sequence)
+        version = digest(_READER, take.recipe, list(take.extras))
+        return Capture(
+            take.subject, take.name, files, version, take.groups, take.sequence, self._format_1(take, files)
+        )
+
+    def _format_1(self, take: Take, files: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]]:
+        manifest, path = self.layout.manifest, self.layout.manifest_path
+        version = f"1 {manifest.axes} {manifest.encoding} {manifest.match}"
+        return version, (*files, take.table, *([path] if path else []))

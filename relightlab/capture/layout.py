@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.capture.axes import axes_matrix
+from relightlab.capture.axes import axes_matrix, axes_text
 from relightlab.capture.manifest import FIELDS, MANIFEST, Manifest, read_manifest
 from relightlab.capture.names import NoCapture, entries, few, match_by_name, matching, pictures
 from relightlab.capture.tables import LightTable, read_light_table
@@ -39,6 +39,8 @@ class Take:
     frames: list[Path]
     directions: Tensor  # (K, 3), unit, in camera space
     colours: Tensor  # (K, 3), intensity × colour
+    #: The numbers and settings, as parsed, that decide its pixels and lights together with its files.
+    recipe: dict[str, Any] = field(default_factory=dict)
     full: list[Path] = field(default_factory=list)
     #: Those of `mask`, `ambient`, `albedo`, `normals` and `tensors` that it has.
     extras: dict[str, Path] = field(default_factory=dict)
@@ -154,11 +156,25 @@ class Layout:
             frames,
             directions,
             table.colours,
+            self._recipe(table, fields["camera"]),
             full,
             extras,
             groups,
             unused,
         )
+
+    def _recipe(self, table: LightTable, camera: str) -> dict[str, Any]:
+        manifest = self.manifest
+        pose = manifest.cameras.get(camera)
+        return {
+            "lights": table.numbers,
+            "axes": axes_text(axes_matrix(manifest.axes)),
+            "centre": manifest.centre,
+            "camera": pose,
+            "camera_axes": axes_text(axes_matrix(manifest.camera_axes)) if pose and pose.rotation else None,
+            "encoding": manifest.encoding,
+            "exposure": manifest.exposure,
+        }
 
     def _tracking_frames(self, frames: list[Path], folder: Path) -> list[Path]:
         """The fully lit frames that are numbered among the others."""

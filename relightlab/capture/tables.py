@@ -26,6 +26,8 @@ class LightTable:
     colours: Tensor  # (K, 3), intensity × colour
     #: Each lamp's frame, without its folders; empty where the table has no names.
     names: tuple[str, ...]
+    #: The columns that count, by meaning, as the file spells them: the same on every machine.
+    numbers: dict[str, list[float]]
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -65,7 +67,12 @@ def read_light_table(path: Path) -> LightTable:
         refuse(torch.tensor(["\ufffd" in name for name in names]), "the name is garbled. Save as UTF-8.")
         refuse(torch.tensor([name.lower() in _SUMS for name in names]), "this row is no light. Remove it.")
         refuse(torch.tensor([not name for name in names]), "the name is empty. Name every frame, or none.")
-    return LightTable(path, vectors, factors[:, :1] * factors[:, 1:], names if any(names) else ())
+    numbers = {
+        name: (column + 0.0).tolist()  # the sum turns -0 into 0
+        for name, column in columns.values.items()
+        if name not in ("intensity", *RGB) or (column != 1).any()
+    }
+    return LightTable(path, vectors, factors[:, :1] * factors[:, 1:], names if any(names) else (), numbers)
 
 
 def light_table_text(lights: Tensor, labels: Sequence[str], label_column: str = "name") -> str:

@@ -1,5 +1,6 @@
 """Every setting of an experiment that belongs to no component."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,7 +15,8 @@ class Choice:
         self.component, self.config, self.package = component, config, package
 
     def create(self) -> Any:
-        return self.component(self.config)
+        """The component gets its own copy of the settings: what it changes there is not the experiment."""
+        return self.component(deepcopy(self.config))
 
     def __plain__(self) -> dict[str, Any]:
         return {"type": self.component.name, **plain(self.config)}

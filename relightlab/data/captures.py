@@ -27,6 +27,8 @@ class Capture:
     groups: dict[str, str] = field(default_factory=dict)
     #: Captures that share this text show one moment from different cameras, such as "anna/smile".
     scene: str = ""
+    #: The version and files by which runs of format 1 knew it, where those were others.
+    format_1: tuple[str, tuple[Path, ...]] | None = None
 
 
 @dataclass
