@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from relightlab.data.faces import face_colour, find_face
-from relightlab.data.images import Encoding, read_image, read_with_alpha
+from relightlab.data.images import Encoding, read_photo
 from relightlab.data.window import Box, cut
 from relightlab.errors import RelightError
 from relightlab.physics import Lighting
@@ -39,7 +39,7 @@ def read_shot(
     if isinstance(photo, Tensor):
         name, pixels, alpha = "the photo", _checked(photo, "photo", 3), None
     else:
-        name, (pixels, alpha) = str(photo), read_with_alpha(Path(photo), encoding)
+        name, (pixels, alpha) = str(photo), read_photo(Path(photo), encoding)
     height, width = pixels.shape[1:]
     face = checked_box(box, (height, width), name) if box is not None else None
     outline = None if mask is None else read_mask(mask, (height, width))
@@ -91,7 +91,7 @@ def read_mask(mask: Picture, size: tuple[int, int]) -> Tensor:
             _checked(mask.float()[None] if mask.dim() == 2 else mask.float(), "mask", 1),
         )
     else:
-        colours, alpha = read_with_alpha(Path(mask), "linear")
+        colours, alpha = read_photo(Path(mask), "linear")
         name, values = f"The mask {mask}", colours.mean(0, keepdim=True) if alpha is None else alpha
     height, width = values.shape[1:]
     if abs(math.log(height * size[1] / (width * size[0]))) > 0.02:
@@ -105,9 +105,7 @@ def read_mask(mask: Picture, size: tuple[int, int]) -> Tensor:
 
 def read_ambient(ambient: Picture, size: tuple[int, int], encoding: Encoding) -> Tensor:
     dark = (
-        _checked(ambient, "ambient", 3)
-        if isinstance(ambient, Tensor)
-        else read_image(Path(ambient), encoding)
+        _checked(ambient, "ambient", 3) if isinstance(ambient, Tensor) else read_photo(ambient, encoding)[0]
     )
     if dark.shape[1:] != size:
         name = "" if isinstance(ambient, Tensor) else f" {ambient}"

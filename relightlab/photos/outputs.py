@@ -24,10 +24,8 @@ def fit_highlights(image: Tensor) -> Tensor:
 
 
 def write_photo(path: Path, image: Tensor, alpha: Tensor | None = None, profile: bytes | None = None) -> None:
-    suffix = path.suffix.lower()
-    with replacing(path) as scratch:
-        pixels = image if suffix in FLOAT_SUFFIXES else fit_highlights(image)
-        write_image(scratch, pixels, alpha=alpha, profile=profile, suffix=suffix)
+    pixels = image if path.suffix.lower() in FLOAT_SUFFIXES else fit_highlights(image)
+    write_image(path, pixels, alpha=alpha, profile=profile, signed=True)
 
 
 def layer_files(portrait: Portrait, layers: Layers, folder: Path, suffix: str) -> list[Path]:

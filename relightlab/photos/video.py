@@ -13,7 +13,8 @@ from PIL import GifImagePlugin, Image
 from torch import Tensor
 
 from relightlab.console import say
-from relightlab.data.images import check_size, srgb_to_linear, to_bytes
+from relightlab.data.decoders import check_size
+from relightlab.data.images import srgb_to_linear, to_bytes
 from relightlab.errors import RelightError
 from relightlab.files import replacing
 

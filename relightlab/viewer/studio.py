@@ -15,7 +15,7 @@ from torch import Tensor
 from relightlab.api import load
 from relightlab.console import say
 from relightlab.data.faces import find_face
-from relightlab.data.images import read_with_alpha, to_bytes
+from relightlab.data.images import read_photo, to_bytes
 from relightlab.data.window import Box, cut
 from relightlab.errors import RelightError
 from relightlab.evaluation.comparison.finding import find_runs
@@ -65,7 +65,7 @@ class Studio:
 
     def add_photo(self, path: Path, name: str) -> dict[str, Any]:
         """A photo without a face that can be found is kept too: the page then asks where it is."""
-        pixels, alpha = read_with_alpha(path)
+        pixels, alpha = read_photo(path)
         pixels = _shrunk(pixels, self.longest_side)
         alpha = None if alpha is None else _shrunk(alpha, self.longest_side)
         face = find_face(pixels)

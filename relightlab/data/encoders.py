@@ -1,0 +1,109 @@
+"""Writing pictures whole or not at all, and the software tag by which a result is known again."""
+
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import OpenImageIO as oiio
+from PIL import ExifTags, Image
+from PIL.PngImagePlugin import PngInfo
+
+from relightlab.errors import RelightError
+from relightlab.files import replacing
+
+#: What `relight` signs its results with. Data that the library writes, such as a rendered capture, is not signed.
+SOFTWARE = "relightlab"
+_HDR_START = b"#?RADIANCE\n"
+_HDR_TAG = f"SOFTWARE={SOFTWARE}\n".encode()
+#: BMP has no tags, but it leaves these four bytes to the program that writes it.
+_BMP_PLACE, _BMP_TAG = slice(6, 10), b"RLAB"
+#: These are encoded in memory: when a write fails, OpenImageIO's encoders for them hang, exit or say nothing.
+_PILLOW_OPTIONS: dict[str, dict[str, Any]] = {
+    ".png": {"format": "PNG", "compress_type": zlib.Z_RLE},  # on photos, several times faster and no larger
+    ".jpg": {"format": "JPEG", "quality": 98},
+    ".jpeg": {"format": "JPEG", "quality": 98},
+    ".webp": {"format": "WEBP", "quality": 100},
+    ".bmp": {"format": "BMP"},
+}
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """`replacing`, with one message for a full disk and its like."""
+    try:
+        with replacing(path) as scratch:
+            yield scratch
+    except OSError as error:
+        raise _unwritable(path, error.strerror or str(error)) from error
+
+
+def save_pixels(
+    path: Path, pixels: np.ndarray, *, profile: bytes | None = None, signed: bool = False
+) -> None:
+    """Store (H, W, C) bytes or floats as they are, in the format of the path's suffix."""
+    suffix = path.suffix.lower()
+    with writing(path) as scratch:
+        if suffix in _PILLOW_OPTIONS:
+            scratch.write_bytes(_encoded(path, pixels, profile, signed))
+            return
+        buffer = oiio.ImageBuf(pixels)
+        buffer.specmod()["oiio:UnassociatedAlpha"] = int(pixels.shape[2] in (2, 4))
+        if signed:
+            buffer.specmod()["Software"] = SOFTWARE
+        scratch.touch()  # which names the cause of a folder that cannot be written
+        if not buffer.write(str(scratch), fileformat=suffix[1:]):
+            raise _unwritable(path, buffer.geterror().replace(str(scratch), str(path)))
+        if not _is_whole(scratch):  # OpenImageIO does not report a failure of its last write
+            raise _unwritable(path, "the file came out cut off")
+        if signed and suffix == ".hdr":
+            scratch.write_bytes(scratch.read_bytes().replace(_HDR_START, _HDR_START + _HDR_TAG, 1))
+
+
+def is_signed(path: Path) -> bool:
+    """Whether a picture carries the tag of `save_pixels`."""
+    with path.open("rb") as file:
+        start = file.read(64)
+    if start.startswith(b"BM"):
+        return start[_BMP_PLACE] == _BMP_TAG
+    if start.startswith(_HDR_START):
+        return start.startswith(_HDR_START + _HDR_TAG)
+    if (picture := oiio.ImageInput.open(str(path))) is None:
+        oiio.geterror()
+        return False
+    with closing(picture):
+        return picture.spec().get_string_attribute("Software") == SOFTWARE
+
+
+def _encoded(path: Path, pixels: np.ndarray, profile: bytes | None, signed: bool) -> bytearray:
+    suffix, exif, text, file = path.suffix.lower(), Image.Exif(), PngInfo(), io.BytesIO()
+    exif[ExifTags.Base.Software] = SOFTWARE
+    text.add_text("Software", SOFTWARE)
+    tag: dict[str, Any] = {} if not signed else {"pnginfo": text} if suffix == ".png" else {"exif": exif}
+    try:
+        picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        picture.save(file, icc_profile=profile, **_PILLOW_OPTIONS[suffix], **tag)
+    except (OSError, TypeError, ValueError) as error:
+        raise RelightError(f"{path} cannot hold this picture ({error}). Choose another format.") from error
+    content = bytearray(file.getbuffer())
+    if signed and suffix == ".bmp":
+        content[_BMP_PLACE] = _BMP_TAG
+    return content
+
+
+def _is_whole(path: Path) -> bool:
+    if (file := oiio.ImageInput.open(str(path))) is None:
+        oiio.geterror()
+        return False
+    with closing(file):
+        values = file.read_image(oiio.UINT8)
+        return not file.geterror() and values is not None
+
+
+def _unwritable(path: Path, cause: str) -> RelightError:
+    return RelightError(
+        f"{path} cannot be written ({' '.join(cause.split())}). Free some space, or write elsewhere."
+    )
