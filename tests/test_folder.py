@@ -261,3 +261,73 @@ def test_a_data_set_leaves_the_experiments_settings_alone():
     data.dataset.config.augment.zoom = 0.4
     assert data.dataset.config.pair_offsets == [1]
     assert plain(experiment) == before
+
+
+@pytest.fixture
+def people(root):
+    """Anna sat twice, as `anna` and as `ID7`."""
+    for name in ("ID7", "ben", "José"):
+        shoot(root / name / "smile" / "front")
+
+    def described(manifest):
+        (root / "capture.yaml").write_text(manifest, encoding="utf-8")
+        return Splits(folder(root))
+
+    return described
+
+
+@pytest.mark.parametrize(
+    "subjects", ["{id7: anna}", "{ID7: Anna}", "{ID7/smile: anna}", "{'id7\\Smile\\front': anna}"]
+)
+def test_one_person_under_two_spellings_stays_in_one_split(people, subjects):
+    data = people(f"subjects: {subjects}\nsplit: {{test: [ANNA], val: [jose\u0301]}}")
+    assert [capture.name for capture in data.captures("test")] == ["ID7/smile/front", "anna"]
+    assert (data.subjects["train"], data.subjects["val"]) == (["ben"], ["José"])
+
+
+def test_folders_that_differ_only_in_case_are_one_person(tmp_path):
+    for place in ("left/anna", "right/Anna"):
+        shoot(tmp_path / place)
+    (tmp_path / "lights.csv").write_text(TABLE)
+    (tmp_path / "capture.yaml").write_text("folders: '{camera}/{subject}'")
+    assert len(Splits(folder(tmp_path)).subjects["all"]) == 1
+
+
+def test_a_folders_name_in_the_split_stands_for_whom_it_shows(people):
+    assert people("subjects: {ID7: anna}\nsplit: {test: [ID7]}").subjects["test"] == ["anna"]
+    with pytest.raises(RelightError, match="share anna"):
+        people("subjects: {ID7: anna}\nsplit: {test: [ID7], train: [anna]}")
+
+
+def test_groups_reach_subjects_folders_and_sequences_in_any_case(people):
+    data = people("subjects: {ID7: anna}\ngroups: {ANNA: {a: x, b: x}, id7: {b: y}, Ben/smile: {c: z}}")
+    groups = {capture.name.partition("/")[0]: capture.groups for capture in data.captures("all")}
+    assert groups == {
+        "ID7": {"a": "x", "b": "y"},
+        "anna": {"a": "x", "b": "x"},
+        "ben": {"c": "z"},
+        "José": {},
+    }
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cause"),
+    [
+        ("subjects: {ID_7: anna}", "`subjects` names `ID_7`.*Did you mean `ID7`"),
+        ("subjects: {second_sitting: anna}", "`subjects` names `second_sitting`"),
+        ("subjects: {id7: anna, Id7: ben}", "both `id7` and `Id7`"),
+        ("groups: {ana: {a: b}}", "`groups` names `ana`.*Did you mean `anna`"),
+        ("groups: {ben/smiel: {a: b}}", "Did you mean `ben/smile`"),
+        ("split: {test: [ben, Jose]}", "`split.test` names `Jose`.*Did you mean `José`"),
+    ],
+)
+def test_a_misspelt_name_is_refused(people, manifest, cause):
+    with pytest.raises(RelightError, match=f"capture.yaml.*{cause}"):
+        people(manifest)
+
+
+def test_a_part_of_the_data_opens_with_the_whole_manifest(people, capsys):
+    data = people(
+        "subjects: {anna: a, ID7: a, ID8: c, ben: b, José: j}\ngroups: {zoe: {a: b}}\nsplit: {test: [a, zoe]}"
+    )
+    assert data.subjects["train"] == ["b", "j"] and "`ID8`" in capsys.readouterr().err

@@ -67,6 +67,13 @@ def test_angles_and_numbered_rows(tmp_path, content):
     torch.testing.assert_close(read(tmp_path, content).vectors, expected)
 
 
+@pytest.mark.parametrize(
+    "content", ["1,200\t0,300\t9", "1.200\t0.3\t9", "1,2000\t0.3\t9", "x;y;z\n1,200;0,3;9,000"]
+)
+def test_three_decimals_are_no_thousands_where_the_table_shows_its_decimal_mark(tmp_path, content):
+    assert read(tmp_path, content).vectors[0].tolist() == pytest.approx([1.2, 0.3, 9])
+
+
 def test_intensity_multiplies_colour(tmp_path):
     table = read(tmp_path, "B,G,R,z,y,x,Intensity\n3,2,1,1,0,0,0.5")
     assert table.colours.tolist() == [[0.5, 1, 1.5]]
@@ -88,6 +95,12 @@ def test_intensity_multiplies_colour(tmp_path):
         ("0.5 0.2\n1.2 0.1", "radians"),
         ("30 20 1\n-45 10 0.9", "two angles and an intensity"),
         ("az,el\n10,120", "elevation is past"),
+        ("1,200\t300\t900\n-400\t0\t800", "line 1: the x is `1,200`, which could be 1.2 or 1200"),
+        ("x\ty\tz\n0.5\t300\t900\n400\t0\t-1,800", "line 3: the z is `-1,800`"),
+        ('x,y,z\n"1,200",300,900', "1.2 or 1200"),
+        ("x;y;z\n1.200;300;900", "1.2 or 1200"),
+        ("x;y;z\n1.200;30,5;90", "1.2 or 1200"),
+        ("az;el;power\n30;10;1,200", "the intensity is `1,200`"),
         ("x,y,z\n0,0,0", "direction is 0"),
         ("x,y,z\n1e99,0,0", "too large"),
         ("x,y,z,intensity\n0,0,1,-1", "not above 0"),

@@ -8,11 +8,8 @@ from typing import Literal
 from relightlab import Capture, Dataset, Frames, RelightError, setting
 from relightlab.capture import Layout, Take, load_take, motion_of
 from relightlab.console import say
-from relightlab.data.cache import digest
 
 _REPLACEABLE = ("axes", "encoding", "match")
-#: Raise this when a change to the reader alters the frames, so that cached ones are made again.
-_READER = 2
 
 
 class Folder(Dataset):
@@ -53,6 +50,10 @@ class Folder(Dataset):
         """The captures that pass the motion filter. Says what it leaves out."""
         for reason in self.layout.passed_over:
             say(f"Passed over: {reason}")
+        if absent := self.layout.subjects.absent:
+            say(
+                f"{self.layout.manifest_path} names what the folder lacks: {len(absent)}, such as `{absent[0]}`."
+            )
         if untidy := [take for take in self.layout.takes if take.unused]:
             count = sum(len(take.unused) for take in untidy)
             say(f"Pictures without a light are left out: {count}, such as {untidy[0].unused[0]}.")
@@ -82,10 +83,9 @@ class Folder(Dataset):
         own = self.layout.manifest.split
         if own is None:
             return super().split(subjects)
-        for name in {*own.train, *own.val, *own.test} - {take.subject for take in self.layout.takes}:
-            say(f"{self.layout.manifest_path}: the split names `{name}`, who is not in the folder.")
-        train = own.train or [name for name in subjects if name not in own.val + own.test]
-        chosen = {"train": train, "val": own.val, "test": own.test}
+        chosen = dict(self.layout.subjects.split)
+        if not own.train:
+            chosen["train"] = set(subjects) - chosen["val"] - chosen["test"]
         return {split: [name for name in subjects if name in names] for split, names in chosen.items()}
 
     def _moved(self) -> set[str]:
@@ -105,10 +105,8 @@ class Folder(Dataset):
         for file in files:
             if not file.is_file():
                 raise RelightError(f"{file} is a link to nothing, or not a file. Restore or remove it.")
-        version = digest(_READER, take.recipe, list(take.extras))
-        return Capture(
-            take.subject, take.name, files, version, take.groups, take.sequence, self._format_1(take, files)
-        )
+        format_1 = self._format_1(take, files)
+        return Capture(take.subject, take.name, files, take.version, take.groups, take.sequence, format_1)
 
     def _format_1(self, take: Take, files: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]]:
         manifest, path = self.layout.manifest, self.layout.manifest_path

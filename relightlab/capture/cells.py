@@ -1,11 +1,12 @@
 """A text table, as people and spreadsheets save one, into rows of cells."""
 
 import csv
-import json
 import re
 import unicodedata
 from pathlib import Path
 from typing import NamedTuple
+
+import webencodings
 
 from relightlab.errors import RelightError
 
@@ -36,8 +37,7 @@ def number(cell: str) -> float | None:
 
 def read_rows(path: Path) -> tuple[list[Row], str]:
     """The rows that hold a letter or a digit, and the separator: the one that yields the most numbers."""
-    data = path.read_bytes()
-    text = data.decode(json.detect_encoding(data), errors="replace")  # UTF-8, 16 or 32, BOM or not
+    text, _ = webencodings.decode(path.read_bytes(), "utf-8")  # or as a byte order mark says
     lines = []
     for index, line in enumerate(text.splitlines(), start=1):
         if len(line) > _LONGEST_LINE:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -24,6 +24,8 @@ _SPELLINGS = {
 _MEANINGS = {word: meaning for meaning, words in _SPELLINGS.items() for word in words.split()}
 XYZ, ANGLES, RGB = ("x", "y", "z"), ("azimuth", "elevation"), ("red", "green", "blue")
 _BY_COUNT = {2: ANGLES, 3: XYZ, 4: (*XYZ, "intensity"), 6: (*XYZ, *RGB)}
+_RUNNING_NUMBER = ("", "index", "idx", "i", "id", "n", "no", "nr", "num", "number", "light", "lamp", "led")
+_THOUSANDS = re.compile(r"[+−–-]?[1-9]\d{0,2}([.,])\d{3}")
 _ADD_HEADER = "Add a header such as name,x,y,z,intensity or name,azimuth,elevation."
 
 
@@ -34,6 +36,8 @@ class Columns:
     #: Where each light stands in the file, such as "line 3".
     places: list[str]
     names: list[str] = field(default_factory=list)
+    #: Each light's running number, where a column has them.
+    index: list[int] = field(default_factory=list)
 
 
 def read_columns(path: Path) -> Columns:
@@ -47,11 +51,12 @@ def read_columns(path: Path) -> Columns:
     return _without_header(path, [row for row in rows if not row.is_comment])
 
 
-def by_position(path: Path, table: np.ndarray, places: list[str]) -> dict[str, np.ndarray]:
-    """Name the columns of bare numbers (K, N). A first column that counts up from 0 or 1 is dropped."""
+def by_position(path: Path, table: np.ndarray, places: list[str]) -> Columns:
+    """Name the columns of bare numbers (K, N). A first column that counts up from 0 or 1 is the index."""
     counts_up = table[0, 0] in (0, 1) and (np.diff(table[:, 0]) == 1).all()
+    index = []
     if counts_up and len(table) > 2 and table.shape[1] > 2:
-        table = table[:, 1:]
+        index, table = table[:, 0].astype(int).tolist(), table[:, 1:]
     width = table.shape[1]
     if width not in _BY_COUNT:
         raise RelightError(
@@ -67,7 +72,27 @@ def by_position(path: Path, table: np.ndarray, places: list[str]) -> dict[str, n
             f"{path} has only whole numbers, as if commas marked both decimals and columns. "
             "Separate the columns with semicolons, or add a header."
         )
-    return dict(zip(_BY_COUNT[width], table.T, strict=True))
+    return Columns(dict(zip(_BY_COUNT[width], table.T, strict=True)), places, index=index)
+
+
+def _refuse_thousands(path: Path, rows: list[Row], where: dict[str, int]) -> None:
+    """Stop at a cell such as 1,200, unless the table's other cells show that its mark is the decimal one."""
+    cells = [(row.line, meaning, row.cells[index]) for row in rows for meaning, index in where.items()]
+    doubtful, decimal_marks, has_hundreds = [], set(), False
+    for line, meaning, cell in cells:
+        if meaning not in ANGLES and (match := _THOUSANDS.fullmatch(cell)):
+            doubtful.append((line, meaning, cell, match[1]))
+        else:
+            decimal_marks |= set(cell) & {".", ","}
+            has_hundreds |= meaning in XYZ and abs(number(cell) or 0) >= 100
+    for line, meaning, cell, mark in doubtful:
+        # A point is taken as decimal unless something speaks against it: most programs write 1.000 for 1.
+        suspect = mark == "," or "," in decimal_marks or (has_hundreds and meaning in XYZ)
+        if suspect and mark not in decimal_marks:
+            raise RelightError(
+                f"{path}, line {line}: the {meaning} is `{cell}`, which could be {number(cell):g} or "
+                f"{cell.replace(mark, '')}. Write {cell.replace(mark, '.')}0 or {cell.replace(mark, '')}."
+            )
 
 
 def _word(cell: str) -> str:
@@ -112,7 +137,16 @@ def _under_header(path: Path, header: Row, body: list[Row], separator: str) -> C
         in_radians = meaning in ANGLES and "rad" in units[where[meaning]].lower()
         values[meaning] = np.rad2deg(column) if in_radians else column
     names = [row.cells[where["name"]] for row in rows] if "name" in where else []
-    return Columns(values, [f"line {row.line}" for row in rows], names)
+    _refuse_thousands(path, rows, {meaning: where[meaning] for meaning in values})
+    return Columns(values, [f"line {row.line}" for row in rows], names, _index(header, rows))
+
+
+def _index(header: Row, rows: list[Row]) -> list[int]:
+    for place, title in enumerate(header.cells):
+        cells = {row.cells[place] for row in rows}
+        if _word(title) in _RUNNING_NUMBER and len(cells) == len(rows) and all(map(str.isdecimal, cells)):
+            return [int(row.cells[place]) for row in rows]
+    return []
 
 
 def _fitted(path: Path, row: Row, header: Row, name_at: int | None) -> Row:
@@ -171,7 +205,11 @@ def _without_header(path: Path, rows: list[Row]) -> Columns:
             "Add the missing lines, or correct the count."
         )
     places = [f"line {row.line}" for row in rows]
-    return Columns(by_position(path, np.array(table), places), places, names if named else [])
+    columns = by_position(path, np.array(table), places)
+    _refuse_thousands(
+        path, rows, {meaning: i for i, meaning in enumerate(columns.values, -len(columns.values))}
+    )
+    return replace(columns, names=names if named else [])
 
 
 def _is_light(row: Row) -> bool:

@@ -14,7 +14,9 @@ from torch.nn import functional as F
 from relightlab.capture.axes import axes_matrix, axes_text
 from relightlab.capture.manifest import FIELDS, MANIFEST, Manifest, read_manifest
 from relightlab.capture.names import NoCapture, entries, few, match_by_name, matching, pictures
+from relightlab.capture.subjects import Subjects
 from relightlab.capture.tables import LightTable, read_light_table
+from relightlab.data.cache import digest
 from relightlab.errors import RelightError, suggest
 
 #: A folder that holds a file of this name is passed over. The tools put one beside their results.
@@ -25,6 +27,8 @@ _TABLES = ("lights.csv", "lights.tsv", "lights.txt", "lights.npy", "*.lp")
 _ROLES = ("mask", "ambient", "full")
 _FEWEST_FRAMES = 3
 _DEEPEST = 4
+#: Raise this when a change to the reader alters the frames, so that cached ones are made again.
+_READER = 2
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,8 @@ class Take:
     frames: list[Path]
     directions: Tensor  # (K, 3), unit, in camera space
     colours: Tensor  # (K, 3), intensity × colour
-    #: The numbers and settings, as parsed, that decide its pixels and lights together with its files.
-    recipe: dict[str, Any] = field(default_factory=dict)
+    #: A digest of all that decides its pixels and lights, besides the content of `frames` and `extras`.
+    version: str = ""
     full: list[Path] = field(default_factory=list)
     #: Those of `mask`, `ambient`, `albedo`, `normals` and `tensors` that it has.
     extras: dict[str, Path] = field(default_factory=dict)
@@ -63,13 +67,22 @@ class Layout:
         self.manifest = replace(described, **changes)
         #: Why folders with pictures were passed over.
         self.passed_over: list[str] = []
-        self.takes = self._by_pattern() if self.manifest.folders else self._search(root, 0)
-        if not self.takes:
+        takes = self._by_pattern() if self.manifest.folders else self._search(root, 0)
+        if not takes:
             raise RelightError(
                 next(iter(self.passed_over), None)
                 or f"{root} holds no folder{' like ' * bool(described.folders)}{described.folders} with "
                 f"{_FEWEST_FRAMES} or more frames. Point to the folder of your captures."
             )
+        folders = {take.name: take.subject for take in takes}
+        try:
+            self.subjects = Subjects(self.manifest, folders, {path.name for path in self._entries(root)})
+        except RelightError as error:
+            raise RelightError(f"{self.manifest_path}: {error}") from error
+        self.takes = [
+            replace(take, subject=self.subjects.person[take.name], groups=self.subjects.groups[take.name])
+            for take in takes
+        ]
 
     def _search(self, folder: Path, depth: int) -> list[Take]:
         """The folder as a capture or, failing that, the captures below it."""
@@ -143,38 +156,27 @@ class Layout:
         extras = {
             role: path for role, paths in found.items() if (path := _only(paths, f"files for the {role}"))
         }
-        subject = manifest.subjects.get(name) or manifest.subjects.get(fields["subject"], fields["subject"])
-        groups = manifest.groups.get(subject, {}) | manifest.groups.get(name, {})
-        unused = sorted(set(images) - special - {*frames, *full})
-        directions = self._directions(table, fields["camera"])
-        sequence = "/".join(filter(None, (fields["subject"], fields["sequence"])))
         return Take(
-            name,
-            subject,
-            sequence,
-            table.path,
-            frames,
-            directions,
-            table.colours,
-            self._recipe(table, fields["camera"]),
-            full,
-            extras,
-            groups,
-            unused,
+            name=name,
+            subject=fields["subject"],
+            sequence="/".join(filter(None, (fields["subject"], fields["sequence"]))),
+            table=table.path,
+            frames=frames,
+            directions=self._directions(table, fields["camera"]),
+            colours=table.colours,
+            version=self._version(table, fields["camera"], list(extras)),
+            full=full,
+            extras=extras,
+            unused=sorted(set(images) - special - {*frames, *full}),
         )
 
-    def _recipe(self, table: LightTable, camera: str) -> dict[str, Any]:
+    def _version(self, table: LightTable, camera: str, roles: list[str]) -> str:
+        """From numbers as they were parsed: computed ones would differ between machines."""
         manifest = self.manifest
         pose = manifest.cameras.get(camera)
-        return {
-            "lights": table.numbers,
-            "axes": axes_text(axes_matrix(manifest.axes)),
-            "centre": manifest.centre,
-            "camera": pose,
-            "camera_axes": axes_text(axes_matrix(manifest.camera_axes)) if pose and pose.rotation else None,
-            "encoding": manifest.encoding,
-            "exposure": manifest.exposure,
-        }
+        axes = [manifest.axes, *([manifest.camera_axes] if pose and pose.rotation else [])]
+        lights = [table.numbers, [axes_text(axes_matrix(text)) for text in axes], manifest.centre, pose]
+        return digest(_READER, roles, lights, manifest.encoding, manifest.exposure)
 
     def _tracking_frames(self, frames: list[Path], folder: Path) -> list[Path]:
         """The fully lit frames that are numbered among the others."""

@@ -28,6 +28,8 @@ class LightTable:
     names: tuple[str, ...]
     #: The columns that count, by meaning, as the file spells them: the same on every machine.
     numbers: dict[str, list[float]]
+    #: Each lamp's running number; empty where the table has none.
+    index: list[int]
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -72,7 +74,8 @@ def read_light_table(path: Path) -> LightTable:
         for name, column in columns.values.items()
         if name not in ("intensity", *RGB) or (column != 1).any()
     }
-    return LightTable(path, vectors, factors[:, :1] * factors[:, 1:], names if any(names) else (), numbers)
+    colours = factors[:, :1] * factors[:, 1:]
+    return LightTable(path, vectors, colours, names if any(names) else (), numbers, columns.index)
 
 
 def light_table_text(lights: Tensor, labels: Sequence[str], label_column: str = "name") -> str:
@@ -98,4 +101,4 @@ def _read_array(path: Path) -> Columns:
     places = [f"row {index}" for index in range(len(table))]
     if not np.isfinite(table).all():
         raise RelightError(f"{path} holds NaN or infinity. Correct it.")
-    return Columns(by_position(path, table, places), places)
+    return by_position(path, table, places)
