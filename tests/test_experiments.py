@@ -1,5 +1,7 @@
+import json
 import math
 
+import pinned
 import pytest
 import torch
 
@@ -12,11 +14,12 @@ from relightlab.registry import Registry
 from relightlab.sweeps.file import read_sweep
 from relightlab.sweeps.plan import plan
 
-EXPERIMENTS = [
-    path.stem
-    for path in sorted(SHIPPED.glob("*.yaml"))
-    # test_dpr.py has a file for the second.
-    if path.stem not in ("base", "dpr_pretrained") and "experiments" not in read_yaml(path)
+PINS = json.loads(pinned.FILE.read_text())
+#: Without the variants that change only the distance or withhold the source light.
+TRAINED = [
+    name
+    for name in PINS
+    if "loss/total" in PINS[name] and not name.endswith(("l1", "l2", "ms_dssim", "no_source"))
 ]
 SWEEPS = [path for path in sorted(SHIPPED.glob("*.yaml")) if "experiments" in read_yaml(path)]
 
@@ -28,10 +31,22 @@ def smoke(file, overrides, out):
         pytest.skip(str(error))
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
-def test_every_shipped_experiment_trains_and_loads(name, tmp_path):
-    run = smoke(name, [], tmp_path / "run")
-    assert 0 < run.results["test"]["dssim"] < 0.5
+def assert_pinned(name, found):
+    """The tolerances are about ten times the drift between SSE, AVX2 and AVX-512, and one and two threads."""
+    assert found.keys() == PINS[name].keys()
+    # Rounding grows with each step, and fastest under batch norm on a batch of two.
+    growth = 10 if name.startswith(("dpr", "sfsnet")) else 1
+    for key, pins in PINS[name].items():
+        first, later = (3e-4, 2e-2 * growth) if key.startswith("loss/") else (3e-3 * growth, 0)
+        expected = [pytest.approx(pins[0], rel=first, abs=1e-5)]
+        expected += [pytest.approx(pin, rel=later, abs=1e-4) for pin in pins[1:]]
+        assert found[key] == expected, f"{key} has moved. If it should, see tests/pinned.py."
+
+
+@pytest.mark.parametrize("name", pinned.METHODS)
+def test_every_shipped_experiment_keeps_its_losses_and_scores_and_loads(name, tmp_path):
+    run = pinned.short_run(name, tmp_path / "run")
+    assert_pinned(name, pinned.measure(run))
     assert run.results["test"]["groups"]["skin_tone"]
     stages = 2 if name == "reflectance_field" else 1
     assert run.results["training"]["steps"] == (4 * stages if run.record["parameters"] else 0)
@@ -42,6 +57,30 @@ def test_every_shipped_experiment_trains_and_loads(name, tmp_path):
     else:
         relit = model.relight(photo, direction(20, 10))
         assert relit.shape == photo.shape and relit.isfinite().all()
+
+
+@pytest.mark.parametrize("change", ["data.augment.texture=0.11", "optimizer.lr=0.012"])
+def test_the_pins_catch_a_small_change(change, tmp_path):
+    run = pinned.short_run("ours_dssim", tmp_path / "run", [change])
+    with pytest.raises(AssertionError, match="has moved"):
+        assert_pinned("ours_dssim", pinned.measure(run))
+
+
+@pytest.mark.parametrize("name", [*TRAINED, *pinned.ON_LPIPS])
+def test_every_trained_method_learns_a_batch_in_each_stage(name, tmp_path):
+    steps = 12
+    overrides = [
+        f"train.steps={steps}",
+        "train.overfit=true",
+        "optimizer.schedule=constant",
+        "eval.splits=[]",
+    ]
+    try:
+        losses = pinned.curves(pinned.short_run(name, tmp_path / "run", overrides))["loss/total"]
+    except relightlab.Unavailable as error:
+        pytest.skip(str(error))
+    for first, last in zip(losses[::steps], losses[steps - 1 :: steps], strict=True):
+        assert last < 0.96 * first
 
 
 @pytest.mark.parametrize("path", SWEEPS, ids=lambda path: path.stem)

@@ -9,6 +9,9 @@ import venv
 from pathlib import Path
 
 import pytest
+from pinned import curves
+
+from relightlab import Run
 
 ROOT = Path(__file__).parents[1]
 
@@ -47,7 +50,8 @@ def test_with_only_the_wheel_a_plugin_is_written_installed_and_trained_in_three_
 
     call(scripts / "relightlab", "new-plugin", "soft_shadow", "--kind", "refiner", cwd=tmp_path)
     call(scripts / "pip", "install", "./soft_shadow", cwd=tmp_path)
-    call(scripts / "relightlab", "run", "soft_shadow", "--preset", "smoke", "--out", "run", cwd=tmp_path)
+    arguments = ["run", "soft_shadow", "train.overfit=true", "--preset", "smoke", "--out", "run"]
+    call(scripts / "relightlab", *arguments, cwd=tmp_path)
 
     components = json.loads((tmp_path / "run" / "run.json").read_text())["components"]
     assert components["refiner soft_shadow"] == "relightlab-soft-shadow 0.1.0"
@@ -55,13 +59,15 @@ def test_with_only_the_wheel_a_plugin_is_written_installed_and_trained_in_three_
         "encoder grouped_unet",
         "dataset virtual_stage",
     } <= components.keys()  # from the wheel's ours_dssim
-    assert json.loads((tmp_path / "run" / "results.json").read_text())["test"]["dssim"] < 0.5
+    losses = curves(Run(tmp_path / "run"))["loss/total"]
+    assert losses[-1] < losses[0]
 
 
-def test_a_copy_installed_from_git_trains_a_shipped_experiment(domes, tmp_path):
+def test_a_copy_installed_from_git_trains_a_shipped_experiment(domes, trained, tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("not a git checkout")
     scripts = install(f"git+{ROOT.as_uri()}", tmp_path)
     arguments = ["run", "experiments/ours_dssim.yaml", *domes, "--preset", "smoke", "--out", "run"]
     assert "Report: " in call(scripts / "relightlab", *arguments, cwd=tmp_path)
-    assert json.loads((tmp_path / "run" / "results.json").read_text())["test"]["dssim"] < 0.5
+    scores = Run(tmp_path / "run").results["test"]
+    assert scores["dssim"] == pytest.approx(trained.results["test"]["dssim"], rel=3e-3)

@@ -70,7 +70,7 @@ def test_a_new_plugin_of_each_kind_passes_its_test_and_trains(kind, cli, install
     tests["test_its_experiment_trains"](tmp_path / "run")
     run = relightlab.Run(tmp_path / "run")
     assert run.record["components"][f"{kind} my_idea"] == "relightlab-my-idea 0.1.0"
-    assert run.results["training"]["steps"] == 4 and 0 < run.results["test"]["dssim"] < 0.5
+    assert run.results["training"]["steps"] == 4
 
 
 @pytest.mark.parametrize("name", ["none", "layers", "no", "relightlab-u-net"])
