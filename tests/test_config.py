@@ -34,6 +34,26 @@ def test_files_then_preset_then_overrides(written):
     assert smoke.model.encoder.config.widths != quick.model.encoder.config.widths
 
 
+@pytest.mark.parametrize(
+    "override",
+    [
+        "model={refiner: null}",
+        "model={refiner: ~}",
+        "model={refiner: }",
+        "model.refiner=None",
+        "model={'refiner': None}",
+    ],
+)
+def test_null_is_null_at_any_depth_and_as_a_wandb_agent_writes_it(override):
+    assert load().model.refiner is not None and load(override).model.refiner is None
+
+
+def test_null_in_quotes_or_as_a_key_is_text():
+    experiment = load("wandb={group: 'null', entity: none}", "name='None'", "losses={null: {type: l1}}")
+    assert (experiment.wandb.group, experiment.wandb.entity, experiment.name) == ("null", "none", "None")
+    assert "null" in experiment.losses and load("wandb.group=None").wandb.group is None
+
+
 def test_the_paper_presets_have_the_patchgan():
     assert "gan" not in load().losses
     assert load(preset="paper").losses["gan"].config.width == 64

@@ -78,6 +78,23 @@ def read_yaml(path: Path) -> Tree:
     return {str(key): value for key, value in tree.items()}
 
 
+class _QuotingDumper(yaml.SafeDumper):
+    """Quotes text that starts like a number: omegaconf reads 1e3 as one, though YAML 1.1 does not."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", data, "'" if data[:1] in "0123456789+-." else None
+        )
+
+
+_QuotingDumper.add_representer(str, _QuotingDumper.represent_str)
+
+
+def yaml_text(tree: Tree) -> str:
+    """A file from which `read_yaml` gets the same tree."""
+    return yaml.dump(tree, Dumper=_QuotingDumper, sort_keys=False, allow_unicode=True)
+
+
 def _check_depth(content: bytes | str, origin: str) -> None:
     depth = 0
     for event in yaml.parse(content, yaml.SafeLoader):
@@ -106,6 +123,23 @@ def read_chain(path: Path) -> list[Tree]:
         path = find_experiment(parent, path.parent, named_by=path)
 
 
+def _is_null(text: str) -> bool:
+    """A W&B agent writes null as Python does."""
+    return text.lower() in ("null", "~") or text == "None"
+
+
+class _OverrideLoader(yaml.BaseLoader):
+    """Keeps every scalar as text, except a value that is null or left out. In quotes, null is text too."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if not node.style and (_is_null(node.value) or not node.value) else node.value
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        for key, _ in node.value:
+            key.style = "'"
+        return super().construct_mapping(node, deep)
+
+
 def parse_overrides(overrides: Sequence[str]) -> Tree:
     """`a.b=value` items as a tree. Values stay text until their setting's type is known, so 010 is not 8."""
     if isinstance(overrides, str):
@@ -116,11 +150,11 @@ def parse_overrides(overrides: Sequence[str]) -> Tree:
         names = key.strip().split(".")
         if not equals or not all(names) or len(names) > MAX_DEPTH:
             raise RelightError(f"`{override}` is not an override. Write key=value, such as train.steps=500.")
-        value: Any = None if text.lower() in ("null", "~") else text
+        value: Any = None if _is_null(text) else text
         if text.startswith(("[", "{", "'", '"')):
             try:
                 _check_depth(text, f"`{key}`")
-                value = yaml.load(text, yaml.BaseLoader)
+                value = yaml.load(text, _OverrideLoader)
             except yaml.YAMLError as error:
                 raise RelightError(
                     f"`{override}` is not valid YAML. Check its brackets and quotes."
