@@ -77,14 +77,38 @@ class Team:
 
 @cache
 def current_team() -> Team:
-    """Its device is CUDA, an Apple GPU or the CPU: the first that is there."""
-    from accelerate import PartialState  # slow to import
-
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-        # Unless it is told of the CPU, accelerate lets each process there train a copy of its own.
-        state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
-        atexit.register(state.destroy_process_group)  # its threads would abort a Python that is shutting down
+    """Joins the other processes, unless the user's script already has."""
+    device = _device()
+    if not dist.is_available() or (int(os.environ.get("WORLD_SIZE", "1")) == 1 and not dist.is_initialized()):
+        return Team(device)
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
+        torch.cuda.set_device(device)
     else:
-        state = PartialState()
-    console.quiet = state.process_index > 0
-    return Team(state.device, state.process_index, state.num_processes)
+        device = torch.device("cpu")  # processes cannot exchange the tensors of an Apple GPU
+    if not dist.is_initialized():
+        try:
+            dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+        except ValueError as error:
+            raise RelightError(
+                f"WORLD_SIZE is set, but the other processes cannot be joined ({error}). "
+                "Start the command with torchrun, or unset WORLD_SIZE."
+            ) from error
+        atexit.register(_leave)
+    console.quiet = dist.get_rank() > 0
+    return Team(device, dist.get_rank(), dist.get_world_size())
+
+
+def _device() -> torch.device:
+    """CUDA, an Apple GPU or the CPU: the first that is there. `accelerate launch --cpu` sets the variable too."""
+    if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true", "t", "yes", "y", "on"):
+        return torch.device("cpu")
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def _leave() -> None:
+    """The group's threads would abort a Python that is shutting down."""
+    if dist.is_initialized():
+        dist.destroy_process_group()

@@ -12,6 +12,7 @@ from torch import Tensor
 from relightlab.data.images import linear_to_srgb
 from relightlab.data.pairs import Batch, Pair, scoring_batch
 from relightlab.data.splits import Splits
+from relightlab.evaluation.precision import full_precision
 from relightlab.evaluation.scores import spread
 from relightlab.layers import STANDARD, LayerSpec
 from relightlab.model import Model
@@ -47,6 +48,7 @@ def sample_pairs(data: Splits, split: str) -> list[Pair]:
 
 
 @torch.no_grad()
+@full_precision()
 def pair_pictures(
     model: Model, data: Splits, pairs: Sequence[Pair], device: torch.device
 ) -> dict[str, np.ndarray]:

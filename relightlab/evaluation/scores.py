@@ -20,6 +20,7 @@ from relightlab.data.splits import Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
 from relightlab.errors import RelightError, Unavailable
 from relightlab.evaluation.measurement import Measurement
+from relightlab.evaluation.precision import full_precision
 from relightlab.files import csv_text
 from relightlab.interfaces import LossBase
 from relightlab.layers import STANDARD
@@ -127,6 +128,7 @@ class Scorer:
                 self.missing[name] = str(error)
 
     @torch.no_grad()
+    @full_precision()
     def score(
         self,
         data: Splits,

@@ -10,33 +10,20 @@ from pathlib import Path
 from re import sub
 from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load as load_tensors
 from safetensors.torch import save as save_tensors
 from torch import Tensor
 
-from relightlab.config.loading import Tree, read_yaml
+from relightlab.config.loading import Tree, read_yaml, yaml_text
 from relightlab.errors import RelightError
 from relightlab.files import read_json, replacing, write_json, write_text
 
 FORMAT_VERSION = 1
 
 _SECTIONS = ("data", "model", "losses", "train", "eval", "wandb")
-_PACKAGES = ("relightlab", "torch", "accelerate", "numpy", "omegaconf")
-
-
-class _QuotingDumper(yaml.SafeDumper):
-    """Quotes text that starts like a number: omegaconf reads 1e3 as one, though YAML 1.1 does not."""
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", data, "'" if data[:1] in "0123456789+-." else None
-        )
-
-
-_QuotingDumper.add_representer(str, _QuotingDumper.represent_str)
+_PACKAGES = ("relightlab", "torch", "numpy", "omegaconf")
 
 
 class Run:
@@ -75,10 +62,7 @@ class Run:
             (path / "checkpoints").mkdir()  # of two processes that found the folder empty, one fails here
         except FileExistsError as error:
             raise RelightError(f"Another run has just started in {path}. Choose another --out.") from error
-        write_text(
-            path / "config.yaml",
-            yaml.dump(config, Dumper=_QuotingDumper, sort_keys=False, allow_unicode=True),
-        )
+        write_text(path / "config.yaml", yaml_text(config))
         versions = {"python": platform.python_version()} | {
             name: metadata.version(name) for name in _PACKAGES
         }
