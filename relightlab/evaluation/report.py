@@ -7,14 +7,17 @@ import jinja2
 import numpy as np
 import torch
 
+from relightlab.config.loading import yaml_text
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.evaluation.charts import line_chart
 from relightlab.evaluation.pictures import data_uri, pair_pictures, sample_pairs, show
+from relightlab.evaluation.precision import full_precision
 from relightlab.evaluation.scores import Scores
 from relightlab.files import write_text
 from relightlab.model import Model
 from relightlab.physics import direction
+from relightlab.redaction import without_folders
 from relightlab.tracking.local import read_curves
 from relightlab.training.folder import Run
 
@@ -62,10 +65,10 @@ def write_report(
         sweep = [] if model.is_oracle else _sweep(model, data, split)
     page = templates.get_template("report.html").render(
         config=config,
-        config_text=(run.path / "config.yaml").read_text("utf-8"),
+        config_text=yaml_text(without_folders(config)),
         record=run.record,
         training=training,
-        results={split: scores.summary() for split, scores in scored.items()},
+        results={split: without_folders(scores.summary()) for split, scores in scored.items()},
         metrics=[name for scores in list(scored.values())[:1] for name in (*scores.values, *scores.missing)],
         charts=[line_chart(name, {name: points}) for name, points in read_curves(run).items()],
         galleries=galleries,
@@ -93,6 +96,7 @@ def _gallery(
     return {"captions": captions, "pictures": pair_pictures(model, data, pairs, device)}
 
 
+@full_precision()
 def _sweep(model: Model, data: Splits, split: str) -> list[list[np.ndarray]]:
     """For a few captures: the most frontal frame, then it relit from left to right."""
     rows = []

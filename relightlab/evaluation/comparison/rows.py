@@ -9,6 +9,7 @@ from typing import Any
 from relightlab.config.differences import flatten
 from relightlab.config.loading import Tree
 from relightlab.errors import RelightError
+from relightlab.redaction import short_path
 from relightlab.training.folder import Run
 
 #: Settings that do not decide the weights. The protocol stands for `eval`; fingerprints, for `root`.
@@ -83,7 +84,7 @@ def make_rows(runs: Sequence[Run], split: str) -> list[Row]:
         else:
             groups.append((identity, [run]))
     rows = [_row(members, split) for _, members in groups]
-    for source in (lambda run: run.path.resolve().name, lambda run: run.path):
+    for source in (lambda run: run.path.resolve().name, lambda run: short_path(run, runs)):
         uses = Counter(row.name for row in rows)
         for row in rows:
             if uses[row.name] > 1:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from relightlab.config.differences import as_text
 from relightlab.evaluation.comparison.rows import Row, deciding_settings
+from relightlab.redaction import short_path
 
 _PARTS = ("encoder", "renderer", "refiner")
 #: Labels, and `vars`, whose effect shows in the settings that use them.
@@ -37,7 +38,11 @@ def usual_settings(differing: Sequence[list[str]]) -> list[str]:
 
 
 def _varying(settings: list[_Setting], seen: dict[tuple[str, str], set[str]]) -> dict[str, str]:
-    return {key: shown for key, scope, _, shown in settings if len(seen[key, scope]) > 1 and shown}
+    return {
+        key: short_path(shown, seen[key, scope])
+        for key, scope, _, shown in settings
+        if len(seen[key, scope]) > 1 and shown
+    }
 
 
 def _describe(row: Row) -> Iterator[_Setting]:

@@ -6,6 +6,7 @@ from relightlab.evaluation.comparison.paired import FEW_SUBJECTS, caveat
 from relightlab.evaluation.comparison.rows import Row
 from relightlab.evaluation.comparison.settings import differing_settings, usual_settings
 from relightlab.evaluation.comparison.standings import Standings
+from relightlab.redaction import short_path, without_folders
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,16 @@ def _scores(standings: Standings) -> Table:
         for one in row.scores
         for name, cause in one.get("missing", {}).items()
     }
-    notes += [f"{name} is missing: {cause}" for name, cause in missing.items()]
+    notes += [f"{name} is missing: {without_folders(cause)}" for name, cause in missing.items()]
     notes += [
         f"{metric} is not ranked, since the runs' guidance differs."
         for metric in metrics
         if not standings.has_one_truth(metric)
     ]
-    notes += [f"{run.path} has not finished, and is left out." for run in standings.unfinished]
+    notes += [
+        f"{short_path(run, standings.unfinished)} has not finished, and is left out."
+        for run in standings.unfinished
+    ]
     height, width = protocol["size"]
     subjects = len(protocol["subjects"])
     title = (
