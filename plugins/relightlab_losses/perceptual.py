@@ -16,6 +16,8 @@ from relightlab.nn import feature_distance, masked_mean
 from relightlab.physics import unit
 
 _REPOSITORY = "timm/vgg16.tv_in1k"
+#: A commit keeps the scores the same, and lets the hub's client use its cache without asking the server.
+_REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
 
 
 class _OnVgg(Loss):
@@ -96,7 +98,8 @@ def _network(weights: Path | None) -> nn.Module:
     from huggingface_hub import hf_hub_download
 
     try:
-        with safe_open(weights or hf_hub_download(_REPOSITORY, "model.safetensors"), "pt") as file:
+        path = weights or hf_hub_download(_REPOSITORY, "model.safetensors", revision=_REVISION)
+        with safe_open(path, "pt") as file:
             trunk = {key: file.get_tensor(key) for key in file.keys() if key.startswith("features.")}  # noqa: SIM118
         with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
             network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
