@@ -5,6 +5,23 @@ import pytest
 
 os.environ["WANDB_MODE"] = "disabled"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
+# The tests are small, and threads that share a core stall one another. Torch reads this when it is imported.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# The tests start many processes, and each would compile the same modules again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture
+def three_threads():
+    """For a test that something leaves torch's thread count alone, on which a run's last digits depend."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    yield
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert after == 3
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,6 +1,7 @@
 """The fast paths give what the plain ones give, and repeat no work. Their speed is for tests/benchmarks."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from relightlab.config.experiment import load_experiment
 from relightlab.data.pairs import scoring_batch
 from relightlab.registry import Registry
 from relightlab.training.descent import Descent
+from relightlab.training.feed import feed
 from relightlab.training.setup import Setup
 from relightlab_losses.perceptual import Lpips
 
@@ -68,6 +70,14 @@ def test_lpips_looks_at_each_target_once(domes, trained, monkeypatch):
     if scores["lpips"] is None:
         pytest.skip(scores["missing"]["lpips"])
     assert scores["pairs"] == 36 and sum(seen) == 36 + 9
+
+
+def test_making_batches_ahead_leaves_the_number_of_threads_as_it_was(domes, monkeypatch, three_threads):
+    monkeypatch.setattr("loky.cpu_count", lambda: 1000)
+    with feed(set_up("ours_dssim", [*domes, "eval.metrics.lpips=null"]), range(2)) as batches:
+        assert [torch.get_num_threads() for _ in batches] == [3, 3]
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == 3
 
 
 @pytest.mark.parametrize("cores", [1, 1000])

@@ -3,11 +3,14 @@
 import base64
 import io
 import json
+import queue
 import shutil
 import tempfile
 import threading
 from http.client import HTTPConnection
-from urllib.parse import quote
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+from urllib.request import url2pathname
 
 import numpy as np
 import pytest
@@ -25,6 +28,7 @@ from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting, direction, lambert, unit
 from relightlab.training.folder import Run
+from relightlab.viewer.browser import opened
 from relightlab.viewer.drafts import DraftModel
 from relightlab.viewer.server import MOST_UPLOAD_BYTES, Viewer
 from relightlab.viewer.skies import painted_maps
@@ -90,6 +94,7 @@ def viewer(runs, portrait_file):
 def ask(viewer, path, body=None, **headers):
     connection = HTTPConnection(*viewer.server_address, timeout=60)
     body = json.dumps(body) if isinstance(body, dict) else body
+    headers = {"Authorization": f"token {viewer.token}"} | headers
     names = {name.replace("_", "-"): value for name, value in headers.items()}
     connection.request("GET" if body is None else "POST", path, body, names)
     answer = connection.getresponse()
@@ -162,6 +167,30 @@ def test_it_listens_on_loopback_and_answers_only_its_own_page(viewer):
         assert ask(viewer, "/draw", b"", **headers)[0] == 403
 
 
+def test_it_answers_only_with_its_token(viewer, portrait_file):
+    for wrong in ("", "token ", f"token {viewer.token[:-1]}", "token é"):
+        for path, body in [
+            ("/", None),
+            ("/session", None),
+            ("/draw", FRONTAL),
+            ("/photos", b""),
+            ("/maps", b""),
+        ]:
+            status, content = ask(viewer, path, body, Authorization=wrong)
+            assert status == 403 and viewer.token.encode() not in content
+    assert ask(viewer, f"/?{urlsplit(viewer.url).query}", Authorization="")[0] == 200
+    with Viewer(Studio([], 128)) as other:
+        assert other.token != viewer.token
+
+
+def test_a_fault_is_told_in_the_terminal_and_it_goes_on(viewer, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr(Studio, "draw", lambda *_: 1 / 0)
+        assert ask(viewer, "/draw", FRONTAL) == (500, b"The viewer failed. The terminal has the details.")
+    assert "ZeroDivisionError" in caplog.text and viewer.token not in caplog.text
+    assert draw(viewer).shape == (128, 128, 3)
+
+
 def test_it_serves_no_file_but_its_own(viewer, portrait_file):
     assert b"<canvas" in ask(viewer, "/")[1]
     for path in ("/server.py", "/../server.py", "/%2e%2e/server.py", "/page/", portrait_file.as_posix()):
@@ -198,26 +227,32 @@ def test_uploads_are_named_in_errors_and_leave_no_file(viewer, portrait_file, tm
     assert [path.name for path in tmp_path.rglob("*")] == ["temporary"]
 
 
-def test_the_command_serves_a_sample_until_it_is_interrupted(cli, trained, monkeypatch):
-    seen = []
+def test_the_command_serves_a_sample_until_it_is_interrupted(cli, trained, monkeypatch, three_threads):
+    seen, addresses = [], queue.Queue()
 
     def serve_once(server):
         threading.Thread(target=server.handle_request).start()
         seen.append((server.url, json.loads(ask(server, "/session")[1])))
+        assert torch.get_num_threads() == 2
+        address = addresses.get(timeout=60)  # which other users can read in the browser's command line
+        page = Path(url2pathname(urlsplit(address).path))
+        assert server.token not in address and server.url in page.read_text()
+        assert page.parent.stat().st_mode & 0o077 == 0
         raise KeyboardInterrupt
 
+    monkeypatch.setattr("webbrowser.open", addresses.put)
     monkeypatch.setattr(Viewer, "serve_forever", serve_once)
-    status, out, _ = cli("view", trained.path, "--no-browser", "--size", 256)
+    status, out, _ = cli("view", trained.path, "--size", 256)
     [(url, session)] = seen
     assert (status, out) == (0, url + "\n")
     assert session["photos"][0]["has_face"] and session["maps"] and "albedo" in session["runs"][0]["layers"]
 
 
-def test_the_command_names_what_is_wrong(cli, trained, viewer, portrait_file, tmp_path):
+def test_the_command_names_what_is_wrong(cli, trained, viewer, portrait_file, tmp_path, three_threads):
     for arguments, message in [
         ([tmp_path], "holds no run"),
         ([trained.path, "--photo", tmp_path / "gone.png"], "gone.png"),
-        ([trained.path, "--photo", portrait_file, "--port", viewer.server_port], "Choose another --port"),
+        ([trained.path, "--photo", portrait_file, "--port", viewer.port], "Choose another --port"),
     ]:
         status, out, err = cli("view", *arguments, "--no-browser")
         assert (status, out) == (1, "") and message in err
@@ -272,7 +307,7 @@ def lean(picture):
     return np.log(picture[40:80, 68:84].mean() / picture[40:80, 44:60].mean())
 
 
-def test_the_page_in_a_browser(viewer, tmp_path):
+def test_the_page_in_a_browser(viewer, tmp_path, monkeypatch):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("needs chromium on PATH")
@@ -282,7 +317,11 @@ def test_the_page_in_a_browser(viewer, tmp_path):
         page = driver.chromium.launch(executable_path=chromium, args=QUIET_BROWSER).new_page()
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
-        page.goto(viewer.url)
+        addresses = queue.Queue()
+        monkeypatch.setattr("webbrowser.open", addresses.put)
+        with opened(viewer.url):
+            page.goto(addresses.get(timeout=60))
+            page.wait_for_url(viewer.url)
         user, expect = Page(page), playwright.expect
         expect(page.locator("figure")).to_have_count(2)
 
@@ -322,4 +361,4 @@ def test_the_page_in_a_browser(viewer, tmp_path):
         expect(page.locator("#prompt")).to_be_hidden()
         assert wall.shape == (64, 64, 3) and wall.std() == 0 and user.picture().std() > 5
     assert not errors
-    assert all(url.startswith((viewer.url, "data:")) for url in requests)
+    assert all(url.startswith((f"http://127.0.0.1:{viewer.port}/", "data:", "file:")) for url in requests)

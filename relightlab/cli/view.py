@@ -1,10 +1,8 @@
 """relightlab view"""
 
-import webbrowser
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from importlib.resources import files
 from pathlib import Path
-from threading import Thread
 from typing import Annotated
 
 import typer
@@ -28,9 +26,8 @@ def command(
     plugin: Plugins = None,
 ) -> None:
     """Drag the light over a photo, live, with several runs side by side."""
-    import torch
-
     from relightlab.console import say
+    from relightlab.viewer.browser import opened, spare_core
     from relightlab.viewer.server import Viewer
     from relightlab.viewer.skies import painted_maps
     from relightlab.viewer.studio import Studio, open_runs
@@ -43,11 +40,8 @@ def command(
         studio.add_map(path, path.name)
     for name, painted in painted_maps().items():
         studio.add_map(painted, name)
-    # The browser needs a core, and torch's threads would all wait for the one that had lost its own.
-    torch.set_num_threads(max(1, torch.get_num_threads() - 1))
-    with Viewer(studio, port) as viewer, suppress(KeyboardInterrupt):
+    with Viewer(studio, port) as viewer, spare_core(), suppress(KeyboardInterrupt):
         print(viewer.url, flush=True)
         say("The viewer is running at that address. Press Ctrl+C to stop it.")
-        if browser:  # in a thread, since a terminal's browser returns only when it is closed
-            Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
-        viewer.serve_forever()
+        with opened(viewer.url) if browser else nullcontext():
+            viewer.serve_forever()

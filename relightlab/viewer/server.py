@@ -1,31 +1,25 @@
-"""The page's server. It listens on loopback, answers only its own page, and sends no file but that page's."""
+"""The page's server. It listens on loopback, and answers only its own page and whoever has its token."""
 
-import json
+import mimetypes
 import re
+import secrets
+import socket
 import tempfile
-import traceback
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.resources import files
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs
 
-from relightlab.console import say
+from flask import Flask, Response, abort, request
+from werkzeug.exceptions import HTTPException
+from werkzeug.serving import ThreadedWSGIServer, WSGIRequestHandler
+
 from relightlab.errors import RelightError
 from relightlab.viewer.scene import Scene
 from relightlab.viewer.studio import Studio
 
 MOST_UPLOAD_BYTES = 200_000_000
 _MOST_SCENE_BYTES = 10_000
-_PAGE = {
-    "/": ("index.html", "text/html"),
-    "/viewer.css": ("viewer.css", "text/css"),
-    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("viewer", "panel", "sphere")},
-}
 #: Any port, since a tunnel may change it. Another name could be one that a web site has pointed here.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")
 _HEADERS = {
@@ -35,110 +29,89 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-Answer = tuple[bytes, str]
+mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text, which a browser does not run
 
 
-class Viewer(ThreadingHTTPServer):
+class Viewer(ThreadedWSGIServer):
     """Serves a studio at `url` once `serve_forever` is called. Port 0 takes a free one."""
 
     def __init__(self, studio: Studio, port: int = 0) -> None:
-        self.studio = studio
-        #: All work on the studio happens in this one thread.
-        self.worker = ThreadPoolExecutor(1)
+        self.token = secrets.token_hex(24)
+        app = _app(studio, ThreadPoolExecutor(1), self.token)
         try:
-            super().__init__(("127.0.0.1", port), _Handler)
+            with socket.create_server(("127.0.0.1", port)) as listener:  # werkzeug would exit on an error
+                super().__init__("127.0.0.1", port, app, _Handler, fd=listener.fileno())
         except OSError as error:
             raise RelightError(
                 f"Port {port} cannot be opened ({error.strerror}). Choose another --port."
             ) from error
-        self.url = f"http://127.0.0.1:{self.server_port}/"
-
-    def server_close(self) -> None:
-        super().server_close()
-        self.worker.shutdown(wait=False, cancel_futures=True)
+        self.url = f"http://127.0.0.1:{self.port}/?token={self.token}"
 
 
-class _Refusal(Exception):
-    def __init__(self, status: HTTPStatus, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: Viewer
-    protocol_version = "HTTP/1.1"
+class _Handler(WSGIRequestHandler):
     disable_nagle_algorithm = True  # or each picture would wait 40 ms behind its headers
     timeout = 60
 
-    def handle(self) -> None:
-        with suppress(ConnectionError, CancelledError):  # the page was closed, or the viewer is closing
-            super().handle()
-
-    def log_message(self, format: str, *args: Any) -> None:
+    def log(self, type: str, message: str, *args: Any) -> None:
         """A drag makes dozens of requests a second."""
 
-    def do_GET(self) -> None:
-        self._answer(self._get)
 
-    def do_POST(self) -> None:
-        self._answer(self._post)
+def _app(studio: Studio, worker: Executor, token: str) -> Flask:
+    """All work on the studio happens in the worker's one thread."""
+    app = Flask(__name__, static_folder="page", static_url_path="")
 
-    def _answer(self, act: Callable[[str, str], Answer]) -> None:
-        status, host = HTTPStatus.OK, self.headers.get("Host", "")
-        route, _, query = self.path.partition("?")
-        try:
-            if not _OWN_HOST.fullmatch(host) or self.headers.get("Origin") not in (None, f"http://{host}"):
-                raise _Refusal(HTTPStatus.FORBIDDEN, f"Only the page at {self.server.url} may ask.")
-            body, kind = act(route, query)
-        except _Refusal as refusal:
-            status, body, kind = refusal.status, str(refusal).encode(errors="replace"), "text/plain"
-        self.send_response(status)
-        charset = "; charset=utf-8" if kind.startswith("text/") else ""
-        headers = _HEADERS | {"Content-Type": kind + charset, "Content-Length": str(len(body))}
-        if status != HTTPStatus.OK:  # its body may be unread, and must not pass for the next request
-            headers["Connection"] = "close"
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+    @app.before_request
+    def guard() -> None:
+        host = request.headers.get("Host", "")
+        if not _OWN_HOST.fullmatch(host) or request.origin not in (None, f"http://{host}"):
+            abort(403, "Only the viewer's own page may ask.")
+        # No cookie holds the token: a browser would hand it to the servers on this machine's other ports.
+        given = request.args.get("token") or request.headers.get("Authorization", "").removeprefix("token ")
+        if request.endpoint != "static" and not secrets.compare_digest(given.encode(), token.encode()):
+            abort(
+                403, "Open the whole address that `relightlab view` printed. Its token is new at each start."
+            )
 
-    def _get(self, route: str, query: str) -> Answer:
-        if route == "/session":
-            return _json(self.server.studio.contents | {"most_bytes": MOST_UPLOAD_BYTES})
-        if route not in _PAGE:
-            raise _Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
-        name, kind = _PAGE[route]
-        return (files("relightlab.viewer") / "page" / name).read_bytes(), kind
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
 
-    def _post(self, route: str, query: str) -> Answer:
-        studio = self.server.studio
-        if route == "/draw":
-            scene = self._body(_MOST_SCENE_BYTES)
-            return self._work(lambda: studio.draw(Scene.parse(scene)))
-        if route not in ("/photos", "/maps"):
-            raise _Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
-        name, content = parse_qs(query).get("name", ["the file"])[0], self._body(MOST_UPLOAD_BYTES)
-        add = studio.add_photo if route == "/photos" else studio.add_map
-        return self._work(lambda: _json(_open_upload(add, name, content)))
+    @app.get("/session")
+    def session() -> dict[str, Any]:
+        return studio.contents | {"most_bytes": MOST_UPLOAD_BYTES}
 
-    def _body(self, most: int) -> bytes:
-        length = self.headers.get("Content-Length", "")
-        if not re.fullmatch(r"[0-9]{1,18}", length):
-            raise _Refusal(HTTPStatus.LENGTH_REQUIRED, "The request must state its length.")
-        if int(length) > most:
-            raise _Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"The limit is {most:,} bytes. Send less.")
-        return self.rfile.read(int(length))
+    @app.post("/draw")
+    def draw() -> Response:
+        picture, kind = worker.submit(studio.draw, Scene.parse(_body(_MOST_SCENE_BYTES))).result()
+        return Response(picture, mimetype=kind)
 
-    def _work(self, job: Callable[[], Answer]) -> Answer:
-        done = self.server.worker.submit(job)
-        if (error := done.exception()) is None:
-            return done.result()
-        if isinstance(error, RelightError):
-            raise _Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, str(error))
-        say("".join(traceback.format_exception(error)))
-        raise _Refusal(
-            HTTPStatus.INTERNAL_SERVER_ERROR, f"{type(error).__name__}. The terminal has the details."
-        )
+    @app.post("/<any(photos, maps):kind>")
+    def upload(kind: str) -> dict[str, Any]:
+        add = studio.add_photo if kind == "photos" else studio.add_map
+        name = request.args.get("name", "the file")
+        return worker.submit(_open_upload, add, name, _body(MOST_UPLOAD_BYTES)).result()
+
+    @app.after_request
+    def restrict(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    app.register_error_handler(RelightError, lambda error: _text(422, str(error)))
+    app.register_error_handler(500, lambda _: _text(500, "The viewer failed. The terminal has the details."))
+    app.register_error_handler(HTTPException, lambda error: _text(error.code, error.description))
+    return app
+
+
+def _text(status: int, message: str) -> Response:
+    return Response(message.encode(errors="replace"), status, mimetype="text/plain")
+
+
+def _body(most: int) -> bytes:
+    if not request.content_length and request.headers.get("Content-Length") != "0":
+        abort(411, "The request must state its length.")
+    if (request.content_length or 0) > most:
+        abort(413, f"The limit is {most:,} bytes. Send less.")
+    return request.get_data()
 
 
 def _open_upload(add: Callable[[Path, str], dict[str, Any]], name: str, content: bytes) -> dict[str, Any]:
@@ -151,7 +124,3 @@ def _open_upload(add: Callable[[Path, str], dict[str, Any]], name: str, content:
             return add(path, name)
         except RelightError as error:
             raise RelightError(str(error).replace(str(path), name)) from error
-
-
-def _json(value: object) -> Answer:
-    return json.dumps(value).encode(), "application/json"

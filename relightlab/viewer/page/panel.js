@@ -1,10 +1,12 @@
 // One run's picture. It has one request on its way at most, and then asks for the newest state, so a slow model
 // skips frames and never falls behind the pointer.
 
+const headers = { Authorization: `token ${new URLSearchParams(location.search).get("token")}` };
+
 /** The server's answer; its complaint, or its absence, is thrown. */
 export async function ask(path, body) {
-  const response = await fetch(path, { method: body ? "POST" : "GET", body }).catch(() => {
-    throw new Error("The viewer has stopped. Start `relightlab view` again, and reload this page.");
+  const response = await fetch(path, { method: body ? "POST" : "GET", body, headers }).catch(() => {
+    throw new Error("The viewer has stopped. Start `relightlab view` again, and open the address that it prints.");
   });
   if (!response.ok) throw new Error(await response.text());
   return response;

@@ -1,0 +1,34 @@
+"""Opening the user's browser, and leaving it room."""
+
+import tempfile
+import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Thread
+
+import torch
+
+
+@contextmanager
+def opened(url: str) -> Iterator[None]:
+    """Open it through a private file, as Jupyter does: every user can read a browser's command line."""
+    with tempfile.TemporaryDirectory(prefix="relightlab-") as folder:
+        page = Path(folder, "open.html")
+        page.write_text(
+            f'<!doctype html><meta http-equiv="refresh" content="0; url={url}">', encoding="utf-8"
+        )
+        # In a thread, since a terminal's browser returns only when it is closed.
+        Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
+        yield
+
+
+@contextmanager
+def spare_core() -> Iterator[None]:
+    """The browser needs a core, and torch's threads would all wait for the one that had lost its own."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, threads - 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
