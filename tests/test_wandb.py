@@ -14,19 +14,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import wandb
 from PIL import Image
 from typer.testing import CliRunner
 
 import relightlab
+import wandb
 from relightlab import RelightError
 from relightlab.cli import app
 from relightlab.tracking.dashboard import build_workspace
+from relightlab_stage.dataset import VirtualStage
 
 KEY = "0123456789" * 4
 SECRET, HOST = "a-secret-of-the-environment", "a-private-host-name"
 GROUP = "Ann's <lr=1>"
 SHORT = ["train.steps=2", "train.validations=1", "eval.splits=[test]"]
+NO_LPIPS = "eval.metrics.lpips=null"
 
 
 class Server(ThreadingHTTPServer):
@@ -36,6 +38,8 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.received = []
+        #: The history's lines by number. As on W&B's server, a line replaces an earlier one of its number.
+        self.history = {}
         #: Requests whose path or body matches are answered with `status`.
         self.failing, self.status = None, 500
 
@@ -44,7 +48,17 @@ class Server(ThreadingHTTPServer):
         return [body["variables"] for body in bodies if operation in body["query"]]
 
     def answer(self, query, variables):
-        project = {"id": "p", "name": "relightlab", "entity": {"id": "e", "name": "team"}}
+        project = {
+            "id": "p",
+            "name": variables.get("project") or "relightlab",
+            "entity": {"id": "e", "name": "team"},
+        }
+        if "RunResumeStatus" in query and self.history:
+            tail = json.dumps([self.history[max(self.history)]])
+            counts = {"historyLineCount": len(self.history), "eventsLineCount": 0, "logLineCount": 0}
+            texts = {"historyTail": tail, "eventsTail": "[]", "summaryMetrics": "{}", "config": "{}"}
+            bucket = {"id": "b", "name": variables["name"], "wandbConfig": '{"t": 1}', **counts, **texts}
+            return {"model": project | {"bucket": bucket}}
         if "upsertBucket" in query:
             bucket = {"id": "b", "name": variables.get("name"), "displayName": "run", "project": project}
             return {"upsertBucket": {"bucket": bucket, "inserted": True}}
@@ -71,6 +85,12 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/graphql" and not failing:
             request = json.loads(text)
             reply = {"data": self.server.answer(request["query"], request.get("variables") or {})}
+        if (
+            not failing
+            and "file_stream" in self.path
+            and (chunk := json.loads(text).get("files", {}).get("wandb-history.jsonl"))
+        ):
+            self.server.history |= dict(enumerate(chunk["content"], chunk["offset"]))
         content = json.dumps(reply).encode()
         self.send_response(self.server.status if failing else 200)
         self.send_header("Content-Type", "application/json")
@@ -119,13 +139,28 @@ def read_back(folder):
     return [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()]
 
 
+def sync(printed):
+    """Run the last `wandb sync` command that was printed."""
+    command = shlex.split(printed.rpartition("later: ")[2].splitlines()[0])
+    wandb.teardown()
+    subprocess.run(
+        [sys.executable, "-m", *command], env=os.environ | {"WANDB_API_KEY": KEY}, check=True, timeout=120
+    )
+
+
 def of_kind(records, kind):
     return [record[kind] for record in records if kind in record]
 
 
 def test_without_a_key_the_run_is_offline_and_can_be_read_back(tmp_path, server, capsys, monkeypatch):
     monkeypatch.setattr(sys.stdin, "isatty", lambda: True)  # a prompt would then fail on pytest's stdin
-    run = train(tmp_path, "wandb.group=g", "wandb.artifact=true", "seed=3")
+    run = train(
+        tmp_path,
+        "wandb.group=g",
+        "wandb.artifact=true",
+        "seed=3",
+        f"eval.metrics.lpips.weights={tmp_path / 'absent'}",
+    )
     [line] = [line for line in capsys.readouterr().err.splitlines() if re.search("W&B|wandb", line)]
     folder = Path(shlex.split(line.partition("wandb sync ")[2])[0])
     assert not server.received
@@ -159,6 +194,8 @@ def test_without_a_key_the_run_is_offline_and_can_be_read_back(tmp_path, server,
     for entry in artifact["manifest"]["contents"]:
         (tmp_path / "fetched" / entry["path"]).write_bytes(Path(entry["local_path"]).read_bytes())
     assert relightlab.load(tmp_path / "fetched").given == relightlab.load(run).given
+    assert str(tmp_path) in (run.path / "config.yaml").read_text("utf-8")
+    assert not any(str(tmp_path).encode() in file.read_bytes() for file in (tmp_path / "fetched").iterdir())
 
 
 def test_with_a_key_the_run_goes_online_and_sends_nothing_private(tmp_path, server, key, capsys):
@@ -187,8 +224,10 @@ def test_a_faulty_server_does_not_cost_the_run(tmp_path, server, key, capsys, mo
     assert run.finished
     err = capsys.readouterr().err
     assert "wandb sync " in err, err
-    folder = Path(shlex.split(err.partition("wandb sync ")[2].splitlines()[0])[0])
-    assert b"test/dssim" in next(folder.glob("*.wandb")).read_bytes()
+    os.environ["WANDB_BASE_URL"], server.failing = server.url, None
+    server.history.clear()
+    sync(err)
+    assert "test/dssim" in server.history[max(server.history)]
 
 
 def test_an_agent_of_a_wandb_sweep_owns_the_run(tmp_path, server, key):
@@ -196,6 +235,98 @@ def test_an_agent_of_a_wandb_sweep_owns_the_run(tmp_path, server, key):
     train(tmp_path, experiment="copy_input")
     created = server.variables("upsertBucket")[0]
     assert (created["name"], created["sweep"], created["project"]) == ("agent1", "sweep1", "tuning")
+
+
+def logged(run):
+    """Each offline sitting's `run` record, and all the keys of their histories."""
+    sittings = [read_back(folder) for folder in sorted(run.path.glob("wandb/offline-run-*"))]
+    keys = {key for records in sittings for step in of_kind(records, "history") for key in step["item"]}
+    return [of_kind(records, "run")[0] for records in sittings], keys
+
+
+class Interrupt:
+    @relightlab.hookimpl
+    def relightlab_evaluation(self, final):
+        if final:
+            raise KeyboardInterrupt
+
+
+def test_a_resumed_offline_run_continues_its_history_when_it_is_synced(tmp_path, server, capsys):
+    os.environ["WANDB_PROJECT"] = "first"
+    with pytest.raises(KeyboardInterrupt):
+        relightlab.run(
+            "ours_l1", [*SHORT, NO_LPIPS], out=tmp_path / "run", preset="smoke", plugins=[Interrupt()]
+        )
+    wandb.teardown()
+    del os.environ["WANDB_PROJECT"]
+    run = relightlab.resume(tmp_path / "run")
+    sync(capsys.readouterr().err)
+    assert {path for path, _ in server.received if "file_stream" in path} == {
+        f"/files/team/first/{run.record['id']}/file_stream"
+    }
+    lines = [json.loads(line) for _, line in sorted(server.history.items())]
+    assert any("loss/total" in line for line in lines) and "test/dssim" in lines[-1]
+
+
+def test_wandbs_variables_hold_unless_a_setting_says_otherwise(tmp_path):
+    os.environ.update(WANDB_PROJECT="mine", WANDB_NAME="trial", WANDB_RUN_GROUP="set", WANDB_ENTITY="lab")
+    for folder, overrides, project in [("a", [], "mine"), ("b", ["wandb.project=relightlab"], "relightlab")]:
+        [started], _ = logged(train(tmp_path / folder, NO_LPIPS, *overrides, experiment="copy_input"))
+        named = [started[field] for field in ("project", "display_name", "run_group", "entity")]
+        assert named == [project, "trial", "set", "lab"]
+
+
+def test_wandb_disabled_in_its_settings_file_holds(tmp_path):
+    (tmp_path / "CONFIG").mkdir()
+    (tmp_path / "CONFIG" / "settings").write_text("[default]\nmode = disabled\n")
+    assert not (train(tmp_path, NO_LPIPS, experiment="copy_input").path / "wandb").exists()
+
+
+@pytest.mark.parametrize("trial", [False, True])
+def test_a_run_that_the_users_script_has_open_stays_open_and_ours_online(tmp_path, server, key, trial):
+    if trial:
+        os.environ.update(WANDB_SWEEP_ID="sweep1", WANDB_RUN_ID="theirs")
+    with wandb.init(id="theirs", dir=tmp_path, settings=wandb.Settings(console="off")) as theirs:
+        run = train(tmp_path, NO_LPIPS, experiment="copy_input")
+        assert wandb.run is theirs
+        theirs.log({"afterwards": 1})
+    streams = {
+        text: {
+            path.split("/")[-2] for path, body in server.received if "file_stream" in path and text in body
+        }
+        for text in ("test/dssim", "afterwards")
+    }
+    assert streams == {"test/dssim": {"theirs" if trial else run.record["id"]}, "afterwards": {"theirs"}}
+
+
+class Mine(VirtualStage):
+    """It does not say that it is public."""
+
+    name = "mine"
+    uses_processes = False
+
+
+class MinePlugin:
+    @relightlab.hookimpl
+    def relightlab_components(self):
+        return [Mine]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        (["data.type=mine"], False),
+        (["train.data.type=mine"], False),
+        (["data.type=mine", "wandb.pictures=true"], True),
+        (["wandb.pictures=false"], False),
+    ],
+)
+def test_pictures_of_data_that_is_not_public_go_only_when_asked_for(tmp_path, overrides, expected):
+    settings = [*SHORT, NO_LPIPS, *overrides]
+    run = relightlab.run("ours_l1", settings, out=tmp_path / "run", preset="smoke", plugins=[MinePlugin()])
+    _, keys = logged(run)
+    assert "test/dssim" in keys and any("_images/" in key for key in keys) == expected
+    assert any((run.path / "wandb").rglob("*.png")) == expected
 
 
 def test_the_dashboard_is_saved_as_a_view(server, key):

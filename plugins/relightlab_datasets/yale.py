@@ -21,6 +21,7 @@ class YaleB(Dataset):
     """Yale B's cropped faces under 64 strobes, in the folder that its authors publish."""
 
     name = "yale_b"
+    public = True
 
     @dataclass(kw_only=True)
     class Config(Dataset.Config):

@@ -17,6 +17,7 @@ class VirtualStage(Dataset):
 
     name = "virtual_stage"
     uses_processes = True
+    public = True
     presets = {"smoke": {"subjects": 4, "lights": 8}}
 
     @dataclass(kw_only=True)

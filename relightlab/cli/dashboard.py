@@ -6,8 +6,12 @@ import typer
 
 
 def command(
-    project: Annotated[str, typer.Option(help="The W&B project, as in wandb.project.")] = "relightlab",
-    entity: Annotated[str | None, typer.Option(help="The W&B team, if not your default.")] = None,
+    project: Annotated[
+        str, typer.Option(envvar="WANDB_PROJECT", help="The W&B project, as in wandb.project.")
+    ] = "relightlab",
+    entity: Annotated[
+        str | None, typer.Option(envvar="WANDB_ENTITY", help="The W&B team, if not your default.")
+    ] = None,
     group: Annotated[str | None, typer.Option(help="Show this group only, such as a sweep's name.")] = None,
     split: Annotated[str, typer.Option(help="val or test: the scores and pictures to show.")] = "test",
     metrics: Annotated[

@@ -80,9 +80,12 @@ class EvalSettings:
 @dataclass(kw_only=True)
 class WandbSettings:
     mode: Literal["auto", "offline", "disabled"] = setting("auto", "auto is online when there is a key.")
-    project: str = setting("relightlab", "The W&B project.")
+    project: str | None = setting(None, "The W&B project; by default WANDB_PROJECT, or else relightlab.")
     entity: str | None = setting(None, "The W&B team, if not your default.")
     group: str | None = setting(None, "The W&B group; in a sweep, by default the sweep's name.")
+    pictures: bool | None = setting(
+        None, "Log sample pictures; by default only if all the run's data is public."
+    )
     artifact: bool = setting(False, "Log the finished model as an artifact.")
 
 

@@ -78,6 +78,8 @@ class Dataset(Component):
     Common = DataSettings
     #: Call `load` in a process on each core. It pays when loading is slow, as rendering is.
     uses_processes: ClassVar[bool] = False
+    #: Whatever its settings, its pictures are synthetic or published, so W&B gets some unasked. Not inherited.
+    public: ClassVar[bool] = False
 
     @dataclass(kw_only=True)
     class Config(DataSettings):

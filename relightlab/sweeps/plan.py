@@ -1,6 +1,7 @@
 """From a sweep's jobs to checked settings and folders. Nothing trains until all of them have passed."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -43,7 +44,7 @@ def plan(
         with _naming(sweep, job.name or job.experiment.name):
             settings = load_experiment(job.experiment, job.overrides, registry, preset)
         settings.name = _label(job.name or settings.name, job)
-        settings.wandb.group = settings.wandb.group or sweep.stem
+        settings.wandb.group = settings.wandb.group or os.environ.get("WANDB_RUN_GROUP") or sweep.stem
         experiments.append(settings)
     (name, _), count = Counter((one.name, one.seed) for one in experiments).most_common(1)[0]
     if count > 1:

@@ -1,18 +1,22 @@
 """Weights & Biases: online when the user has a key, otherwise offline. Its failures never cost a run."""
 
+import json
 import os
 import secrets
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from relightlab.config.schema import WandbSettings
+from relightlab.config.loading import yaml_text
+from relightlab.config.schema import Experiment
 from relightlab.console import say
+from relightlab.files import read_json, write_json
 from relightlab.hooks import hookimpl
+from relightlab.redaction import without_folders
 from relightlab.tracking.local import score_keys
 from relightlab.training.folder import Run
 
@@ -20,13 +24,13 @@ from relightlab.training.folder import Run
 TIMEOUT_SECONDS = 15
 #: A model that was asked for gets further time to upload, as at this rate.
 _BYTES_PER_SECOND = 1_000_000
-#: What `relightlab.load` reads, and the scores.
-_ARTIFACT = ("model.safetensors", "config.yaml", "run.json", "results.json")
+#: In the run folder: which W&B run the first sitting became, so that every later one continues it.
+_IDENTITY = Path("wandb", "identity.json")
 
 
 def fields(run: Run) -> dict[str, Any]:
     """The run's settings, and beside them the flat fields by which runs are grouped and filtered."""
-    config = _without_folders(run.config)
+    config = without_folders(run.config)
     return config | {
         "method": config.get("method") or config["name"],
         "loss": _loss(config),
@@ -42,19 +46,19 @@ def _loss(config: dict[str, Any]) -> str:
     return config["vars"]["loss"] if config["vars"].get("loss") in types else "+".join(types) or "none"
 
 
-def _without_folders(value: Any) -> Any:
-    """An absolute path usually holds the user's name, so only its last part is sent."""
-    if isinstance(value, dict):
-        return {key: _without_folders(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_folders(item) for item in value]
-    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+def _all_public(stages: Sequence[Experiment]) -> bool:
+    """Training data counts too: the checks show it, and a model such as the mean face shows what it has learnt."""
+    chosen = [data for stage in stages for data in (stage.data, stage.train.data) if data is not None]
+    return all(vars(data.component).get("public") for data in chosen)
 
 
 class WandbLog:
-    def __init__(self, settings: WandbSettings) -> None:
-        self.settings = settings
+    def __init__(self, stages: Sequence[Experiment]) -> None:
+        self.settings = stages[-1].wandb
+        self.pictures = _all_public(stages) if self.settings.pictures is None else self.settings.pictures
         self.session: Any = None
+        #: The session is one that the user's script has opened, and will finish.
+        self.borrowed = False
 
     @contextmanager
     def _harmless(self) -> Iterator[None]:
@@ -63,34 +67,64 @@ class WandbLog:
         except Exception as error:
             say(f"W&B failed, and the run goes on with its local log alone: {' '.join(str(error).split())}")
             session, self.session = self.session, None
-            with suppress(Exception):  # left open, it would hold up the process's exit
-                session.finish(exit_code=1)
+            if not self.borrowed:
+                with suppress(Exception):  # left open, it would hold up the process's exit
+                    session.finish(exit_code=1)
 
     @hookimpl
     def relightlab_run_start(self, run: Run) -> None:
-        asked = os.environ.get("WANDB_MODE", "online").lower()
-        if "disabled" in (asked, self.settings.mode):
+        modes = {self.settings.mode, os.environ.get("WANDB_MODE", "").lower()}
+        if "disabled" in modes:
             return
         with self._harmless():
             import wandb
 
-            may_connect = self.settings.mode == "auto" and asked not in ("offline", "dryrun")
-            identifier = run.record["id"]
-            try:
-                if may_connect and wandb.login(prompt=False, verify=False):
-                    self._open(run, identifier, online=True)
-                    say(f"W&B: {self.session.url}")
-                    return
-            except wandb.Error as error:
-                say(f"W&B cannot be reached: {' '.join(str(error).split())}")
-                identifier += f"-{secrets.token_hex(2)}"  # W&B's service holds on to the id that failed
-            self._open(run, identifier, online=False)
-            say(f"W&B is offline. To upload this run later: {self._sync_command()}")
+            users = wandb.setup().settings  # from W&B's variables and settings files
+            if users.mode == "disabled":
+                return
+            if (
+                users.sweep_id and wandb.run is not None
+            ):  # an agent's trial has one run, where it seeks the score
+                self.session, self.borrowed = wandb.run, True
+                self.session.config.setdefaults(fields(run))
+            else:
+                self._connect(run, offline=bool({*modes, users.mode} & {"offline", "dryrun"}))
+            # W&B drops steps that go backwards, as they do after a resume, so the step is a plain value.
+            self.session.define_metric("*", step_metric="step")
 
-    def _sync_command(self) -> str:
-        return f"wandb sync {shlex.quote(str(Path(self.session.settings.sync_dir)))}"
+    def _connect(self, run: Run, offline: bool) -> None:
+        import wandb
 
-    def _open(self, run: Run, identifier: str, online: bool) -> None:
+        identity = self._identity(run)
+        try:
+            if not offline and _logged_in():
+                self._open(run, identity, online=True)
+                say(f"W&B: {self.session.url}")
+                return
+        except wandb.Error as error:
+            say(f"W&B cannot be reached: {' '.join(str(error).split())}")
+            identity["id"] += f"-{secrets.token_hex(2)}"  # W&B's service holds on to the id that failed
+        self._open(run, identity, online=False)
+        say(
+            f"W&B is offline. To upload this run later: {_sync_command(*run.path.glob('wandb/offline-run-*'))}"
+        )
+
+    def _identity(self, run: Run) -> dict[str, Any]:
+        """Our settings come first, then W&B's own, such as WANDB_PROJECT, and then our defaults."""
+        import wandb
+
+        if (run.path / _IDENTITY).is_file():
+            return read_json(run.path / _IDENTITY)
+        users = wandb.setup().settings
+        return {
+            "id": run.record["id"],
+            "name": users.run_name or run.path.resolve().name,
+            "project": self.settings.project or users.project or "relightlab",
+            "entity": self.settings.entity,
+            "group": self.settings.group,
+        }
+
+    def _open(self, run: Run, identity: dict[str, Any], online: bool) -> None:
         import wandb
 
         upload = 4 * run.record["parameters"] / _BYTES_PER_SECOND if self.settings.artifact else 0
@@ -110,18 +144,14 @@ class WandbLog:
         self.session = wandb.init(
             mode="online" if online else "offline",
             dir=run.path.resolve(),
-            id=identifier,
-            resume="allow" if online else None,
+            resume="allow",  # offline too, or `wandb sync` would put each sitting in the place of the last
             reinit="create_new",
-            name=run.path.resolve().name,
-            project=self.settings.project,
-            entity=self.settings.entity,
-            group=self.settings.group,
             config=fields(run),
             settings=options,
+            **identity,
         )
-        # W&B drops steps that go backwards, as they do after a resume, so the step is a plain value.
-        self.session.define_metric("*", step_metric="step")
+        if not (run.path / _IDENTITY).is_file():
+            write_json(run.path / _IDENTITY, {key: getattr(self.session, key) or None for key in identity})
 
     @hookimpl
     def relightlab_step(self, step: int, values: dict[str, float]) -> None:
@@ -140,6 +170,7 @@ class WandbLog:
                 images = {
                     f"{split if final else 'check'}_images/{name}": wandb.Image(p)
                     for name, p in panels.items()
+                    if self.pictures
                 }
                 self.session.log({"step": step, **score_keys(split, scores, final), **images})
 
@@ -148,18 +179,39 @@ class WandbLog:
         if self.session is not None and finished and self.settings.artifact:
             with self._harmless():
                 self._log_model(run)
-        if self.session is not None:
+        if self.session is not None and not self.borrowed:
             with self._harmless():
-                command = self._sync_command()
+                command = f"{_sync_command(Path(self.session.settings.sync_dir))} --include-online"
                 try:
                     self.session.finish(exit_code=0 if finished else 1)
                 except TimeoutError:
                     say(f"W&B has not taken the whole run in time. To upload the rest later: {command}")
 
     def _log_model(self, run: Run) -> None:
+        """What `relightlab.load` reads, and the scores."""
         import wandb
 
         artifact = wandb.Artifact(f"model-{run.record['id']}", type="model")
-        for name in _ARTIFACT:
-            artifact.add_file(str(run.path / name))
+        artifact.add_file(str(run.path / "model.safetensors"))
+        texts = {
+            "config.yaml": yaml_text(without_folders(run.config)),
+            "run.json": json.dumps(without_folders(run.record), indent=2),
+            "results.json": json.dumps(without_folders(run.results), indent=2),
+        }
+        for name, text in texts.items():
+            with artifact.new_file(name, "w", encoding="utf-8") as file:
+                file.write(text)
         self.session.log_artifact(artifact)
+
+
+def _logged_in() -> bool:
+    """`wandb.login` says no whenever the user's script has a run open. Ours is then online if that one is."""
+    import wandb
+
+    if wandb.run is not None:
+        return not (wandb.run.offline or wandb.run.disabled)
+    return wandb.login(prompt=False, verify=False)
+
+
+def _sync_command(*folders: Path) -> str:
+    return shlex.join(["wandb", "sync", *sorted(str(folder.resolve()) for folder in folders)])

@@ -72,7 +72,7 @@ def _claimed(run: Run) -> Iterator[None]:
 def _complete(stages: Stages, run: Run) -> None:
     setup, team = stages.last, current_team()
     manager = setup.registry.manager
-    manager.register(WandbLog(setup.experiment.wandb))
+    manager.register(WandbLog([stage.experiment for stage in stages.setups.values()]))
     manager.register(LocalLog())
     plugins = [word for path in setup.registry.files for word in ("--plugin", str(path))]
     command = shlex.join(["relightlab", "resume", str(run.path), *plugins])
