@@ -1,4 +1,6 @@
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
@@ -131,3 +133,45 @@ def test_bytes_agree_with_scikit_images_srgb():
     linear = torch.linspace(-0.1, 1.1, 3 * 200 * 50).view(3, 200, 50).pow(3)
     expected = 255 * colorconv.xyz2rgb(linear.movedim(0, 2).double().numpy() @ colorconv.xyz_from_rgb.T)
     assert np.abs(to_bytes(linear).numpy() - expected).max() < 0.501
+
+
+FULL_DISK = """
+import resource, sys, torch
+from fractions import Fraction
+from pathlib import Path
+from relightlab import RelightError
+from relightlab.data import write_image
+from relightlab.photos.video import MOVIE_SUFFIXES, Frame, write_movie
+
+def write(path):
+    image = torch.rand(3, 96, 96, generator=torch.Generator().manual_seed(0))
+    if path.suffix in MOVIE_SUFFIXES:
+        write_movie(path, [Frame(image, Fraction(0))], Fraction(25))
+    else:
+        write_image(path, image)
+
+unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
+for path in map(Path, sys.argv[1:]):
+    write(path)
+    whole = path.read_bytes()
+    for room in (0, 100, len(whole) // 2, len(whole) - 10):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, unlimited[1]))
+        try:
+            write(path)
+        except RelightError as error:
+            print(error)
+        resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
+        assert path.read_bytes() == whole, (path, room)
+"""
+
+
+def test_without_room_every_format_fails_with_one_message_and_keeps_the_older_file(tmp_path):
+    pytest.importorskip("resource")
+    names = [f"a.{suffix}" for suffix in ("png", "jpg", "webp", "bmp", "tif", "exr", "hdr", "gif", "mp4")]
+    result = subprocess.run(
+        [sys.executable, "-c", FULL_DISK, *names], cwd=tmp_path, capture_output=True, text=True, timeout=300
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    messages = [line.partition(" (")[0] for line in result.stdout.splitlines()]
+    assert messages == [f"{name} cannot be written" for name in names for _ in range(4)]
+    assert {path.name for path in tmp_path.iterdir()} == set(names)

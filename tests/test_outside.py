@@ -2,14 +2,17 @@ import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
+import tifffile
 import torch
+from test_colour import png
 from typer.testing import CliRunner
 
 import relightlab
 from relightlab import RelightError
 from relightlab.cli import app
-from relightlab.data.images import read_image, write_image
+from relightlab.data.images import linear_to_srgb, read_image, write_image
 
 METRICS = ("l1", "l2", "dssim", "ms_dssim", "psnr")
 
@@ -120,3 +123,62 @@ def test_training_settings_and_used_folders_are_refused(pairs, copies):
         score(copies, ["train.steps=5"])
     assert "already exists" in str(invoke("data", "pairs", "-o", pairs).exception)
     assert "already exists" in str(invoke("score", copies, "--out", pairs).exception)
+
+
+def resaved(copies, save):
+    """Replace each prediction by `save(path without suffix, linear (H, W, 3), the same in sRGB)`."""
+    for path in list(copies.iterdir()):
+        image = read_image(path).permute(1, 2, 0)
+        path.unlink()
+        save(path.with_suffix(""), image.numpy(), linear_to_srgb(image).numpy())
+    return copies
+
+
+def as_png(stem, values, kind, **chunks):
+    png(stem.with_suffix(".png"), (values * np.iinfo(kind).max).round().astype(kind), **chunks)
+
+
+@pytest.mark.parametrize(
+    ("save", "stored"),
+    [
+        (lambda stem, linear, srgb: as_png(stem, srgb, np.uint16, sRGB=b"\0"), "srgb"),
+        (lambda stem, linear, srgb: as_png(stem, linear, np.uint8, gAMA=(100_000).to_bytes(4)), "linear"),
+        (lambda stem, linear, srgb: np.save(stem, linear.transpose(2, 0, 1)), "linear"),
+    ],
+)
+def test_tagged_predictions_and_arrays_score_alike(copies, reference, save, stored):
+    run = score(resaved(copies, save))
+    assert run.results["test"]["l1"] == pytest.approx(reference.results["test"]["l1"], abs=1e-3)
+    assert run.record["encoding"] == stored
+
+
+@pytest.mark.parametrize(
+    ("save", "encoding"),
+    [
+        (lambda stem, linear, srgb: as_png(stem, srgb, np.uint16), "srgb"),
+        (lambda stem, linear, srgb: as_png(stem, linear, np.uint8), "linear"),
+        (lambda stem, linear, srgb: np.save(stem, srgb), "srgb"),
+    ],
+)
+def test_untagged_predictions_that_look_otherwise_need_their_encoding(copies, reference, save, encoding):
+    with pytest.raises(RelightError, match=f"Say which they are: --encoding {encoding}"):
+        score(resaved(copies, save))
+    run = score(copies, encoding=encoding)
+    assert run.results["test"]["l1"] == pytest.approx(reference.results["test"]["l1"], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda stem, linear, srgb: tifffile.imwrite(
+            stem.with_suffix(".tif"), 255 * linear, photometric="rgb"
+        ),
+        lambda stem, linear, srgb: tifffile.imwrite(
+            stem.with_suffix(".tif"), 2 * srgb - 1, photometric="rgb"
+        ),
+        lambda stem, linear, srgb: as_png(stem, linear / 257, np.uint16),
+    ],
+)
+def test_predictions_on_another_scale_are_refused(copies, save):
+    with pytest.raises(RelightError, match="with 0 as black"):
+        score(resaved(copies, save), encoding="linear")

@@ -1,5 +1,7 @@
 """Relighting photos, mostly with a model whose right answer is known: a plaster dome. This file is its plugin."""
 
+import contextlib
+import io
 import json
 import shutil
 
@@ -10,6 +12,7 @@ import torch
 import trimesh
 from PIL import Image, ImageCms
 from skimage.metrics import structural_similarity
+from test_colour import ADOBE_PROFILE, SRGB_PROFILE, heic, png
 from torch.nn import functional as F
 
 import relightlab
@@ -281,6 +284,7 @@ def test_a_method_with_a_mesh_writes_it_and_moves_the_camera(tmp_path):
     assert (left - right.flip(2)).abs().mean() < (left - right).abs().mean() / 2
     mesh = trimesh.load(folder / "mesh.obj")
     assert mesh.visual.material.image and 0.15 < mesh.extents[1] < 0.5
+    relightlab.relight(field, tmp_path / "face.png", folder / "relit.exr", lights=["0,0"], layers=folder)
     texture = (folder / "mesh.texture.png").read_bytes()
     with pytest.raises(RelightError, match="never overwritten"):
         relightlab.relight(
@@ -370,3 +374,66 @@ def test_real_portraits_are_found_and_lit_from_the_side_asked_for(plaster, real_
             face = portrait.relight(direction(azimuth, 0))[:, top : top + side, left : left + side]
             halves = [half.mean() for half in face.chunk(2, dim=2)]
             assert halves[azimuth > 0] > 2 * halves[azimuth < 0]
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp", "bmp", "tif", "exr", "hdr"])
+def test_only_an_earlier_result_is_replaced_without_force(relight, tmp_path, suffix):
+    out = tmp_path / f"out.{suffix}"
+    write_image(out, SKIN.expand(3, 8, 8))
+    original, line = out.read_bytes(), f"dome.exr --box 32,32,64,64 -o {out.name}"
+    status, _, err = relight(f"{line} --light 60,0")
+    assert status == 1 and "--force" in err and out.read_bytes() == original
+    assert relight(f"{line} --light 60,0 --force")[0] == 0
+    assert relight(f"{line} --light -60,0")[0] == 0
+    assert error(read_image(out), freckled(direction(-60, 0))) < 0.15
+
+
+def test_layers_and_folders_spare_other_files(relight, tmp_path):
+    for name in ("in", "out", "capture"):
+        (tmp_path / name).mkdir()
+    shutil.copy("face.png", "in")
+    shutil.copy("face.png", "out")
+    write_image("capture/albedo.exr", SKIN.expand(3, 8, 8))
+    before = files_in(tmp_path)
+    for line, name in (("face.png --layers capture -o a.png", "albedo.exr"), ("in -o out", "face.png")):
+        status, _, err = relight(f"{line} --light 0,0")
+        assert status == 1 and f"{name} exists" in err and files_in(tmp_path) == before
+    assert "never overwritten" in relight("face.png -o face.png --light 0,0 --force")[2]
+    for options in ("--layers mine", "--layers mine --layer-format png"):
+        assert [relight(f"face.png {options} -o a.png --light 0,0")[0] for _ in range(2)] == [0, 0]
+
+
+def test_one_photo_gives_one_result_however_it_was_saved(relight, tmp_path):
+    (tmp_path / "in").mkdir()
+    face = np.asarray(astronaut())
+    png(tmp_path / "in/deep.png", face.astype(np.uint16) * 257)
+    heic(tmp_path / "in/phone.HEIC", face)
+    profiles = [ImageCms.ImageCmsProfile(io.BytesIO(profile)) for profile in (SRGB_PROFILE, ADOBE_PROFILE)]
+    wide = ImageCms.profileToProfile(astronaut(), *profiles)
+    wide.save("in/wide.avif", quality=100, subsampling="4:4:4", icc_profile=ADOBE_PROFILE)
+    (tmp_path / "in/raw.dng").write_bytes(b"raw")
+    options = "--box 40,34,48,48 --light 50,0,1,orange"
+    status, out, err = relight(f"in {options} -o out")
+    assert status == 0 and "Passed over raw.dng" in err
+    assert out.split() == ["out/deep.png", "out/phone.HEIC.png", "out/wide.avif.png"]
+    relight(f"face.png {options} -o plain.png")
+    kept = Image.open("out/wide.avif.png")
+    assert kept.info["icc_profile"] == ADOBE_PROFILE
+    for result in (*map(Image.open, out.split()[:2]), ImageCms.profileToProfile(kept, *profiles[::-1])):
+        assert np.abs(np.asarray(result, float) - np.asarray(Image.open("plain.png"))).mean() < 1.5
+
+
+def test_a_portrait_has_the_whole_gradient_of_the_light_or_none(plaster, monkeypatch):
+    photo = freckled(direction(0, 0)).requires_grad_()
+    light = direction(20, 10).requires_grad_()
+    assert not Portrait(plaster, photo, box=(44, 44, 40, 40)).relight(light).requires_grad
+    monkeypatch.setattr(Model, "_in_use", contextlib.nullcontext)  # so that its render has a gradient
+    portrait = Portrait(plaster, photo, box=(44, 44, 40, 40))
+
+    def energy(light):
+        return portrait.relight(light).double().square().sum()
+
+    energy(light).backward()
+    steps = 0.003 * torch.eye(3)
+    slopes = [(energy(light + step) - energy(light - step)).item() / 0.006 for step in steps]
+    assert light.grad.tolist() == pytest.approx(slopes, rel=0.01) and photo.grad is None

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageSequence
+from test_colour import from_p3, from_srgb
 from test_photos import astronaut, plaster, plaster_run, relight  # noqa: F401
 
 import relightlab
@@ -20,6 +21,7 @@ from relightlab.data.faces import find_face
 from relightlab.data.images import srgb_to_linear, write_image
 from relightlab.photos.targets import Target
 from relightlab.photos.tracking import FaceTracker
+from relightlab.photos.video import Video
 from relightlab.physics import angles
 
 pytestmark = pytest.mark.usefixtures("relight")
@@ -155,8 +157,75 @@ def test_bad_videos_are_named_and_an_older_result_survives(relight, monkeypatch)
         "clip.mp4 -o relit.png": "cannot hold a moving picture",
         "clip.mp4 -o clip.mp4": "never overwritten",
     }.items():
-        status, out, err = relight(f"{line} --light 0,0")
+        status, out, err = relight(f"{line} --light 0,0 --force")
         assert (status, out) == (1, "") and message in err, line
     monkeypatch.setitem(sys.modules, "av", None)
-    assert "pip install av" in relight("clip.mp4 --light 0,0 -o relit.mp4")[2]
+    assert "pip install av" in relight("clip.mp4 --light 0,0 --force -o relit.mp4")[2]
     assert Path("relit.mp4").read_text() == "older" and not list(Path().glob(".*"))
+
+
+def coded(path, pixels, matrix="ITU709", display=None, deep=False, **tags):
+    """One frame of stored values, 0 to 1, without loss. Only the `tags` say what they mean."""
+    form = "yuv444p10le" if deep else "yuv444p"
+    with av.open(path, "w") as file:
+        height, width = pixels.shape[:2]
+        video = file.add_stream("libx264", 25, {"qp": "0", "preset": "ultrafast"}, width=width, height=height)
+        video.pix_fmt = form
+        for name, value in tags.items():
+            setattr(video.codec_context, name, value)
+        if display:
+            video.set_display_rotation(*display)
+        frame = av.VideoFrame.from_ndarray((pixels * 65535).round().astype(np.uint16), "rgb48le")
+        frame = frame.reformat(format=form, dst_colorspace=matrix, dst_color_range="MPEG")
+        file.mux(video.encode(frame) + video.encode())
+    with av.open(path) as file:
+        assert next(file.decode(video=0)).colorspace == tags.get("colorspace", 2)  # 2 is unspecified
+    return next(iter(Video(Path(path)))).image.permute(1, 2, 0).numpy()
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_video_is_turned_and_mirrored_as_a_player_shows_it(turns, mirrored):
+    pixels = np.random.default_rng(0).random((16, 32, 1)).repeat(3, 2)
+    shown = np.rot90(pixels, turns)[:, :: -1 if mirrored else 1]
+    np.testing.assert_allclose(
+        coded("a.mp4", pixels, display=(90 * turns, mirrored)), from_srgb(shown), atol=0.02
+    )
+
+
+@pytest.mark.parametrize(
+    ("size", "matrix", "tags"),
+    [((720, 1280), "ITU709", {}), ((480, 640), "ITU601", {}), ((720, 1280), "ITU601", {"colorspace": 6})],
+)
+def test_an_untagged_matrix_goes_by_the_size(size, matrix, tags):
+    colour = np.array([0.8, 0.3, 0.2])
+    read = coded("a.mp4", np.ones((*size, 3)) * colour, matrix, **tags)
+    np.testing.assert_allclose(read[0, 0], from_srgb(colour), atol=0.015)
+
+
+@pytest.mark.parametrize(
+    ("primaries", "transfer", "stored", "expected"),
+    [
+        (12, 1, [0.8, 0.5, 0.4], from_p3(np.array([0.8, 0.5, 0.4]))),
+        # ITU-R BT.2408: reference white is 203 cd/m², at 75% in HLG and 58% in PQ; a grey card is 26, at 38%.
+        (9, 18, [0.75] * 3, [1] * 3),
+        (9, 18, [0.38] * 3, [26 / 203] * 3),
+        (9, 16, [0.5807] * 3, [1] * 3),
+        (9, 16, [0.38] * 3, [26 / 203] * 3),
+        # ITU-R BT.2111: BT.709's yellow bar in HLG.
+        (9, 18, [(level - 64) / 876 for level in (713, 719, 316)], [0.98, 0.98, 0]),
+    ],
+)
+def test_wide_and_hdr_video_is_converted(primaries, transfer, stored, expected):
+    tags = {"colorspace": 1, "color_primaries": primaries, "color_trc": transfer}
+    read = coded("a.mp4", np.ones((16, 16, 3)) * stored, deep=True, **tags)
+    np.testing.assert_allclose(read[0, 0], expected, rtol=0.025, atol=0.006)
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.gif"])
+def test_only_an_earlier_movie_is_replaced_without_force(relight, name):
+    record(name, shots([0])) if name == "out.mp4" else astronaut().save(name)
+    original, line = Path(name).read_bytes(), f"dome.exr --box 32,32,64,64 --orbit --frames 2 -o {name}"
+    status, _, err = relight(line)
+    assert status == 1 and "--force" in err and Path(name).read_bytes() == original
+    assert relight(f"{line} --force")[0] == 0 and relight(line)[0] == 0

@@ -4,8 +4,10 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 
+from relightlab.data import srgb_to_linear, write_image
 from relightlab_stage.dataset import VirtualStage
 from relightlab_stage.render import render
 from relightlab_stage.rigs import make_rig
@@ -36,4 +38,5 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    draw_sheet(seed=arguments.seed).save(arguments.out, quality=88)
+    levels = torch.from_numpy(np.asarray(draw_sheet(seed=arguments.seed)) / 255)
+    write_image(arguments.out, srgb_to_linear(levels).permute(2, 0, 1))

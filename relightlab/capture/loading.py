@@ -69,7 +69,9 @@ def load_take(take: Take, manifest: Manifest, size: tuple[int, int]) -> Frames:
         frames.truth["albedo"] = read(source, "auto")
     if source := take.extras.get("normals"):
         normals = read(source, "linear")
-        frames.truth["normals"] = normals if source.suffix.lower() in (".exr", ".pfm") else 2 * normals - 1
+        frames.truth["normals"] = (
+            normals if source.suffix.lower() in (".exr", ".pfm", ".npy") else 2 * normals - 1
+        )
     return frames
 
 

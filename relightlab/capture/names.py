@@ -8,9 +8,15 @@ from pathlib import Path
 from urllib.parse import quote
 
 from relightlab.capture.tables import LightTable
+from relightlab.data.decoders import HEIC_SUFFIXES, open_array
 from relightlab.errors import RelightError
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".ppm", ".pfm", ".exr", ".hdr", ".avif")
+_USUAL_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".ppm", ".pfm", ".exr", ".hdr", ".avif")
+#: Often found beside a folder's pictures: the originals that they were made from, or other data.
+_SIDECAR_SUFFIXES = (*HEIC_SUFFIXES, ".npy")
+IMAGE_SUFFIXES = (*_USUAL_SUFFIXES, *_SIDECAR_SUFFIXES)
+#: An array with a shorter side is a table, such as lights.npy.
+_SMALLEST_ARRAY = 8
 _SYSTEM_FOLDERS = ("__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found")
 
 
@@ -39,7 +45,19 @@ def entries(folder: Path) -> list[Path]:
 
 
 def pictures(paths: Sequence[Path]) -> list[Path]:
-    return [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()]
+    """HEIC files and arrays count only where they outnumber the other pictures."""
+    found = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()]
+    usual = [path for path in found if path.suffix.lower() in _USUAL_SUFFIXES]
+    if len(found) > 2 * len(usual):
+        found = [path for path in found if not _is_other_array(path)]
+    return found if len(found) > 2 * len(usual) else usual
+
+
+def _is_other_array(path: Path) -> bool:
+    try:
+        return path.suffix.lower() == ".npy" and min(open_array(path).shape[:2]) < _SMALLEST_ARRAY
+    except RelightError:  # a frame that is damaged is then missed by its light
+        return True
 
 
 def matching(paths: Sequence[Path], pattern: str) -> list[Path]:

@@ -53,7 +53,7 @@ def command(
         Path | None, Option("--no-flash", metavar="FILE", help="The same shot without flash, to subtract.")
     ] = None,
     encoding: Annotated[
-        Literal["auto", "linear", "srgb"], Option(help="auto takes 8 bits as sRGB, and more as linear.")
+        Literal["auto", "linear", "srgb"], Option(help="auto goes by the tags; untagged integers are sRGB.")
     ] = "auto",
     format: Annotated[
         str | None, Option(help="The format of a folder's results, such as png or mp4.")
@@ -62,6 +62,9 @@ def command(
         Path | None, Option(metavar="DIR", help="Also write the face crop's layers here.")
     ] = None,
     layer_format: Annotated[Literal["exr", "png"], Option(help="Their format.")] = "exr",
+    force: Annotated[
+        bool, Option("--force", help="Also replace files that are not earlier results.")
+    ] = False,
     plugins: Plugins = None,
 ) -> None:
     """Relight a photo, a video or a folder with a trained run."""
@@ -96,6 +99,7 @@ def command(
         format=format,
         layers=layers,
         layer_format=layer_format,
+        force=force,
         plugins=plugins or (),
     )
     print(*written, sep="\n")

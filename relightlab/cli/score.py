@@ -22,7 +22,8 @@ def command(
         Path | None, typer.Option("--out", "-o", help="A new folder for the scores; by default under runs/.")
     ] = None,
     encoding: Annotated[
-        Literal["auto", "linear", "srgb"], typer.Option(help="auto takes 8 bits as sRGB, and more as linear.")
+        Literal["auto", "linear", "srgb"],
+        typer.Option(help="auto goes by the tags; untagged 8 bits are sRGB, and more linear."),
     ] = "auto",
     oracle: Annotated[
         bool, typer.Option("--oracle", help="The method saw the truth: never rank it.")

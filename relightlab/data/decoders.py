@@ -1,5 +1,8 @@
 """Picture files as they are stored: their upright values, and what their headers say about colour."""
 
+# Annotations that held OpenImageIO's types would make it report a leak when Python exits.
+from __future__ import annotations
+
 import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

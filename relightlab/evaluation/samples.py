@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from relightlab.data.encoders import save_pixels
 from relightlab.data.pairs import Pair
 from relightlab.errors import RelightError
-from relightlab.files import read_json, replacing, write_json
+from relightlab.files import read_json, write_json
 
 ROWS = ("input", "truth", "result", "error")
 _LONGEST_SIDE = 256
@@ -30,8 +31,7 @@ def write_samples(
     folder: Path, split: str, pairs: Sequence[Pair], pictures: Mapping[str, np.ndarray]
 ) -> None:
     grid = np.vstack([np.hstack([_shrunk(picture) for picture in pictures[row]]) for row in ROWS])
-    with replacing(folder / f"samples_{split}.png") as scratch:
-        Image.fromarray(grid).save(scratch, "PNG")
+    save_pixels(folder / f"samples_{split}.png", grid)
     names = [
         {
             "capture": entry.capture.name,

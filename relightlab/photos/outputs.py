@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from PIL import Image
 from torch import Tensor
 
+from relightlab.data.encoders import SOFTWARE, save_pixels
 from relightlab.data.images import FLOAT_SUFFIXES, write_image
 from relightlab.evaluation.pictures import show
-from relightlab.files import replacing, write_json
+from relightlab.files import write_json
 from relightlab.layers import STANDARD, Layers
 from relightlab.photos.mesh import MESH_LAYERS, write_mesh
 from relightlab.photos.portrait import Portrait
@@ -42,11 +42,10 @@ def write_layers(portrait: Portrait, layers: Layers, folder: Path, suffix: str) 
         if suffix == ".exr":
             write_photo(folder / f"{name}{suffix}", layers[name][0])
         else:
-            with replacing(folder / f"{name}{suffix}") as scratch:
-                Image.fromarray(show(layers[name], specs[name])[0]).save(scratch, "PNG")
+            save_pixels(folder / f"{name}{suffix}", show(layers[name], specs[name])[0], signed=True)
     boxes = {"face": portrait.box._asdict(), "crop": portrait.crop.window.box._asdict()}
     vectors = {name: layers[name][0].tolist() for name in layers if specs[name].space == "vector"}
-    write_json(folder / "crop.json", boxes | vectors)
+    write_json(folder / "crop.json", boxes | vectors | {"software": SOFTWARE})
     if _has_mesh(layers):
         write_mesh(folder / _MESH_FILES[0], layers)
 

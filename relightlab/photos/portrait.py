@@ -41,10 +41,11 @@ class Portrait:
     ambient       the same shot without the flash, which is subtracted
     longest_side  shrinks the photo to at most this many pixels
     background    what becomes of all outside the mask; `auto` keeps it if a mask is given, and relights it if not
-    encoding      of the files, as for `read_image`
+    encoding      of the files; `auto` goes by their tags, and takes untagged integers as sRGB
     previous      in a video, the last frame's Portrait, which steadies the mask
     """
 
+    @torch.no_grad()
     def __init__(
         self,
         model: Model,
@@ -114,10 +115,19 @@ class Portrait:
         self._trust, self._own = share_pixels(crop, self.photo, light[None])
 
     def relight(self, target: Tensor | Lighting, view: Angles = None) -> Tensor:
-        """Linear (3, H, W) under a light (3,) or a Lighting."""
+        """Linear (3, H, W) under a light (3,) or a Lighting.
+
+        It has a gradient only for the light, and only if the model's render has one: the photo is fixed on opening.
+        """
         lighting = as_lighting(target)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and _is_variable(lighting)):
+            render = self.model.render(self.crop.encoded, lighting, view)["image"][0].cpu()
+        # The body's shading depends on the light too. Without the render's share, its gradient would be wrong.
+        with torch.set_grad_enabled(render.requires_grad):
+            return self._at_full_size(render, lighting, view)
+
+    def _at_full_size(self, render: Tensor, lighting: Lighting, view: Angles) -> Tensor:
         crop, window = self.crop, self.crop.window
-        render = self.model.render(crop.encoded, lighting, view)["image"][0].cpu()
         if view is not None:
             result = torch.zeros_like(self.photo)
             result[window.region] = window.spread(render * crop.tone / crop.gain)
@@ -141,6 +151,10 @@ class Portrait:
         for name in layers.keys() & {"albedo", "diffuse", "residual", "image", "texture"}:
             layers[name] = layers[name] * (self.crop.tone / self.crop.gain).to(layers[name])
         return layers | {"source_image": self.crop.window.cut(self.photo)[None]}
+
+
+def _is_variable(lighting: Lighting) -> bool:
+    return lighting.directions.requires_grad or lighting.weights.requires_grad
 
 
 def _away_from_seams(window: Window) -> Tensor:

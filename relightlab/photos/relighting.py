@@ -11,6 +11,7 @@ from typing import Literal
 
 from relightlab.api import load
 from relightlab.console import progress, say
+from relightlab.data.decoders import HEIC_SUFFIXES
 from relightlab.data.faces import find_face
 from relightlab.data.images import Encoding, read_profile
 from relightlab.data.window import Box
@@ -19,6 +20,7 @@ from relightlab.model import Model
 from relightlab.photos.envmaps import DEFAULT_LAMPS
 from relightlab.photos.inputs import no_face
 from relightlab.photos.outputs import PICTURE_SUFFIXES, fit_highlights, layer_files, write_layers, write_photo
+from relightlab.photos.overwriting import check_outputs, identity
 from relightlab.photos.portrait import Background, Portrait
 from relightlab.photos.targets import LightLike, Motion, Target, lamp
 from relightlab.photos.tracking import FaceTracker
@@ -27,7 +29,7 @@ from relightlab.registry import Plugin
 
 File = str | os.PathLike[str]
 
-_READABLE = (*PICTURE_SUFFIXES, ".avif", ".pgm", ".ppm", *VIDEO_SUFFIXES)
+_READABLE = (*PICTURE_SUFFIXES, *HEIC_SUFFIXES, ".avif", ".pgm", ".ppm", ".pfm", *VIDEO_SUFFIXES)
 #: A video's first face is looked for in every tenth of so many frames.
 _FIRST_FRAMES = 250
 
@@ -56,6 +58,7 @@ def relight(
     format: str | None = None,
     layers: File | None = None,
     layer_format: Literal["exr", "png"] = "exr",
+    force: bool = False,
     plugins: Iterable[Plugin] = (),
 ) -> list[Path]:
     """Relight a photo, a video or a folder of them, and return the files written. The options are the command's.
@@ -75,9 +78,9 @@ def relight(
     for path in (photo, *extras):
         if not path.exists():
             raise RelightError(f"{path} does not exist. Check the path.")
-    results = _plan(photo, out, format, bool(motion), {_identity(path) for path in extras})
-    protected = {_identity(path) for path in (*results, *extras)}
-    _protect(results.values(), protected)
+    results = _plan(photo, out, format, bool(motion), {identity(path) for path in extras})
+    check = partial(check_outputs, inputs={identity(path) for path in (*results, *extras)}, force=force)
+    check(results.values())
     model = run if isinstance(run, Model) else load(run, plugins=plugins)
     portrait = partial(
         Portrait,
@@ -88,9 +91,8 @@ def relight(
         background=background,
         encoding=encoding,
     )
-    job = _Job(
-        portrait, target, view, box, Fraction(fps).limit_denominator(1001), f".{layer_format}", protected
-    )
+    rate = Fraction(fps).limit_denominator(1001)
+    job = _Job(portrait, target, view, box, rate, f".{layer_format}", encoding, check)
     if not photo.is_dir():
         return job.do(photo, out, None if layers is None else Path(layers))
     written, failed = [], []
@@ -118,13 +120,14 @@ class _Job:
     box: Sequence[float] | None
     rate: Fraction
     layer_suffix: str
-    protected: set[tuple[int, int]]
+    encoding: Encoding
+    check_outputs: Callable[[Iterable[Path]], None]
 
     def do(self, path: Path, out: Path, layers: Path | None) -> list[Path]:
         if _is_video(path):
             if layers is not None:
                 raise RelightError(f"--layers takes photos, and {path} is a video. Leave the option out.")
-            video = Video(path)
+            video = Video(path, self.encoding)
             tracker = None if self.box else FaceTracker(_first_face(video))
             out.parent.mkdir(parents=True, exist_ok=True)
             write_movie(out, self._relit(video, tracker), video.rate, video)
@@ -141,12 +144,13 @@ class _Job:
         if layers is not None:
             found = portrait.layers(lighting, self.view) | {"mask": portrait.crop.mask[None]}
             files = layer_files(portrait, found, layers, self.layer_suffix)
-            _protect(files, self.protected)
+            self.check_outputs(files)
             if out.resolve() in [file.resolve() for file in files]:
                 raise RelightError(f"{out} is also the name of a layer. Choose another --out.")
             write_layers(portrait, found, layers, self.layer_suffix)
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_photo(out, image, portrait.alpha if self.view is None else None, read_profile(path))
+        profile = read_profile(path) if self.encoding == "auto" else None
+        write_photo(out, image, portrait.alpha if self.view is None else None, profile)
         return [out, *files]
 
     def _animated(self, portrait: Portrait) -> Iterator[Frame]:
@@ -195,7 +199,12 @@ def _plan(
     results: dict[Path, Path] = {}
     for path in sorted(photo.iterdir()):
         own = path.suffix.lower()
-        if own not in _READABLE or path.name.startswith(".") or path.is_dir() or _identity(path) in extras:
+        if path.name.startswith(".") or identity(path) in extras or path.resolve() == out.resolve():
+            continue
+        if path.is_dir() or own not in _READABLE:
+            say(
+                f"Passed over {path.name}: {'a folder' if path.is_dir() else 'not of a format that is read'}."
+            )
             continue
         allowed = MOVIE_SUFFIXES if moves or _is_video(path) else PICTURE_SUFFIXES
         usual = ".mp4" if _is_video(path) else ".gif" if moves else ".png"
@@ -219,16 +228,3 @@ def _check_suffix(suffix: str, moves: bool, name: str) -> None:
 
 def _is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    """The same for every name and link of one file."""
-    status = path.stat() if path.exists() else path.lstat()
-    return status.st_dev, status.st_ino
-
-
-def _protect(outputs: Iterable[Path], inputs: set[tuple[int, int]]) -> None:
-    for path in outputs:
-        # Resolved first: new/../photo.png does not exist until `new` is made.
-        if path.resolve().exists() and _identity(path.resolve()) in inputs:
-            raise RelightError(f"{path} is one of the inputs, which are never overwritten. Write elsewhere.")

@@ -13,10 +13,11 @@ from PIL import GifImagePlugin, Image
 from torch import Tensor
 
 from relightlab.console import say
+from relightlab.data.colour import LINEAR, SRGB, from_code_points, srgb_to_linear
 from relightlab.data.decoders import check_size
-from relightlab.data.images import srgb_to_linear, to_bytes
+from relightlab.data.encoders import SOFTWARE, writing
+from relightlab.data.images import Encoding, to_bytes
 from relightlab.errors import RelightError
-from relightlab.files import replacing
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif")
 MOVIE_SUFFIXES = (".mp4", ".gif")
@@ -24,7 +25,7 @@ MOVIE_SUFFIXES = (".mp4", ".gif")
 _READ_OPTIONS = {"format_whitelist": "mov,matroska,avi,gif", "protocol_whitelist": "file"}
 _LINEAR = srgb_to_linear(torch.arange(256) / 255).numpy()
 _TICK = Fraction(1, 90_000)
-_BT709 = 1
+_BT709, _UNSPECIFIED = 1, 2
 
 
 class Frame(NamedTuple):
@@ -35,15 +36,17 @@ class Frame(NamedTuple):
 class Video:
     """A video file. Each pass over it decodes it anew."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, encoding: Encoding = "auto") -> None:
+        self.path, self.encoding = path, encoding
         with self.open() as container:
             if not container.streams.video:
                 raise RelightError(f"{path} holds no video. Replace or remove it.")
             stream = container.streams.video[0]
             check_size(path, stream.width, stream.height)
             self.rate = Fraction(stream.average_rate or stream.guessed_rate or 25)
+            #: A pixel's width over its height, in the upright frames.
             self.pixel_aspect = stream.sample_aspect_ratio
+            self.comment = container.metadata.get("comment")
             #: By the header, which may be wrong.
             self.length = stream.frames or round((container.duration or 0) / 1e6 * self.rate)
 
@@ -64,9 +67,34 @@ class Video:
             size: dict[str, int] = {}
             for index, frame in enumerate(container.decode(video=0)):
                 size = size or {"width": frame.width, "height": frame.height}
-                pixels = np.rot90(frame.to_ndarray(format="rgb24", **size), round(frame.rotation / 90))
+                if not index and self.pixel_aspect and round(frame.rotation / 90) % 2:
+                    self.pixel_aspect = 1 / container.streams.video[0].sample_aspect_ratio
                 seconds = index / self.rate if frame.pts is None else frame.pts * frame.time_base
-                yield Frame(torch.from_numpy(_LINEAR[pixels]).permute(2, 0, 1).contiguous(), seconds)
+                yield Frame(_upright(self._linear(frame, size), frame).contiguous(), seconds)
+
+    def _linear(self, frame: Any, size: dict[str, int]) -> Tensor:
+        tagged = from_code_points(frame.color_primaries, frame.color_trc)
+        space = {"auto": tagged, "linear": LINEAR, "srgb": SRGB}[self.encoding]
+        # FFmpeg takes every untagged matrix for BT.601's. Players go by the size, as cameras do.
+        is_hd = max(frame.width, frame.height) >= 1280 or min(frame.width, frame.height) > 576
+        matrix = "ITU709" if frame.colorspace == _UNSPECIFIED and is_hd else None
+        is_deep = frame.format.components[0].bits > 8
+        pixels = frame.to_ndarray(format="rgb48le" if is_deep else "rgb24", src_colorspace=matrix, **size)
+        if space == SRGB and not is_deep:
+            return torch.from_numpy(_LINEAR[pixels]).permute(2, 0, 1)
+        return space.to_linear(
+            torch.from_numpy(pixels / np.float32(65535 if is_deep else 255)).permute(2, 0, 1)
+        )
+
+
+def _upright(image: Tensor, frame: Any) -> Tensor:
+    """Apply the display matrix, which shows (x, y) at (ax + cy, bx + dy). Its angle alone would miss a mirror."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return image
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        image, a, d = image.mT, c, b
+    return image.flip([dim for dim, scale in ((2, a), (1, d)) if scale < 0])
 
 
 def require_av() -> Any:
@@ -81,16 +109,29 @@ def require_av() -> Any:
 
 def write_movie(path: Path, frames: Iterable[Frame], rate: Fraction, original: Video | None = None) -> None:
     """Write a GIF or an MP4. An MP4 takes over the sound of the `original`."""
-    with replacing(path) as scratch:
+    with writing(path) as scratch:
         if path.suffix.lower() == ".gif":
             _write_gif(scratch, frames, rate)
             return
         try:
             _write_mp4(scratch, iter(frames), rate, original)
         except require_av().FFmpegError as error:
+            if isinstance(error, OSError):
+                raise
             raise RelightError(
                 f"{path} cannot be written ({error.strerror}). Try a smaller picture."
             ) from error
+
+
+def is_signed_movie(path: Path) -> bool:
+    """Whether a GIF or an MP4 carries the tag of `write_movie`."""
+    if path.suffix.lower() != ".gif":
+        return Video(path).comment == SOFTWARE
+    try:
+        with GifImagePlugin.GifImageFile(path) as picture:
+            return picture.info.get("comment") == SOFTWARE.encode()
+    except (SyntaxError, EOFError, ValueError, Image.DecompressionBombError):
+        return False
 
 
 def _write_gif(path: Path, frames: Iterable[Frame], rate: Fraction) -> None:
@@ -102,7 +143,9 @@ def _write_gif(path: Path, frames: Iterable[Frame], rate: Fraction) -> None:
             picture = picture.quantize(palette=picture.reduce(-(-max(picture.size) // 200)).quantize())
             if clock is None:
                 clock = round(100 * seconds)
-                file.writelines(GifImagePlugin.getheader(picture.copy(), info={"loop": 0})[0])
+                file.writelines(
+                    GifImagePlugin.getheader(picture.copy(), info={"loop": 0, "comment": SOFTWARE})[0]
+                )
             delay = round(100 * (seconds + 1 / rate)) - clock
             if delay >= 2 or not clock:  # browsers slow shorter frames down, so those are dropped
                 file.writelines(
@@ -116,6 +159,7 @@ def _write_mp4(path: Path, frames: Iterator[Frame], rate: Fraction, original: Vi
     av, first = require_av(), next(frames)
     height, width = first.image.shape[1:]
     with av.open(str(path.absolute()), "w", format="mp4") as container:
+        container.metadata["comment"] = SOFTWARE  # FFmpeg puts its own name in `encoder`
         stream = container.add_stream("libx264", rate, {"crf": "16", "preset": "veryfast"})
         codec = stream.codec_context
         # Players take only even sizes.

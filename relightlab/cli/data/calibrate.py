@@ -30,6 +30,7 @@ def command(
     from relightlab.capture.names import few
     from relightlab.capture.tables import light_table_text
     from relightlab.console import say
+    from relightlab.files import write_text
 
     if out and out.exists():
         raise RelightError(f"{out} already exists. Choose a new file with -o.")
@@ -46,8 +47,7 @@ def command(
         print(table, end="")
         return
     out.parent.mkdir(parents=True, exist_ok=True)
-    with out.open("x", encoding="utf-8") as file:
-        file.write(table)
+    write_text(out, table)
     print(f"{len(lights)} lights: {out}")
 
 

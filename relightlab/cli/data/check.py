@@ -58,8 +58,11 @@ def command(
 
 
 def _report(dataset: "Dataset", capture: "Capture", sheet: Path) -> dict[str, Any]:
+    import numpy as np
+
     from relightlab.capture.faults import Fault, examine
     from relightlab.capture.sheet import contact_sheet
+    from relightlab.data.encoders import save_pixels
 
     try:
         frames = dataset.load(capture)
@@ -68,7 +71,7 @@ def _report(dataset: "Dataset", capture: "Capture", sheet: Path) -> dict[str, An
         return {"name": capture.name, "faults": [asdict(Fault("unreadable", str(error)))], "remarks": []}
     verdict = examine(frames, getattr(dataset, "axes", None))
     marked = {index for finding in verdict.faults + verdict.remarks for index in finding.frames}
-    contact_sheet(frames, capture.name, marked).save(sheet)
+    save_pixels(sheet, np.asarray(contact_sheet(frames, capture.name, marked)))
     return {
         "name": capture.name,
         "frames": len(frames.names),

@@ -63,7 +63,13 @@ def score(
     config = {
         key: plain(getattr(settings, key)) for key in ("name", "method", "preset", "seed", "data", "eval")
     }
-    record = {"outside": True, "encoding": encoding, "seed": settings.seed, "size": size, "oracle": oracle}
+    record = {
+        "outside": True,
+        "encoding": predict.used_encoding,
+        "seed": settings.seed,
+        "size": size,
+        "oracle": oracle,
+    }
     run = Run.create(out, config, record | {"parameters": None, "data": {split: data.describe(split)}})
     write_text(run.path / f"scores_{split}.csv", scores.csv())
     shown = spread(scores.pairs, SAMPLE_PAIRS)
