@@ -4,6 +4,7 @@ Names are imported on first use, so that the command line answers without loadin
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from relightlab.errors import RelightError, Unavailable
@@ -83,4 +84,6 @@ def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"relightlab.{module}"), name)
+    if not name.startswith("_") and find_spec(f"relightlab.{name}"):
+        return import_module(f"relightlab.{name}")
     raise AttributeError(f"module 'relightlab' has no attribute {name!r}")

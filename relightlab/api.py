@@ -1,21 +1,30 @@
 """The calls behind `relightlab.run`, `resume`, `evaluate` and `load`."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from relightlab.config.differences import first_differences, without_locations
 from relightlab.config.experiment import check_experiment, check_model, load_experiment
+from relightlab.config.fields import plain
 from relightlab.config.loading import merge, parse_overrides
+from relightlab.config.schema import Experiment
 from relightlab.console import say
+from relightlab.data.exposure import find_leak
+from relightlab.data.fingerprints import Description, same_data
 from relightlab.data.guidance import lacking
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import Scorer
+from relightlab.files import write_text
 from relightlab.model import Model
 from relightlab.registry import Plugin, Registry
+from relightlab.revisions import code_of
+from relightlab.runs.provenance import seen_by
 from relightlab.team import current_team
 from relightlab.training.folder import Run, check_free
 from relightlab.training.hardware import memory_advice
@@ -43,16 +52,25 @@ def run(
     return start(settings, registry, out)
 
 
-def resume(path: RunPath, *, plugins: Iterable[Plugin] = ()) -> Run:
-    """Continue a run from its newest checkpoint. A finished run is returned as it is."""
+def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Plugin] = ()) -> Run:
+    """Continue a run from its newest checkpoint. A finished run is returned as it is.
+
+    Overrides may only say where files have moved, such as data.root.
+    """
     folder = Run(Path(path))
     if folder.finished:
         return folder
     from relightlab.training.session import carry_on
 
     registry = Registry(plugins)
-    registry.note_changes(folder.record)
-    carry_on(check_experiment(folder.config, registry), registry, folder)
+    registry.expect(folder.record["components"])
+    settings = load_experiment(folder.path / "config.yaml", overrides, registry)
+    stored = plain(check_experiment(folder.config, registry))
+    if changes := first_differences(without_locations(stored), without_locations(plain(settings))):
+        raise RelightError(
+            f"A begun run keeps its settings ({changes}). Only paths, such as data.root, can change."
+        )
+    carry_on(settings, registry, folder)
     return folder
 
 
@@ -62,21 +80,34 @@ def load(path: RunPath, *, plugins: Iterable[Plugin] = ()) -> Model:
 
 
 def evaluate(
-    path: RunPath, overrides: Sequence[str] = (), *, split: str = "test", plugins: Iterable[Plugin] = ()
+    path: RunPath,
+    overrides: Sequence[str] = (),
+    *,
+    split: str = "test",
+    out: str | Path | None = None,
+    plugins: Iterable[Plugin] = (),
 ) -> dict[str, Any]:
-    """Score a run on `val`, `test` or `all` subjects. Overrides of `data` and `eval` apply; the run is not changed."""
+    """Score a run on `val`, `test` or `all` subjects. Overrides of `data` and `eval` apply; the run is not changed.
+
+    With `out`, the same weights and these scores become a new run folder there, for `compare`.
+    """
     if split not in _SCORED_SPLITS:
         raise RelightError(f"There is no split `{split}` to score. {suggest(split, _SCORED_SPLITS)}")
     folder, registry, changes = Run(Path(path)), Registry(plugins), parse_overrides(overrides)
-    for key in sorted(changes.keys() - {"data", "eval"}):
+    for key in sorted(changes.keys() - {"data", "eval", "name"}):
         raise RelightError(
-            f"`{key}` cannot change once a run is trained. Only data.* and eval.* can be overridden."
+            f"`{key}` cannot change once a run is trained. Only data.*, eval.* and name can be overridden."
         )
+    if out is not None:
+        if split == "all":
+            raise RelightError("Comparisons are made on val or test. Choose one of them, or leave out --out.")
+        check_free(Path(out))
+    training = folder.results["training"] if out is not None and not folder.record.get("outside") else {}
     team = current_team()
     model = _load(folder, registry).to(team.device)
     config = folder.config
     settings = check_experiment(
-        merge({key: config[key] for key in ("preset", "data", "eval")}, changes), registry
+        merge({key: config[key] for key in ("name", "preset", "data", "eval")}, changes), registry
     )
     data = Splits(settings.data.create())
     mask = settings.eval.mask
@@ -88,27 +119,54 @@ def evaluate(
         data[split], settings.eval.metrics.keys() - changes.get("eval", {}).get("metrics", {})
     )
     with memory_advice("Lower data.size, or leave out LPIPS with eval.metrics.lpips=null."):
-        summary = scorer.score(data, split, settings.eval.max_pairs, show_progress=True).summary()
-    if (count := len(data.pairs(split))) > summary["pairs"]:
-        say(f"Scored {summary['pairs']} of {count} pairs. eval.max_pairs=null scores them all.")
+        scores = scorer.score(data, split, settings.eval.max_pairs, show_progress=True)
+    if (count := len(data.pairs(split))) > len(scores.pairs):
+        say(f"Scored {len(scores.pairs)} of {count} pairs. eval.max_pairs=null scores them all.")
     recorded = folder.record["data"]
-    if split in recorded and recorded[split] != data.describe(split):
+    if split in recorded and not same_data(recorded[split], data.describe(split)):
         say(f"These {split} captures differ from those that the run was scored on.")
-    if settings.data.config.hold_out_lights and not config["data"].get("hold_out_lights"):
-        say("The run did not hold these lights out of its training, so they are not new to it.")
-    trained_on = (config["train"]["data"] or config["data"])["type"] == data.dataset.name
-    if trained_on and (seen := sorted(set(recorded["train"]["subjects"]) & set(data.subjects[split]))):
-        summary["seen_in_training"] = seen
-        say(
-            f"{len(seen)} of these subjects bear the names of training subjects, so the scores may flatter the model."
-        )
-    return summary
+    scores.leak = find_leak(seen_by(folder), data, split)
+    if scores.leak:
+        say(f"The model was {scores.leak.cause}, so these scores flatter it and are never ranked.")
+    if out is not None and team.leads:
+        from relightlab.evaluation.results import write_results  # slow to import
+
+        settings.eval.splits, settings.eval.mask = [split], mask  # type: ignore[list-item]
+        with _copying(folder, Path(out), settings, {split: data.describe(split)}, registry) as copy:
+            write_results(copy, model, data, {split: scores}, training, team.device)
+    return scores.summary()
+
+
+@contextmanager
+def _copying(
+    run: Run, out: Path, scoring: Experiment, data: dict[str, Description], registry: Registry
+) -> Iterator[Run]:
+    """A new run with the weights, log and provenance of `run`, to be scored by other settings."""
+    config, record = run.config, run.record
+    trained = plain(check_experiment({key: config[key] for key in ("preset", "data")}, registry).data)
+    if without_locations(trained) != without_locations(plain(scoring.data)):
+        config["train"]["data"] = config["train"]["data"] or config["data"]
+    config |= {key: plain(getattr(scoring, key)) for key in ("name", "data", "eval")}
+    chosen = [scoring.data, *scoring.eval.metrics.values()]
+    parts = [key for key in record["code"] if not key.startswith("loss ")]
+    record = record | {
+        "data": {key: one for key, one in record["data"].items() if key not in ("val", "test")} | data,
+        "components": record["components"] | {choice.key: choice.package for choice in chosen},
+        "code": record["code"]
+        | {key: code_of(registry.find(*key.split(" ", 1), key).component) for key in parts},
+        "seen": seen_by(run),
+    }
+    with Run.creating(out, config, record) as copy:
+        copy.save_weights(run.weights())
+        write_text(copy.log, run.log.read_text("utf-8") if run.log.is_file() else "")
+        yield copy
 
 
 def _load(folder: Run, registry: Registry) -> Model:
     if folder.record.get("outside"):
         raise RelightError(f"{folder.path} holds an outside method's scores and no model. Use `compare`.")
-    registry.note_changes(folder.record)
+    registry.expect(folder.record["components"])
+    registry.note_changes(folder.record["code"])
     if not folder.finished:
         say(f"{folder.path} has not finished: these are its best weights so far.")
     with torch.random.fork_rng(devices=[]):

@@ -14,6 +14,8 @@ class Component:
 
     kind: ClassVar[str]
     name: ClassVar[str]
+    #: A shipped component raises it whenever its results change. Other plugins' code is hashed instead.
+    revision: ClassVar[int] = 1
     #: Settings that every component of the kind has, whether or not its Config inherits them.
     Common: ClassVar[type]
     #: Defaults that differ by preset, such as `{"smoke": {"width": 4}}`.
@@ -36,7 +38,14 @@ def schema(component: type[Component]) -> type:
 
 @cache
 def _combine(own: type, common: type) -> type:
-    return own if issubclass(own, common) else make_dataclass("Config", [], bases=(own, common), kw_only=True)
+    if issubclass(own, common):
+        return own
+    picklable = {"__reduce__": lambda self: (_blank_config, (own, common), vars(self))}
+    return make_dataclass("Config", [], bases=(own, common), namespace=picklable, kw_only=True)
+
+
+def _blank_config(own: type, common: type) -> Any:
+    return object.__new__(_combine(own, common))
 
 
 def declaration_fault(component: Any) -> str | None:

@@ -1,6 +1,7 @@
 """Writing files so that an interruption leaves the old content or the new, never a part."""
 
 import csv
+import hashlib
 import io
 import json
 import os
@@ -50,3 +51,13 @@ def csv_text(rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([cell(value) for value in row] for row in rows)
     return text.getvalue()
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of whatever JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

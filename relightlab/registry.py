@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
-from typing import Any
 
 import cloudpickle
 import pluggy
@@ -18,6 +17,7 @@ from relightlab.component import Component, declaration_fault
 from relightlab.console import say
 from relightlab.errors import RelightError, suggest
 from relightlab.installed import entry_points
+from relightlab.revisions import Code, code_of, same_code
 
 KINDS = ("encoder", "renderer", "refiner", "loss", "dataset")
 _HOOKS = [name for name in vars(hooks) if name.startswith("relightlab_")]
@@ -65,33 +65,19 @@ class Registry:
         """Every component, by kind and then by name."""
         return [entry for named in self.entries.values() for _, entry in sorted(named.items())]
 
-    def sources(self, keys: Iterable[str]) -> dict[str, str]:
-        """For each `KIND NAME` from another's package, a digest of its file. Editing one changes no version."""
-        digests = {}
-        for key in keys:
-            kind, _, name = key.partition(" ")
-            entry = self.entries.get(kind, {}).get(name)
-            if entry and not entry.package.startswith("relightlab "):
-                file = getattr(sys.modules.get(entry.component.__module__), "__file__", None)
-                if file and Path(file).is_file():
-                    digests[key] = hashlib.sha256(Path(file).read_bytes()).hexdigest()[:8]
-        return digests
+    def expect(self, packages: dict[str, str]) -> None:
+        """Take note of a run's components, so that `find` can name the package of one that is absent."""
+        self._recorded = packages
 
-    def note_changes(self, record: dict[str, Any]) -> None:
-        """Say which components of a run's record, other than the shipped ones, now come from other code.
-
-        From here on, `find` names the package of one that is absent.
-        """
-        self._recorded, sources = record["components"], record.get("sources", {})
-        for key, then in self._recorded.items():
+    def note_changes(self, recorded: dict[str, Code]) -> None:
+        """Say which of a run's components are now other code."""
+        for key, then in recorded.items():
             kind, _, name = key.partition(" ")
-            entry = self.entries.get(kind, {}).get(name)
-            if entry and entry.package != then and not entry.package.startswith("relightlab "):
+            entry = self.entries[kind].get(name)
+            if entry and then and not same_code(then, code_of(entry.component)):
                 say(
-                    f"The run's {key} came from {then}, and now comes from {entry.package}: results may differ."
+                    f"The code of the run's {key}, in {entry.package}, has changed since: results may differ."
                 )
-            elif key in sources and self.sources([key]).get(key, sources[key]) != sources[key]:
-                say(f"The code of the run's {key}, in {then}, has changed since: results may differ.")
 
     def find(self, kind: str, name: str, key: str) -> Entry:
         """The component that the setting `key` names."""
@@ -175,6 +161,7 @@ class Registry:
                 raise RelightError(
                     f"Both {other.package} and {package} offer the {component.kind} `{component.name}`. {fix} one."
                 )
+            code_of(component)  # now, before its file can be edited
             self.entries[component.kind][component.name] = Entry(component, package)
 
 

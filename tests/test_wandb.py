@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import wandb
 from PIL import Image
 from typer.testing import CliRunner
 
 import relightlab
-import wandb
 from relightlab import RelightError
 from relightlab.cli import app
 from relightlab.tracking.dashboard import build_workspace

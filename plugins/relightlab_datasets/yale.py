@@ -60,6 +60,9 @@ class YaleB(Dataset):
             return super().split(subjects)
         return {"train": train, **held}
 
+    def population(self) -> str:
+        return "Yale B"
+
     def load(self, capture: Capture) -> Frames:
         images = torch.stack([_square(path) for path in capture.files])
         lights = torch.stack([_light(path) for path in capture.files])

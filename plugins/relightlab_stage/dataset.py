@@ -60,6 +60,9 @@ class VirtualStage(Dataset):
     def split(self, subjects: list[str]) -> dict[str, list[str]]:
         return {split: [name for name in subjects if split_of(int(name[1:])) == split] for split in SPLITS}
 
+    def population(self) -> str:
+        return f"seed {self.config.seed}"
+
     def load(self, capture: Capture) -> Frames:
         # Imported here, so that commands that render nothing do not wait for SciPy.
         from relightlab_stage.render import render

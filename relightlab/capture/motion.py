@@ -8,9 +8,10 @@ from torch import Tensor
 from relightlab.capture.layout import Take
 from relightlab.capture.loading import read_mask
 from relightlab.data import cover, read_image, resize
-from relightlab.data.cache import cache_folder, digest
+from relightlab.data.cache_folder import cache_folder
 from relightlab.data.images import Encoding
 from relightlab.errors import RelightError
+from relightlab.files import digest
 from relightlab.nn.filters import gaussian_blur
 from relightlab.physics import luminance
 
@@ -39,7 +40,7 @@ def motion_of(take: Take, encoding: Encoding) -> float | None:
     mask = take.extras.get("mask")
     files = [take.full[0], take.full[-1], *([mask] if mask else [])]
     try:
-        stamps = [(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns) for path in files]
+        stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns) for path in files]
     except OSError as error:
         raise RelightError(f"{error.filename} cannot be read ({error.strerror}). Restore it.") from error
     note = cache_folder() / "motion" / digest(encoding, stamps)

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from relightlab.cli import (
+    cache,
     compare,
     dashboard,
     data,
@@ -36,6 +37,7 @@ app.command("score")(score.command)
 app.command("dashboard")(dashboard.command)
 app.command("relight")(relight.command)
 app.command("view")(view.command)
+app.command("cache")(cache.command)
 app.command("list")(listing.command)
 app.command("new-plugin")(new_plugin.command)
 app.add_typer(data.app, name="data")

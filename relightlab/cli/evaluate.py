@@ -1,6 +1,7 @@
 """relightlab eval"""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,11 +15,15 @@ def command(
     run: RunFolder,
     overrides: Overrides = None,
     split: Annotated[str, typer.Option(help="val, test, or all subjects.")] = "test",
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", help="A new folder for these scores, as a run for `compare`."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     plugins: Plugins = None,
 ) -> None:
     """Score a run, on its own data or on other data. The run is not changed."""
-    scores = relightlab.evaluate(run, overrides or (), split=split, plugins=plugins or ())
+    scores = relightlab.evaluate(run, overrides or (), split=split, out=out, plugins=plugins or ())
     if not leads():
         return
     if as_json:

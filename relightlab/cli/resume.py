@@ -1,12 +1,12 @@
 """relightlab resume"""
 
 import relightlab
-from relightlab.cli.options import Plugins, RunFolder
+from relightlab.cli.options import Overrides, Plugins, RunFolder
 from relightlab.cli.output import leads, print_run
 
 
-def command(run: RunFolder, plugins: Plugins = None) -> None:
-    """Continue a run from its newest checkpoint."""
-    finished = relightlab.resume(run, plugins=plugins or ())
+def command(run: RunFolder, overrides: Overrides = None, plugins: Plugins = None) -> None:
+    """Continue a run from its newest checkpoint. Settings may say where files have moved, as data.root=DIR."""
+    finished = relightlab.resume(run, overrides or (), plugins=plugins or ())
     if leads():
         print_run(finished)

@@ -1,11 +1,13 @@
 """Where two trees of settings differ."""
 
 import json
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
 from relightlab.config.loading import Tree
 
 _MOST_NAMED = 4
+_LABELS = ("name", "method")
 
 
 def flatten(tree: Tree, prefix: str = "") -> dict[str, Any]:
@@ -16,6 +18,26 @@ def flatten(tree: Tree, prefix: str = "") -> dict[str, Any]:
             flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
         )
     return leaves
+
+
+def is_location(value: Any) -> bool:
+    """Settings hold every path as an absolute one."""
+    return isinstance(value, str) and (
+        PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()
+    )
+
+
+def locations(tree: Tree) -> dict[str, str]:
+    return {key: value for key, value in flatten(tree).items() if is_location(value) and key not in _LABELS}
+
+
+def without_locations(tree: Any) -> Any:
+    """The settings as they are wherever their files lie."""
+    if isinstance(tree, dict):
+        return {key: value if key in _LABELS else without_locations(value) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [without_locations(item) for item in tree]
+    return "(a path)" if is_location(tree) else tree
 
 
 def as_text(value: Any) -> str:

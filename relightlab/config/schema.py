@@ -14,6 +14,10 @@ class Choice:
     def __init__(self, component: type[Component], config: Any, package: str) -> None:
         self.component, self.config, self.package = component, config, package
 
+    @property
+    def key(self) -> str:
+        return f"{self.component.kind} {self.component.name}"
+
     def create(self) -> Any:
         """The component gets its own copy of the settings: what it changes there is not the experiment."""
         return self.component(deepcopy(self.config))

@@ -3,45 +3,39 @@
 Training streams single frames from these files, so memory does not grow with the data set.
 """
 
-import hashlib
-import inspect
 import json
 import os
+import time
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import as_completed
-from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import loky
-import platformdirs
+import torch
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
-from relightlab.config.fields import plain
 from relightlab.console import progress
+from relightlab.data.cache_folder import Lease, cache_folder, cache_limit, trim_cache
 from relightlab.data.captures import BRIGHTEST_MEAN, Capture, Frames
-from relightlab.data.dataset import Dataset, DataSettings
+from relightlab.data.dataset import Dataset
+from relightlab.data.fingerprints import file_digests, pixel_digest, thumbnail
 from relightlab.data.held_out import without_held_out
 from relightlab.data.prepare import prepare
 from relightlab.errors import RelightError
-from relightlab.files import replacing
+from relightlab.files import digest, replacing
 from relightlab.layers import Layers
+from relightlab.revisions import code_of, is_shipped
 
 #: Raise this when a change to the core alters what is cached.
-_VERSION = 2
+_VERSION = 3
 _CACHED_SETTINGS = ("frame_size", "guidance", "stereo", "register")
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("RELIGHTLAB_CACHE") or platformdirs.user_cache_dir("relightlab"))
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(plain(parts), sort_keys=True).encode()).hexdigest()[:20]
 
 
 @dataclass(frozen=True)
@@ -55,8 +49,12 @@ class CachedCapture:
     capture: Capture
     path: Path
     frame_names: tuple[str, ...]
-    #: A digest of the source files' content: the same for every copy of the data.
+    #: A digest of the source files and the capture's version: the same for every copy of the data.
+    source: str
+    #: Its fingerprint. For a plugin, whose code has no revision, that is a digest of what `load` returned.
     content: str
+    thumbnail: str
+    lease: Lease = field(compare=False)
 
     def __len__(self) -> int:
         return len(self.frame_names)
@@ -96,37 +94,60 @@ def cached(
 
     Those of the subjects in `reduced` lack the held-out lights, in their frames and in their guidance.
     """
-    folder = cache_folder() / "captures"
-    folder.mkdir(parents=True, exist_ok=True)
-    settings = _settings_key(dataset)
     captures = [
         capture if capture.files or capture.version else _versioned(dataset, capture) for capture in captures
     ]
-    cut = [capture.subject in reduced for capture in captures]
-    paths = [
-        folder / f"{digest(settings, _capture_key(capture))}{'-reduced' * is_cut}.safetensors"
-        for capture, is_cut in zip(captures, cut, strict=True)
-    ]
-    found = [_open(capture, path) for capture, path in zip(captures, paths, strict=True)]
-    if missing := [(captures[i], paths[i], cut[i]) for i, entry in enumerate(found) if entry is None]:
-        _make_all(dataset, missing)
-    return [entry or _read_header(captures[i], paths[i]) for i, entry in enumerate(found)]
+    jobs = [_job(dataset, capture, capture.subject in reduced) for capture in captures]
+    limit = cache_limit()
+    try:
+        (cache_folder() / "captures").mkdir(parents=True, exist_ok=True)
+        lease = Lease(job.path for job in jobs)
+        if missing := [job for job in jobs if not _is_whole(job)]:
+            _make_all(dataset, missing)
+            trim_cache(limit)
+    except OSError as error:
+        if error.filename and cache_folder() not in (Path(error.filename), *Path(error.filename).parents):
+            raise
+        raise RelightError(
+            f"The cache in {cache_folder()} cannot be written ({error.strerror or error}). Make room, for "
+            "example with `relightlab cache --clear`, or set RELIGHTLAB_CACHE to another folder."
+        ) from error
+    return [_read(job, lease) for job in jobs]
+
+
+class _Job(NamedTuple):
+    capture: Capture
+    path: Path
+    source: str
+    reduced: bool
+    is_shipped: bool
+
+
+def _job(dataset: Dataset, capture: Capture, reduced: bool) -> _Job:
+    """The file's name follows all that decides its content, and not where the data lies."""
+    source = digest(capture.version, file_digests(capture.files))
+    settings = [getattr(dataset.config, name) for name in _CACHED_SETTINGS]
+    key = digest(_VERSION, recipe(dataset, capture, source), settings, reduced)
+    path = cache_folder() / "captures" / f"{key}.safetensors"
+    return _Job(capture, path, source, reduced, is_shipped(type(dataset)))
+
+
+def recipe(dataset: Dataset, capture: Capture, source: str) -> str:
+    """A digest of the reader's code and settings, and of the files that it reads."""
+    settings, names = dataset.own_settings(), [path.as_posix() for path in capture.files]
+    for key, root in vars(dataset.config).items():
+        if isinstance(root, Path) and any(path.is_relative_to(root) for path in capture.files):
+            settings.pop(key, None)
+            names = [name.removeprefix(root.as_posix()) for name in names]
+        elif isinstance(root, Path) and root.is_file():
+            settings[key] = file_digests([root])
+    code = code_of(type(dataset))
+    return digest(dataset.name, code.get("hash", code), settings, capture.name, names, source)
 
 
 def _versioned(dataset: Dataset, capture: Capture) -> Capture:
     """A capture that names no files and no version may change unseen, so it is read and its content is its version."""
-    frames = _load(dataset, capture)
-    content = hashlib.sha256(repr(frames.names).encode())
-    for tensor in (
-        frames.images,
-        frames.lights,
-        frames.mask,
-        *frames.truth.values(),
-        *frames.frame_truth.values(),
-    ):
-        if tensor is not None:
-            content.update(tensor.float().numpy().tobytes())
-    return replace(capture, version=content.hexdigest())
+    return replace(capture, version=pixel_digest(_load(dataset, capture)))
 
 
 def _load(dataset: Dataset, capture: Capture) -> Frames:
@@ -142,66 +163,63 @@ def _load(dataset: Dataset, capture: Capture) -> Frames:
     return frames
 
 
-def _settings_key(dataset: Dataset) -> str:
-    common = {field.name for field in fields(DataSettings)}
-    own = {name: value for name, value in plain(dataset.config).items() if name not in common}
+def _read(job: _Job, lease: Lease) -> CachedCapture:
+    with safe_open(job.path, "pt") as file:
+        names, content, picture = json.loads(file.metadata()["about"])
+    return CachedCapture(job.capture, job.path, tuple(names), job.source, content, picture, lease)
+
+
+def _is_whole(job: _Job) -> bool:
+    """Also notes that the file was used now."""
     try:
-        code = inspect.getsource(type(dataset))  # so that a plugin's author never trains on stale frames
-    except (OSError, TypeError):
-        code = ""
-    return digest(
-        _VERSION, dataset.name, code, own, [getattr(dataset.config, name) for name in _CACHED_SETTINGS]
-    )
+        with safe_open(job.path, "pt") as file:
+            header, tensors = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        with suppress(PermissionError):  # it may be another user's
+            os.utime(job.path, ns=(time.time_ns(), job.path.stat().st_mtime_ns))
+        return header["checksum"] == _checksum(header["about"], tensors)
+    except (FileNotFoundError, SafetensorError, KeyError, TypeError):
+        return False
 
 
-def _capture_key(capture: Capture) -> list[Any]:
-    stats = [(path, path.stat()) for path in capture.files]
-    return [capture.name, capture.version, [(p, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p, s in stats]]
+def _checksum(about: str, tensors: Layers) -> str:
+    total = zlib.crc32(about.encode())
+    for name, value in sorted(tensors.items()):
+        total = zlib.crc32(f"{name}{value.dtype}{tuple(value.shape)}".encode(), total)
+        total = zlib.crc32(value.flatten().view(torch.uint8).numpy(), total)
+    return str(total)
 
 
-def _read_header(capture: Capture, path: Path) -> CachedCapture:
-    with safe_open(path, "pt") as file:
-        header = file.metadata()
-    return CachedCapture(capture, path, tuple(json.loads(header["names"])), header["content"])
-
-
-def _open(capture: Capture, path: Path) -> CachedCapture | None:
-    try:
-        return _read_header(capture, path)
-    except (FileNotFoundError, SafetensorError):
-        return None
-
-
-def _make_all(dataset: Dataset, missing: list[tuple[Capture, Path, bool]]) -> None:
+def _make_all(dataset: Dataset, missing: list[_Job]) -> None:
     workers = min(loky.cpu_count(), len(missing))
     with progress("Preparing captures", len(missing)) as advance:
         # A worker takes seconds to start, which a few captures do not repay.
         if not dataset.uses_processes or workers == 1 or len(missing) <= 16:
-            for entry in missing:
-                _make(dataset, *entry)
+            for job in missing:
+                _make(dataset, job)
                 advance()
             return
         one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
         pool = loky.ProcessPoolExecutor(workers, timeout=10, env=one_thread)
         try:
-            for job in as_completed([pool.submit(_make, dataset, *entry) for entry in missing]):
-                job.result()
+            for future in as_completed([pool.submit(_make, dataset, job) for job in missing]):
+                future.result()
                 advance()
         finally:
             pool.shutdown(kill_workers=True)
 
 
-def _make(dataset: Dataset, capture: Capture, path: Path, reduced: bool) -> None:
-    with FileLock(path.with_suffix(".lock")):
-        if _open(capture, path) is not None:  # another process got here first
+def _make(dataset: Dataset, job: _Job) -> None:
+    with FileLock(job.path.with_suffix(".lock")):
+        if _is_whole(job):  # another process got here first
             return
-        frames = _load(dataset, capture)
-        frames = without_held_out(frames, capture.name) if reduced else frames
-        tensors = prepare(frames, dataset, capture.name)
-        contents = []
-        for source in capture.files:
-            with source.open("rb") as file:
-                contents.append(hashlib.file_digest(file, "sha256").hexdigest())
-        header = {"names": json.dumps(frames.names), "content": digest(capture.version, contents)}
-        with replacing(path) as scratch:
-            save_file({key: value.contiguous().clone() for key, value in tensors.items()}, scratch, header)
+        whole = _load(dataset, job.capture)
+        frames = without_held_out(whole, job.capture.name) if job.reduced else whole
+        tensors = {
+            key: value.contiguous().clone()
+            for key, value in prepare(frames, dataset, job.capture.name).items()
+        }
+        about = json.dumps(
+            [frames.names, job.source if job.is_shipped else pixel_digest(whole), thumbnail(whole)]
+        )
+        with replacing(job.path) as scratch:  # safetensors' own writer hides a full disk
+            scratch.write_bytes(save(tensors, {"about": about, "checksum": _checksum(about, tensors)}))

@@ -1,12 +1,13 @@
 """The Dataset interface, and the settings that every data set has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Literal
 
 from relightlab.component import Component
-from relightlab.config.fields import setting
+from relightlab.config.fields import plain, setting
 from relightlab.data.captures import Capture, Frames
+from relightlab.files import digest
 from relightlab.physics.stereo import Method
 
 
@@ -92,6 +93,14 @@ class Dataset(Component):
     def load(self, capture: Capture) -> Frames:
         """Read one capture at any size. To save memory, shrink each frame to `cover` `config.frame_size`."""
         raise self._lacks("load")
+
+    def population(self) -> str:
+        """Text that is the same wherever one name means one person. By default its own settings decide."""
+        return digest(self.own_settings())
+
+    def own_settings(self) -> dict[str, Any]:
+        common = {field.name for field in fields(DataSettings)}
+        return {name: value for name, value in plain(self.config).items() if name not in common}
 
     def split(self, subjects: list[str]) -> dict[str, list[str]]:
         """Deal the sorted subjects to `train`, `val` and `test`: a tenth each, evenly spaced, is held out."""

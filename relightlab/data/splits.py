@@ -1,18 +1,21 @@
 """A data set's captures, divided by subject."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import Any, overload
+from typing import overload
 
 from relightlab.console import say
-from relightlab.data.cache import CachedCapture, cached, digest
+from relightlab.data.cache import CachedCapture, cached, recipe
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
+from relightlab.data.fingerprints import Description, file_digests
 from relightlab.data.held_out import is_held_out
 from relightlab.data.pairs import Pair, scored_pairs
 from relightlab.errors import RelightError, suggest
+from relightlab.files import digest
+from relightlab.revisions import code_of
 
 SPLITS = ("train", "val", "test")
 
@@ -87,10 +90,27 @@ class Splits:
                 )
         return pairs
 
-    def describe(self, split: str) -> dict[str, Any]:
+    def describe(self, split: str) -> Description:
         """The split's subjects and a fingerprint of its content, which does not depend on where it lies."""
-        content = [(entry.capture.name, entry.frame_names, entry.content) for entry in self[split]]
-        return {"subjects": self.subjects[split], "fingerprint": digest(content)}
+        entries, code = self[split], code_of(type(self.dataset))
+
+        def over(part: Callable[[CachedCapture], str]) -> str:
+            return digest([(entry.capture.name, entry.frame_names, part(entry)) for entry in entries])
+
+        def as_in_format_1(entry: CachedCapture) -> str:
+            known = entry.capture.format_1
+            return digest(known[0], file_digests(known[1])) if known else entry.source
+
+        fingerprint, aliases = over(lambda entry: entry.content), {}
+        if code.get("revision", 1) > 1:
+            fingerprint = digest(fingerprint, code)
+        elif (former := over(as_in_format_1)) != fingerprint:
+            aliases["format_1"] = former
+        if "hash" in code:
+            aliases["recipe"] = over(lambda entry: recipe(self.dataset, entry.capture, entry.source))
+            aliases |= {"file": code["file"]} if "file" in code else {}
+        described = {"subjects": self.subjects[split], "fingerprint": fingerprint}
+        return described | ({"aliases": aliases} if aliases else {})
 
 
 class LazyFrames(Sequence[Frames]):

@@ -47,7 +47,7 @@ def write_report(
     galleries, sweep = {}, []
     if scored:
         split, scores = list(scored.items())[-1]
-        metric = config["train"]["select"]
+        metric = next(name for name in (config["train"]["select"], *scores.values) if name in scores.values)
         order = np.argsort(scores.values[metric])
         if scores.protocol["metrics"][metric]["higher_is_better"]:
             order = order[::-1]

@@ -14,6 +14,7 @@ from relightlab.config.fields import plain
 from relightlab.config.schema import Choice
 from relightlab.console import progress
 from relightlab.data.cache import CachedCapture
+from relightlab.data.exposure import Leak
 from relightlab.data.guidance import lacking
 from relightlab.data.pairs import Pair
 from relightlab.data.splits import Splits
@@ -25,11 +26,24 @@ from relightlab.files import csv_text
 from relightlab.interfaces import LossBase
 from relightlab.layers import STANDARD
 from relightlab.model import Model
+from relightlab.revisions import code_of
 from relightlab.team import Team
 
 T = TypeVar("T")
 
-_RESERVED = ("pairs", "protocol", "missing", "groups", "subjects", "subject", "capture", "source", "target")
+_RESERVED = (
+    "leak",
+    "seen_in_training",
+    "pairs",
+    "protocol",
+    "missing",
+    "groups",
+    "subjects",
+    "subject",
+    "capture",
+    "source",
+    "target",
+)
 
 
 def spread(items: Sequence[T], limit: int | None) -> list[T]:
@@ -52,6 +66,8 @@ class Scores:
     #: Metrics that could not be taken, with the cause.
     missing: dict[str, str]
     protocol: dict[str, Any]
+    #: What the model had seen of this split. Such scores are never ranked.
+    leak: Leak | None = None
 
     @property
     def means(self) -> dict[str, float]:
@@ -81,6 +97,7 @@ class Scores:
             "groups": {name: means(members) for name, members in groups.items()},
             "subjects": means(subjects),
             "protocol": self.protocol,
+            **({"seen_in_training": self.leak.subjects, "leak": self.leak.cause} if self.leak else {}),
         }
 
     def csv(self) -> str:
@@ -189,4 +206,5 @@ def _describe(metric: LossBase, height: int, width: int) -> dict[str, Any]:
         {"type": metric.name, "higher_is_better": metric.higher_is_better}
         | settings
         | metric.protocol(height, width)
+        | ({} if (code := code_of(type(metric))) == {"revision": 1} else {"code": code})
     )

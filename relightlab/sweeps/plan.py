@@ -1,6 +1,5 @@
 """From a sweep's jobs to checked settings and folders. Nothing trains until all of them have passed."""
 
-import json
 import os
 import re
 from collections import Counter
@@ -11,17 +10,20 @@ from pathlib import Path
 
 import torch
 
-from relightlab.config.differences import first_differences
-from relightlab.config.experiment import check_experiment, load_experiment
+from relightlab.config.experiment import load_experiment, stages_of
 from relightlab.config.fields import plain
-from relightlab.config.schema import Choice, Experiment
-from relightlab.data.cache import digest
+from relightlab.config.schema import Experiment
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, Unavailable, suggest
+from relightlab.evaluation.comparison.protocols import metric_code
+from relightlab.files import digest
 from relightlab.registry import Registry
+from relightlab.revisions import code_of, same_code
+from relightlab.runs.provenance import Provenance, changed_ancestor
 from relightlab.sweeps.file import Job
 from relightlab.training.folder import Run, check_free
-from relightlab.training.stages import Stages
+from relightlab.training.session import stored_provenance
+from relightlab.training.stages import Stages, describe_data
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,49 @@ def plan(
         raise RelightError(f"{sweep} has {count} rows named `{name}`. Give each its own `name`.")
     stems = _folder_stems({one.name for one in experiments})
     planned = [Planned(one, out / f"{stems[one.name]}-seed{one.seed}") for one in experiments]
-    checks = _Checks(registry)
+    stale = []
     for index, (job, run) in enumerate(zip(jobs, planned, strict=True)):
         with _naming(sweep, run.settings.name):
             _link(job, run, planned[:index])
-            checks.check(run)
+            if run.begun and (change := change_in(run, registry)):
+                stale.append(f"{run.folder} {change}.")
+    if stale:
+        these = "that folder" if len(stale) == 1 else "these folders"
+        raise RelightError(
+            "\n".join([*stale, f"Nothing is changed. Choose another --out, or remove {these}."])
+        )
+    for run in {run.settings.name: run for run in planned if not run.begun}.values():  # once for all seeds
+        # Weights that cannot be had are no fault of the settings: that run fails alone, and the others train.
+        with _naming(sweep, run.settings.name), torch.random.fork_rng(devices=[]), suppress(Unavailable):
+            Stages(run.settings, registry).seen()
+    for run in planned:
+        if not run.begun:
+            check_free(run.folder)
     return planned
+
+
+def change_in(run: Planned, registry: Registry) -> str:
+    """How a begun run differs from the one that is planned, as the end of a sentence. Empty if it does not."""
+    found = Run(run.folder)
+    registry.expect(found.record["components"])
+    stages = stages_of(run.settings, registry)
+    opened = {name: Splits(stage.train.data.create()) for name, stage in stages.items() if stage.train.data}
+    data = Splits(run.settings.data.create())
+    then = stored_provenance(found, registry, run.settings, data)
+    training = {name: opened.get(name, data) for name in stages}
+    now = Provenance.planned(
+        plain(run.settings), describe_data(training, data, run.settings.eval.splits), registry
+    )
+    if change := then.change(now) or changed_ancestor(found, now):
+        return change
+    for split in run.settings.eval.splits if found.finished else ():
+        protocol = found.results[split]["protocol"]
+        if protocol["pair_offsets"] != list(data.dataset.config.pair_offsets):
+            return f"was scored on other pairs (pair_offsets {protocol['pair_offsets']})"
+        for name, metric in protocol["metrics"].items():
+            if not same_code(metric_code(metric), code_of(run.settings.eval.metrics[name].component)):
+                return f"was scored with other code of the metric {name}"
+    return ""
 
 
 def _label(name: str, job: Job) -> str:
@@ -74,9 +113,7 @@ def _link(job: Job, run: Planned, earlier: Sequence[Planned]) -> None:
         if _label(row, job) not in rows:
             raise RelightError(f"`init_from` names `{row}`, which is no earlier row. {suggest(row, rows)}")
         run.after.append(rows[_label(row, job)])
-        # A begun run keeps the path that it has, so that the sweep's folder can be moved.
-        stored = Run(run.folder).config["model"].get(kind) if run.begun else None
-        parts[kind].config.init_from = Path((stored or {}).get("init_from") or run.after[-1].resolve())
+        parts[kind].config.init_from = run.after[-1].resolve()
 
 
 @contextmanager
@@ -95,42 +132,3 @@ def _folder_stems(names: set[str]) -> dict[str, str]:
         name: stem if uses[stem.lower()] == 1 else f"{stem}-{digest(name)[:6]}"
         for name, stem in stems.items()
     }
-
-
-class _Checks:
-    """A new run is assembled, once for all its seeds; a begun one is compared with what is wanted."""
-
-    def __init__(self, registry: Registry) -> None:
-        self.registry = registry
-        self.listed: dict[str, Splits] = {}
-        self.assembled: set[str] = set()
-
-    def check(self, run: Planned) -> None:
-        settings = run.settings
-        if not run.begun:
-            check_free(run.folder)
-            self._assemble(settings)
-            return
-        found = Run(run.folder)
-        fix = "It is left as it is. Choose another --out, or remove that folder."
-        stored = plain(check_experiment(found.config, self.registry))
-        if changes := first_differences(stored | {"wandb": None}, plain(settings) | {"wandb": None}):
-            raise RelightError(f"{run.folder} was made with other settings ({changes}). {fix}")
-        scored, trained = self._data(settings.data), self._data(settings.train.data or settings.data)
-        for split in ("train", *settings.eval.splits):
-            if found.record["data"][split] != (trained if split == "train" else scored).describe(split):
-                raise RelightError(f"The {split} split has changed since {run.folder} was made. {fix}")
-
-    def _data(self, choice: Choice) -> Splits:
-        key = json.dumps(plain(choice))
-        if key not in self.listed:
-            self.listed[key] = Splits(choice.create())
-        return self.listed[key]
-
-    def _assemble(self, settings: Experiment) -> None:
-        if settings.name in self.assembled:
-            return
-        self.assembled.add(settings.name)
-        # Weights that cannot be had are no fault of the settings: that run fails alone, and the others train.
-        with torch.random.fork_rng(devices=[]), suppress(Unavailable):
-            Stages(settings, self.registry)

@@ -3,12 +3,12 @@
 import gc
 import traceback
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
 
-from relightlab.api import resume
+from relightlab.config.experiment import check_experiment
 from relightlab.config.loading import find_experiment
 from relightlab.console import say
 from relightlab.errors import RelightError
@@ -17,10 +17,10 @@ from relightlab.evaluation.comparison.protocols import by_protocol
 from relightlab.files import write_text
 from relightlab.registry import Plugin, Registry
 from relightlab.sweeps.file import read_sweep
-from relightlab.sweeps.plan import Planned, plan
+from relightlab.sweeps.plan import Planned, change_in, plan
 from relightlab.team import current_team
 from relightlab.training.folder import Run
-from relightlab.training.session import start
+from relightlab.training.session import carry_on, start
 
 
 @dataclass
@@ -82,6 +82,12 @@ def _complete(run: Planned, plugins: list[Plugin]) -> Run:
     for folder in run.after:
         if not (folder / "results.json").is_file():
             raise RelightError(f"It starts from {folder}, which has not finished.")
-    if run.begun:
-        return resume(run.folder, plugins=plugins)
-    return start(run.settings, Registry(plugins), run.folder)
+    registry = Registry(plugins)
+    if not run.begun:
+        return start(run.settings, registry, run.folder)
+    if run.after and (change := change_in(run, registry)):  # its parents may have trained only now
+        raise RelightError(f"It {change}. Remove {run.folder}, and it trains anew.")
+    found = Run(run.folder)
+    if not found.finished:
+        carry_on(replace(run.settings, wandb=check_experiment(found.config, registry).wandb), registry, found)
+    return found

@@ -18,6 +18,10 @@ class Descent:
         self.setup = setup
         #: The model's. Losses that own a network have theirs in the objective.
         self.optimizers = make_optimizers(setup.model, setup.experiment.optimizer, setup.precision)
+        if weights := setup.objective.weights:
+            settings = setup.experiment.optimizer
+            group = {"params": weights, "peak_lr": settings.lr}
+            self.optimizers.append(torch.optim.AdamW([group], betas=settings.betas, weight_decay=0))
         self._every = [*self.optimizers, *setup.objective.optimizers.values()]
         self._weights = _weights_of(self.optimizers)
         self._losses = torch.compile(self._forward) if setup.experiment.train.compile else self._forward

@@ -1,13 +1,14 @@
 """The run folder: it describes itself, can be moved, and loads without its data."""
 
 import platform
+import re
+import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from importlib import metadata
 from itertools import count
 from pathlib import Path
-from re import sub
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -19,8 +20,15 @@ from torch import Tensor
 from relightlab.config.loading import Tree, read_yaml, yaml_text
 from relightlab.errors import RelightError
 from relightlab.files import read_json, replacing, write_json, write_text
+from relightlab.runs.migrations import upgrade_record, upgrade_results
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+#: run.json, until the folder is whole. It shows that what lies beside it is ours, and holds no work.
+_PENDING = ".run.json.pending"
+_FIRST_FILES = re.compile(
+    r"\.lock|\.?(config\.yaml|\.?run\.json(\.pending)?|results\.json|model\.safetensors|metrics\.jsonl"
+    r"|report\.html|(scores|samples)_(val|test)\.(csv|json|png))(\.partial)?"
+)
 
 _SECTIONS = ("data", "model", "losses", "train", "eval", "wandb")
 _PACKAGES = ("relightlab", "torch", "numpy", "omegaconf")
@@ -29,15 +37,24 @@ _PACKAGES = ("relightlab", "torch", "numpy", "omegaconf")
 class Run:
     """A run folder. `relightlab.run` returns one, and `Run(path)` opens one."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, _record: dict[str, Any] | None = None) -> None:
         self.path = Path(path)
+        #: Format version, seed, package versions, and provenance.
+        self.record: dict[str, Any] = _record or self._read_record()
+        if self.record["format_version"] == 1:
+            with self._readable("run.json"):
+                self.record = upgrade_record(self.record, self.config)
+
+    def _read_record(self) -> dict[str, Any]:
         if not (self.path / "run.json").is_file():
+            is_begun = self.path.is_dir() and _leftovers(self.path)
+            fix = "Its start was cut off, so give the same `run` command again."
             raise RelightError(
-                f"{self.path} is not a run folder: it has no run.json. Give the folder that `run` printed."
+                f"{self.path} is not a run folder: it has no run.json. "
+                + (fix if is_begun else "Give the folder that `run` printed.")
             )
-        #: Format version, seed, package versions, each component's package, and the data's fingerprints.
-        self.record: dict[str, Any] = read_json(self.path / "run.json")
-        version = self.record.get("format_version") if isinstance(self.record, dict) else None
+        record = read_json(self.path / "run.json")
+        version = record.get("format_version") if isinstance(record, dict) else None
         if not isinstance(version, int):
             raise RelightError(f"{self.path / 'run.json'} has no format_version. Restore it from a copy.")
         if version > FORMAT_VERSION:
@@ -45,6 +62,16 @@ class Run:
                 f"{self.path} has format version {version}, and this relightlab reads up to {FORMAT_VERSION}. "
                 "Upgrade relightlab."
             )
+        return record
+
+    @contextmanager
+    def _readable(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, TypeError, AttributeError) as error:
+            raise RelightError(
+                f"{name} or config.yaml in {self.path} is damaged ({error!r}). Restore it from a copy."
+            ) from error
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -53,25 +80,33 @@ class Run:
         return f"Run({str(self.path)!r})"
 
     @classmethod
-    def create(cls, out: str | Path | None, config: Tree, record: dict[str, Any]) -> "Run":
-        """Claim `out`, or a new folder under runs/, and write what describes the run."""
+    @contextmanager
+    def creating(cls, out: str | Path | None, config: Tree, record: dict[str, Any]) -> Iterator["Run"]:
+        """Claim `out`, or a new folder under runs/. It is a run once the block has ended, and free until then."""
         path = Path(out) if out is not None else _new_folder(config["name"])
         check_free(path)
         path.mkdir(parents=True, exist_ok=True)
-        try:
-            (path / "checkpoints").mkdir()  # of two processes that found the folder empty, one fails here
-        except FileExistsError as error:
-            raise RelightError(f"Another run has just started in {path}. Choose another --out.") from error
-        write_text(path / "config.yaml", yaml_text(config))
         versions = {"python": platform.python_version()} | {
             name: metadata.version(name) for name in _PACKAGES
         }
         started = datetime.now().astimezone().isoformat(timespec="seconds")
-        write_json(
-            path / "run.json",
-            {"format_version": FORMAT_VERSION, "started": started, "versions": versions, **record},
-        )
-        return cls(path)
+        own = {"format_version": FORMAT_VERSION, "id": secrets.token_hex(8), "started": started}
+        run = cls(path, record | own | {"versions": versions})
+        with run.locked():
+            check_free(path)  # another process may have been quicker
+            write_json(path / _PENDING, run.record)
+            for leftover in set(_leftovers(path)) - {path / ".lock", path / _PENDING}:
+                leftover.rmdir() if leftover.is_dir() else leftover.unlink()
+            run.save_config(config)
+            yield run
+            (path / _PENDING).replace(path / "run.json")
+
+    def save_config(self, config: Tree) -> None:
+        write_text(self.path / "config.yaml", yaml_text(config))
+
+    @property
+    def started(self) -> datetime:
+        return datetime.fromisoformat(self.record["started"])
 
     @property
     def config(self) -> Tree:
@@ -94,7 +129,9 @@ class Run:
             raise RelightError(
                 f"{self.path} has not finished. Continue it with `relightlab resume {self.path}`."
             )
-        return read_json(self.path / "results.json")
+        results = read_json(self.path / "results.json")
+        with self._readable("results.json"):
+            return upgrade_results(results, self.record) if self.record["format_version"] == 1 else results
 
     @property
     def report(self) -> Path:
@@ -140,12 +177,26 @@ class Run:
 
 
 def check_free(path: Path) -> None:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if path.exists() and (not path.is_dir() or (any(path.iterdir()) and not _leftovers(path))):
         resume = f", or continue it with `relightlab resume {path}`" if (path / "run.json").exists() else ""
         raise RelightError(f"{path} already exists and is left as it is. Choose another --out{resume}.")
 
 
+def _leftovers(path: Path) -> list[Path]:
+    """All that the folder holds, if that is no more than a kill left while a run was being made there."""
+    names = {entry.name for entry in path.iterdir()}
+    is_ours = _PENDING in names or names <= {".lock", f".{_PENDING}.partial"}
+    if (first := path / "checkpoints").is_dir() and not any(first.iterdir()):  # format 1 began with that
+        config = (path / "config.yaml").read_bytes() if "config.yaml" in names else None
+        is_resolved = config is None or all(f"\n{key}:".encode() in config for key in ("preset", *_SECTIONS))
+        is_ours |= is_resolved and all(name[0] == "." for name in names - {"checkpoints", "config.yaml"})
+        names.remove("checkpoints")
+    if is_ours and "run.json" not in names and all(map(_FIRST_FILES.fullmatch, names)):
+        return list(path.iterdir())
+    return []
+
+
 def _new_folder(name: str) -> Path:
-    stem = f"{sub(r'[^A-Za-z0-9_-]+', '_', name)[:80]}-{datetime.now():%Y%m%d-%H%M%S}"
+    stem = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:80]}-{datetime.now():%Y%m%d-%H%M%S}"
     candidates = (Path("runs", stem if attempt == 1 else f"{stem}-{attempt}") for attempt in count(1))
     return next(path for path in candidates if not path.exists())

@@ -49,7 +49,8 @@ class Trainer:
         if state is not None:
             self.setup.model.load_state_dict(state["model"])
             self.setup.objective.restore(state["losses"])
-            for optimizer, saved in zip(self.descent.optimizers, state["optimizers"], strict=True):
+            # A checkpoint of format 1 has none for the losses' weights.
+            for optimizer, saved in zip(self.descent.optimizers, state["optimizers"], strict=False):
                 optimizer.load_state_dict(saved)
             self.best = state["best"]
         elif not self.setup.initialised:

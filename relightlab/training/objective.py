@@ -31,6 +31,15 @@ class Objective(nn.Module):
                 )
             if isinstance(term.loss, GeneralLoss) and (optimizer := term.loss.make_optimizer()) is not None:
                 self.optimizers[name] = optimizer
+            else:
+                for module in (module for module in term.modules() if not module.training):
+                    module.requires_grad_(False)  # eval() marks a pretrained network
+
+    @property
+    def weights(self) -> list[Tensor]:
+        """The losses' trainable weights that no optimiser of their own holds. They learn with the model."""
+        terms = [term for name, term in self.terms.items() if name not in self.optimizers]
+        return [weight for term in terms for weight in term.parameters() if weight.requires_grad]
 
     @property
     def needs_guidance(self) -> set[str]:
@@ -56,15 +65,19 @@ class Objective(nn.Module):
         return values
 
     def checkpoint(self) -> dict[str, Any]:
-        """The networks that train or were prepared. Fixed ones, such as LPIPS's, are loaded anew."""
-        return {
-            name: (term.state_dict(), self.optimizers[name].state_dict() if name in self.optimizers else None)
-            for name, term in self.terms.items()
-            if name in self.optimizers or type(term.loss).prepare is not LossBase.prepare
-        }
+        """All that trains, counts or was prepared. Fixed weights, such as LPIPS's, are loaded anew."""
+        states = {}
+        for name, term in self.terms.items():
+            optimizer = self.optimizers.get(name)
+            fixed = {key for key, weight in term.named_parameters() if not weight.requires_grad}
+            if optimizer is not None or type(term.loss).prepare is not LossBase.prepare:
+                fixed = set()
+            weights = {key: value for key, value in term.state_dict().items() if key not in fixed}
+            states[name] = weights, None if optimizer is None else optimizer.state_dict()
+        return states
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, (weights, optimizer) in state.items():
-            self.terms[name].load_state_dict(weights)
+            self.terms[name].load_state_dict(weights, strict=False)
             if optimizer is not None:
                 self.optimizers[name].load_state_dict(optimizer)

@@ -1,23 +1,25 @@
 """One sitting of a run, new or resumed: train, score, write the results and the report."""
 
-import secrets
 import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from relightlab.config.differences import locations
+from relightlab.config.experiment import check_experiment
 from relightlab.config.fields import plain
 from relightlab.config.schema import Experiment
 from relightlab.console import say
+from relightlab.data.splits import Splits
 from relightlab.errors import RelightError
-from relightlab.evaluation.pictures import SAMPLE_PAIRS, pair_pictures, sample_panels
-from relightlab.evaluation.report import write_report
-from relightlab.evaluation.samples import write_samples
-from relightlab.evaluation.scores import Scores, spread
-from relightlab.files import write_json, write_text
+from relightlab.evaluation.pictures import sample_panels
+from relightlab.evaluation.results import write_results
+from relightlab.evaluation.scores import Scores
 from relightlab.registry import Registry
+from relightlab.runs.provenance import Provenance, changed_ancestor
 from relightlab.team import current_team
 from relightlab.tracking.local import LocalLog
 from relightlab.tracking.wandb import WandbLog
@@ -33,22 +35,40 @@ def start(settings: Experiment, registry: Registry, out: str | Path | None) -> R
     """A new run, from its settings to its end. The folder is made once all of them have proved usable."""
     with _sitting(settings):
         stages = Stages(settings, registry)
+        record = stages.record()
         stages.first.initialise()
         stages.rehearse()
-        run = current_team().once(
-            lambda: Run.create(out, plain(settings), {"id": secrets.token_hex(8), **stages.record()})
-        )
+
+        def create() -> Run:
+            with Run.creating(out, plain(settings), record) as run:
+                return run
+
+        run = current_team().once(create)
         with _claimed(run):
             _complete(stages, run)
     return run
 
 
 def carry_on(settings: Experiment, registry: Registry, run: Run) -> None:
-    """An unfinished run, from its newest checkpoint to its end."""
+    """An unfinished run, from its newest checkpoint to its end. Only paths may differ from its own settings."""
     with _claimed(run), _sitting(settings):
         stages = Stages(settings, registry)
-        stages.require_same_data(run)
+        now, then = stages.provenance(), stored_provenance(run, registry, settings, stages.last.data)
+        # A run with stages may not have reached the one that reads an ancestor.
+        reads_ancestors = settings.stages or not any((run.path / "checkpoints").glob("step-*.pt"))
+        if change := then.change(now) or (reads_ancestors and changed_ancestor(run, now)):
+            raise RelightError(f"{run.path} {change}. Restore what it began with, or start a new run.")
+        if locations(now.settings) != locations(then.settings):
+            current_team().once(lambda: run.save_config(now.settings))
         _complete(stages, run)
+
+
+def stored_provenance(run: Run, registry: Registry, settings: Experiment, data: Splits) -> Provenance:
+    """The run's own, in the form that today's `settings` for that `data` have."""
+    stored = check_experiment(run.config, registry)  # which adds the settings that did not exist then
+    if stored.data.config.pair_offsets == data.dataset.config.pair_offsets:
+        stored.data.config.pair_offsets = settings.data.config.pair_offsets  # format 1 stored them resolved
+    return replace(Provenance.of(run), settings=plain(stored))
 
 
 @contextmanager
@@ -108,16 +128,10 @@ def _complete(stages: Stages, run: Run) -> None:
 
 
 def _write_results(setup: Setup, run: Run, scored: dict[str, Scores], state: Progress) -> None:
-    """`results.json` is written last: it marks a finished run."""
-    results, device = {split: scores.summary() for split, scores in scored.items()}, setup.team.device
     for split, scores in scored.items():
-        write_text(run.path / f"scores_{split}.csv", scores.csv())
-        shown = spread(scores.pairs, SAMPLE_PAIRS)
-        write_samples(run.path, split, shown, pair_pictures(setup.model, setup.data, shown, device))
-        panels = sample_panels(setup.model, setup.data, split, device)
+        panels = sample_panels(setup.model, setup.data, split, setup.team.device)
         setup.registry.manager.hook.relightlab_evaluation(
-            run=run, step=state.step, split=split, scores=results[split], panels=panels, final=True
+            run=run, step=state.step, split=split, scores=scores.summary(), panels=panels, final=True
         )
     training = {"steps": state.step, "best_step": state.best_step, "seconds": round(state.seconds, 1)}
-    write_report(run, setup.model, setup.data, scored, training, device)
-    write_json(run.path / "results.json", results | {"training": training})
+    write_results(run, setup.model, setup.data, scored, training, setup.team.device)

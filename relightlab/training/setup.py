@@ -2,13 +2,12 @@
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import torch
+from torch import nn
 
 from relightlab.config.schema import Experiment
 from relightlab.console import say
-from relightlab.data.captures import Capture
 from relightlab.data.dice import Dice
 from relightlab.data.pairs import Batch, training_batch
 from relightlab.data.splits import LazyFrames, Splits
@@ -63,8 +62,6 @@ class Setup:
 
         self.data = Splits(experiment.data.create())
         self.training_data = Splits(train.data.create()) if train.data else self.data
-        if train.data:
-            self._refuse_shared_subjects()
         self.training_data.prepare(["train", "val", *(() if train.data else self.scored_splits)])
         self.data.prepare(self.scored_splits)
         takes_views = self.model.has_views and self.training_data.dataset.config.augment.new_view > 0
@@ -79,21 +76,6 @@ class Setup:
             )
         edges = [own.start + len(own) * index // train.accumulate for index in range(train.accumulate + 1)]
         return [range(*pair) for pair in pairwise(edges)]
-
-    def _refuse_shared_subjects(self) -> None:
-        """`train.data` may be the scored data again, divided differently."""
-
-        def identity(data: Splits, capture: Capture) -> tuple[Any, ...]:
-            return data.dataset.name, capture.subject, capture.files or capture.version
-
-        trained = {identity(self.training_data, capture) for capture in self.training_data.captures("train")}
-        for split in ("val", "test"):
-            for capture in self.data.captures(split):
-                if identity(self.data, capture) in trained:
-                    raise RelightError(
-                        f"train.data trains on {capture.subject}, who is in the {split} split of data. "
-                        "Give both the same split."
-                    )
 
     def initialise(self, before: "Setup | None" = None) -> None:
         """Each part's first weights: those of the stage `before`, or its `init_from`, or else its `prepare` step."""
@@ -130,14 +112,14 @@ class Setup:
 
     def rehearse(self) -> None:
         """Take one batch through the model, losses and metrics, so that what does not fit is named now."""
-        self.model.eval()
         if self.steps:
-            batch = self.batch(0, self.pieces[0])
-            self.objective.eval()
-            built = set(self.model.state_dict())
-            losses = self.objective(self.model(batch.inputs, batch.guidance), batch.guidance)
-            self.objective.train()
-            for name in sorted(self.model.state_dict().keys() - built):
+            batch, both = self.batch(0, self.pieces[0]), nn.ModuleList([self.model.train(), self.objective])
+            built = {*self.model.state_dict(), *self.objective.state_dict()}
+            buffers = {name: buffer.clone() for name, buffer in both.named_buffers()}
+            layers = self.model(batch.inputs, batch.guidance)
+            losses = self.objective(layers, batch.guidance)
+            self.objective.own_losses(layers, batch.guidance)
+            for name in sorted({*self.model.state_dict(), *self.objective.state_dict()} - built):
                 raise RelightError(
                     f"`{name}` is created in forward(), so it would not train or load. Use build()."
                 )
@@ -146,6 +128,9 @@ class Setup:
                     "No loss depends on a trainable weight. Unfreeze a part, or add a loss on its layers."
                 )
             self._note_idle(losses)
+            both.zero_grad()
+            for name, buffer in buffers.items():  # such as batch statistics
+                both.get_buffer(name).data = buffer
         for split in self.scored_splits[:1]:
             self.scorer.score(self.data, split, limit=1)
 
@@ -160,7 +145,6 @@ class Setup:
                     f"The {kind} {part.name} will not learn: no loss depends on its {', '.join(part.gives)}. "
                     "The result is the last layer called `image`."
                 )
-        self.model.zero_grad()
 
     def batch(self, step: int, places: range) -> Batch:
         data, experiment = self.training_data, self.experiment

@@ -1,16 +1,22 @@
 """A run's stages, each built and checked against the one before it, and the record that describes them."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import torch
 
 from relightlab.config.experiment import naming_stage, stages_of
+from relightlab.config.fields import plain
 from relightlab.config.schema import Experiment
 from relightlab.data.appearance import describe_appearance
+from relightlab.data.exposure import Exposure, exposure_to, find_leak
+from relightlab.data.fingerprints import Description
 from relightlab.data.guidance import require_guidance
+from relightlab.data.splits import Splits
 from relightlab.errors import RelightError
 from relightlab.registry import Registry
+from relightlab.runs.provenance import Provenance, seen_by
 from relightlab.training.folder import Run
 from relightlab.training.setup import Setup
 
@@ -26,6 +32,7 @@ class Stages:
         self.first = next(iter(self.setups.values()))
         self._check_weights()
         self._check_guidance()
+        self._refuse_untrained()
 
     def _check_weights(self) -> None:
         def shapes(setup: Setup, kind: str) -> list[Any]:
@@ -51,39 +58,55 @@ class Stages:
                 "This experiment cannot train without them; the virtual stage has cameras, landmarks and heads.",
             )
 
+    def _refuse_untrained(self) -> None:
+        """A run that takes no step and loads some parts means to load them all."""
+        parts = self.last.model.parts
+        loaded = [part.config.init_from for part in parts.values() if part.config.init_from]
+        if loaded and not any(setup.steps for setup in self.setups.values()):
+            for kind, part in parts.items():
+                if not part.config.init_from and any(weight.requires_grad for weight in part.parameters()):
+                    raise RelightError(
+                        f"The {kind} would be scored with untrained weights. Set model.{kind}.init_from too. "
+                        f"To score a finished run anew, use: relightlab eval {loaded[0]} --out FOLDER"
+                    )
+
+    def seen(self) -> list[Exposure]:
+        """All that the weights will have seen, here and in their ancestors. None of it may be scored."""
+        seen: list[Exposure] = []
+        for name, setup in self.setups.items():
+            own = [exposure_to(setup.training_data, split) for split in ("train", "val")]
+            sources = {"This run would be": own}
+            for kind, part in setup.model.parts.items():
+                # A sweep checks its rows before their parents have trained.
+                if (parent := part.config.init_from) and (parent / "run.json").is_file():
+                    sources[f"model.{kind}.init_from is {parent}, which was"] = seen_by(Run(parent))
+            for who, exposures in sources.items():
+                seen += [one for one in exposures if one not in seen]
+                for split in self.last.scored_splits:
+                    if leak := find_leak(exposures, self.last.data, split):
+                        other = "train.data" if exposures is own else "that run"
+                        with naming_stage(name):
+                            raise RelightError(
+                                f"{who} {leak.cause}. Give data and {other} the same split and hold_out_lights."
+                            )
+        return seen
+
     def rehearse(self) -> None:
         for name, setup in self.setups.items():
             with naming_stage(name):
                 setup.rehearse()
 
-    def describe_data(self) -> dict[str, Any]:
-        """The subjects and fingerprint of each split in use."""
-        used: dict[str, Any] = {}
-        for name, setup in self.setups.items():
-            if setup is self.last or setup.experiment.train.data or self.last.experiment.train.data:
-                suffix, data = "" if setup is self.last else f" ({name})", setup.training_data
-                used |= {f"train{suffix}": data.describe("train"), f"check{suffix}": data.describe("val")}
-        return used | {split: self.last.data.describe(split) for split in self.last.scored_splits}
-
-    def require_same_data(self, run: Run) -> None:
-        for split, now in self.describe_data().items():
-            then = run.record["data"][split]
-            if now != then:
-                moved = sorted(set(now["subjects"]) ^ set(then["subjects"]))
-                change = (
-                    f"its subjects differ in {', '.join(moved)}" if moved else "its files' content differs"
-                )
-                raise RelightError(
-                    f"The {split} split has changed since {run.path} began: {change}. "
-                    "Restore the data, or start a new run."
-                )
+    def provenance(self) -> Provenance:
+        training, last = {name: setup.training_data for name, setup in self.setups.items()}, self.last
+        data = describe_data(training, last.data, last.scored_splits)
+        return Provenance.planned(plain(last.experiment), data, last.registry)
 
     def record(self) -> dict[str, Any]:
         last, chosen = self.last, []
         for experiment in (setup.experiment for setup in self.setups.values()):
             chosen += [experiment.data, experiment.train.data, *experiment.model.parts().values()]
             chosen += [*experiment.losses.values(), *experiment.eval.metrics.values()]
-        components = {f"{c.component.kind} {c.component.name}": c.package for c in chosen if c is not None}
+        components = {c.key: c.package for c in chosen if c is not None}
         return {
             "seed": last.experiment.seed,
             "size": last.size,
@@ -94,7 +117,20 @@ class Stages:
             "threads": torch.get_num_threads(),
             "precision": last.precision,
             "components": components,
-            "sources": last.registry.sources(components),
-            "data": self.describe_data(),
+            **self.provenance().record(),
             "appearance": describe_appearance(last.training_data["train"], last.training_data.dataset.config),
+            "seen": self.seen(),
         }
+
+
+def describe_data(
+    training: dict[str, Splits], scored: Splits, splits: Sequence[str]
+) -> dict[str, Description]:
+    """Each split in use, given each stage's training data by name."""
+    *earlier, (_, last) = training.items()
+    used = {"": last} | {f" ({name})": data for name, data in earlier}
+    return {
+        f"{key}{suffix}": data.describe(split)
+        for suffix, data in used.items()
+        for key, split in (("train", "train"), ("check", "val"))
+    } | {split: scored.describe(split) for split in splits}

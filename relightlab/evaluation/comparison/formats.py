@@ -129,6 +129,7 @@ def csv(standings: Standings) -> str:
         fields: list[tuple[str, Any]] = [
             ("run", row.name),
             ("oracle", str(row.oracle).lower()),
+            ("leak", row.leak),
             ("seeds", len(row.runs)),
         ]
         for name in standings.metrics:

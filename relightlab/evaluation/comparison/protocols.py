@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from relightlab.config.differences import first_differences
+from relightlab.data.fingerprints import same_data
 from relightlab.errors import RelightError, suggest
+from relightlab.revisions import Code, same_code
 from relightlab.training.folder import Run
 
 Protocol = dict[str, Any]
@@ -30,15 +32,23 @@ def shared_split(runs: Sequence[Run], wanted: str | None) -> str:
 def shared_protocol(runs: Sequence[Run], split: str) -> Protocol:
     """The runs' protocol, with every metric that any of them took."""
     protocols = [run.results[split]["protocol"] for run in runs]
-    first_with: dict[str, int] = {}
+    distinct: dict[int, Protocol] = {}
     for index, protocol in enumerate(protocols):
-        for other in sorted({0, *(first_with.setdefault(name, index) for name in protocol["metrics"])}):
-            if difference := _difference(protocols[other], protocol):
+        for other, known in distinct.items():
+            if difference := _difference(known, protocol):
                 raise RelightError(
                     f"{runs[other].path} and {runs[index].path} were scored by different protocols, so they "
-                    f"cannot be ranked ({difference}). Compare runs with the same data.* and eval.* settings."
+                    f"cannot be ranked ({difference}). Score one like the other with `relightlab eval RUN "
+                    "KEY=VALUE --out FOLDER`."
                 )
-    return protocols[0] | {"metrics": {name: protocols[i]["metrics"][name] for name, i in first_with.items()}}
+        if protocol not in distinct.values():
+            distinct[index] = protocol
+    metrics = {name: metric for protocol in protocols for name, metric in protocol["metrics"].items()}
+    return protocols[0] | {"metrics": metrics}
+
+
+def metric_code(metric: dict[str, Any]) -> Code:
+    return metric.get("code", {"revision": 1})
 
 
 def by_protocol(runs: Sequence[Run]) -> list[tuple[str, list[Run]]]:
@@ -61,10 +71,22 @@ def _difference(first: Protocol, second: Protocol) -> str:
     """A metric that only one took is no difference. Other data or subjects explain the fingerprint."""
     both = [name for name in first["metrics"] if name in second["metrics"]]
     explained = (first["data"], first["subjects"]) != (second["data"], second["subjects"])
+    is_same = explained or same_data(first, second)
+    changed = [
+        name for name in both if not same_code(*(metric_code(p["metrics"][name]) for p in (first, second)))
+    ]
 
     def compared(protocol: Protocol) -> Protocol:
-        kept = {key: value for key, value in protocol.items() if key not in ("metrics", "fingerprint")}
-        content = {} if explained else {"fingerprint of the data": protocol["fingerprint"]}
-        return kept | content | {"metrics": {name: protocol["metrics"][name] for name in both}}
+        kept = {key: value for key, value in protocol.items() if key not in ("fingerprint", "aliases")}
+        content = {} if is_same else {"fingerprint of the data": _content(protocol)}
+        metrics = {
+            name: protocol["metrics"][name] | ({} if name in changed else {"code": None}) for name in both
+        }
+        return kept | content | {"metrics": metrics}
 
     return first_differences(compared(first), compared(second))
+
+
+def _content(protocol: Protocol) -> str:
+    file = protocol.get("aliases", {}).get("file")
+    return protocol["fingerprint"] + (f" (code {file})" if file else "")

@@ -6,22 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
-from relightlab.config.differences import flatten
 from relightlab.config.loading import Tree
 from relightlab.errors import RelightError
 from relightlab.redaction import short_path
+from relightlab.runs.provenance import Provenance
 from relightlab.training.folder import Run
-
-#: Settings that do not decide the weights. The protocol stands for `eval`; fingerprints, for `root`.
-_INCIDENTAL = (
-    "seed",
-    "wandb",
-    "eval",
-    "data.root",
-    "train.data.root",
-    "train.checkpoint_seconds",
-    "train.log_every",
-)
 
 
 @dataclass
@@ -40,8 +29,17 @@ class Row:
     seconds: float | None
 
     @property
+    def leak(self) -> str | None:
+        """What its weights had seen of the scored data."""
+        return next((scores["leak"] for scores in self.scores if "leak" in scores), None)
+
+    @property
+    def is_ranked(self) -> bool:
+        return not (self.oracle or self.leak)
+
+    @property
     def label(self) -> str:
-        return f"{self.name} (oracle)" if self.oracle else self.name
+        return self.name + " (oracle)" * self.oracle + " (leak)" * bool(self.leak)
 
     def values(self, metric: str, *within: str) -> list[float]:
         """One for each run, or none if any run lacks it. `within` is such as ("subjects", "anna")."""
@@ -64,21 +62,14 @@ class Row:
         return stdev(values) if len(values) > 1 and abs(sum(values)) < float("inf") else None
 
 
-def deciding_settings(config: Tree) -> dict[str, Any]:
-    return {
-        key: value
-        for key, value in flatten(config).items()
-        if not any(key == name or key.startswith(f"{name}.") for name in _INCIDENTAL)
-    }
-
-
 def make_rows(runs: Sequence[Run], split: str) -> list[Row]:
-    """In the runs' order, with oracles last. A second run with the same seed gets a row of its own."""
-    groups: list[tuple[Any, list[Run]]] = []
+    """In the runs' order, with unranked ones last. A second run with the same seed gets a row of its own."""
+    groups: list[tuple[Provenance, list[Run]]] = []
     for run in runs:
-        identity = deciding_settings(run.config), run.record["data"].get("train")
+        identity = Provenance.of(run)
         for known, members in groups:
-            if known == identity and all(other.record["seed"] != run.record["seed"] for other in members):
+            is_new_seed = all(other.record["seed"] != run.record["seed"] for other in members)
+            if is_new_seed and known.same_but_for_seed(identity):
                 members.append(run)
                 break
         else:
@@ -89,7 +80,7 @@ def make_rows(runs: Sequence[Run], split: str) -> list[Row]:
         for row in rows:
             if uses[row.name] > 1:
                 row.name = f"{row.config['name']} [{source(row.runs[0])}]"
-    return sorted(rows, key=lambda row: row.oracle)
+    return sorted(rows, key=lambda row: not row.is_ranked)
 
 
 def require_readable(run: Run) -> None:

@@ -2,10 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import PureWindowsPath
 
 from relightlab.config.differences import as_text
-from relightlab.evaluation.comparison.rows import Row, deciding_settings
+from relightlab.evaluation.comparison.rows import Row
+from relightlab.files import digest
 from relightlab.redaction import short_path
+from relightlab.runs.migrations import ancestor_paths
+from relightlab.runs.provenance import deciding_settings
 
 _PARTS = ("encoder", "renderer", "refiner")
 #: Labels, and `vars`, whose effect shows in the settings that use them.
@@ -47,6 +51,13 @@ def _varying(settings: list[_Setting], seen: dict[tuple[str, str], set[str]]) ->
 
 def _describe(row: Row) -> Iterator[_Setting]:
     flat = {key: as_text(value) for key, value in deciding_settings(row.config).items()}
+    record, paths = row.runs[0].record, ancestor_paths(row.config)
+    for key, code in record.get("code", {}).items():
+        shown = f"r{code['revision']}" if "revision" in code else code.get("file", code.get("hash", "")[:8])
+        yield f"code({key.replace(' ', '.')})", "", str(code.get("hash", shown)), shown
+    for key, ancestor in record.get("ancestors", {}).items():
+        origin = ancestor.get("recipe") or ancestor.get("weights") or digest(ancestor["path"])
+        flat[key.partition(" ")[0]] = f"{PureWindowsPath(paths.get(key, '')).name}@{origin[:6]}"
     if "model" in row.config:
         model = "+".join(flat[f"model.{kind}.type"] for kind in _PARTS if f"model.{kind}.type" in flat)
         yield "model", "", model, model

@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.comparison.paired import Paired, paired
 from relightlab.evaluation.comparison.protocols import Protocol
 from relightlab.evaluation.comparison.rows import Row
+from relightlab.runs.migrations import ancestor_paths
+from relightlab.runs.provenance import Provenance
 from relightlab.training.folder import Run
 
 #: They decide the guidance, which is the truth for every layer but the image.
@@ -44,6 +47,23 @@ class Standings:
         """The labels of each of the data's groups, such as skin_tone."""
         return {name: list(labels) for name, labels in self.rows[0].scores[0].get("groups", {}).items()}
 
+    def replaced_parents(self, row: Row) -> list[str]:
+        """The compared rows in whose folders this one's parents lay, before those were trained otherwise."""
+        paths, ancestors = ancestor_paths(row.config), row.runs[0].record.get("ancestors", {})
+        recipes = {
+            PureWindowsPath(paths[key]).name: one["recipe"]
+            for key, one in ancestors.items()
+            if "recipe" in one
+        }
+        return [
+            other.name
+            for other in self.rows
+            for run in other.runs
+            if other is not row
+            and run.path.name in recipes
+            and recipes[run.path.name] != Provenance.of(run).recipe()
+        ]
+
     def higher_is_better(self, metric: str) -> bool:
         return bool(self.protocol["metrics"].get(metric, {}).get("higher_is_better"))
 
@@ -51,12 +71,12 @@ class Standings:
         """False for a metric on a layer whose guidance the rows obtained in different ways."""
         if self.protocol["metrics"].get(metric, {}).get("layer", "image") == "image":
             return True
-        data = [row.config["data"] for row in self.rows if row.values(metric) and not row.oracle]
+        data = [row.config["data"] for row in self.rows if row.values(metric) and row.is_ranked]
         return all(one.get(key) == data[0].get(key) for one in data for key in _GUIDANCE)
 
     def best(self, metric: str, *within: str) -> list[Row]:
-        """The rows with the best mean. Oracles do not compete, and one row alone wins nothing."""
-        means = [(row.mean(metric, *within), row) for row in self.rows if not row.oracle]
+        """The rows with the best mean. Oracles and leaks do not compete, and one row alone wins nothing."""
+        means = [(row.mean(metric, *within), row) for row in self.rows if row.is_ranked]
         ranked = [(mean, row) for mean, row in means if mean is not None and not math.isnan(mean)]
         if len(ranked) < 2 or not self.has_one_truth(metric):
             return []

@@ -56,6 +56,12 @@ def _scores(standings: Standings) -> Table:
         notes.append("± is the standard deviation over seeds.")
     if any(row.oracle for row in standings.rows):
         notes.append("An oracle reads the guidance, so it is not ranked.")
+    notes += [f"{row.name} is not ranked: it was {row.leak}." for row in standings.rows if row.leak]
+    notes += [
+        f"{row.name} started from an earlier {parent} than the one here."
+        for row in standings.rows
+        for parent in standings.replaced_parents(row)
+    ]
     missing = {
         name: cause
         for row in standings.rows

@@ -70,11 +70,11 @@ def score(
         "size": size,
         "oracle": oracle,
     }
-    run = Run.create(out, config, record | {"parameters": None, "data": {split: data.describe(split)}})
-    write_text(run.path / f"scores_{split}.csv", scores.csv())
+    record |= {"parameters": None, "data": {split: data.describe(split)}}
     shown = spread(scores.pairs, SAMPLE_PAIRS)
-    write_samples(
-        run.path, split, shown, outcome_pictures(scoring_batch(shown, data.dataset.config), predict(shown))
-    )
-    write_json(run.path / "results.json", {split: scores.summary()})
+    pictures = outcome_pictures(scoring_batch(shown, data.dataset.config), predict(shown))
+    with Run.creating(out, config, record) as run:
+        write_text(run.path / f"scores_{split}.csv", scores.csv())
+        write_samples(run.path, split, shown, pictures)
+        write_json(run.path / "results.json", {split: scores.summary()})
     return run

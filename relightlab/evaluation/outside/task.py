@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from relightlab.config.experiment import load_experiment
 from relightlab.config.loading import SHIPPED, parse_overrides
-from relightlab.data.cache import digest
 from relightlab.data.pairs import Pair
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import spread
+from relightlab.files import digest
 from relightlab.registry import Registry
 
 _SPLITS = ("val", "test")

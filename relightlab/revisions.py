@@ -1,0 +1,181 @@
+"""Which code a component is: a shipped one's `revision`, or a hash of any other's source.
+
+The hash covers the class, its bases, what they use of their files, and the author's own modules that those import.
+Comments, docstrings, layout and other components in the file do not count, and neither do installed libraries.
+"""
+
+import ast
+import hashlib
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from relightlab.files import digest
+from relightlab.installed import entry_points
+
+#: `revision`; or `hash`, with the `file` digest by which runs of format 1 knew the code.
+Code = dict[str, Any]
+
+_DEFINITIONS = ast.FunctionDef | ast.ClassDef
+_SCALARS = int | float | str | bytes | None
+#: A file may be edited after it was imported, and the code that runs is still the old.
+_known: WeakKeyDictionary[type, Code] = WeakKeyDictionary()
+_imported: dict[str, tuple[object, bytes]] = {}
+
+
+def code_of(component: type) -> Code:
+    if is_shipped(component):
+        return {"revision": getattr(component, "revision", 1)}
+    if component not in _known:
+        bases = [base for base in component.__mro__ if hasattr(base, "kind") or _is_own(base.__module__)]
+        parts = [code_of(base) if is_shipped(base) else _describe_class(base) for base in bases]
+        file = _file_of(component.__module__)
+        _known[component] = {"hash": digest(parts)} | (
+            {"file": hashlib.sha256(file.read_bytes()).hexdigest()[:8]} if file else {}
+        )
+    return _known[component]
+
+
+def same_code(first: Code, second: Code) -> bool:
+    """By the most exact thing that both know."""
+    shared = [key for key in ("revision", "hash", "file") if key in first and key in second]
+    return first[shared[0]] == second[shared[0]] if shared else first == second
+
+
+def is_shipped(component: type) -> bool:
+    return component.__module__.partition(".")[0] in _shipped_packages()
+
+
+@cache
+def _shipped_packages() -> set[str]:
+    return {"relightlab"} | {
+        point.module for point, package in entry_points() if package.startswith("relightlab ")
+    }
+
+
+def _describe_class(cls: type) -> list[Any]:
+    file = _file_of(cls.__module__)
+    values = _live_values(cls, with_bytecode=file is None)
+    if file is None:  # as in a notebook
+        return values
+    used = _reachable(_parse(file.read_bytes()), cls.__qualname__.partition(".")[0])
+    sources = {"": ast.unparse(used)}
+    _add_imports(used, sys.modules[cls.__module__].__package__, cls.__module__.partition(".")[0], sources)
+    return [values, sorted(sources.values())]
+
+
+def _reachable(module: ast.Module, name: str) -> ast.Module:
+    """The module without the classes, functions and imports that neither `name` nor any other statement uses."""
+
+    def binds(statement: ast.stmt) -> set[str]:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names} - {"*"}
+        if isinstance(statement, _DEFINITIONS):  # a decorator may put a function into a table
+            is_plain = all("hookimpl" in ast.unparse(one) for one in statement.decorator_list)
+            return {statement.name} if is_plain else set()
+        return set()
+
+    bound = [binds(statement) for statement in module.body]
+    names = {name} if any(name in some for some in bound) else {name}.union(*bound)
+    while True:
+        kept = [one for one, some in zip(module.body, bound, strict=True) if not some or some & names]
+        used = {node.id for one in kept for node in ast.walk(one) if isinstance(node, ast.Name)}
+        if used <= names:
+            break
+        names |= used.union(*bound) if "globals" in used else used
+    for statement in kept:
+        if isinstance(statement, ast.Import | ast.ImportFrom) and binds(statement):
+            statement.names = [
+                alias for alias in statement.names if (alias.asname or alias.name).partition(".")[0] in names
+            ]
+    return ast.Module(kept, [])
+
+
+def _add_imports(tree: ast.Module, package: str | None, home: str, sources: dict[str, str]) -> None:
+    """Add the source of the author's modules that `tree` imports, and of those that they import."""
+    for name in _imports(tree, package):
+        top = name.partition(".")[0]
+        if name in sources or not (top == home or _is_own(top)) or (file := _file_of(name)) is None:
+            continue
+        spec = getattr(sys.modules.get(name), "__spec__", None)  # a reload makes a new one
+        if spec is None or _imported.get(name, (None,))[0] is not spec:
+            _imported[name] = spec, file.read_bytes()
+        module = _parse(_imported[name][1])
+        sources[name] = ast.unparse(module)
+        _add_imports(module, name if file.stem == "__init__" else name.rpartition(".")[0], home, sources)
+
+
+def _imports(tree: ast.Module, package: str | None) -> Iterator[str]:
+    """Every name that may be an imported module's."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
+
+
+def _is_own(module: str) -> bool:
+    """Whether it is the author's, rather than Python's, ours or an installed library's."""
+    top = module.partition(".")[0]
+    if top in sys.stdlib_module_names or top in _shipped_packages():
+        return False
+    return not {"site-packages", "dist-packages"} & set((_file_of(top) or Path()).parts)
+
+
+def _file_of(module: str) -> Path | None:
+    origin = getattr(sys.modules.get(module), "__file__", None)
+    with suppress(ImportError, ValueError):
+        origin = origin or getattr(find_spec(module), "origin", None)
+    return Path(origin) if origin and origin.endswith(".py") and Path(origin).is_file() else None
+
+
+def _parse(source: bytes) -> ast.Module:
+    """Without docstrings."""
+    module = ast.parse(source)
+    for node in ast.walk(module):
+        if isinstance(node, ast.Module | _DEFINITIONS) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:]
+    return module
+
+
+def _live_values(cls: type, with_bytecode: bool) -> list[Any]:
+    """What no source shows: the values that a class was made with and, where there is no source, its bytecode."""
+    seen: set[int] = set()
+
+    def visit(value: Any) -> Any:
+        value = value.fget if isinstance(value, property) else value
+        value = value.__func__ if isinstance(value, staticmethod | classmethod) else value
+        if isinstance(value, _SCALARS):
+            return repr(value)
+        if isinstance(value, tuple):
+            return [visit(item) for item in value]
+        if isinstance(value, CodeType):
+            return [value.co_code.hex(), value.co_names, visit(value.co_consts)]
+        if not isinstance(value, type | FunctionType) or id(value) in seen:
+            return None
+        seen.add(id(value))
+        if value.__module__ != cls.__module__:
+            return value.__qualname__
+        if isinstance(value, type):
+            return [visit(item) for name, item in vars(value).items() if name[:2] != "__" or callable(item)]
+        members = [value.__defaults__]
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):  # not filled yet
+                members.append(cell.cell_contents)
+        if with_bytecode:
+            members += [value.__code__, *map(value.__globals__.get, _global_names(value.__code__))]
+        return visit(tuple(members))
+
+    return visit(cls)
+
+
+def _global_names(code: CodeType) -> list[str]:
+    inner = [name for one in code.co_consts if isinstance(one, CodeType) for name in _global_names(one)]
+    return [*code.co_names, *inner]
