@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import cloudpickle
 import torch
 from torch import Tensor, nn
 
@@ -87,6 +88,17 @@ class Model(nn.Module):
     def has_views(self) -> bool:
         """Whether it can show the head from another viewpoint."""
         return self._is_read("target_view")
+
+    def __getstate__(self) -> Any:
+        """Parts from a plugin file or a function cannot be imported by name, so they go by value."""
+        classes = (type(part) for part in self.parts.values())
+        by_value = any(
+            cls.__module__.startswith("relightlab_plugin_") or "<" in cls.__qualname__ for cls in classes
+        )
+        return cloudpickle.dumps(super().__getstate__()) if by_value else super().__getstate__()
+
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(cloudpickle.loads(state) if isinstance(state, bytes) else state)
 
     def train(self, mode: bool = True) -> "Model":
         super().train(mode)

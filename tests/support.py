@@ -8,6 +8,7 @@ import sys
 import torch
 from PIL import Image
 
+from relightlab import hookimpl
 from relightlab.physics import direction
 from relightlab_datasets.yale_strobes import INTENSITIES
 
@@ -67,3 +68,7 @@ def same_weights(a, b):
 def log(run):
     lines = map(json.loads, run.log.read_text().splitlines())
     return [{key: value for key, value in line.items() if not key.startswith("speed/")} for line in lines]
+
+
+def offering(*components):
+    return type("Plugin", (), {"relightlab_components": hookimpl(lambda self: list(components))})()

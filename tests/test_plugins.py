@@ -9,6 +9,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import torch
+from support import offering
 
 import relightlab
 from relightlab import RelightError, Renderer, setting
@@ -221,15 +222,12 @@ def test_an_edit_to_an_installed_plugin_is_noted(plugin, capsys):
     relightlab.load(run)
     assert "results may differ" not in capsys.readouterr().err
     file.write_text(file.read_text() + "\nFACTOR = 5\n")
+    del sys.modules["relightlab_edited"]  # as in a new process
     relightlab.load(run)
     assert (
         "The code of the run's renderer edited, in relightlab-edited 0.1.0, has changed"
         in capsys.readouterr().err
     )
-
-
-def offering(component):
-    return type("Plugin", (), {"relightlab_components": relightlab.hookimpl(lambda self: [component])})()
 
 
 @pytest.mark.parametrize(

@@ -149,14 +149,14 @@ def test_a_part_can_start_from_another_run_and_stay_frozen(domes, trained, tmp_p
 
 def test_other_training_data_may_not_hold_the_scored_subjects(domes, tmp_path):
     overrides = [*domes, *(f"train.{override}" for override in domes), "train.data.test=[yaleB02]"]
-    with pytest.raises(RelightError, match="trains on yaleB09"):
+    with pytest.raises(RelightError, match="trained on yaleB09"):
         smoke([*overrides, "train.data.train=[yaleB09]"], tmp_path / "run")
 
 
 def test_a_run_from_a_newer_release_says_so(trained, tmp_path):
     copy = shutil.copytree(trained.path, tmp_path / "run")
-    (copy / "run.json").write_text(json.dumps(trained.record | {"format_version": 2}))
-    with pytest.raises(RelightError, match=r"format version 2.*Upgrade"):
+    (copy / "run.json").write_text(json.dumps(trained.record | {"format_version": 99}))
+    with pytest.raises(RelightError, match=r"format version 99.*Upgrade"):
         relightlab.load(copy)
 
 

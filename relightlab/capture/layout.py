@@ -16,8 +16,9 @@ from relightlab.capture.manifest import FIELDS, MANIFEST, Manifest, read_manifes
 from relightlab.capture.names import NoCapture, entries, few, match_by_name, matching, pictures
 from relightlab.capture.subjects import Subjects
 from relightlab.capture.tables import LightTable, read_light_table
-from relightlab.data.cache import digest
+from relightlab.config.fields import plain
 from relightlab.errors import RelightError, suggest
+from relightlab.files import digest
 
 #: A folder that holds a file of this name is passed over. The tools put one beside their results.
 IGNORE = ".not-a-capture"
@@ -176,7 +177,7 @@ class Layout:
         pose = manifest.cameras.get(camera)
         axes = [manifest.axes, *([manifest.camera_axes] if pose and pose.rotation else [])]
         lights = [table.numbers, [axes_text(axes_matrix(text)) for text in axes], manifest.centre, pose]
-        return digest(_READER, roles, lights, manifest.encoding, manifest.exposure)
+        return digest(_READER, roles, plain(lights), manifest.encoding, manifest.exposure)
 
     def _tracking_frames(self, frames: list[Path], folder: Path) -> list[Path]:
         """The fully lit frames that are numbered among the others."""

@@ -18,6 +18,7 @@ from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.interfaces import GeneralLoss
 from relightlab.layers import Layers
 from relightlab.model import Model
+from relightlab.rng import rng_state, seed_all, seeded
 
 _PIXELS_PER_BATCH = 16 * 64 * 64
 #: Results that wait for their metrics, about 400 MB. A capture with more pairs than that is taken in parts.
@@ -42,11 +43,30 @@ class Measurement:
         self._most_held = max(1, _PIXELS_HELD // pixels)
         #: Whether the data had the mask.
         self.masked = False
+        self._is_stochastic = False
 
     def __call__(
         self, pairs: Sequence[Pair], advance: Callable[[int], None] | None
     ) -> dict[str, list[float]]:
         """Each metric's value for each of the pairs, which come by capture and target."""
+        with seeded(self.device):
+            before = rng_state(self.device)
+            values = self._measure(pairs[:1], None)
+            # What draws random numbers takes one pair at a time, seeded by that pair. Its score is then the same
+            # in any batch, in any number of processes, and among any other pairs.
+            if rng_state(self.device) != before:
+                self._is_stochastic, self._at_once = True, 1
+            elif len(pairs) == 1:
+                return values
+            return self._measure(pairs, advance)
+
+    def _seed(self, stream: str, pair: Pair) -> None:
+        if self._is_stochastic:
+            seed_all((stream, pair.entry.capture.name, pair.source, stream == "encode" or pair.target))
+
+    def _measure(
+        self, pairs: Sequence[Pair], advance: Callable[[int], None] | None
+    ) -> dict[str, list[float]]:
         values = {name: [0.0] * len(pairs) for name in self.metrics}
 
         def note(name: str, indices: Sequence[int], found: Tensor) -> None:
@@ -108,7 +128,9 @@ class Measurement:
             layers = batch.inputs | {"image": self.predict(pairs).to(self.device)}
         else:
             if not encoded or self.model.is_oracle:  # an oracle's encoder may read the target's guidance
+                self._seed("encode", pairs[0])
                 encoded |= self.model.encode_pairs(batch.inputs, batch.guidance)
+            self._seed("render", pairs[0])
             layers = self.model.render_pairs(encoded, batch.inputs, batch.guidance)
         return layers | {"image": layers["image"].clamp(0, 1)}, guidance
 

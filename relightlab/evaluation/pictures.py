@@ -16,6 +16,7 @@ from relightlab.evaluation.precision import full_precision
 from relightlab.evaluation.scores import spread
 from relightlab.layers import STANDARD, LayerSpec
 from relightlab.model import Model
+from relightlab.rng import seeded
 
 SAMPLE_PAIRS = 6
 
@@ -54,7 +55,8 @@ def pair_pictures(
 ) -> dict[str, np.ndarray]:
     """`input`, each picture layer, `result`, `truth` and `error`: (len(pairs), H, W, 3) each."""
     batch = scoring_batch(pairs, data.dataset.config, model.needs_guidance).to(device)
-    layers = model.eval()(batch.inputs, batch.guidance)
+    with seeded(device):
+        layers = model.eval()(batch.inputs, batch.guidance)
     between = [name for name in model.given if name != "image" and model.specs[name].is_picture]
     outcome = outcome_pictures(batch, layers["image"])
     shown = {name: show(layers[name], model.specs[name]) for name in between}

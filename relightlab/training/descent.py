@@ -9,6 +9,7 @@ from torch import Tensor
 from relightlab.data.dice import step_seeds
 from relightlab.data.pairs import Batch
 from relightlab.layers import Layers
+from relightlab.rng import seed_all
 from relightlab.training.optimizers import make_optimizers
 from relightlab.training.setup import Setup
 
@@ -39,7 +40,7 @@ class Descent:
         sums = []
         for places, batch in zip(setup.pieces, batches, strict=True):
             # Dropout then needs no saved state.
-            torch.manual_seed(step_seeds(setup.experiment.seed, step, places, stream=1)[0])
+            seed_all(step_seeds(setup.experiment.seed, step, places, stream=1)[0])
             share = len(places) / setup.experiment.train.batch_size
             with setup.autocast():
                 layers, losses = self._losses(batch.inputs, batch.guidance)

@@ -6,8 +6,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from relightlab.config.differences import locations
 from relightlab.config.experiment import check_experiment
 from relightlab.config.fields import plain
@@ -19,6 +17,7 @@ from relightlab.evaluation.pictures import sample_panels
 from relightlab.evaluation.results import write_results
 from relightlab.evaluation.scores import Scores
 from relightlab.registry import Registry
+from relightlab.rng import seeded
 from relightlab.runs.provenance import Provenance, changed_ancestor
 from relightlab.team import current_team
 from relightlab.tracking.local import LocalLog
@@ -78,7 +77,7 @@ def _sitting(settings: Experiment) -> Iterator[None]:
         f"Lower train.batch_size (now {train.batch_size}), or keep the batch and take it in more pieces with "
         f"train.accumulate (now {train.accumulate}). If a piece is one pair already, lower data.size."
     )
-    with torch.random.fork_rng(devices=[]), memory_advice(advice):
+    with seeded(current_team().device, settings.seed), memory_advice(advice):
         yield
 
 
