@@ -7,7 +7,6 @@ from pathlib import PureWindowsPath
 from relightlab.config.differences import as_text
 from relightlab.evaluation.comparison.rows import Row
 from relightlab.files import digest
-from relightlab.redaction import short_path
 from relightlab.runs.migrations import ancestor_paths
 from relightlab.runs.provenance import deciding_settings
 
@@ -42,11 +41,7 @@ def usual_settings(differing: Sequence[list[str]]) -> list[str]:
 
 
 def _varying(settings: list[_Setting], seen: dict[tuple[str, str], set[str]]) -> dict[str, str]:
-    return {
-        key: short_path(shown, seen[key, scope])
-        for key, scope, _, shown in settings
-        if len(seen[key, scope]) > 1 and shown
-    }
+    return {key: shown for key, scope, _, shown in settings if len(seen[key, scope]) > 1 and shown}
 
 
 def _describe(row: Row) -> Iterator[_Setting]:
