@@ -1,8 +1,10 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image, PngImagePlugin
 
 from relightlab import Capture, Dataset, Frames, RelightError
 from relightlab.capture import export
@@ -331,3 +333,33 @@ def test_a_part_of_the_data_opens_with_the_whole_manifest(people, capsys):
         "subjects: {anna: a, ID7: a, ID8: c, ben: b, José: j}\ngroups: {zoe: {a: b}}\nsplit: {test: [a, zoe]}"
     )
     assert data.subjects["train"] == ["b", "j"] and "`ID8`" in capsys.readouterr().err
+
+
+def test_arrays_are_frames_beside_a_table_that_is_one(tmp_path):
+    np.save(tmp_path / "lights.npy", np.eye(3))
+    for number in range(3):
+        np.save(tmp_path / f"{number}.npy", np.full((8, 10, 3), 0.25 * (number + 1)))
+    np.save(tmp_path / "mask.npy", np.eye(8, 10, dtype=bool))
+    np.save(tmp_path / "albedo.npy", np.full((3, 8, 10), 0.5))
+    for normals in (np.array([-1.0, 1, 1]), np.array([0, 255, 255], np.uint8)):
+        np.save(tmp_path / "normals.npy", np.tile(normals, (8, 10, 1)))
+        (frames,) = loaded(tmp_path).values()
+        assert frames.truth["normals"][:, 0, 0].tolist() == [-1, 1, 1]
+    assert levels(frames) == [0.25, 0.5, 0.75] and torch.equal(frames.lights, torch.eye(3))
+    assert torch.equal(frames.mask[0], torch.eye(8, 10)) and frames.truth["albedo"].mean() == 0.5
+    np.save(tmp_path / "mask.npy", np.eye(8, 10, dtype=np.int64))
+    with pytest.raises(RelightError, match=r"mask\.npy holds int64"):
+        loaded(tmp_path)
+
+
+def test_colour_tags_change_frames_but_not_masks_or_normals(tmp_path):
+    (tmp_path / "lights.csv").write_text(TABLE)
+    tags = PngImagePlugin.PngInfo()
+    tags.add(b"sRGB", b"\0")
+    for name in ("1", "2", "3", "mask", "normals"):
+        Image.fromarray(np.full((4, 4), 32768, np.uint16)).save(tmp_path / f"{name}.png", pnginfo=tags)
+    (frames,) = loaded(tmp_path).values()
+    assert levels(frames) == pytest.approx([0.214] * 3, abs=1e-3)
+    assert [frames.mask.mean(), frames.truth["normals"].mean()] == pytest.approx([0.5, 0], abs=1e-3)
+    assert folder(tmp_path).captures()[0].format_1 is None
+    assert folder(tmp_path, encoding="linear").captures()[0].format_1 is not None

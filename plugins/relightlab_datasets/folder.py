@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from relightlab import Capture, Dataset, Frames, RelightError, setting
-from relightlab.capture import Layout, Take, load_take, motion_of
+from relightlab.capture import Layout, Take, Verdict, examine, load_take, motion_of, reads_as_in_format_1
 from relightlab.console import say
 
 _REPLACEABLE = ("axes", "encoding", "match")
@@ -32,6 +32,7 @@ class Folder(Dataset):
         motion_limit: float | None = setting(
             0.05, "Drop a sequence whose fully lit frames differ by more; null keeps all.", min=0
         )
+        check: bool = setting(True, "Stop at a fault that `relightlab data check` is sure of.")
         pair_offsets: list[int] = setting(
             [], "The scored pairs; by default the manifest's, or else [7].", min=1
         )
@@ -65,18 +66,27 @@ class Folder(Dataset):
             )
         return takes
 
-    @property
-    def axes(self) -> str:
-        """The axes in force, on which `relightlab data check` builds its advice."""
-        return self.layout.manifest.axes
-
     def captures(self) -> list[Capture]:
         offsets = self.config.pair_offsets or self.layout.manifest.pair_offsets
         self.config = replace(self.config, pair_offsets=offsets)
         return [self._capture(take) for take in self.takes.values()]
 
     def load(self, capture: Capture) -> Frames:
-        return load_take(self.takes[capture.name], self.layout.manifest, self.config.frame_size)
+        frames = load_take(self.takes[capture.name], self.layout.manifest, self.config.frame_size)
+        if self.config.check:
+            frames.check(capture.name)
+            for fault in self.examine(capture, frames).faults:
+                if fault.sure:
+                    raise RelightError(
+                        f"Capture {capture.name}: {fault.message} `relightlab data check` lists every fault, "
+                        "and data.check=false goes on regardless."
+                    )
+                say(f"Capture {capture.name} may be faulty. {fault.message}")
+        return frames
+
+    def examine(self, capture: Capture, frames: Frames) -> Verdict:
+        """What `relightlab data check` reports."""
+        return examine(frames, self.layout.manifest.axes, self.layout.misnumbering(self.takes[capture.name]))
 
     def split(self, subjects: list[str]) -> dict[str, list[str]]:
         """The manifest's split, if it has one. Where that lists no `train`, the other subjects train."""
@@ -108,7 +118,10 @@ class Folder(Dataset):
         format_1 = self._format_1(take, files)
         return Capture(take.subject, take.name, files, take.version, take.groups, take.sequence, format_1)
 
-    def _format_1(self, take: Take, files: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]]:
+    def _format_1(self, take: Take, files: tuple[Path, ...]) -> tuple[str, tuple[Path, ...]] | None:
+        """None where those runs saw other pixels in the same files."""
         manifest, path = self.layout.manifest, self.layout.manifest_path
+        if not reads_as_in_format_1(take, manifest.encoding):
+            return None
         version = f"1 {manifest.axes} {manifest.encoding} {manifest.match}"
         return version, (*files, take.table, *([path] if path else []))

@@ -18,8 +18,9 @@ from torch import Tensor
 from relightlab.capture.loading import read_mask
 from relightlab.capture.manifest import Manifest
 from relightlab.capture.names import entries, matching, pictures
+from relightlab.capture.orientation import Orientation
 from relightlab.console import progress
-from relightlab.data.images import Encoding, read_image
+from relightlab.data.images import Encoding
 from relightlab.errors import RelightError
 from relightlab.physics import luminance
 
@@ -87,12 +88,17 @@ def calibrate_folder(folder: Path, sphere: Circle | Path | None, encoding: Encod
     if not paths:
         raise RelightError(f"{folder} holds no frames. Give the folder of the chrome sphere's pictures.")
     reference = [*mask, *paths][0]
-    first = read_mask(reference)
+    orientation = Orientation(paths)
+    first = (
+        orientation.aligned(read_mask(reference), reference)
+        if mask
+        else orientation.read(reference, encoding)
+    )
 
     def frames() -> Iterator[tuple[str, Tensor]]:
         with progress("Finding highlights", len(paths)) as advance:
             for path in paths:
-                image = read_image(path, encoding)
+                image = orientation.read(path, encoding)
                 if image.shape[1:] != first.shape[1:]:
                     raise RelightError(
                         f"{path} and {reference} differ in size. Remove the one that is astray."

@@ -1,6 +1,7 @@
 """Measures of how well a capture's pictures agree with its lights. `faults` draws the conclusions."""
 
 from collections.abc import Callable
+from copy import copy
 from itertools import permutations, product
 
 import torch
@@ -47,6 +48,22 @@ class Evidence:
         """The share of the pictures' light that a Lambertian surface under `lights` does not account for."""
         predicted = (self.fit(self.grey, lights) @ lights.T).clamp(min=0)
         return float((predicted - self.grey).abs().sum() / self.grey.sum())
+
+    def unexplained_by_any(self) -> float:
+        """About what `unexplained` would be under the best lights; 1 if the frames show no shading."""
+        left, values, right = torch.linalg.svd(self.grey, full_matrices=False)
+        residual = (left[:, :3] * values[:3]) @ right[:3] - self.grey
+        return float(residual.abs().sum() / self.grey.sum()) if values[2] > 0.02 * values[0] else 1.0
+
+    def part(self, frames: list[int]) -> "Evidence":
+        """Of these frames alone."""
+        part = copy(self)
+        part.grey, part.unclipped, part.lights = (
+            self.grey[:, frames],
+            self.unclipped[:, frames],
+            self.lights[frames],
+        )
+        return part
 
     def error_through(self, curve: Callable[[Tensor], Tensor], inverse: Callable[[Tensor], Tensor]) -> float:
         """The median error in lit pixels when the fit is made on `curve(grey)` and brought back.

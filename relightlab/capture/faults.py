@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from relightlab.capture.axes import axes_matrix, axes_text
 from relightlab.capture.evidence import Evidence
 from relightlab.capture.names import few
+from relightlab.capture.numbering import Misnumbering
 from relightlab.data import Frames, linear_to_srgb, srgb_to_linear
 
 #: With fewer lights, a Lambertian fit explains any pictures.
@@ -17,20 +18,27 @@ _FEWEST_PIXELS = 100
 # docs/captures.md has the measurements behind these limits.
 _LEAST_LIKENESS = 0.25
 _BETTER_ORDER = 0.75
+_BETTER_THAN_NUMBERS = 0.9
 _BETTER_LIGHT = 5.0
 _FAR_APART = 0.966  # cos 15°
 _BETTER_AXES = 0.25
 _BETTER_GAMMA = 0.9
 _MISFIRED = 0.1
 _EXACT = 0.004
+# Sound captures can pass some of the limits above, so a fault is sure only past these.
+_SURE_LIGHTS = 12
+_SURE_GAMMA = 0.85
+_SURE_SHUFFLE = 0.5
 
 
 @dataclass(frozen=True)
 class Fault:
-    #: `order`, `axes`, `gamma`, `black` or `flat`; as a remark, `dark`.
+    #: `numbers`, `order`, `axes`, `gamma`, `black` or `flat`; as a remark, `dark`.
     kind: str
     message: str
     frames: tuple[int, ...] = ()
+    #: Whether no sound capture would give this finding. Training and scoring stop at such a fault.
+    sure: bool = False
 
 
 @dataclass
@@ -42,17 +50,27 @@ class Verdict:
     remarks: list[Fault] = field(default_factory=list)
 
 
-def examine(frames: Frames, axes: str | None = "x,y,z") -> Verdict:
+def examine(frames: Frames, axes: str | None = "x,y,z", numbers: Misnumbering | None = None) -> Verdict:
     """Judge a capture against its lights. `axes` is the setting that they were read with, if there is one."""
+    if frames.images.max() <= 0:
+        return Verdict(
+            [Fault("black", "Every frame is black. Check the files and the ambient frame.", sure=True)]
+        )
     spread = torch.linalg.svdvals(F.normalize(frames.lights.float(), dim=1))
-    if spread[-1] < 0.01 * spread[0]:
+    is_flat = spread[-1] < 0.01 * spread[0]
+    evidence = Evidence(frames)
+    can_judge = not is_flat and len(frames.lights) >= FEWEST_LIGHTS and len(evidence.grey) >= _FEWEST_PIXELS
+    if numbers and not (can_judge and _refutes(evidence, numbers)):
+        message = (
+            f"The frames' numbers disagree with the light table: {numbers.problem}. "
+            "Restore the missing frame, or name each frame in the table."
+        )
+        return Verdict([Fault("numbers", message, sure=True)])
+    if is_flat:
         return Verdict(
             [Fault("flat", "The lights lie in one plane, so they fix no normals. Check the table.")]
         )
-    if frames.images.max() <= 0:
-        return Verdict([Fault("black", "Every frame is black. Check the files and the ambient frame.")])
-    evidence = Evidence(frames)
-    if len(frames.lights) < FEWEST_LIGHTS or len(evidence.grey) < _FEWEST_PIXELS:
+    if not can_judge:
         return Verdict()
     unexplained = evidence.unexplained(evidence.lights)
     # A fit to lights in the wrong order says nothing about the axes or the gamma.
@@ -62,6 +80,16 @@ def examine(frames: Frames, axes: str | None = "x,y,z") -> Verdict:
     faults = (_gamma(evidence) or _single_frames(evidence, frames.names, dark), _axes(evidence, axes))
     remarks = [_misfires(dark, frames.names)] if dark.any() else []
     return Verdict([fault for fault in faults if fault], unexplained, remarks)
+
+
+def _refutes(evidence: Evidence, numbers: Misnumbering) -> bool:
+    """Whether the frames fit the lights that they take clearly better than those their numbers point to."""
+    rows = {frame: row for frame, row in enumerate(numbers.rows) if row is not None}
+    if len(rows) < FEWEST_LIGHTS - 1:
+        return False
+    part = evidence.part(list(rows))
+    by_number = part.unexplained(evidence.lights[list(rows.values())])
+    return part.unexplained(part.lights) < _BETTER_THAN_NUMBERS * by_number
 
 
 def _misfires(dark: Tensor, names: list[str]) -> Fault:
@@ -83,9 +111,11 @@ def _whole_order(evidence: Evidence, names: list[str], unexplained: float) -> Fa
     fix = "Correct the light table's order, or name each frame in it."
     if error < _BETTER_ORDER * unexplained and unexplained > _EXACT:
         gain = f"{error:.0%} of the light is unexplained, not {unexplained:.0%}"
-        return Fault("order", f"The lights are out of order: if {how}, {gain}. {fix}")
+        return Fault("order", f"The lights are out of order: if {how}, {gain}. {fix}", sure=True)
     if evidence.likeness() < _LEAST_LIKENESS:
-        return Fault("order", f"The lights are out of order: frames with near lamps do not look alike. {fix}")
+        sure = len(names) >= _SURE_LIGHTS and evidence.unexplained_by_any() < _SURE_SHUFFLE * unexplained
+        message = f"The lights are out of order: frames with near lamps do not look alike. {fix}"
+        return Fault("order", message, sure=sure)
     return None
 
 
@@ -100,9 +130,10 @@ def _single_frames(evidence: Evidence, names: list[str], dark: Tensor) -> Fault 
         return None
     frames = wrong.nonzero()[:, 0].tolist()
     pairs = few([f"{names[i]} fits the light of {names[other[i]]}" for i in frames])
-    return Fault(
-        "order", f"Some lights are out of order: {pairs}. Correct their lines in the table.", tuple(frames)
-    )
+    message = f"Some lights are out of order: {pairs}. Correct their lines in the table."
+    # A shadow can make one frame look like another light's, but it does not swap two.
+    sure = len(frames) > 2 or any(other[other[i]] == i for i in frames)
+    return Fault("order", message, tuple(frames), sure)
 
 
 def _axes(evidence: Evidence, axes: str | None) -> Fault | None:
@@ -116,12 +147,13 @@ def _axes(evidence: Evidence, axes: str | None) -> Fault | None:
     )
     doubt = ", unless the subject is hollow" if mirrored == ["x", "y"] else ""
     if axes is None:
-        return Fault("axes", f"The lights {what}{doubt}. Turn each (x, y, z) into ({axes_text(turn)}).")
-    return Fault(
-        "axes",
-        f"The lights {what}{doubt}. Set data.axes={axes_text(turn @ axes_matrix(axes))}; "
-        "with `cameras` in the manifest, check their poses and `camera_axes`.",
-    )
+        fix = f"Turn each (x, y, z) into ({axes_text(turn)})."
+    else:
+        fix = (
+            f"Set data.axes={axes_text(turn @ axes_matrix(axes))}; "
+            "with `cameras` in the manifest, check their poses and `camera_axes`."
+        )
+    return Fault("axes", f"The lights {what}{doubt}. {fix}", sure=not doubt)
 
 
 def _gamma(evidence: Evidence) -> Fault | None:
@@ -139,4 +171,5 @@ def _gamma(evidence: Evidence) -> Fault | None:
         "gamma",
         f"The gamma is wrong: the frames fit better if they {what} (error {error:.1%}, not {own:.1%}). "
         f"Set data.encoding={encoding}.",
+        sure=len(evidence.lights) >= _SURE_LIGHTS and error < _SURE_GAMMA * own,
     )

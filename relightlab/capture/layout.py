@@ -14,6 +14,8 @@ from torch.nn import functional as F
 from relightlab.capture.axes import axes_matrix, axes_text
 from relightlab.capture.manifest import FIELDS, MANIFEST, Manifest, read_manifest
 from relightlab.capture.names import NoCapture, entries, few, match_by_name, matching, pictures
+from relightlab.capture.numbering import Misnumbering, Numbering, misnumbering, numbering_of
+from relightlab.capture.orientation import Orientation
 from relightlab.capture.subjects import Subjects
 from relightlab.capture.tables import LightTable, read_light_table
 from relightlab.config.fields import plain
@@ -52,6 +54,12 @@ class Take:
     groups: dict[str, str] = field(default_factory=dict)
     #: Pictures in its folder that play no part.
     unused: list[Path] = field(default_factory=list)
+    #: Where its frames are numbered, and take their lights by order.
+    numbering: Numbering | None = None
+
+    def orientation(self) -> Orientation:
+        """Reads every frame's header."""
+        return Orientation(self.frames, [*self.full, *filter(None, [self.extras.get("ambient")])])
 
 
 class Layout:
@@ -84,6 +92,11 @@ class Layout:
             replace(take, subject=self.subjects.person[take.name], groups=self.subjects.groups[take.name])
             for take in takes
         ]
+
+    def misnumbering(self, take: Take) -> Misnumbering | None:
+        """How the numbers of a take's frames disagree with the order in which they take their lights."""
+        others = [other.numbering for other in self.takes if other.numbering]
+        return misnumbering(take.numbering, others) if take.numbering else None
 
     def _search(self, folder: Path, depth: int) -> list[Take]:
         """The folder as a capture or, failing that, the captures below it."""
@@ -136,23 +149,29 @@ class Layout:
             return None
         table = self._table_for(folder, fields)
         found = {role: pictures(self._find(getattr(manifest, role), folder, fields)) for role in _ROLES}
+        if any(
+            path.suffix.lower() == ".npy" for path in images
+        ):  # a mask that cannot be read is then an error
+            found["mask"] = found["mask"] or matching(self._find(manifest.mask, folder, fields), "*.npy")
         found |= {role: matching(pictures(here), f"{role}.*") for role in TRUTH_PICTURES}
         found["tensors"] = matching(here, TRUTH_TENSORS)
         special = {path for paths in found.values() for path in paths}
+        numbering = None
         if table.names and manifest.match == "name":
             named = match_by_name(table, images, folder)
             found = {role: [path for path in paths if path not in named] for role, paths in found.items()}
             frames, full = named, self._tracking_frames([p for p in images if p not in special], folder)
         else:
-            frames = [path for path in images if path not in special]
-            full = self._tracking_frames(frames, folder)
-            frames = [path for path in frames if path not in full]
+            counted = [path for path in images if path not in special]
+            full = self._tracking_frames(counted, folder)
+            frames = [path for path in counted if path not in full]
             if len(frames) != len(table):
                 raise RelightError(
                     f"{table.path} has {len(table)} lights, but {folder} has {len(frames)} frames "
                     f"({few([path.name for path in frames[:2] + frames[2:][-2:]])}). "
                     f"Move other pictures away, name the frames in the table, or set `frames` in {MANIFEST}."
                 )
+            numbering = numbering_of(counted, frames, table.index)
         full += found.pop("full")
         extras = {
             role: path for role, paths in found.items() if (path := _only(paths, f"files for the {role}"))
@@ -169,6 +188,7 @@ class Layout:
             full=full,
             extras=extras,
             unused=sorted(set(images) - special - {*frames, *full}),
+            numbering=numbering,
         )
 
     def _version(self, table: LightTable, camera: str, roles: list[str]) -> str:

@@ -10,7 +10,8 @@ from torch import Tensor
 from relightlab.capture.layout import Take
 from relightlab.capture.manifest import Manifest
 from relightlab.data import Frames, cover, read_image
-from relightlab.data.images import Encoding
+from relightlab.data.decoders import HEIC_SUFFIXES, read_header
+from relightlab.data.images import Encoding, is_converted
 from relightlab.data.views import resize_pixels
 from relightlab.errors import RelightError
 from relightlab.physics import luminance
@@ -31,7 +32,8 @@ def read_mask(path: Path) -> Tensor:
 
 def load_take(take: Take, manifest: Manifest, size: tuple[int, int]) -> Frames:
     """The capture, shrunk to cover `size`, without its ambient light and under white lamps."""
-    first = read_image(take.frames[0], manifest.encoding)
+    orientation = take.orientation()
+    first = orientation.read(take.frames[0], manifest.encoding)
     shape = first.shape[1:]
 
     def fitted(picture: Tensor, path: Path) -> Tensor:
@@ -43,7 +45,7 @@ def load_take(take: Take, manifest: Manifest, size: tuple[int, int]) -> Frames:
         return shrink(picture, size)
 
     def read(path: Path, encoding: Encoding = manifest.encoding) -> Tensor:
-        return fitted(read_image(path, encoding), path)
+        return fitted(orientation.read(path, encoding), path)
 
     first = shrink(first, size)
     images = first.new_empty(len(take.frames), *first.shape)
@@ -57,7 +59,7 @@ def load_take(take: Take, manifest: Manifest, size: tuple[int, int]) -> Frames:
     images.mul_(manifest.exposure * gains[..., None, None])
     frames = Frames(images, take.directions * intensities, [path.stem for path in take.frames])
     if source := take.extras.get("mask"):
-        frames.mask = fitted(read_mask(source), source)
+        frames.mask = fitted(orientation.aligned(read_mask(source), source), source)
     if source := take.extras.get("tensors"):
         for key, value in _tensors(source, len(images)).items():
             scope, _, name = key.partition("/")
@@ -69,10 +71,19 @@ def load_take(take: Take, manifest: Manifest, size: tuple[int, int]) -> Frames:
         frames.truth["albedo"] = read(source, "auto")
     if source := take.extras.get("normals"):
         normals = read(source, "linear")
-        frames.truth["normals"] = (
-            normals if source.suffix.lower() in (".exr", ".pfm", ".npy") else 2 * normals - 1
-        )
+        is_signed = source.suffix.lower() in (".exr", ".pfm", ".npy") and not read_header(source).is_integer
+        frames.truth["normals"] = normals if is_signed else 2 * normals - 1
     return frames
+
+
+def reads_as_in_format_1(take: Take, encoding: Encoding) -> bool:
+    """Whether runs of format 1, which heeded no colour tags and every orientation, saw the same pixels."""
+    by_tags = [take.frames[0], take.extras.get("ambient")] if encoding == "auto" else []
+    return not (
+        take.frames[0].suffix.lower() in HEIC_SUFFIXES
+        or any(is_converted(path) for path in (*by_tags, take.extras.get("albedo")) if path)
+        or take.orientation().is_mixed
+    )
 
 
 def _tensors(path: Path, count: int) -> dict[str, Tensor]:

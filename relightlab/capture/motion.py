@@ -7,7 +7,7 @@ from torch import Tensor
 
 from relightlab.capture.layout import Take
 from relightlab.capture.loading import read_mask
-from relightlab.data import cover, read_image, resize
+from relightlab.data import cover, resize
 from relightlab.data.cache_folder import cache_folder
 from relightlab.data.images import Encoding
 from relightlab.errors import RelightError
@@ -43,11 +43,12 @@ def motion_of(take: Take, encoding: Encoding) -> float | None:
         stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns) for path in files]
     except OSError as error:
         raise RelightError(f"{error.filename} cannot be read ({error.strerror}). Restore it.") from error
-    note = cache_folder() / "motion" / digest(encoding, stamps)
+    note = cache_folder() / "motion" / digest(take.version, encoding, stamps)
     with suppress(OSError, ValueError):
         return float(note.read_text())
-    first, last = (read_image(path, encoding) for path in files[:2])
-    motion = motion_between(first, last, read_mask(mask) if mask else None)
+    orientation = take.orientation()
+    first, last = (orientation.read(path, encoding) for path in files[:2])
+    motion = motion_between(first, last, orientation.aligned(read_mask(mask), mask) if mask else None)
     note.parent.mkdir(parents=True, exist_ok=True)
     note.write_text(repr(motion))
     return motion

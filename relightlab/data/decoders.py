@@ -14,6 +14,8 @@ import OpenImageIO as oiio
 import pi_heif
 from PIL import ImageOps
 from PIL.AvifImagePlugin import AvifImageFile
+from PIL.ExifTags import Base
+from PIL.Image import Exif
 from PIL.PngImagePlugin import ChunkStream
 
 from relightlab.data.colour import LINEAR, SRGB, ColourSpace, Curve, from_code_points, from_primaries
@@ -54,6 +56,21 @@ def read_header(path: Path) -> Header:
         else:
             space = SRGB if is_integer and spec.get_int_attribute("Exif:ColorSpace") == 1 else None
         return Header(spec.format.size() == 1, is_integer, _usable(stored), space)
+
+
+def read_orientation(path: Path) -> tuple[int, tuple[int, int]]:
+    """The EXIF orientation, 1 to 8, by which `decode` turns the picture, and its (H, W) before that."""
+    if path.suffix.lower() in HEIC_SUFFIXES:
+        with _reading(path):
+            heif, exif = pi_heif.open_heif(path), Exif()
+            exif.load(heif.info.get("exif") or b"")
+        tag, (width, height) = exif.get(Base.Orientation, 1), heif.size
+        shape = (width, height) if tag in (5, 6, 7, 8) else (height, width)
+    else:
+        with _opened(path) as file:
+            spec = file.spec()
+            tag, shape = spec.get_int_attribute("Orientation", 1), (spec.height, spec.width)
+    return tag if tag in range(1, 9) else 1, shape
 
 
 def decode(path: Path) -> tuple[np.ndarray, bool]:

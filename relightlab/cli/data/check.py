@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from relightlab.cli.data.source import AsJson, Folder, Only, open_folder
+from relightlab.cli.data.source import AsJson, Folder, Only, open_folder, verdict_on
 from relightlab.cli.options import Overrides, Plugins
 from relightlab.errors import RelightError
 
@@ -60,7 +60,7 @@ def command(
 def _report(dataset: "Dataset", capture: "Capture", sheet: Path) -> dict[str, Any]:
     import numpy as np
 
-    from relightlab.capture.faults import Fault, examine
+    from relightlab.capture.faults import Fault
     from relightlab.capture.sheet import contact_sheet
     from relightlab.data.encoders import save_pixels
 
@@ -68,8 +68,9 @@ def _report(dataset: "Dataset", capture: "Capture", sheet: Path) -> dict[str, An
         frames = dataset.load(capture)
         frames.check(capture.name)
     except RelightError as error:  # one bad file should not hide what is wrong with the other captures
-        return {"name": capture.name, "faults": [asdict(Fault("unreadable", str(error)))], "remarks": []}
-    verdict = examine(frames, getattr(dataset, "axes", None))
+        fault = Fault("unreadable", str(error), sure=True)
+        return {"name": capture.name, "faults": [asdict(fault)], "remarks": []}
+    verdict = verdict_on(dataset, capture, frames)
     marked = {index for finding in verdict.faults + verdict.remarks for index in finding.frames}
     save_pixels(sheet, np.asarray(contact_sheet(frames, capture.name, marked)))
     return {

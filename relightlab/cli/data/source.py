@@ -10,7 +10,8 @@ import typer
 from relightlab.errors import RelightError, suggest
 
 if TYPE_CHECKING:
-    from relightlab.data.captures import Capture
+    from relightlab.capture import Verdict
+    from relightlab.data.captures import Capture, Frames
     from relightlab.data.dataset import Dataset
 
 Folder = Annotated[
@@ -55,7 +56,9 @@ def open_folder(
             dataset = dataset_from(
                 [f"data.type={name}", f"data.size={size}", "data.root=.", *overrides], registry
             )
-            dataset = type(dataset)(replace(dataset.config, root=folder.resolve()))
+            # The tools report faults, where a run stops at them.
+            lenient = {"check": False} if hasattr(dataset.config, "check") else {}
+            dataset = type(dataset)(replace(dataset.config, root=folder.resolve(), **lenient))
             captures = sorted(dataset.captures(), key=lambda capture: capture.name)
         except RelightError as problem:
             problems.append(problem)
@@ -72,3 +75,10 @@ def open_folder(
         if problems
         else RelightError(f"No data set reads {folder}. Install one, or set data.type.")
     )
+
+
+def verdict_on(dataset: "Dataset", capture: "Capture", frames: "Frames") -> "Verdict":
+    """The data set's own, if it has an `examine`: it knows its settings and its files' names."""
+    from relightlab.capture import examine
+
+    return dataset.examine(capture, frames) if hasattr(dataset, "examine") else examine(frames, axes=None)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from relightlab.cli.data.source import AsJson, Folder, Only, open_folder
+from relightlab.cli.data.source import AsJson, Folder, Only, open_folder, verdict_on
 from relightlab.cli.options import Overrides, Plugins
 
 
@@ -23,7 +23,7 @@ def command(
     from relightlab.capture.decompose import write_decomposition
     from relightlab.capture.layout import IGNORE
     from relightlab.capture.writing import capture_path, new_folder
-    from relightlab.console import progress
+    from relightlab.console import progress, say
 
     dataset, captures = open_folder(folder, overrides or [], plugins or [], only, size=512)
     scores = {}
@@ -32,6 +32,8 @@ def command(
         for capture in captures:
             frames = dataset.load(capture)
             frames.check(capture.name)
+            for fault in verdict_on(dataset, capture, frames).faults:
+                say(f"{capture.name}: {fault.message}")
             place = scratch / capture_path(capture.name) if len(captures) > 1 else scratch
             scores[capture.name] = write_decomposition(frames, dataset.config, place, capture.name)
             advance()
