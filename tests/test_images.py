@@ -135,6 +135,11 @@ def test_bytes_agree_with_scikit_images_srgb():
     assert np.abs(to_bytes(linear).numpy() - expected).max() < 0.501
 
 
+def test_an_unknown_format_is_not_written(tmp_path):
+    with pytest.raises(RelightError, match=r"a\.xyz has no suffix of a format"):
+        write_image(tmp_path / "a.xyz", torch.zeros(3, 2, 2))
+
+
 FULL_DISK = """
 import resource, sys, torch
 from fractions import Fraction

@@ -217,9 +217,15 @@ def test_an_untagged_matrix_goes_by_the_size(size, matrix, tags):
     ],
 )
 def test_wide_and_hdr_video_is_converted(primaries, transfer, stored, expected):
-    tags = {"colorspace": 1, "color_primaries": primaries, "color_trc": transfer}
-    read = coded("a.mp4", np.ones((16, 16, 3)) * stored, deep=True, **tags)
+    tags = {"colorspace": 9, "color_primaries": primaries, "color_trc": transfer}
+    read = coded("a.mp4", np.ones((16, 16, 3)) * stored, "BT2020", deep=True, **tags)
     np.testing.assert_allclose(read[0, 0], expected, rtol=0.025, atol=0.006)
+
+
+def test_a_gif_is_read_as_srgb():
+    Image.new("RGB", (1280, 720), (204, 77, 51)).save("a.gif")
+    [(image, _)] = Video(Path("a.gif"))
+    np.testing.assert_allclose(image[:, 0, 0], from_srgb(np.array([204, 77, 51]) / 255), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.gif"])

@@ -46,6 +46,9 @@ def save_pixels(
 ) -> None:
     """Store (H, W, C) bytes or floats as they are, in the format of the path's suffix."""
     suffix = path.suffix.lower()
+    if not suffix or oiio.ImageOutput.create(suffix[1:]) is None:
+        oiio.geterror()
+        raise RelightError(f"{path} has no suffix of a format that is written. Use .png or .exr.")
     with writing(path) as scratch:
         if suffix in _PILLOW_OPTIONS:
             scratch.write_bytes(_encoded(path, pixels, profile, signed))
@@ -105,5 +108,5 @@ def _is_whole(path: Path) -> bool:
 
 def _unwritable(path: Path, cause: str) -> RelightError:
     return RelightError(
-        f"{path} cannot be written ({' '.join(cause.split())}). Free some space, or write elsewhere."
+        f"{path} cannot be written ({' '.join(cause.split())}). Check the folder and its free space."
     )

@@ -105,7 +105,9 @@ def read_mask(mask: Picture, size: tuple[int, int]) -> Tensor:
 
 def read_ambient(ambient: Picture, size: tuple[int, int], encoding: Encoding) -> Tensor:
     dark = (
-        _checked(ambient, "ambient", 3) if isinstance(ambient, Tensor) else read_photo(ambient, encoding)[0]
+        _checked(ambient, "ambient", 3)
+        if isinstance(ambient, Tensor)
+        else read_photo(Path(ambient), encoding)[0]
     )
     if dark.shape[1:] != size:
         name = "" if isinstance(ambient, Tensor) else f" {ambient}"
