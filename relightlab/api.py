@@ -23,7 +23,6 @@ from relightlab.evaluation.scores import Scorer
 from relightlab.files import write_text
 from relightlab.model import Model
 from relightlab.registry import Plugin, Registry
-from relightlab.revisions import code_of
 from relightlab.runs.provenance import seen_by
 from relightlab.team import current_team
 from relightlab.training.folder import Run, check_free
@@ -152,8 +151,7 @@ def _copying(
     record = record | {
         "data": {key: one for key, one in record["data"].items() if key not in ("val", "test")} | data,
         "components": record["components"] | {choice.key: choice.package for choice in chosen},
-        "code": record["code"]
-        | {key: code_of(registry.find(*key.split(" ", 1), key).component) for key in parts},
+        "code": record["code"] | {key: registry.code(key) for key in parts},
         "seen": seen_by(run),
     }
     with Run.creating(out, config, record) as copy:

@@ -79,6 +79,11 @@ class Registry:
                     f"The code of the run's {key}, in {entry.package}, has changed since: results may differ."
                 )
 
+    def code(self, key: str) -> Code:
+        """Of the component `KIND NAME`."""
+        kind, _, name = key.partition(" ")
+        return code_of(self.find(kind, name, key).component)
+
     def find(self, kind: str, name: str, key: str) -> Entry:
         """The component that the setting `key` names."""
         if name in self.entries[kind]:

@@ -165,7 +165,7 @@ def _live_values(cls: type, with_bytecode: bool) -> list[Any]:
             return value.__qualname__
         if isinstance(value, type):
             return [visit(item) for name, item in vars(value).items() if name[:2] != "__" or callable(item)]
-        members = [value.__defaults__]
+        members: list[Any] = [value.__defaults__]
         for cell in value.__closure__ or ():
             with suppress(ValueError):  # not filled yet
                 members.append(cell.cell_contents)

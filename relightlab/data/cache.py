@@ -185,7 +185,7 @@ def _checksum(about: str, tensors: Layers) -> str:
     total = zlib.crc32(about.encode())
     for name, value in sorted(tensors.items()):
         total = zlib.crc32(f"{name}{value.dtype}{tuple(value.shape)}".encode(), total)
-        total = zlib.crc32(value.flatten().view(torch.uint8).numpy(), total)
+        total = zlib.crc32(value.flatten().view(torch.uint8).numpy().data, total)
     return str(total)
 
 

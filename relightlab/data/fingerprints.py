@@ -43,7 +43,7 @@ def pixel_digest(frames: Frames) -> str:
     truth = (*frames.truth.values(), *frames.frame_truth.values())
     for tensor in (frames.images, frames.lights, frames.mask, *truth):
         if tensor is not None:
-            content.update(tensor.detach().float().contiguous().numpy())
+            content.update(tensor.detach().float().contiguous().numpy().data)
     return content.hexdigest()
 
 
