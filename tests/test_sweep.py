@@ -190,6 +190,13 @@ def test_a_grid_over_the_protocol_gives_a_comparison_for_each(tmp_path):
     }
 
 
+def test_wandbs_own_group_holds_in_a_sweep(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_RUN_GROUP", "mine")
+    sweep(write(tmp_path, "experiments: [copy_input]"), tmp_path / "out")
+    [record] = (tmp_path / "out").rglob("run.json")
+    assert relightlab.Run(record.parent).config["wandb"]["group"] == "mine"
+
+
 def test_names_that_coincide_as_folders_stay_apart(tmp_path):
     rows = "experiments: [{experiment: copy_input, name: 'a/b'}, {experiment: copy_input, name: '%s'}]"
     result = sweep(write(tmp_path, rows % "A:B"), tmp_path / "out", ONE_STEP)

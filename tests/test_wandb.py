@@ -264,8 +264,11 @@ def test_a_resumed_offline_run_continues_its_history_when_it_is_synced(tmp_path,
     assert {path for path, _ in server.received if "file_stream" in path} == {
         f"/files/team/first/{run.record['id']}/file_stream"
     }
-    lines = [json.loads(line) for _, line in sorted(server.history.items())]
-    assert any("loss/total" in line for line in lines) and "test/dssim" in lines[-1]
+    first, second = (
+        of_kind(read_back(folder), "history") for folder in sorted(run.path.glob("wandb/offline-*"))
+    )
+    synced = [json.loads(line)["step"] for _, line in sorted(server.history.items())]
+    assert first and second and synced == [line["item"]["step"] for line in (*first, *second)]
 
 
 def test_wandbs_variables_hold_unless_a_setting_says_otherwise(tmp_path):
