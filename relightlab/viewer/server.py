@@ -6,7 +6,7 @@ import secrets
 import socket
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,8 @@ class Viewer(ThreadedWSGIServer):
 
     def __init__(self, studio: Studio, port: int = 0) -> None:
         self.token = secrets.token_hex(24)
-        app = _app(studio, ThreadPoolExecutor(1), self.token)
+        self.worker = ThreadPoolExecutor(1)
+        app = _app(studio, self.worker, self.token)
         try:
             with socket.create_server(("127.0.0.1", port)) as listener:  # werkzeug would exit on an error
                 super().__init__("127.0.0.1", port, app, _Handler, fd=listener.fileno())
@@ -46,6 +47,10 @@ class Viewer(ThreadedWSGIServer):
                 f"Port {port} cannot be opened ({error.strerror}). Choose another --port."
             ) from error
         self.url = f"http://127.0.0.1:{self.port}/?token={self.token}"
+
+    def __exit__(self, *error: object) -> None:
+        self.server_close()
+        self.worker.shutdown(wait=False, cancel_futures=True)
 
 
 class _Handler(WSGIRequestHandler):
@@ -97,6 +102,7 @@ def _app(studio: Studio, worker: Executor, token: str) -> Flask:
         return response
 
     app.register_error_handler(RelightError, lambda error: _text(422, str(error)))
+    app.register_error_handler(CancelledError, lambda _: _text(503, "The viewer has stopped."))
     app.register_error_handler(500, lambda _: _text(500, "The viewer failed. The terminal has the details."))
     app.register_error_handler(HTTPException, lambda error: _text(error.code, error.description))
     return app
