@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from relightlab.comparisons import wanted_guidance
 from relightlab.config.differences import first_differences, without_locations
 from relightlab.config.experiment import check_experiment, check_model, load_experiment
 from relightlab.config.fields import plain
@@ -110,10 +111,11 @@ def evaluate(
     )
     data = Splits(settings.data.create())
     mask = settings.eval.mask
+    scorer = Scorer(model, settings.eval.metrics, folder.record["size"], team, mask)
+    data.dataset.expect(wanted_guidance(model, scorer.metrics.values(), [mask]), registry.guidance)
     if mask and "mask" not in changes.get("eval", {}) and lacking(data[split], [mask]):
         say(f"This data has no `{mask}`, so it is scored under its own mask, or whole.")
-        mask = "mask"
-    scorer = Scorer(model, settings.eval.metrics, folder.record["size"], team, mask)
+        scorer.mask = mask = "mask"
     scorer.excuse_unguided(
         data[split], settings.eval.metrics.keys() - changes.get("eval", {}).get("metrics", {})
     )

@@ -1,5 +1,6 @@
 """Losses and metrics bound to the layers that they compare."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch.nn import functional as F
 from relightlab.config.schema import Choice
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces import GeneralLoss, LossBase
-from relightlab.layers import STANDARD, Inputs, Layers
+from relightlab.layers import STANDARD, Inputs, Layers, LayerSpec
 from relightlab.model import Model
 
 
@@ -39,6 +40,13 @@ class Comparison(nn.Module):
                 )
                 raise RelightError(f"`{key}` needs the layer `{name}`, which the model does not give. {fix}")
         self.reads = needs + optional
+        #: For each guidance that it needs: the layer that it is compared with, or that bears its name, if any.
+        self.guidance_specs = {
+            name: model.specs.get(
+                name.removeprefix("source_") if isinstance(self.loss, GeneralLoss) else config.layer
+            )
+            for name in self.needs_guidance
+        }
         self.loss.spec = model.specs.get(config.layer, self.loss.spec)
         self.loss.build(Inputs({name: model.specs[name] for name in self.reads}, size))
 
@@ -85,3 +93,13 @@ class Comparison(nn.Module):
             mirror = partial(F.pad, pad=(self.loss.blind_edge,) * 4, mode="reflect")
             return mirror(prediction), mirror(target), None if mask is None else mirror(mask)
         return prediction, target, mask
+
+
+def wanted_guidance(
+    model: Model, terms: Iterable[Comparison], masks: Iterable[str | None]
+) -> dict[str, LayerSpec | None]:
+    """The guidance that a model and its losses or metrics read, with the spec that they imply, for `Dataset.expect`."""
+    wanted = {name: model.specs.get(name.removeprefix("source_")) for name in model.needs_guidance}
+    for term in terms:
+        wanted |= {name: wanted.get(name) or spec for name, spec in term.guidance_specs.items()}
+    return wanted | {name: LayerSpec(1, role="mask", light_invariant=True) for name in masks if name}

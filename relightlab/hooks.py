@@ -1,4 +1,4 @@
-"""The pluggy hooks: one that offers components, and four that tell listeners of a run's progress."""
+"""The pluggy hooks: two that offer components and guidance, and four that tell listeners of a run's progress."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import pluggy
 if TYPE_CHECKING:
     import numpy as np
 
+    from relightlab.data.specs import Guidance
     from relightlab.training.folder import Run
 
 hookimpl = pluggy.HookimplMarker("relightlab")
@@ -18,6 +19,11 @@ hookspec = pluggy.HookspecMarker("relightlab")
 @hookspec
 def relightlab_components() -> list[type] | None:
     """Return the Encoder, Renderer, Refiner, Loss and Dataset classes that the plugin offers."""
+
+
+@hookspec
+def relightlab_guidance() -> list[Guidance] | None:
+    """Return the guidance that the plugin describes or derives, for any data set."""
 
 
 @hookspec

@@ -13,17 +13,28 @@ Layers = dict[str, Tensor]
 class LayerSpec:
     """What a layer holds. Pictures (`image` and `uv` space) are (B, channels, H, W), vectors (B, channels).
 
-    The role decides how a layer is flipped, shown and ranged. A `signed` layer spans −1..1, others 0..1.
+    Its space and role decide how it is resized, flipped, scaled, summed over lamps and shown.
     """
 
     channels: int
     space: Literal["image", "uv", "vector", "mesh", "opaque"] = "image"
-    role: Literal["radiance", "reflectance", "normal", "light", "other"] = "other"
+    role: Literal[
+        "radiance", "reflectance", "normal", "light", "mask", "pixels", "intrinsics", "geometry", "other"
+    ] = "other"
+    #: It spans −1..1, and not 0..1.
     signed: bool = False
+    #: For radiance and reflectance: it is proportional to the albedo, as shading and highlights are not.
+    textured: bool = True
+    #: It is the same under every lamp.
+    light_invariant: bool = False
 
     @property
     def is_picture(self) -> bool:
         return self.space in ("image", "uv")
+
+    @property
+    def scales_with_light(self) -> bool:
+        return self.role in ("radiance", "light") and not self.light_invariant
 
     def to_unit(self, values: Tensor) -> Tensor:
         """Map the layer's nominal range to 0..1."""
@@ -48,11 +59,11 @@ STANDARD: dict[str, LayerSpec] = {
     "albedo": LayerSpec(3, role="reflectance"),
     "normals": LayerSpec(3, role="normal", signed=True),
     "relief": LayerSpec(1, signed=True),
-    "shading": LayerSpec(1, role="radiance"),
+    "shading": LayerSpec(1, role="radiance", textured=False),
     "diffuse": _RADIANCE,
     "residual": LayerSpec(3, role="radiance", signed=True),
     "visibility": LayerSpec(1),
-    "coverage": LayerSpec(1),
+    "coverage": LayerSpec(1, role="mask", light_invariant=True),
     "image": _RADIANCE,
 }
 

@@ -238,11 +238,11 @@ class Model(nn.Module):
         total: Layers = {}
         for lamps, layers in self._render_each(encoded, lighting.directions):
             for name, value in layers.items():
-                if self.specs[name].role == "radiance":
+                if self.specs[name].light_invariant:
+                    total[name] = value[:, 0]
+                elif self.specs[name].role == "radiance":
                     weighted = value * lighting.weights[:, lamps, :, None, None]
                     total[name] = total.get(name, 0) + weighted.sum(1)
-                elif name == "coverage":
-                    total[name] = value[:, 0]
         return encoded | total
 
     def _render_each(self, encoded: Layers, lights: Tensor) -> Iterator[tuple[slice, Layers]]:

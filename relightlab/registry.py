@@ -15,8 +15,10 @@ import pluggy
 from relightlab import hooks
 from relightlab.component import Component, declaration_fault
 from relightlab.console import say
+from relightlab.data.specs import Guidance
 from relightlab.errors import RelightError, suggest
 from relightlab.installed import entry_points
+from relightlab.layers import LayerSpec
 from relightlab.revisions import Code, code_of, same_code
 
 KINDS = ("encoder", "renderer", "refiner", "loss", "dataset")
@@ -40,6 +42,8 @@ class Registry:
         self.manager = pluggy.PluginManager("relightlab")
         self.manager.add_hookspecs(hooks)
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
+        #: The guidance that plugins describe or derive, by name.
+        self.guidance: dict[str, Guidance] = {}
         self._left_out: dict[str, str] = {}
         self._recorded: dict[str, str] = {}
         for point, package in entry_points():
@@ -152,7 +156,23 @@ class Registry:
                 raise RelightError(
                     f"The plugin {name} offers {getattr(component, '__name__', component)}: {fault}"
                 )
+        self._add_guidance(plugin, name)
         return list(offered)
+
+    def _add_guidance(self, plugin: object, name: str) -> None:
+        offered: object = getattr(plugin, "relightlab_guidance", list)() or []
+        if not isinstance(offered, list | tuple) or not all(
+            isinstance(one, Guidance) and isinstance(one.spec, LayerSpec) for one in offered
+        ):
+            raise RelightError(
+                f"The plugin {name}: relightlab_guidance() must return a list of Guidance(name, LayerSpec(...))."
+            )
+        for one in offered:
+            if self.guidance.get(one.name, one) != one:
+                raise RelightError(
+                    f"The plugin {name} offers the guidance `{one.name}`, which another describes otherwise. Rename it."
+                )
+        self.guidance |= {one.name: one for one in offered}
 
     def _add(self, offered: list, package: str) -> None:
         for component in offered:

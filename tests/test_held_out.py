@@ -33,9 +33,7 @@ def test_held_out_frames_change_no_training_batch_whatever_the_augmentation(tmp_
         changes = "data.augment={flip_horizontal: 0.5, flip_vertical: 0.5, mix: 0.5, light_noise: 0}"
         settings = ["data.type=yale_b", f"data.root={root}", "data.register=true", changes, *overrides]
         data = Splits(dataset_from(settings, Registry(), "smoke"))
-        return training_batch(
-            data["train"], data.dataset.config, Dice(0, 0, range(64)), ["diffuse", "relief"]
-        )
+        return training_batch(data["train"], data.dataset.config, Dice(0, 0, range(64)), ["diffuse"])
 
     clean, spoilt = write_yale(tmp_path / "clean"), write_yale(tmp_path / "spoilt")
     for path in (path for lamp in HELD for path in spoilt.glob(f"*/*{lamp}.pgm")):

@@ -76,6 +76,7 @@ def test_the_lobe_is_a_distribution_of_normals_that_peaks_at_the_mirror_angle(al
 
 def test_the_stages_relief_has_the_slopes_of_its_normals():
     data = Splits(dataset_from(["data={subjects: 3, lights: 3, size: 96, occluders: 0}"], Registry()))
+    data.dataset.expect({"relief": None}, Registry().guidance)
     guidance = scoring_batch(data.pairs("test")[:1], data.dataset.config, ["relief", "face_mask"]).guidance
     slope = 96 * torch.gradient(guidance["relief"][0, 0], dim=1)[0]
     x, _, z = guidance["normals"][0]

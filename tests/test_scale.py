@@ -210,7 +210,7 @@ def test_a_pair_is_the_same_in_any_piece(stage):
 def test_augmentation_stays_on_the_device(stage, monkeypatch):
     """Tensors on `meta` have no values, and refuse to be mixed with the CPU's as a GPU's do."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which meta does not have
-    wanted = {"diffuse", "relief", "source_envmap", "source_harmonics"}
+    wanted = {"diffuse", "source_envmap", "source_harmonics"}
     batch = training_batch(
         stage["train"], stage.dataset.config, Dice(0, 0, range(3), torch.device("meta")), wanted
     )

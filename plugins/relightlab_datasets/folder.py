@@ -72,7 +72,7 @@ class Folder(Dataset):
         return [self._capture(take) for take in self.takes.values()]
 
     def load(self, capture: Capture) -> Frames:
-        frames = load_take(self.takes[capture.name], self.layout.manifest, self.config.frame_size)
+        frames = load_take(self.takes[capture.name], self.layout.manifest, self.config.frame_size, self.gives)
         if self.config.check:
             frames.check(capture.name)
             for fault in self.examine(capture, frames).faults:

@@ -1,6 +1,7 @@
 """The neural face reflectance field (Mallikarjun B R et al. 2021): one photo, any light, any viewpoint."""
 
-from relightlab import hookimpl
+from relightlab import LayerSpec, hookimpl
+from relightlab.data import Guidance
 from relightlab_field.encoder import HeadGeometry
 from relightlab_field.fitting import HeadParameters, HeadPrior, Landmarks, Photometric, VertexError
 from relightlab_field.light_features import LightFeatures
@@ -12,3 +13,8 @@ from relightlab_field.renderer import UvUNet
 def relightlab_components() -> list[type]:
     losses = [Landmarks, Photometric, HeadPrior, HeadParameters, VertexError, LightFeatures]
     return [HeadGeometry, UvUNet, HeadLambertian, Reprojection, *losses]
+
+
+@hookimpl
+def relightlab_guidance() -> list[Guidance]:
+    return [Guidance("face_mask", LayerSpec(1, role="mask", light_invariant=True))]

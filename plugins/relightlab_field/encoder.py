@@ -25,14 +25,14 @@ _POSE_UNITS = (0.3, 0.3, 0.1, 10.0, 10.0, 40.0)  # radians and millimetres for a
 _EXPRESSION_UNIT = 0.25
 
 _GEOMETRY = {
-    "head_shape": LayerSpec(HeadModel.shapes, "vector"),
-    "head_colour": LayerSpec(HeadModel.colours, "vector"),
-    "head_pose": LayerSpec(6, "vector"),
-    "head_expression": LayerSpec(HeadModel.expressions, "vector"),
+    "head_shape": LayerSpec(HeadModel.shapes, "vector", "geometry"),
+    "head_colour": LayerSpec(HeadModel.colours, "vector", "geometry"),
+    "head_pose": LayerSpec(6, "vector", "geometry"),
+    "head_expression": LayerSpec(HeadModel.expressions, "vector", "geometry"),
     "mesh_vertices": LayerSpec(3, "mesh"),  # (B, V, 3) in camera space, millimetres
     "mesh_faces": LayerSpec(3, "mesh"),  # (B, F, 3)
     "mesh_uv": LayerSpec(2, "mesh"),  # (B, F, 3, 2)
-    "landmarks": LayerSpec(2, "mesh"),  # (B, 68, 2) in the photo's pixels
+    "landmarks": LayerSpec(2, "mesh", "pixels"),  # (B, 68, 2) in the photo's pixels
 }
 _TEXTURES = {
     "uv_photo": LayerSpec(3, "uv", "radiance"),

@@ -18,7 +18,7 @@ class Microfacet(Renderer):
     gives = {
         "shading": 1,
         "diffuse": 3,
-        "highlights": LayerSpec(1, role="radiance"),
+        "highlights": LayerSpec(1, role="radiance", textured=False),
         "visibility": 1,
         "image": 3,
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from relightlab import Capture, Dataset, Frames, RelightError, setting
+from relightlab import Capture, Dataset, Frames, LayerSpec, RelightError, setting
 from relightlab_stage.casting import SPLITS, split_of, traits_of
 from relightlab_stage.rigs import make_rig
 
@@ -18,6 +18,13 @@ class VirtualStage(Dataset):
     name = "virtual_stage"
     uses_processes = True
     public = True
+    gives = {
+        "face_mask": LayerSpec(1, role="mask", light_invariant=True),
+        "head_shape": LayerSpec(64, "vector", "geometry"),
+        "head_expression": LayerSpec(52, "vector", "geometry"),
+        "head_colour": LayerSpec(64, "vector", "geometry"),
+        "head_pose": LayerSpec(6, "vector", "geometry"),
+    }
     presets = {"smoke": {"subjects": 4, "lights": 8}}
 
     @dataclass(kw_only=True)

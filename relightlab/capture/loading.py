@@ -1,5 +1,6 @@
 """Reading a capture's pixels, one frame at a time, so that a large one is never whole in memory."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -12,8 +13,9 @@ from relightlab.capture.manifest import Manifest
 from relightlab.data import Frames, cover, read_image
 from relightlab.data.decoders import HEIC_SUFFIXES, read_header
 from relightlab.data.images import Encoding, is_converted
-from relightlab.data.views import resize_pixels
+from relightlab.data.specs import resize_truth
 from relightlab.errors import RelightError
+from relightlab.layers import LayerSpec
 from relightlab.physics import luminance
 
 
@@ -30,8 +32,13 @@ def read_mask(path: Path) -> Tensor:
     return (mask > 0).float() if mask.max() < 1.5 / 255 else mask
 
 
-def load_take(take: Take, manifest: Manifest, size: tuple[int, int]) -> Frames:
-    """The capture, shrunk to cover `size`, without its ambient light and under white lamps."""
+def load_take(
+    take: Take, manifest: Manifest, size: tuple[int, int], gives: Mapping[str, int | LayerSpec] | None = None
+) -> Frames:
+    """The capture, shrunk to cover `size`, without its ambient light and under white lamps.
+
+    `gives` describes its truth, as a Dataset's does.
+    """
     orientation = take.orientation()
     first = orientation.read(take.frames[0], manifest.encoding)
     shape = first.shape[1:]
@@ -63,10 +70,12 @@ def load_take(take: Take, manifest: Manifest, size: tuple[int, int]) -> Frames:
     if source := take.extras.get("tensors"):
         for key, value in _tensors(source, len(images)).items():
             scope, _, name = key.partition("/")
-            is_picture = value.dim() >= 3 and value.shape[-2:] == shape
-            known = frames.truth if scope == "capture" else frames.frame_truth
-            known[name] = shrink(value, size) if is_picture else value
-        frames.truth = resize_pixels(frames.truth, shape, images.shape[2:])
+            (frames.truth if scope == "capture" else frames.frame_truth)[name] = value
+        try:
+            frames.truth = resize_truth(frames.truth, gives or {}, shape, images.shape[2:])
+            frames.frame_truth = resize_truth(frames.frame_truth, gives or {}, shape, images.shape[2:], True)
+        except RelightError as error:
+            raise RelightError(f"{source}: {error}") from error
     if source := take.extras.get("albedo"):
         frames.truth["albedo"] = read(source, "auto")
     if source := take.extras.get("normals"):

@@ -55,6 +55,8 @@ class CachedCapture:
     content: str
     thumbnail: str
     lease: Lease = field(compare=False)
+    #: It describes the guidance, and knows what plugins derive from it.
+    dataset: Dataset = field(compare=False)
 
     def __len__(self) -> int:
         return len(self.frame_names)
@@ -112,7 +114,7 @@ def cached(
             f"The cache in {cache_folder()} cannot be written ({error.strerror or error}). Make room, for "
             "example with `relightlab cache --clear`, or set RELIGHTLAB_CACHE to another folder."
         ) from error
-    return [_read(job, lease) for job in jobs]
+    return [_read(job, lease, dataset) for job in jobs]
 
 
 class _Job(NamedTuple):
@@ -127,7 +129,9 @@ def _job(dataset: Dataset, capture: Capture, reduced: bool) -> _Job:
     """The file's name follows all that decides its content, and not where the data lies."""
     source = digest(capture.version, file_digests(capture.files))
     settings = [getattr(dataset.config, name) for name in _CACHED_SETTINGS]
-    key = digest(_VERSION, recipe(dataset, capture, source), settings, reduced)
+    key = digest(
+        _VERSION, recipe(dataset, capture, source), settings, reduced, repr(sorted(dataset.gives.items()))
+    )
     path = cache_folder() / "captures" / f"{key}.safetensors"
     return _Job(capture, path, source, reduced, is_shipped(type(dataset)))
 
@@ -163,10 +167,10 @@ def _load(dataset: Dataset, capture: Capture) -> Frames:
     return frames
 
 
-def _read(job: _Job, lease: Lease) -> CachedCapture:
+def _read(job: _Job, lease: Lease, dataset: Dataset) -> CachedCapture:
     with safe_open(job.path, "pt") as file:
         names, content, picture = json.loads(file.metadata()["about"])
-    return CachedCapture(job.capture, job.path, tuple(names), job.source, content, picture, lease)
+    return CachedCapture(job.capture, job.path, tuple(names), job.source, content, picture, lease, dataset)
 
 
 def _is_whole(job: _Job) -> bool:

@@ -1,13 +1,15 @@
 """The Dataset interface, and the settings that every data set has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
 
 from relightlab.component import Component
 from relightlab.config.fields import plain, setting
 from relightlab.data.captures import Capture, Frames
+from relightlab.data.specs import Guidance, is_standard
 from relightlab.files import digest
+from relightlab.layers import LayerSpec
 from relightlab.physics.stereo import Method
 
 
@@ -81,6 +83,10 @@ class Dataset(Component):
     uses_processes: ClassVar[bool] = False
     #: Whatever its settings, its pictures are synthetic or published, so W&B gets some unasked. Not inherited.
     public: ClassVar[bool] = False
+    #: Describes its `truth` and `frame_truth`: by name, channels or a LayerSpec. Standard layers need no entry.
+    gives: Mapping[str, int | LayerSpec] = {}
+    #: What plugins derive from its guidance. `expect` fills it.
+    derived: Mapping[str, Guidance] = {}
 
     @dataclass(kw_only=True)
     class Config(DataSettings):
@@ -101,6 +107,21 @@ class Dataset(Component):
     def own_settings(self) -> dict[str, Any]:
         common = {field.name for field in fields(DataSettings)}
         return {name: value for name, value in plain(self.config).items() if name not in common}
+
+    def expect(self, wanted: Mapping[str, LayerSpec | None], offered: Mapping[str, Guidance]) -> None:
+        """Before any capture is read, the core completes `gives` for the guidance that a run will read.
+
+        What the data set does not describe, a plugin may, or else the model's layers do, in `wanted`.
+        """
+        gives, derived = dict(self.gives), dict(self.derived)
+        for full_name, implied in sorted(wanted.items()):
+            name = full_name.removeprefix("source_")
+            own = offered.get(name)
+            if own and own.derive:
+                derived[name] = own
+            if not (is_standard(name) or is_standard(full_name)) and (spec := own.spec if own else implied):
+                gives.setdefault(name, spec)
+        self.gives, self.derived = gives, derived
 
     def split(self, subjects: list[str]) -> dict[str, list[str]]:
         """Deal the sorted subjects to `train`, `val` and `test`: a tenth each, evenly spaced, is held out."""

@@ -6,22 +6,27 @@ import torch
 
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
-from relightlab.data.views import relief_of
+from relightlab.data.specs import SHADED, SURFACE
 from relightlab.errors import RelightError, suggest
 from relightlab.layers import Layers
-from relightlab.physics import integrate_normals, lambert, lighting_to_envmap, lighting_to_harmonics
+from relightlab.physics import lambert, lighting_to_envmap, lighting_to_harmonics
 
-#: The second follow from the first.
-SURFACE, SHADED = ("albedo", "normals", "visibility"), ("shading", "diffuse", "residual", "visibility")
 SOURCE_FORMS = {"source_harmonics": lighting_to_harmonics, "source_envmap": lighting_to_envmap}
 #: Guidance that all data has, since it follows from the frames and their lights.
-_ALWAYS = {"image", "relief", *SURFACE, *SHADED, *SOURCE_FORMS, "source_image", "source_light", "mask"}
+_ALWAYS = {"image", *SURFACE, *SHADED, *SOURCE_FORMS, "source_image", "source_light", "mask"}
 
 
 def lacking(entries: Sequence[CachedCapture], wanted: Collection[str]) -> list[str]:
-    """The wanted guidance that some capture does not have."""
+    """The wanted guidance that some capture does not have, or else what it would be derived from."""
     names = {name.removeprefix("source_") for name in set(wanted) - _ALWAYS - {"source_mask"}}
-    return sorted({name for entry in entries for name in names - entry.known()}) if names else []
+    absent = set()
+    for entry in entries if names else ():
+        known, derived = entry.known(), entry.dataset.derived
+        for name in names - known:
+            absent |= (
+                {*derived[name].needs} - known - {"image", "light", "mask"} if name in derived else {name}
+            )
+    return sorted(absent)
 
 
 def require_guidance(entries: Sequence[CachedCapture], wanted: Collection[str], fix: str = "") -> None:
@@ -34,38 +39,45 @@ def require_guidance(entries: Sequence[CachedCapture], wanted: Collection[str], 
 
 
 def read_frame(entry: CachedCapture, index: int, wanted: Collection[str], aligned: bool) -> Layers:
+    """`image`, `light`, and the wanted guidance that the capture has or a plugin derives."""
     with entry.open() as file:
         keys = set(file.keys())
+
+        def stored(names: Collection[str]) -> Layers:
+            found = {}
+            for name in sorted(names):
+                if f"frame/{name}" in keys:
+                    found[name] = file.get_slice(f"frame/{name}")[index]
+                elif (key := name if name == "mask" else f"capture/{name}") in keys:
+                    found[name] = file.get_tensor(key)
+            return found
+
         frame = {"image": file.get_slice("aligned" if aligned else "images")[index]}
         frame["light"] = file.get_tensor("lights")[index]
-        for name in sorted(wanted):
-            if (key := name if name == "mask" else f"capture/{name}") in keys:
-                frame[name] = file.get_tensor(key)
-            elif f"frame/{name}" in keys:
-                frame[name] = file.get_slice(f"frame/{name}")[index]
-            elif name not in _ALWAYS:
-                require_guidance([entry], wanted)
-        if "relief" in wanted and "relief" not in frame:
-            if {"capture/depth", "capture/camera_intrinsics"} <= keys:
-                frame["relief"] = relief_of(
-                    *(file.get_tensor(f"capture/{n}") for n in ("depth", "camera_intrinsics"))
-                )
-            else:
-                frame["relief"] = integrate_normals(file.get_tensor("capture/normals")[None])[0]
-    return frame
+        guidance = stored(wanted)
+        for name in sorted(set(wanted) - guidance.keys() - _ALWAYS):
+            require_guidance([entry], wanted)
+            own = entry.dataset.derived[name]
+            assert own.derive is not None
+            known = frame | stored((*own.needs, *own.optional))
+            guidance[name] = own.derive(
+                {key: value.to(torch.float32, copy=True) for key, value in known.items()}
+            )
+    return guidance | frame
 
 
 def add_shading(layers: Layers, settings: DataSettings) -> None:
-    """Add the guidance that follows from albedo A, normals and the target frame I.
+    """Add what the data lacks of the guidance that follows from albedo A, normals and the target frame I.
 
     S = max(0, ⟨n, ℓ⟩) and R = I − A·S. Without a true visibility, it is 0 where I < shadow_fraction · A·S.
     """
-    layers["shading"] = lambert(layers["normals"], layers["target_light"])
-    layers["diffuse"] = layers["albedo"] * layers["shading"]
-    layers["residual"] = layers["image"] - layers["diffuse"]
+    layers.setdefault("shading", lambert(layers["normals"], layers["target_light"]))
+    layers.setdefault("diffuse", layers["albedo"] * layers["shading"])
+    layers.setdefault("residual", layers["image"] - layers["diffuse"])
     if "visibility" in layers:
         # A surface that faces away is dark through its shading; visibility is left for cast shadows.
-        layers["visibility"] = torch.where(layers["shading"] > 0, layers["visibility"].clamp(0, 1), 1.0)
+        facing = layers["shading"].amax(1, keepdim=True) > 0
+        layers["visibility"] = torch.where(facing, layers["visibility"].clamp(0, 1), 1.0)
     else:
         expected = layers["diffuse"].clamp(max=1).mean(1, keepdim=True)
         layers["visibility"] = (

@@ -11,8 +11,8 @@ from relightlab.data.captures import Frames
 from relightlab.errors import RelightError
 from relightlab.physics import direction
 
-#: The azimuth and elevation of each patch's centre, and their radius. With their mirror images, the patches hold a
-#: quarter of Yale B's lamps and of both rigs of the virtual stage.
+#: The azimuth and elevation of each patch's centre, and their radius. With their mirror images, the patches hold about
+#: a quarter of a dome's lamps. They are the same for all data, so that they also hold between two data sets.
 _CENTRES, _RADIUS = ((40, 40), (85, 0)), 21
 
 

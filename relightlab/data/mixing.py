@@ -5,6 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.data.cache import CachedCapture
+from relightlab.data.specs import Specs
+from relightlab.layers import Layers
 from relightlab.physics import Lighting, envmap_directions, envmap_to_lighting, luminance, random_envmap
 from relightlab.physics.envmaps import ENVMAP_SIZE
 
@@ -18,15 +20,19 @@ def gather(lighting: Lighting, directions: Tensor) -> Lighting:
 
 
 def random_mix(
-    entry: CachedCapture, generator: torch.Generator, sharpness: float, fill: float = 0.0
-) -> tuple[Tensor, Lighting]:
-    """The capture under a random environment, (3, H, W), and the lamps that light it so.
+    entry: CachedCapture, specs: Specs, generator: torch.Generator, sharpness: float, fill: float = 0.0
+) -> tuple[Layers, Lighting]:
+    """The capture under a random environment: its `image` and each frame's radiance in `specs`, and the lamps.
 
     It is exposed so that a surface which faces the camera gets a shading between 0.5 and 1. With the chance `fill`
     a soft light from near the camera is added, as people who take a portrait see to.
     """
     with entry.open() as file:
-        images = file.get_tensor("aligned" if "aligned" in file.keys() else "images").float()  # noqa: SIM118
+        keys = set(file.keys())
+        frames = {"image": file.get_tensor("aligned" if "aligned" in keys else "images")}
+        for name, spec in specs.items():
+            if f"frame/{name}" in keys and spec.role == "radiance" and spec.scales_with_light:
+                frames[name] = file.get_tensor(f"frame/{name}")
     lights = entry.lights()
     envmap = random_envmap(generator, sharpness)
     if fill and torch.rand((), generator=generator) < fill:
@@ -38,7 +44,13 @@ def random_mix(
     exposure = (0.5 + 0.5 * torch.rand((), generator=generator)) / frontal.clamp(min=0.2 * strength.sum())
     lamps = Lighting(lamps.directions, lamps.weights * exposure)
     factors = lamps.weights[0] / lights.norm(dim=1, keepdim=True).clamp(min=1e-6)
-    return (images * factors[..., None, None]).sum(0), lamps
+    return {name: _weighted_sum(values.float(), factors) for name, values in frames.items()}, lamps
+
+
+def _weighted_sum(frames: Tensor, colours: Tensor) -> Tensor:
+    """(K, C, ...) under K lamps of these `colours`. What is not RGB takes their luminance."""
+    factors = colours if frames.shape[1] == 3 else luminance(colours, dim=1)[:, None]
+    return (frames * factors.view(*factors.shape, *[1] * (frames.dim() - 2))).sum(0)
 
 
 def _soft_front_light(generator: torch.Generator) -> Tensor:

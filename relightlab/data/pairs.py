@@ -11,15 +11,21 @@ from relightlab.data.augment import augment, crop
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
 from relightlab.data.dice import Dice
-from relightlab.data.guidance import SHADED, SOURCE_FORMS, SURFACE, add_shading, read_frame
+from relightlab.data.guidance import SOURCE_FORMS, add_shading, read_frame
 from relightlab.data.mixing import random_mix
 from relightlab.data.snapshots import as_snapshots
+from relightlab.data.specs import SHADED, SURFACE, Specs, spec_of
 from relightlab.data.views import VIEW_GUIDANCE, target_view
 from relightlab.errors import RelightError
-from relightlab.layers import Layers
+from relightlab.layers import STANDARD, Layers, LayerSpec
 from relightlab.physics import Lighting
 
 _INPUTS = ("source_image", "source_light", "target_light")
+#: The input's K lamps, each (K, 3).
+_LAMPS = {
+    "source_directions": LayerSpec(3, "vector", "normal"),
+    "source_weights": LayerSpec(3, "vector", "radiance"),
+}
 
 
 class Pair(NamedTuple):
@@ -60,13 +66,15 @@ def scoring_batch(
 
     With `views`, from `other_views`, each target is the same lamp's frame from the scene's next camera.
     """
-    wanted = {*wanted, *SURFACE, *(() if views is None else VIEW_GUIDANCE)}
+    wanted = {*wanted, *SURFACE, *SHADED, *(() if views is None else VIEW_GUIDANCE)}
     samples = []
     for entry, source, target in pairs:
         other = entry if views is None else views[entry.capture.name][0]
         lamp = entry.frame_names[target]
         target = other.frame_names.index(lamp) if lamp in other.frame_names else target % len(other)
-        samples.append(crop(*_read(entry, source, other, target, wanted, aligned=False), settings.crop_size))
+        samples.append(
+            crop(*read_pair(entry, source, other, target, wanted, aligned=False), settings.crop_size)
+        )
     return _finish(_stack(samples), settings, wanted)
 
 
@@ -74,7 +82,7 @@ def training_batch(
     entries: Sequence[CachedCapture],
     settings: DataSettings,
     dice: Dice,
-    wanted: Collection[str] = SURFACE,
+    wanted: Collection[str] = SHADED,
     mask: str | None = "mask",
     views: Mapping[str, Sequence[CachedCapture]] | None = None,
 ) -> Batch:
@@ -85,10 +93,11 @@ def training_batch(
     options = settings.augment
     wanted = {*wanted, *([mask] if mask else []), *(VIEW_GUIDANCE if views else ())}
     wanted |= {"source_mask"} if options.backdrop else set()
-    wanted |= set(SURFACE) if wanted.intersection(SHADED) else set()
+    wanted |= {*SURFACE, *SHADED} if wanted.intersection(SHADED) else set()
     samples = [_random_pair(entries, settings, generator, wanted, views) for generator in dice.generators]
-    layers = {name: value.to(dice.device) for name, value in _stack(samples).items()}
-    batch = _finish(as_snapshots(augment(layers, options, dice), options, dice), settings, wanted)
+    specs = {name: spec for _, own in samples for name, spec in own.items()}
+    layers = {name: value.to(dice.device) for name, value in _stack([one for one, _ in samples]).items()}
+    batch = _finish(as_snapshots(augment(layers, specs, options, dice), options, dice), settings, wanted)
     weights = batch.guidance.get(mask or "")
     batch.guidance.pop("mask", None)
     if weights is not None:
@@ -104,7 +113,7 @@ def _random_pair(
     generator: torch.Generator,
     wanted: Collection[str],
     views: Mapping[str, Sequence[CachedCapture]] | None,
-) -> Layers:
+) -> tuple[Layers, Specs]:
     def pick(count: int) -> int:
         return int(torch.randint(count, (), generator=generator))
 
@@ -115,30 +124,38 @@ def _random_pair(
     if cameras and torch.rand((), generator=generator) < options.new_view:
         other = cameras[pick(len(cameras))]
         target = pick(len(other))
-    pictures, others = _read(entry, source, other, target, wanted, aligned=settings.register)
+    sample, specs = read_pair(entry, source, other, target, wanted, aligned=settings.register)
     if torch.rand((), generator=generator) < options.mix:
-        pictures["source_image"], lamps = random_mix(entry, generator, options.mix_sharpness, options.fill)
-        others["source_directions"], others["source_weights"] = lamps.directions[0], lamps.weights[0]
+        of_source = {
+            name: specs[f"source_{name}"] for name in _of_source(wanted) if f"source_{name}" in specs
+        }
+        mixed, lamps = random_mix(entry, of_source, generator, options.mix_sharpness, options.fill)
+        sample |= {f"source_{name}": value for name, value in mixed.items()}
+        sample["source_directions"], sample["source_weights"] = lamps.directions[0], lamps.weights[0]
     where = torch.rand(2, generator=generator) if options.crop else None
-    return crop(pictures, others, settings.crop_size, where)
+    return crop(sample, specs, settings.crop_size, where), specs
 
 
-def _read(
+def _of_source(wanted: Collection[str]) -> set[str]:
+    """The guidance to read of the input's frame."""
+    own = {name for name in wanted if name.startswith("source_") and name not in STANDARD}
+    return {name.removeprefix("source_") for name in own}
+
+
+def read_pair(
     entry: CachedCapture,
     source: int,
     other: CachedCapture,
     target: int,
     wanted: Collection[str],
     aligned: bool,
-) -> tuple[Layers, Layers]:
-    """The pictures (C, H, W) and other tensors of a frame of `entry` and a frame of `other`.
+) -> tuple[Layers, Specs]:
+    """A frame of `entry` and a frame of `other`, uncropped and without a batch axis, and each tensor's spec.
 
     Guidance describes the target; under the name `source_NAME` it describes the input.
     """
-    of_source = {name.removeprefix("source_") for name in wanted if name.startswith("source_")}
-    of_source -= {"harmonics", "envmap", "light", "image"}
     of_target = {name for name in wanted if not name.startswith("source_")}
-    first = read_frame(entry, source, of_source, aligned)
+    first = read_frame(entry, source, _of_source(wanted), aligned)
     sample = read_frame(other, target, {"mask", *of_target}, aligned)
     if first["image"].shape != sample["image"].shape:
         raise RelightError(
@@ -148,12 +165,17 @@ def _read(
     lamp = Lighting.from_vector(first.pop("light")[None])
     sample["target_light"] = sample.pop("light")
     sample |= {f"source_{name}": value for name, value in first.items()}
-    size = sample["image"].shape[-2:]
-    pictures = {
-        name: value.float() for name, value in sample.items() if value.dim() == 3 and value.shape[1:] == size
+    size, gives = sample["image"].shape[1:], entry.dataset.gives
+    specs = {
+        name: spec_of(name.removeprefix("source_"), value.shape, size, gives)
+        for name, value in sample.items()
     }
-    others = {name: value.clone() for name, value in sample.items() if name not in pictures}
-    return pictures, others | {"source_directions": lamp.directions[0], "source_weights": lamp.weights[0]}
+    sample = {
+        name: value.float() if specs[name].is_picture or value.is_floating_point() else value
+        for name, value in sample.items()
+    }
+    lamps = {"source_directions": lamp.directions[0], "source_weights": lamp.weights[0]}
+    return sample | lamps, specs | _LAMPS
 
 
 def _stack(samples: list[Layers]) -> Layers:
@@ -163,8 +185,12 @@ def _stack(samples: list[Layers]) -> Layers:
 
     def stack(name: str) -> Tensor:
         values = [sample[name] for sample in samples]
-        if name in ("source_directions", "source_weights"):
+        if name in _LAMPS:
             return torch.nn.utils.rnn.pad_sequence(values, batch_first=True)
+        if len(shapes := sorted({tuple(value.shape) for value in values})) > 1:
+            raise RelightError(
+                f"The guidance `{name}` is {shapes[0]} in one capture and {shapes[1]} in another. Give it one shape."
+            )
         return torch.stack(values)
 
     return {name: stack(name) for name in samples[0] if all(name in sample for sample in samples)}

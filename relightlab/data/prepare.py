@@ -7,7 +7,7 @@ from relightlab.data.captures import Frames
 from relightlab.data.dataset import Dataset
 from relightlab.data.register import register
 from relightlab.data.resample import cover
-from relightlab.data.views import resize_pixels
+from relightlab.data.specs import SHADED, SURFACE, resize_truth, spec_of
 from relightlab.errors import RelightError
 from relightlab.layers import Layers
 from relightlab.physics import photometric_stereo, unit
@@ -17,32 +17,39 @@ def prepare(frames: Frames, dataset: Dataset, name: str) -> Layers:
     """Resize a capture and add its guidance. Frames are stored in half precision."""
     settings = dataset.config
 
-    def fit(tensor: Tensor) -> Tensor:
-        is_picture = tensor.dim() >= 3 and tensor.shape[-2:] == frames.images.shape[-2:]
-        return cover(tensor.float(), settings.frame_size) if is_picture else tensor
-
     def half(images: Tensor) -> Tensor:
         return images.clamp(0, torch.finfo(torch.float16).max).half()
 
-    images = fit(frames.images)
+    images = cover(frames.images.float(), settings.frame_size)
     tensors = {"images": half(images), "lights": frames.lights.float()}
     if frames.mask is not None:
-        tensors["mask"] = fit(frames.mask)
+        tensors["mask"] = cover(frames.mask.float(), settings.frame_size)
     if settings.register:
-        images = fit(register(frames.images, frames.lights))
+        images = cover(register(frames.images, frames.lights).float(), settings.frame_size)
         tensors["aligned"] = half(images)
-    truth = {key: fit(value) for key, value in frames.truth.items()}
-    truth = resize_pixels(truth, frames.images.shape[2:], images.shape[2:])
-    frame_truth = {key: fit(value).half() for key, value in frames.frame_truth.items()}
-    unknown = [key for key in ("albedo", "normals") if key not in truth]
-    if unknown and settings.guidance == "truth":
-        raise RelightError(f"Capture {name} has no true {unknown[0]}. Set data.guidance=stereo.")
-    if unknown or settings.guidance == "stereo":
+    sizes = frames.images.shape[2:], images.shape[2:]
+    try:
+        truth = resize_truth(frames.truth, dataset.gives, *sizes)
+        frame_truth = resize_truth(frames.frame_truth, dataset.gives, *sizes, per_frame=True)
+    except RelightError as error:
+        raise RelightError(f"Capture {name}: {error}") from error
+    if settings.guidance == "stereo":
+        for key in (*SURFACE, *SHADED):
+            truth.pop(key, None)
+            frame_truth.pop(key, None)
+    if unknown := [key for key in ("albedo", "normals") if key not in truth]:
+        if settings.guidance == "truth":
+            raise RelightError(f"Capture {name} has no true {unknown[0]}. Set data.guidance=stereo.")
         fitted = photometric_stereo(images, frames.lights, settings.stereo)
-        estimate = dict(zip(("albedo", "normals"), fitted, strict=True))
-        truth = truth | estimate if settings.guidance == "stereo" else estimate | truth
-        frame_truth.pop("visibility", None)
+        truth = dict(zip(("albedo", "normals"), fitted, strict=True)) | truth
     facing = torch.tensor([0, 0, 1e-6])[:, None, None]  # decides only where there is no surface
-    truth["normals"] = unit(truth["normals"] + facing * (truth["normals"] == 0).all(0))
+    truth["normals"] = truth["normals"] + facing * (truth["normals"] == 0).all(0)
+    for known, per_frame in ((truth, False), (frame_truth, True)):
+        for key, value in known.items():
+            spec = spec_of(key, value.shape[per_frame:], sizes[1], dataset.gives, strict=False)
+            if (spec.space, spec.role) == ("image", "normal"):
+                known[key] = unit(value)  # a mean of unit vectors is shorter
     tensors |= {f"capture/{key}": value for key, value in truth.items()}
-    return tensors | {f"frame/{key}": value for key, value in frame_truth.items()}
+    return tensors | {
+        f"frame/{key}": value.half() if value.dim() == 4 else value for key, value in frame_truth.items()
+    }

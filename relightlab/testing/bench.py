@@ -98,7 +98,7 @@ class Bench:
         """Every layer that could reach the component, and the guidance. What parts give takes a gradient."""
         if case not in self._samples:
             parts = self._earlier_parts(case.built_for)
-            layers, guidance = self._pairs(case, parts)
+            layers, guidance = self._pairs(case)
             with torch.no_grad():
                 for part in parts:
                     seen = {name: layers[name] for name in (*part.needs, *part.optional) if name in layers}
@@ -111,38 +111,47 @@ class Bench:
         if size not in self._data:
             shape = [f"data.size={size[0]}", f"data.aspect={size[1] / size[0]}"]
             overrides = self._overrides or ["data.views=2"] * self._takes_views()
-            self._data[size] = Splits(dataset_from([*overrides, *shape], self._registry, "smoke"))
+            dataset = dataset_from([*overrides, *shape], self._registry, "smoke")
+            specs = {name: self.specs.get(name.removeprefix("source_")) for name in self._wanted()}
+            dataset.expect(specs, self._registry.guidance)
+            self._data[size] = Splits(dataset)
         return self._data[size]
+
+    def _wanted(self) -> set[str]:
+        """The guidance that is read, or that stands in for a standard layer."""
+        parts = [earlier.create() for earlier in self._before]
+        wanted = {"source_harmonics", "source_envmap", *self.needs_guidance}
+        derived = {name for name, one in self._registry.guidance.items() if one.derive and name in STANDARD}
+        return wanted.union(derived, *(part.needs_guidance for part in parts))
 
     def _takes_views(self) -> bool:
         parts = [earlier.create() for earlier in self._before]
         read = {*self.needs, *self.optional}.union(*((*part.needs, *part.optional) for part in parts))
         return "target_view" in read
 
-    def _pairs(self, case: Case, parts: list[Part]) -> Sample:
+    def _pairs(self, case: Case) -> Sample:
         """The guidance stands in for the standard layers, which a real model would predict."""
         data = self._splits(case.size)
         entries = data["train"]
         pairs = [Pair(entries[0], 0, 1), Pair(entries[-1], 1, 2), Pair(entries[0], 2, 0)]
-        wanted = {"source_harmonics", "source_envmap", "relief", *self.needs_guidance}
-        wanted = wanted.union(*(part.needs_guidance for part in parts))
         views = other_views(entries)
         views_differ = self._takes_views() and all(views.values())
         try:
             batch = scoring_batch(
                 [pairs[index] for index in case.pairs],
                 data.dataset.config,
-                wanted,
+                self._wanted(),
                 views if views_differ else None,
             )
         except RelightError as error:
             raise RelightError(f'{error} Or pass data that has it, as data=["data.type=NAME"].') from error
         photos, lighting = batch.inputs["source_image"], Lighting.from_vector(batch.inputs["target_light"])
+        mask = batch.guidance.get("mask", torch.ones_like(photos[:, :1]))
         layers = {name: value for name, value in batch.guidance.items() if name in STANDARD} | {
             "target_harmonics": lighting_to_harmonics(lighting),
             "target_envmap": lighting_to_envmap(lighting),
             "target_view": View.orbit(torch.zeros(len(photos), 2)).pack(),
-            "coverage": batch.guidance.get("mask", torch.ones_like(photos[:, :1])),
+            **{name: mask for name, spec in STANDARD.items() if spec.role == "mask"},
             **batch.inputs,
         }
         return Sample(layers | {"source_image": photos * (not case.black)}, batch.guidance)

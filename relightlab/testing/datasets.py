@@ -14,6 +14,7 @@ from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
 from relightlab.data.dice import Dice
 from relightlab.data.pairs import training_batch
+from relightlab.data.specs import spec_of
 from relightlab.data.splits import SPLITS, Splits
 from relightlab.testing.bench import ODD_SIZE, SIZE
 from relightlab.testing.subject import Subject, same
@@ -68,6 +69,14 @@ def _load(subject: Subject, dataset: Dataset, capture: Capture) -> Frames:
     frames.check(capture.name)
     for name, value in (frames.truth | frames.frame_truth).items():
         subject.require_finite(value, f"the truth `{name}`")
+    shapes = {name: value.shape for name, value in frames.truth.items()}
+    shapes |= {name: value.shape[1:] for name, value in frames.frame_truth.items()}
+    for name in dataset.gives:
+        subject.require(
+            name in shapes, f"`gives` describes `{name}`, which is in neither truth nor frame_truth."
+        )
+    for name, shape in shapes.items():
+        spec_of(name, shape, frames.images.shape[2:], dataset.gives)
     subject.require(
         frames.lights.any(), "all its lights are zero. Give each its direction times its intensity."
     )

@@ -6,8 +6,10 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from relightlab.comparisons import wanted_guidance
 from relightlab.config.schema import Experiment
 from relightlab.console import say
+from relightlab.data.augment_checks import check_augmentation
 from relightlab.data.dice import Dice
 from relightlab.data.pairs import Batch, training_batch
 from relightlab.data.splits import LazyFrames, Splits
@@ -62,6 +64,10 @@ class Setup:
 
         self.data = Splits(experiment.data.create())
         self.training_data = Splits(train.data.create()) if train.data else self.data
+        terms = *self.objective.terms.values(), *self.checker.metrics.values(), *self.scorer.metrics.values()
+        wanted = wanted_guidance(self.model, terms, (train.mask, experiment.eval.mask))
+        for data in (self.data, self.training_data):
+            data.dataset.expect(wanted, registry.guidance)
         self.training_data.prepare(["train", "val", *(() if train.data else self.scored_splits)])
         self.data.prepare(self.scored_splits)
         takes_views = self.model.has_views and self.training_data.dataset.config.augment.new_view > 0
@@ -113,6 +119,8 @@ class Setup:
     def rehearse(self) -> None:
         """Take one batch through the model, losses and metrics, so that what does not fit is named now."""
         if self.steps:
+            data = self.training_data
+            check_augmentation(data["train"], self.guidance, data.dataset.config.augment)
             batch, both = self.batch(0, self.pieces[0]), nn.ModuleList([self.model.train(), self.objective])
             built = {*self.model.state_dict(), *self.objective.state_dict()}
             buffers = {name: buffer.clone() for name, buffer in both.named_buffers()}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import get_args
 
+from relightlab.comparisons import wanted_guidance
 from relightlab.component import schema
 from relightlab.config.fields import plain
 from relightlab.config.loading import parse_overrides
@@ -50,7 +51,8 @@ def score(
         raise RelightError(f"There is no encoding `{encoding}`. {suggest(encoding, get_args(Encoding))}")
     if out is not None:
         check_free(Path(out))
-    task = Task(overrides, split, Registry(plugins), preset)
+    registry = Registry(plugins)
+    task = Task(overrides, split, registry, preset)
     settings, data = task.settings, task.data
     if "name" not in parse_overrides(overrides):
         settings.name = folder.resolve().name
@@ -58,6 +60,7 @@ def score(
     size = settings.data.config.size
     model = Model(ModelSettings(renderer=Choice(_Outside, schema(_Outside)(), "relightlab")), size)
     scorer = Scorer(model, settings.eval.metrics, size, current_team(), settings.eval.mask)
+    data.dataset.expect(wanted_guidance(model, scorer.metrics.values(), []), registry.guidance)
     scores = scorer.score(data, split, settings.eval.max_pairs, show_progress=True, predict=predict)
 
     config = {
