@@ -74,6 +74,23 @@ def test_three_decimals_are_no_thousands_where_the_table_shows_its_decimal_mark(
     assert read(tmp_path, content).vectors[0].tolist() == pytest.approx([1.2, 0.3, 9])
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1 0 0 1\n2 0 1 0\n3 1 0 0",
+        "#, x, y, z\n1, 0, 0, 1.000\n2, 0, 1, 0\n3, 1, 0, 0",
+        "x;y;z;LED\n0;0;1;1,0\n0;1;0;2\n1;0;0;3",
+    ],
+)
+def test_running_numbers_are_kept(tmp_path, content):
+    table = read(tmp_path, content)
+    assert table.index == [1, 2, 3] and torch.equal(table.vectors, torch.eye(3).flip(0))
+
+
+def test_positions_between_blanks_may_follow_a_tab(tmp_path):
+    assert read(tmp_path, "a.png\t120 300 900\nb.png\t0 -200 800").vectors[0].tolist() == [120, 300, 900]
+
+
 def test_intensity_multiplies_colour(tmp_path):
     table = read(tmp_path, "B,G,R,z,y,x,Intensity\n3,2,1,1,0,0,0.5")
     assert table.colours.tolist() == [[0.5, 1, 1.5]]
@@ -101,6 +118,8 @@ def test_intensity_multiplies_colour(tmp_path):
         ("x;y;z\n1.200;300;900", "1.2 or 1200"),
         ("x;y;z\n1.200;30,5;90", "1.2 or 1200"),
         ("az;el;power\n30;10;1,200", "the intensity is `1,200`"),
+        ("1 200\t300,5\t900\n1 400\t250\t800", "line 1 has `1 200`"),
+        ("index,x,y,z\n1,0,0,1\n2,1,0,1\nTotal,1,0,2", "line 4: this row is no light"),
         ("x,y,z\n0,0,0", "direction is 0"),
         ("x,y,z\n1e99,0,0", "too large"),
         ("x,y,z,intensity\n0,0,1,-1", "not above 0"),

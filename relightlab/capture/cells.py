@@ -18,6 +18,8 @@ _REMARK = re.compile(r"(?<=[\d\"])\s+(?:#|//)\s.*")
 _SEPARATORS = ("\t", ";", " ", ",", "|")
 # A column named #, a spreadsheet's error such as #DIV/0!, and a file name that starts with an escape.
 _NOT_A_COMMENT = re.compile(r"\s*(# *[,;\t]|#[A-Z/0]+[!?]|#N/A|%[0-9A-F]{2})")
+# A whole cell such as 1 200, between tabs or semicolons. Taken apart at its blank, it would be two numbers.
+_GROUPED = re.compile(r"(?:^|[\t;])([+−-]?[1-9]\d{0,2}[^\S\t]\d{3}(?:[.,]\d+)?)(?:[\t;]|$)")
 _LINES_TRIED = 200
 _LONGEST_LINE = 4096
 
@@ -43,6 +45,10 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         if len(line) > _LONGEST_LINE:
             raise RelightError(
                 f"{path}, line {index} is over {_LONGEST_LINE} characters. Put one light on a line."
+            )
+        if (grouped := _GROUPED.search(line.strip())) and grouped[0] != grouped[1]:
+            raise RelightError(
+                f"{path}, line {index} has `{grouped[1]}`. Write numbers without blanks in them."
             )
         if any(character.isalnum() for character in line):
             lines.append((index, _REMARK.sub("", line)))

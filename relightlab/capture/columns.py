@@ -25,6 +25,7 @@ _MEANINGS = {word: meaning for meaning, words in _SPELLINGS.items() for word in 
 XYZ, ANGLES, RGB = ("x", "y", "z"), ("azimuth", "elevation"), ("red", "green", "blue")
 _BY_COUNT = {2: ANGLES, 3: XYZ, 4: (*XYZ, "intensity"), 6: (*XYZ, *RGB)}
 _RUNNING_NUMBER = ("", "index", "idx", "i", "id", "n", "no", "nr", "num", "number", "light", "lamp", "led")
+_SUMS = {"total", "sum", "mean", "average"}
 _THOUSANDS = re.compile(r"[+−–-]?[1-9]\d{0,2}([.,])\d{3}")
 _ADD_HEADER = "Add a header such as name,x,y,z,intensity or name,azimuth,elevation."
 
@@ -42,6 +43,9 @@ class Columns:
 
 def read_columns(path: Path) -> Columns:
     rows, separator = read_rows(path)
+    for row in rows:
+        if not row.is_comment and _is_light(row) and next(filter(None, row.cells)).lower() in _SUMS:
+            raise RelightError(f"{path}, line {row.line}: this row is no light. Remove it.")
     start = next((i for i, row in enumerate(rows) if _is_header(row)), None)
     if start is not None:
         body = [row for row in rows[start + 1 :] if not row.is_comment]
@@ -83,7 +87,7 @@ def _refuse_thousands(path: Path, rows: list[Row], where: dict[str, int]) -> Non
         if meaning not in ANGLES and (match := _THOUSANDS.fullmatch(cell)):
             doubtful.append((line, meaning, cell, match[1]))
         else:
-            decimal_marks |= set(cell) & {".", ","}
+            decimal_marks.update(re.findall(r"[.,](?=\d)", cell))
             has_hundreds |= meaning in XYZ and abs(number(cell) or 0) >= 100
     for line, meaning, cell, mark in doubtful:
         # A point is taken as decimal unless something speaks against it: most programs write 1.000 for 1.
@@ -143,9 +147,10 @@ def _under_header(path: Path, header: Row, body: list[Row], separator: str) -> C
 
 def _index(header: Row, rows: list[Row]) -> list[int]:
     for place, title in enumerate(header.cells):
-        cells = {row.cells[place] for row in rows}
-        if _word(title) in _RUNNING_NUMBER and len(cells) == len(rows) and all(map(str.isdecimal, cells)):
-            return [int(row.cells[place]) for row in rows]
+        values = [number(row.cells[place]) for row in rows]
+        whole = [int(value) for value in values if value is not None and value.is_integer()]
+        if _word(title) in _RUNNING_NUMBER and len(set(whole)) == len(rows):
+            return whole
     return []
 
 

@@ -14,7 +14,6 @@ from relightlab.files import csv_text
 from relightlab.physics import direction
 
 MAX_TABLE_BYTES = 2_000_000
-_SUMS = ("total", "sum", "mean", "average")
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,6 @@ def read_light_table(path: Path) -> LightTable:
     names = tuple(name.replace("\\", "/").rpartition("/")[2] for name in columns.names)
     if any(names):
         refuse(torch.tensor(["\ufffd" in name for name in names]), "the name is garbled. Save as UTF-8.")
-        refuse(torch.tensor([name.lower() in _SUMS for name in names]), "this row is no light. Remove it.")
         refuse(torch.tensor([not name for name in names]), "the name is empty. Name every frame, or none.")
     numbers = {
         name: (column + 0.0).tolist()  # the sum turns -0 into 0
