@@ -245,6 +245,18 @@ def test_true_shading_layers_are_kept_unless_stereo_is_asked_for(fitted):
     ].median() == 1
 
 
+def test_one_captures_truth_is_kept_in_a_batch_with_captures_that_lack_it(tmp_path):
+    true = {"visibility": torch.full_like(SHADING, 0.25), "diffuse": 0.6 * IMAGES}
+    for name in "wxyz":
+        write_capture(dome(frame_truth=true if name == "w" else {}), tmp_path / name)
+    data = ["data.type=folder", f"data.root={tmp_path}", "data={train: [w, x], val: [y], test: [z]}"]
+    guidance = batch(plugin(reads=true), *data, **WILD)
+    is_true = guidance["visibility"].flatten(1).median(1).values < 0.3
+    assert is_true.any() and not is_true.all() and guidance["visibility"].isfinite().all()
+    shares = guidance["diffuse"].sum((1, 2, 3)) / guidance["image"].sum((1, 2, 3))
+    assert_close(shares, torch.where(is_true, 0.6, 1.0), atol=0.01)
+
+
 def test_the_residual_is_what_a_true_diffuse_leaves():
     guidance = batch(plugin(dome(frame_truth={"diffuse": 0.6 * IMAGES}), reads=["residual"]), **WILD)
     assert_close(guidance["residual"], 0.4 * guidance["image"])

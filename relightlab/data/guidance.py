@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 import torch
+from torch import Tensor
 
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
@@ -71,16 +72,20 @@ def add_shading(layers: Layers, settings: DataSettings) -> None:
 
     S = max(0, ⟨n, ℓ⟩) and R = I − A·S. Without a true visibility, it is 0 where I < shadow_fraction · A·S.
     """
-    layers.setdefault("shading", lambert(layers["normals"], layers["target_light"]))
-    layers.setdefault("diffuse", layers["albedo"] * layers["shading"])
-    layers.setdefault("residual", layers["image"] - layers["diffuse"])
+
+    def complete(name: str, derived: Tensor) -> None:
+        true = layers.get(name)
+        layers[name] = derived if true is None else torch.where(true.isnan(), derived, true)
+
+    complete("shading", lambert(layers["normals"], layers["target_light"]))
+    complete("diffuse", layers["albedo"] * layers["shading"])
+    complete("residual", layers["image"] - layers["diffuse"])
     if "visibility" in layers:
         # A surface that faces away is dark through its shading; visibility is left for cast shadows.
         facing = layers["shading"].amax(1, keepdim=True) > 0
         layers["visibility"] = torch.where(facing, layers["visibility"].clamp(0, 1), 1.0)
-    else:
-        expected = layers["diffuse"].clamp(max=1).mean(1, keepdim=True)
-        layers["visibility"] = (
-            layers["image"].mean(1, keepdim=True) >= settings.shadow_fraction * expected
-        ).float()
+    expected = layers["diffuse"].clamp(max=1).mean(1, keepdim=True)
+    complete(
+        "visibility", (layers["image"].mean(1, keepdim=True) >= settings.shadow_fraction * expected).float()
+    )
     layers["residual_mask"] = (layers["visibility"] > 0.5).float()

@@ -179,9 +179,14 @@ def read_pair(
 
 
 def _stack(samples: list[Layers]) -> Layers:
-    """Stack what every sample has. A missing mask is all ones, and shorter lists of lamps gain dark ones."""
-    if any("mask" in sample for sample in samples):
-        samples = [{"mask": torch.ones_like(sample["image"][:1])} | sample for sample in samples]
+    """Stack what every sample has. A missing mask is all ones, and shorter lists of lamps gain dark ones.
+
+    What only some have of SHADED is NaN in the others, until `add_shading` derives it.
+    """
+    found = {name: value for sample in samples for name, value in sample.items()}
+    blanks = {"mask": 1.0} | dict.fromkeys(SHADED, torch.nan)
+    fillers = {name: torch.full_like(found[name], blank) for name, blank in blanks.items() if name in found}
+    samples = [fillers | sample for sample in samples]
 
     def stack(name: str) -> Tensor:
         values = [sample[name] for sample in samples]
