@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
+import yaml
 from PIL import Image
 from test_compare import QUIET_BROWSER
 
@@ -27,7 +28,6 @@ from relightlab.photos.envmaps import envmap_lighting, turned
 from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting, direction, lambert, unit
-from relightlab.training.folder import Run
 from relightlab.viewer.browser import opened
 from relightlab.viewer.drafts import DraftModel
 from relightlab.viewer.server import MOST_UPLOAD_BYTES, Viewer
@@ -58,14 +58,17 @@ class DomePlugin:
         return [Dome]
 
 
-@pytest.fixture(scope="module")
-def dome_run(trained, tmp_path_factory):
-    """A run folder whose model is the dome, which has no weights."""
-    config = trained.config | {"model": {"renderer": {"type": "dome"}}}
-    record = trained.record | {"components": {}}
-    run = Run.create(tmp_path_factory.mktemp("runs") / "dome", config, record)
+def without_weights(trained, path, model):
+    """A copy of a finished run, with another model."""
+    run = relightlab.Run(shutil.copytree(trained.path, path))
+    (path / "config.yaml").write_text(yaml.safe_dump(trained.config | {"model": model}), "utf-8")
     run.save_weights({})
     return run
+
+
+@pytest.fixture(scope="module")
+def dome_run(trained, tmp_path_factory):
+    return without_weights(trained, tmp_path_factory.mktemp("runs") / "dome", {"renderer": {"type": "dome"}})
 
 
 @pytest.fixture(scope="module")
@@ -260,9 +263,7 @@ def test_the_command_names_what_is_wrong(cli, trained, viewer, portrait_file, tm
 
 def test_an_oracle_is_refused_by_name_and_left_out_of_a_folder(trained, tmp_path, capsys):
     model = {"encoder": {"type": "oracle"}, "renderer": {"type": "lambertian"}}
-    oracle = Run.create(tmp_path / "oracle", trained.config | {"model": model}, trained.record)
-    oracle.save_weights({})
-    shutil.copy(trained.path / "results.json", oracle.path)
+    oracle = without_weights(trained, tmp_path / "oracle", model)
     shutil.copytree(trained.path, tmp_path / "ours")
     with pytest.raises(RelightError, match="is an oracle"):
         open_runs([oracle], [])
