@@ -31,7 +31,7 @@ def docs(session: nox.Session) -> None:
 @nox.session(default=False)
 def reference(session: nox.Session) -> None:
     """Write docs/components.md and docs/experiment.schema.json anew. A test fails while they are stale."""
-    session.run(sys.executable, "-m", "relightlab.reference", "docs")
+    session.run(sys.executable, "-m", "relightlab.devtools.reference", "docs")
 
 
 @nox.session

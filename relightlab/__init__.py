@@ -12,31 +12,31 @@ from relightlab.hooks import hookimpl
 
 if TYPE_CHECKING:
     from relightlab.api import evaluate, load, resume, run
-    from relightlab.config.fields import setting
+    from relightlab.comparison import compare
     from relightlab.data.captures import Capture, Frames
     from relightlab.data.dataset import Dataset
-    from relightlab.evaluation.comparison import compare
-    from relightlab.evaluation.outside.scoring import score
-    from relightlab.interfaces import Encoder, GeneralLoss, Loss, Refiner, Renderer
-    from relightlab.layers import Inputs, Layers, LayerSpec
+    from relightlab.evaluation.external.scoring import score
+    from relightlab.interfaces.layers import Inputs, Layers, LayerSpec
+    from relightlab.interfaces.methods import Encoder, GeneralLoss, Loss, Refiner, Renderer
     from relightlab.model import Model
     from relightlab.photos.estimate import estimate_lighting
     from relightlab.photos.mesh import write_mesh
     from relightlab.photos.portrait import Portrait
     from relightlab.photos.relighting import relight
     from relightlab.physics.lights import Lighting
+    from relightlab.runs.folder import Run
+    from relightlab.settings.fields import setting
     from relightlab.sweeps.running import sweep
-    from relightlab.training.folder import Run
 
 _HOMES = {
     "api": ("evaluate", "load", "resume", "run"),
-    "config.fields": ("setting",),
+    "settings.fields": ("setting",),
     "data.captures": ("Capture", "Frames"),
     "data.dataset": ("Dataset",),
-    "evaluation.comparison": ("compare",),
-    "evaluation.outside.scoring": ("score",),
-    "interfaces": ("Encoder", "GeneralLoss", "Loss", "Refiner", "Renderer"),
-    "layers": ("Inputs", "Layers", "LayerSpec"),
+    "comparison": ("compare",),
+    "evaluation.external.scoring": ("score",),
+    "interfaces.methods": ("Encoder", "GeneralLoss", "Loss", "Refiner", "Renderer"),
+    "interfaces.layers": ("Inputs", "Layers", "LayerSpec"),
     "model": ("Model",),
     "photos.estimate": ("estimate_lighting",),
     "photos.mesh": ("write_mesh",),
@@ -44,7 +44,7 @@ _HOMES = {
     "photos.relighting": ("relight",),
     "physics.lights": ("Lighting",),
     "sweeps.running": ("sweep",),
-    "training.folder": ("Run",),
+    "runs.folder": ("Run",),
 }
 
 __all__ = [

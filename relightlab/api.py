@@ -8,10 +8,7 @@ from typing import Any
 
 import torch
 
-from relightlab.comparisons import wanted_guidance
-from relightlab.config.differences import first_differences, without_locations
 from relightlab.config.experiment import check_experiment, check_model, load_experiment
-from relightlab.config.fields import plain
 from relightlab.config.loading import merge, parse_overrides
 from relightlab.config.schema import Experiment
 from relightlab.console import say
@@ -19,15 +16,18 @@ from relightlab.data.exposure import find_leak
 from relightlab.data.fingerprints import Description, same_data
 from relightlab.data.guidance import lacking
 from relightlab.data.splits import Splits
+from relightlab.distributed import current_processes
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import Scorer
 from relightlab.files import write_text
+from relightlab.hardware import memory_advice
 from relightlab.model import Model
+from relightlab.objective.terms import wanted_guidance
 from relightlab.registry import Plugin, Registry
+from relightlab.runs.folder import Run, check_free
 from relightlab.runs.provenance import seen_by
-from relightlab.team import current_team
-from relightlab.training.folder import Run, check_free
-from relightlab.training.hardware import memory_advice
+from relightlab.settings.fields import plain
+from relightlab.settings.trees import first_differences, without_locations
 
 RunPath = str | os.PathLike[str]
 
@@ -103,15 +103,15 @@ def evaluate(
             raise RelightError("Comparisons are made on val or test. Choose one of them, or leave out --out.")
         check_free(Path(out))
     training = folder.results["training"] if out is not None and not folder.record.get("outside") else {}
-    team = current_team()
-    model = _load(folder, registry).to(team.device)
+    processes = current_processes()
+    model = _load(folder, registry).to(processes.device)
     config = folder.config
     settings = check_experiment(
         merge({key: config[key] for key in ("name", "preset", "data", "eval")}, changes), registry
     )
     data = Splits(settings.data.create())
     mask = settings.eval.mask
-    scorer = Scorer(model, settings.eval.metrics, folder.record["size"], team, mask)
+    scorer = Scorer(model, settings.eval.metrics, folder.record["size"], processes, mask)
     data.dataset.expect(wanted_guidance(model, scorer.metrics.values(), [mask]), registry.guidance)
     if mask and "mask" not in changes.get("eval", {}) and lacking(data[split], [mask]):
         say(f"This data has no `{mask}`, so it is scored under its own mask, or whole.")
@@ -129,12 +129,12 @@ def evaluate(
     scores.leak = find_leak(seen_by(folder), data, split)
     if scores.leak:
         say(f"The model was {scores.leak.cause}, so these scores flatter it and are never ranked.")
-    if out is not None and team.leads:
+    if out is not None and processes.is_main:
         from relightlab.evaluation.results import write_results  # slow to import
 
         settings.eval.splits, settings.eval.mask = [split], mask  # type: ignore[list-item]
         with _copying(folder, Path(out), settings, {split: data.describe(split)}, registry) as copy:
-            write_results(copy, model, data, {split: scores}, training, team.device)
+            write_results(copy, model, data, {split: scores}, training, processes.device)
     return scores.summary()
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from relightlab.data.specs import Guidance
-    from relightlab.training.folder import Run
+    from relightlab.runs.folder import Run
 
 hookimpl = pluggy.HookimplMarker("relightlab")
 hookspec = pluggy.HookspecMarker("relightlab")

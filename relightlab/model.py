@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from relightlab.config.schema import ModelSettings
 from relightlab.data.captures import BRIGHTEST_MEAN
 from relightlab.errors import RelightError, suggest
-from relightlab.interfaces import Part
-from relightlab.layers import STANDARD, Inputs, Layers, LayerSpec, describe
+from relightlab.interfaces.layers import STANDARD, Inputs, Layers, LayerSpec, describe
+from relightlab.interfaces.methods import Part
 from relightlab.physics import Lighting, View, lighting_to_envmap, lighting_to_harmonics
 
 _TARGET_FORMS = {"target_harmonics": lighting_to_harmonics, "target_envmap": lighting_to_envmap}

@@ -13,13 +13,13 @@ import cloudpickle
 import pluggy
 
 from relightlab import hooks
-from relightlab.component import Component, declaration_fault
 from relightlab.console import say
 from relightlab.data.specs import Guidance
 from relightlab.errors import RelightError, suggest
 from relightlab.installed import entry_points
-from relightlab.layers import LayerSpec
-from relightlab.revisions import Code, code_of, same_code
+from relightlab.interfaces.component import Component, declaration_fault
+from relightlab.interfaces.layers import LayerSpec
+from relightlab.interfaces.revisions import Code, code_of, same_code
 
 KINDS = ("encoder", "renderer", "refiner", "loss", "dataset")
 _HOOKS = [name for name in vars(hooks) if name.startswith("relightlab_")]

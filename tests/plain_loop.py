@@ -14,8 +14,8 @@ from PIL import Image
 
 from relightlab.config.experiment import load_experiment
 from relightlab.data import resize
-from relightlab.data.dice import Dice
 from relightlab.data.pairs import training_batch
+from relightlab.data.rng import BatchRng
 from relightlab.registry import Registry
 from relightlab.training.setup import Setup
 from relightlab_losses import ssim
@@ -56,9 +56,9 @@ class PlainLoop:
 
     def gradients(self, step):
         setup, settings = self.setup, self.setup.experiment
-        dice = Dice(settings.seed, step, range(settings.train.batch_size), setup.team.device)
+        rng = BatchRng(settings.seed, step, range(settings.train.batch_size), setup.processes.device)
         with self.plain(), mock.patch("relightlab.data.pairs.read_frame", decode):
-            batch = training_batch(setup.data["train"], settings.data.config, dice, setup.guidance)
+            batch = training_batch(setup.data["train"], settings.data.config, rng, setup.guidance)
             layers = setup.model(batch.inputs)
             losses = setup.objective(layers, batch.guidance)
             self.optimizer.zero_grad()

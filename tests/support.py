@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import torch
 from PIL import Image
@@ -12,6 +13,7 @@ from relightlab import hookimpl
 from relightlab.physics import direction
 from relightlab_datasets.yale_strobes import INTENSITIES
 
+FIXTURES = Path(__file__).with_name("fixtures")
 YALE_LAMPS = [(0, 0), (0, 45), (0, -35), (35, 15), (-35, 15), (50, -40), (-50, -40), (70, 45), (-70, 0)]
 
 

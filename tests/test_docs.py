@@ -18,8 +18,8 @@ from support import YALE_LAMPS, blotches, sphere
 
 from relightlab.config.loading import SHIPPED, read_yaml
 from relightlab.data import write_image
+from relightlab.devtools.reference import generated_files
 from relightlab.physics import direction, lambert
-from relightlab.reference import generated_files
 from relightlab.testing import ContractError, check_component
 
 ROOT = Path(__file__).parents[1]

@@ -7,10 +7,10 @@ import torch
 
 import relightlab
 from relightlab import RelightError
-from relightlab.config.fields import plain
 from relightlab.config.loading import SHIPPED, read_yaml
 from relightlab.physics import direction
 from relightlab.registry import Registry
+from relightlab.settings.fields import plain
 from relightlab.sweeps.file import read_sweep
 from relightlab.sweeps.plan import plan
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from relightlab import Capture, Dataset, Frames, LayerSpec, RelightError, setting
-from relightlab_stage.casting import SPLITS, split_of, traits_of
+from relightlab_stage.demographics import SPLITS, split_of, traits_of
 from relightlab_stage.rigs import make_rig
 
 RENDERER_VERSION = 2  # raise it with any change to the pixels, so that caches are rendered again
@@ -73,8 +73,8 @@ class VirtualStage(Dataset):
     def load(self, capture: Capture) -> Frames:
         # Imported here, so that commands that render nothing do not wait for SciPy.
         from relightlab_stage.render import render
+        from relightlab_stage.sequences import make_take
         from relightlab_stage.subjects import make_subject
-        from relightlab_stage.takes import make_take
 
         config, rig = self.config, make_rig(self.config.rig)
         number, sequence, camera = (int(part.lstrip("seqcam")) for part in capture.name.split("/"))

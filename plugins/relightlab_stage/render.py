@@ -11,10 +11,10 @@ from relightlab_stage.fields import unit
 from relightlab_stage.film import OVERSAMPLING, Film, with_sensor_noise
 from relightlab_stage.rigs import CAMERA_DISTANCE
 from relightlab_stage.scene import build_scene
+from relightlab_stage.sequences import Take
 from relightlab_stage.shading import shade
 from relightlab_stage.subjects import Subject
 from relightlab_stage.surface import see
-from relightlab_stage.takes import Take
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import torch
 
 from relightlab_heads import HeadModel, Part, RayCaster, load_asset, ray_caster, vertex_normals
 from relightlab_stage.hair import grow_hair
+from relightlab_stage.sequences import Take
 from relightlab_stage.subjects import Subject
-from relightlab_stage.takes import Take
 
 HAND, HAIR = len(Part), len(Part) + 1  # these continue relightlab_heads.Part
 

@@ -11,8 +11,8 @@ from relightlab.data import srgb_to_linear, write_image
 from relightlab_stage.dataset import VirtualStage
 from relightlab_stage.render import render
 from relightlab_stage.rigs import make_rig
+from relightlab_stage.sequences import make_take
 from relightlab_stage.subjects import make_subject
-from relightlab_stage.takes import make_take
 
 
 def draw_sheet(rows: int = 4, columns: int = 6, size: int = 256, seed: int = 0) -> Image.Image:

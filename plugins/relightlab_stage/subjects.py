@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from relightlab_heads import HeadModel, sample_shape
-from relightlab_stage.casting import AGES, SKIN_TONES, traits_of
+from relightlab_stage.demographics import AGES, SKIN_TONES, traits_of
 
 HAIR_COLOURS = {
     "black": (0.016, 0.013, 0.012),

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from relightlab.config.fields import setting
 from relightlab.errors import RelightError
 from relightlab.physics import direction
+from relightlab.settings.fields import setting
 
 Vector = tuple[float, float, float]
 

@@ -20,8 +20,8 @@ from relightlab.capture.manifest import Manifest
 from relightlab.capture.names import entries, matching, pictures
 from relightlab.capture.orientation import Orientation
 from relightlab.console import progress
-from relightlab.data.images import Encoding
 from relightlab.errors import RelightError
+from relightlab.imaging.images import Encoding
 from relightlab.physics import luminance
 
 _BLOB_LEVEL = 0.25  # of the highlight's peak

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from relightlab.capture.cells import Row, number, read_rows
+from relightlab.capture.delimited import Row, number, read_rows
 from relightlab.errors import RelightError
 
 _SPELLINGS = {

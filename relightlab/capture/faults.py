@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.capture.axes import axes_matrix, axes_text
-from relightlab.capture.evidence import Evidence
+from relightlab.capture.diagnostics import Diagnostics
 from relightlab.capture.names import few
 from relightlab.capture.numbering import Misnumbering
 from relightlab.data import Frames, linear_to_srgb, srgb_to_linear
@@ -58,9 +58,11 @@ def examine(frames: Frames, axes: str | None = "x,y,z", numbers: Misnumbering | 
         )
     spread = torch.linalg.svdvals(F.normalize(frames.lights.float(), dim=1))
     is_flat = spread[-1] < 0.01 * spread[0]
-    evidence = Evidence(frames)
-    can_judge = not is_flat and len(frames.lights) >= FEWEST_LIGHTS and len(evidence.grey) >= _FEWEST_PIXELS
-    if numbers and not (can_judge and _refutes(evidence, numbers)):
+    diagnostics = Diagnostics(frames)
+    can_judge = (
+        not is_flat and len(frames.lights) >= FEWEST_LIGHTS and len(diagnostics.grey) >= _FEWEST_PIXELS
+    )
+    if numbers and not (can_judge and _refutes(diagnostics, numbers)):
         message = (
             f"The frames' numbers disagree with the light table: {numbers.problem}. "
             "Restore the missing frame, or name each frame in the table."
@@ -72,23 +74,26 @@ def examine(frames: Frames, axes: str | None = "x,y,z", numbers: Misnumbering | 
         )
     if not can_judge:
         return Verdict()
-    unexplained = evidence.unexplained(evidence.lights)
+    unexplained = diagnostics.unexplained(diagnostics.lights)
     # A fit to lights in the wrong order says nothing about the axes or the gamma.
-    if fault := _whole_order(evidence, frames.names, unexplained):
+    if fault := _whole_order(diagnostics, frames.names, unexplained):
         return Verdict([fault], unexplained)
-    dark = evidence.brightness() < _MISFIRED
-    faults = (_gamma(evidence) or _single_frames(evidence, frames.names, dark), _axes(evidence, axes))
+    dark = diagnostics.brightness() < _MISFIRED
+    faults = (
+        _gamma(diagnostics) or _single_frames(diagnostics, frames.names, dark),
+        _axes(diagnostics, axes),
+    )
     remarks = [_misfires(dark, frames.names)] if dark.any() else []
     return Verdict([fault for fault in faults if fault], unexplained, remarks)
 
 
-def _refutes(evidence: Evidence, numbers: Misnumbering) -> bool:
+def _refutes(diagnostics: Diagnostics, numbers: Misnumbering) -> bool:
     """Whether the frames fit the lights that they take clearly better than those their numbers point to."""
     rows = {frame: row for frame, row in enumerate(numbers.rows) if row is not None}
     if len(rows) < FEWEST_LIGHTS - 1:
         return False
-    part = evidence.part(list(rows))
-    by_number = part.unexplained(evidence.lights[list(rows.values())])
+    part = diagnostics.part(list(rows))
+    by_number = part.unexplained(diagnostics.lights[list(rows.values())])
     return part.unexplained(part.lights) < _BETTER_THAN_NUMBERS * by_number
 
 
@@ -98,7 +103,7 @@ def _misfires(dark: Tensor, names: list[str]) -> Fault:
     return Fault("dark", message, tuple(frames))
 
 
-def _whole_order(evidence: Evidence, names: list[str], unexplained: float) -> Fault | None:
+def _whole_order(diagnostics: Diagnostics, names: list[str], unexplained: float) -> Fault | None:
     steps = torch.arange(len(names))
     as_text = torch.tensor(sorted(range(len(names)), key=names.__getitem__))
     orders = {
@@ -107,21 +112,23 @@ def _whole_order(evidence: Evidence, names: list[str], unexplained: float) -> Fa
         "the table is read from its end": steps.flip(0),
         "the table follows the names sorted as text, 10 before 2": as_text.argsort(),
     }
-    error, how = min((evidence.unexplained(evidence.lights[order]), how) for how, order in orders.items())
+    error, how = min(
+        (diagnostics.unexplained(diagnostics.lights[order]), how) for how, order in orders.items()
+    )
     fix = "Correct the light table's order, or name each frame in it."
     if error < _BETTER_ORDER * unexplained and unexplained > _EXACT:
         gain = f"{error:.0%} of the light is unexplained, not {unexplained:.0%}"
         return Fault("order", f"The lights are out of order: if {how}, {gain}. {fix}", sure=True)
-    if evidence.likeness() < _LEAST_LIKENESS:
-        sure = len(names) >= _SURE_LIGHTS and evidence.unexplained_by_any() < _SURE_SHUFFLE * unexplained
+    if diagnostics.likeness() < _LEAST_LIKENESS:
+        sure = len(names) >= _SURE_LIGHTS and diagnostics.unexplained_by_any() < _SURE_SHUFFLE * unexplained
         message = f"The lights are out of order: frames with near lamps do not look alike. {fix}"
         return Fault("order", message, sure=sure)
     return None
 
 
-def _single_frames(evidence: Evidence, names: list[str], dark: Tensor) -> Fault | None:
-    mismatches, shown = evidence.mismatches()
-    directions = F.normalize(evidence.lights, dim=1)
+def _single_frames(diagnostics: Diagnostics, names: list[str], dark: Tensor) -> Fault | None:
+    mismatches, shown = diagnostics.mismatches()
+    directions = F.normalize(diagnostics.lights, dim=1)
     own, (best, other) = mismatches.diagonal(), mismatches.min(1)
     telling = shown > 0.3  # a lamp behind the subject leaves too little to judge
     wrong = (own > _BETTER_LIGHT * best) & (own > 2 * own[telling].median())
@@ -136,8 +143,8 @@ def _single_frames(evidence: Evidence, names: list[str], dark: Tensor) -> Fault 
     return Fault("order", message, tuple(frames), sure)
 
 
-def _axes(evidence: Evidence, axes: str | None) -> Fault | None:
-    costs = evidence.axes_costs()
+def _axes(diagnostics: Diagnostics, axes: str | None) -> Fault | None:
+    costs = diagnostics.axes_costs()
     cost, turn = min(costs, key=lambda entry: entry[0] + _BETTER_AXES * (not entry[1].diagonal().all()))
     if not cost < costs[0][0] - _BETTER_AXES:
         return None
@@ -156,14 +163,14 @@ def _axes(evidence: Evidence, axes: str | None) -> Fault | None:
     return Fault("axes", f"The lights {what}{doubt}. {fix}", sure=not doubt)
 
 
-def _gamma(evidence: Evidence) -> Fault | None:
+def _gamma(diagnostics: Diagnostics) -> Fault | None:
     def encode(values: Tensor) -> Tensor:  # sRGB's curve, carried on above 1
         return linear_to_srgb(values) + values.clamp(min=1) ** (1 / 2.4) - 1
 
-    own = evidence.error_through(torch.clone, torch.clone)
+    own = diagnostics.error_through(torch.clone, torch.clone)
     error, encoding, what = min(
-        (evidence.error_through(srgb_to_linear, encode), "srgb", "still hold sRGB's curve"),
-        (evidence.error_through(encode, srgb_to_linear), "linear", "were linear before they were decoded"),
+        (diagnostics.error_through(srgb_to_linear, encode), "srgb", "still hold sRGB's curve"),
+        (diagnostics.error_through(encode, srgb_to_linear), "linear", "were linear before they were decoded"),
     )
     if not (own > _EXACT and error < _BETTER_GAMMA * own):
         return None
@@ -171,5 +178,5 @@ def _gamma(evidence: Evidence) -> Fault | None:
         "gamma",
         f"The gamma is wrong: the frames fit better if they {what} (error {error:.1%}, not {own:.1%}). "
         f"Set data.encoding={encoding}.",
-        sure=len(evidence.lights) >= _SURE_LIGHTS and error < _SURE_GAMMA * own,
+        sure=len(diagnostics.lights) >= _SURE_LIGHTS and error < _SURE_GAMMA * own,
     )

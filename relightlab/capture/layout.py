@@ -18,9 +18,9 @@ from relightlab.capture.numbering import Misnumbering, Numbering, misnumbering, 
 from relightlab.capture.orientation import Orientation
 from relightlab.capture.subjects import Subjects
 from relightlab.capture.tables import LightTable, read_light_table
-from relightlab.config.fields import plain
 from relightlab.errors import RelightError, suggest
 from relightlab.files import digest
+from relightlab.settings.fields import plain
 
 #: A folder that holds a file of this name is passed over. The tools put one beside their results.
 IGNORE = ".not-a-capture"

@@ -11,11 +11,11 @@ from torch import Tensor
 from relightlab.capture.layout import Take
 from relightlab.capture.manifest import Manifest
 from relightlab.data import Frames, cover, read_image
-from relightlab.data.decoders import HEIC_SUFFIXES, read_header
-from relightlab.data.images import Encoding, is_converted
 from relightlab.data.specs import resize_truth
 from relightlab.errors import RelightError
-from relightlab.layers import LayerSpec
+from relightlab.imaging.decoders import HEIC_SUFFIXES, read_header
+from relightlab.imaging.images import Encoding, is_converted
+from relightlab.interfaces.layers import LayerSpec
 from relightlab.physics import luminance
 
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import yaml
 
 from relightlab.capture.axes import Camera, Vector, axes_matrix
-from relightlab.config.fields import fill, setting
-from relightlab.data.images import Encoding
 from relightlab.errors import RelightError
+from relightlab.imaging.images import Encoding
+from relightlab.settings.fields import fill, setting
 
 MANIFEST = "capture.yaml"
 #: The layout's version. A release opens every version up to its own.

@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from relightlab.capture.tables import LightTable
-from relightlab.data.decoders import HEIC_SUFFIXES, open_array
 from relightlab.errors import RelightError
+from relightlab.imaging.decoders import HEIC_SUFFIXES, open_array
 
 _USUAL_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".ppm", ".pfm", ".exr", ".hdr", ".avif")
 #: Often found beside a folder's pictures: the originals that they were made from, or other data.

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from relightlab.data import resize
-from relightlab.data.decoders import HEIC_SUFFIXES, read_orientation
-from relightlab.data.images import Encoding, read_image
 from relightlab.errors import RelightError
+from relightlab.imaging.decoders import HEIC_SUFFIXES, read_orientation
+from relightlab.imaging.images import Encoding, read_image
 from relightlab.nn.filters import gaussian_blur
 
 _FROM_CAMERAS = (".jpg", ".jpeg", ".tif", ".tiff", *HEIC_SUFFIXES)

@@ -8,7 +8,7 @@ import typer
 
 import relightlab
 from relightlab.cli.options import Overrides, Plugins, RunFolder
-from relightlab.cli.output import leads, print_scores
+from relightlab.cli.output import is_main, print_scores
 
 
 def command(
@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Score a run, on its own data or on other data. The run is not changed."""
     scores = relightlab.evaluate(run, overrides or (), split=split, out=out, plugins=plugins or ())
-    if not leads():
+    if not is_main():
         return
     if as_json:
         print(json.dumps(scores, indent=2))

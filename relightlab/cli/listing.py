@@ -31,7 +31,7 @@ def command(
 
     Needs are those at the default settings; [name] is optional.
     """
-    from relightlab.catalogue import flow
+    from relightlab.config.catalogue import flow
     from relightlab.config.json_schema import experiment_schema
     from relightlab.registry import KINDS, Registry
 
@@ -71,7 +71,7 @@ def _files() -> Iterator[list[str]]:
 
 
 def _print_component(entry: "Entry") -> None:
-    from relightlab.catalogue import flow, settings, summary
+    from relightlab.config.catalogue import flow, settings, summary
 
     component = entry.component
     print(f"{component.kind} {component.name} ({entry.package}). {summary(component)}".rstrip())

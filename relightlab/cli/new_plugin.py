@@ -13,7 +13,7 @@ def command(
     out: Annotated[Path | None, typer.Option(help="A new folder for the package; by default NAME.")] = None,
 ) -> None:
     """Write an installable package with one working component, its experiment and its test."""
-    from relightlab.scaffold import write_plugin
+    from relightlab.devtools.scaffold import write_plugin
 
     folder = out or Path(name)
     component = write_plugin(name, kind.lower(), folder)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from relightlab.training.folder import Run
+    from relightlab.runs.folder import Run
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
@@ -38,7 +38,7 @@ def print_scores(results: dict[str, dict[str, Any]]) -> None:
         print(f"{name} is missing: {cause}")
 
 
-def leads() -> bool:
+def is_main() -> bool:
     """Of the processes that a launcher has started, one prints the results."""
     return os.environ.get("RANK", "0") == "0"
 

@@ -7,7 +7,7 @@ import typer
 
 import relightlab
 from relightlab.cli.options import Overrides, Plugins, Preset
-from relightlab.cli.output import leads, print_run
+from relightlab.cli.output import is_main, print_run
 
 
 def command(
@@ -21,5 +21,5 @@ def command(
 ) -> None:
     """Train an experiment, score it and write its report."""
     run = relightlab.run(experiment, overrides or (), out=out, preset=preset, plugins=plugins or ())
-    if leads():
+    if is_main():
         print_run(run)

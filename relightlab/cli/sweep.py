@@ -7,7 +7,7 @@ import typer
 
 import relightlab
 from relightlab.cli.options import Overrides, Plugins, Preset
-from relightlab.cli.output import leads
+from relightlab.cli.output import is_main
 from relightlab.errors import RelightError
 
 
@@ -20,7 +20,7 @@ def command(
 ) -> None:
     """Train many experiments and compare them. Run it again to continue."""
     result = relightlab.sweep(sweep, overrides or (), out=out, preset=preset, plugins=plugins or ())
-    for page, comparison in result.comparisons.items() if leads() else ():
+    for page, comparison in result.comparisons.items() if is_main() else ():
         typer.echo(f"{comparison}\nPage: {page}")
     if result.failed:
         causes = "".join(f"\n  {folder}: {cause}" for folder, cause in result.failed.items())

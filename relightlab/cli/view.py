@@ -29,18 +29,18 @@ def command(
     from relightlab.console import say
     from relightlab.viewer.browser import opened, spare_core
     from relightlab.viewer.server import Viewer
+    from relightlab.viewer.session import Session, open_runs
     from relightlab.viewer.skies import painted_maps
-    from relightlab.viewer.studio import Studio, open_runs
 
-    studio = Studio(open_runs(runs, plugin or ()), size)
+    session = Session(open_runs(runs, plugin or ()), size)
     # scikit-image installs NASA's portrait of Eileen Collins, which is in the public domain.
     for path in photo or [Path(str(files("skimage.data") / "astronaut.png"))]:
-        studio.add_photo(path, path.name)
+        session.add_photo(path, path.name)
     for path in envmap or ():
-        studio.add_map(path, path.name)
+        session.add_map(path, path.name)
     for name, painted in painted_maps().items():
-        studio.add_map(painted, name)
-    with Viewer(studio, port) as viewer, spare_core(), suppress(KeyboardInterrupt):
+        session.add_map(painted, name)
+    with Viewer(session, port) as viewer, spare_core(), suppress(KeyboardInterrupt):
         print(viewer.url, flush=True)
         say("The viewer is running at that address. Press Ctrl+C to stop it.")
         with opened(viewer.url) if browser else nullcontext():

@@ -9,14 +9,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from relightlab.catalogue import summary
-from relightlab.component import Component, schema
-from relightlab.config.fields import default_of, plain
-from relightlab.config.presets import PRESETS
+from relightlab.config.catalogue import summary
 from relightlab.config.schema import Experiment
 from relightlab.config.stages import SECTIONS
 from relightlab.data.dataset import Augmentation
+from relightlab.interfaces.component import Component, schema
 from relightlab.registry import KINDS
+from relightlab.settings.fields import default_of, plain
+from relightlab.settings.presets import PRESETS
 
 Json = dict[str, Any]
 

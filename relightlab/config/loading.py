@@ -14,8 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from relightlab.errors import RelightError, suggest
 from relightlab.installed import experiment_folders
-
-Tree = dict[str, Any]
+from relightlab.settings.trees import Tree
 
 MAX_BYTES = 1 << 18
 MAX_DEPTH = 16
@@ -179,7 +178,7 @@ def merge(base: Tree, change: Tree, keep_on_new_type: bool = False, path: tuple[
 
 def _common_settings(path: tuple[str, ...]) -> set[str] | None:
     from relightlab.data.dataset import DataSettings
-    from relightlab.interfaces import LossSettings, PartSettings
+    from relightlab.interfaces.methods import LossSettings, PartSettings
 
     match path:
         case ("data",) | ("train", "data"):

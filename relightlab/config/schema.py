@@ -4,8 +4,8 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from relightlab.component import Component
-from relightlab.config.fields import plain, setting
+from relightlab.interfaces.component import Component
+from relightlab.settings.fields import plain, setting
 
 
 class Choice:

@@ -2,9 +2,9 @@
 
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Augmentation
-from relightlab.data.images import linear_to_srgb, read_image, srgb_to_linear, write_image
-from relightlab.data.resample import centre_crop, cover, resize
 from relightlab.data.specs import Guidance
+from relightlab.imaging.images import linear_to_srgb, read_image, srgb_to_linear, write_image
+from relightlab.imaging.resample import centre_crop, cover, resize
 
 __all__ = [
     "Augmentation",

@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
 from relightlab.data.faces import face_colour, find_face
-from relightlab.data.resample import centre_crop
-from relightlab.data.window import Box
+from relightlab.imaging.resample import centre_crop
+from relightlab.imaging.window import Box
 
 _CAPTURES = 12
 _FRAMES = 4

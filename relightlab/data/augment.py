@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.data.dataset import Augmentation
-from relightlab.data.dice import Dice
+from relightlab.data.rng import BatchRng
 from relightlab.data.specs import Specs, move_pixels
 from relightlab.errors import RelightError
-from relightlab.layers import Layers, LayerSpec
+from relightlab.interfaces.layers import Layers, LayerSpec
 from relightlab.physics import unit
 
 
@@ -55,19 +55,19 @@ def _is_textured(spec: LayerSpec) -> bool:
     return spec.textured and spec.role in ("radiance", "reflectance")
 
 
-def augment(layers: Layers, specs: Specs, options: Augmentation, dice: Dice) -> Layers:
+def augment(layers: Layers, specs: Specs, options: Augmentation, rng: BatchRng) -> Layers:
     """Flip, warp, texture and scale a batch."""
     options = possible(options, specs)
     chances = options.flip_horizontal, options.flip_vertical
-    for axis, (chance, throw) in enumerate(zip(chances, dice.uniform(2).T, strict=True)):
+    for axis, (chance, throw) in enumerate(zip(chances, rng.uniform(2).T, strict=True)):
         if chance:
             layers = {name: _flip(value, specs[name], axis, throw < chance) for name, value in layers.items()}
     if options.shift or options.zoom or options.warp:
-        layers = _warp(layers, specs, options, dice)
+        layers = _warp(layers, specs, options, rng)
     if options.texture:
-        layers = _texture(layers, specs, options.texture, dice)
+        layers = _texture(layers, specs, options.texture, rng)
     low, high = options.intensity
-    source, target = low + (high - low) * dice.uniform(2).T
+    source, target = low + (high - low) * rng.uniform(2).T
     return layers | {
         name: value * _per_sample(source if name.startswith("source_") else target, value)
         for name, value in layers.items()
@@ -88,17 +88,17 @@ def _flip(value: Tensor, spec: LayerSpec, axis: int, chosen: Tensor) -> Tensor:
     return torch.where(_per_sample(chosen, value), mirrored, value)
 
 
-def _warp(layers: Layers, specs: Specs, options: Augmentation, dice: Dice) -> Layers:
+def _warp(layers: Layers, specs: Specs, options: Augmentation, rng: BatchRng) -> Layers:
     """Resample all pictures on one smooth random grid. Normals keep their values, as the shading does."""
     pictures = {name: value for name, value in layers.items() if specs[name].space == "image"}
     stack = torch.cat(list(pictures.values()), dim=1)
-    zoom, shift = (2 * dice.uniform(2, 2) - 1).unbind(1)
+    zoom, shift = (2 * rng.uniform(2, 2) - 1).unbind(1)
     if any(map(_is_rigid, specs.values())):
         zoom = zoom[:, :1].expand(-1, 2)
     affine = torch.cat(
         [torch.diag_embed(1 + options.zoom * zoom), 2 * options.shift * shift[..., None]], dim=2
     )
-    bends = 2 * options.warp * dice.normal(2, 5, 5)
+    bends = 2 * options.warp * rng.normal(2, 5, 5)
     bends = F.interpolate(bends, stack.shape[2:], mode="bicubic", align_corners=True)
     grid = F.affine_grid(affine, list(stack.shape), align_corners=False) + bends.permute(0, 2, 3, 1)
     # Bicubic, because bilinear would train on softer pictures than are scored.
@@ -117,9 +117,9 @@ def _warp(layers: Layers, specs: Specs, options: Augmentation, dice: Dice) -> La
     return move_pixels(layers | warped, specs, scale, centre * (1 - scale * (1 + affine[..., 2])))
 
 
-def _texture(layers: Layers, specs: Specs, contrast: float, dice: Dice) -> Layers:
+def _texture(layers: Layers, specs: Specs, contrast: float, rng: BatchRng) -> Layers:
     """Multiply a random texture into the albedo and all that is proportional to it."""
-    noise = _noise(layers["image"].shape[2:], dice)
+    noise = _noise(layers["image"].shape[2:], rng)
     for name, points in layers.items():
         if specs[name].role == "pixels" and f"source_{name}" in layers:
             # Where the head has moved from the input to the target, the texture would not stay on the skin.
@@ -132,10 +132,10 @@ def _texture(layers: Layers, specs: Specs, contrast: float, dice: Dice) -> Layer
     }
 
 
-def _noise(size: torch.Size, dice: Dice) -> Tensor:
+def _noise(size: torch.Size, rng: BatchRng) -> Tensor:
     """(B, 1, H, W): overall lightness, blotches, marks and grain, each at a random strength."""
-    noise = dice.normal(1, 1, 1)
+    noise = rng.normal(1, 1, 1)
     for cells in (6, 16, 40):
-        octave = dice.uniform(1, 1, 1) * dice.normal(1, cells, cells)
+        octave = rng.uniform(1, 1, 1) * rng.normal(1, cells, cells)
         noise = noise + F.interpolate(octave, size, mode="bilinear")
     return noise

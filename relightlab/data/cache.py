@@ -30,8 +30,8 @@ from relightlab.data.held_out import without_held_out
 from relightlab.data.prepare import prepare
 from relightlab.errors import RelightError
 from relightlab.files import digest, replacing
-from relightlab.layers import Layers
-from relightlab.revisions import code_of, is_shipped
+from relightlab.interfaces.layers import Layers
+from relightlab.interfaces.revisions import code_of, is_shipped
 
 #: Raise this when a change to the core alters what is cached.
 _VERSION = 3

@@ -6,7 +6,7 @@ from pathlib import Path
 from torch import Tensor
 
 from relightlab.errors import RelightError
-from relightlab.layers import Layers
+from relightlab.interfaces.layers import Layers
 
 #: A picture whose mean is above this is in other units, such as 0..255.
 BRIGHTEST_MEAN = 2.0

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
 
-from relightlab.component import Component
-from relightlab.config.fields import plain, setting
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.specs import Guidance, is_standard
 from relightlab.files import digest
-from relightlab.layers import LayerSpec
+from relightlab.interfaces.component import Component
+from relightlab.interfaces.layers import LayerSpec
 from relightlab.physics.stereo import Method
+from relightlab.settings.fields import plain, setting
 
 
 @dataclass(kw_only=True)

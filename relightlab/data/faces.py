@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from relightlab.data.window import Box, cut
+from relightlab.imaging.window import Box, cut
 from relightlab.physics import luminance
 
 #: The picture's longer side in each round of the search. The cascade sees faces from 24 pixels.

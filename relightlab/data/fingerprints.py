@@ -12,8 +12,8 @@ import torch
 
 from relightlab.data.cache_folder import cache_folder
 from relightlab.data.captures import Frames
-from relightlab.data.resample import centre_crop, resize
 from relightlab.files import digest, file_digest
+from relightlab.imaging.resample import centre_crop, resize
 
 #: A split's `subjects` and `fingerprint`, and under `aliases` whatever else may show that two are the same.
 Description = dict[str, Any]

@@ -9,7 +9,7 @@ from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
 from relightlab.data.specs import SHADED, SURFACE
 from relightlab.errors import RelightError, suggest
-from relightlab.layers import Layers
+from relightlab.interfaces.layers import Layers
 from relightlab.physics import lambert, lighting_to_envmap, lighting_to_harmonics
 
 SOURCE_FORMS = {"source_harmonics": lighting_to_harmonics, "source_envmap": lighting_to_envmap}

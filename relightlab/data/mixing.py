@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from relightlab.data.cache import CachedCapture
 from relightlab.data.specs import Specs
-from relightlab.layers import Layers
+from relightlab.interfaces.layers import Layers
 from relightlab.physics import Lighting, envmap_directions, envmap_to_lighting, luminance, random_envmap
 from relightlab.physics.envmaps import ENVMAP_SIZE
 

@@ -9,15 +9,15 @@ from torch import Tensor
 
 from relightlab.data.augment import augment, crop
 from relightlab.data.cache import CachedCapture
+from relightlab.data.camera_effects import add_camera_effects
 from relightlab.data.dataset import DataSettings
-from relightlab.data.dice import Dice
 from relightlab.data.guidance import SOURCE_FORMS, add_shading, read_frame
 from relightlab.data.mixing import random_mix
-from relightlab.data.snapshots import as_snapshots
+from relightlab.data.rng import BatchRng
 from relightlab.data.specs import SHADED, SURFACE, Specs, spec_of
 from relightlab.data.views import VIEW_GUIDANCE, target_view
 from relightlab.errors import RelightError
-from relightlab.layers import STANDARD, Layers, LayerSpec
+from relightlab.interfaces.layers import STANDARD, Layers, LayerSpec
 from relightlab.physics import Lighting
 
 _INPUTS = ("source_image", "source_light", "target_light")
@@ -81,12 +81,12 @@ def scoring_batch(
 def training_batch(
     entries: Sequence[CachedCapture],
     settings: DataSettings,
-    dice: Dice,
+    rng: BatchRng,
     wanted: Collection[str] = SHADED,
     mask: str | None = "mask",
     views: Mapping[str, Sequence[CachedCapture]] | None = None,
 ) -> Batch:
-    """Random pairs, augmented on the dice's device. They depend on nothing but the arguments, so resuming is exact.
+    """Random pairs, augmented on `rng`'s device. They depend on nothing but the arguments, so resuming is exact.
 
     The guidance called `mask` weights the losses. With `views`, some targets are another camera's.
     """
@@ -94,16 +94,16 @@ def training_batch(
     wanted = {*wanted, *([mask] if mask else []), *(VIEW_GUIDANCE if views else ())}
     wanted |= {"source_mask"} if options.backdrop else set()
     wanted |= {*SURFACE, *SHADED} if wanted.intersection(SHADED) else set()
-    samples = [_random_pair(entries, settings, generator, wanted, views) for generator in dice.generators]
+    samples = [_random_pair(entries, settings, generator, wanted, views) for generator in rng.generators]
     specs = {name: spec for _, own in samples for name, spec in own.items()}
-    layers = {name: value.to(dice.device) for name, value in _stack([one for one, _ in samples]).items()}
-    batch = _finish(as_snapshots(augment(layers, specs, options, dice), options, dice), settings, wanted)
+    layers = {name: value.to(rng.device) for name, value in _stack([one for one, _ in samples]).items()}
+    batch = _finish(add_camera_effects(augment(layers, specs, options, rng), options, rng), settings, wanted)
     weights = batch.guidance.get(mask or "")
     batch.guidance.pop("mask", None)
     if weights is not None:
         batch.guidance["mask"] = weights.clamp(min=settings.background)
     for name in ("source_light", "target_light"):
-        batch.inputs[name] = batch.inputs[name] + options.light_noise * dice.normal(3)
+        batch.inputs[name] = batch.inputs[name] + options.light_noise * rng.normal(3)
     return batch
 
 

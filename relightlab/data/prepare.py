@@ -6,10 +6,10 @@ from torch import Tensor
 from relightlab.data.captures import Frames
 from relightlab.data.dataset import Dataset
 from relightlab.data.register import register
-from relightlab.data.resample import cover
 from relightlab.data.specs import SHADED, SURFACE, resize_truth, spec_of
 from relightlab.errors import RelightError
-from relightlab.layers import Layers
+from relightlab.imaging.resample import cover
+from relightlab.interfaces.layers import Layers
 from relightlab.physics import photometric_stereo, unit
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.data.resample import cover
+from relightlab.imaging.resample import cover
 from relightlab.nn.filters import gaussian_blur
 from relightlab.physics import lambert, luminance, photometric_stereo
 

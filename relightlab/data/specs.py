@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from relightlab.data.resample import resize
 from relightlab.errors import RelightError
-from relightlab.layers import STANDARD, Layers, LayerSpec, describe
+from relightlab.imaging.resample import resize
+from relightlab.interfaces.layers import STANDARD, Layers, LayerSpec, describe
 
 #: What any data may know of its camera. Guidance of another shape under such a name is something else.
 _CAMERA = {

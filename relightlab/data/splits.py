@@ -15,7 +15,7 @@ from relightlab.data.held_out import is_held_out
 from relightlab.data.pairs import Pair, scored_pairs
 from relightlab.errors import RelightError, suggest
 from relightlab.files import digest
-from relightlab.revisions import code_of
+from relightlab.interfaces.revisions import code_of
 
 SPLITS = ("train", "val", "test")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from relightlab.data.cache import CachedCapture
-from relightlab.layers import Layers
+from relightlab.interfaces.layers import Layers
 from relightlab.physics import View
 
 #: The guidance from which `target_view` follows.

@@ -11,13 +11,13 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
-from relightlab.comparisons import Comparison
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
 from relightlab.data.pairs import Pair, scoring_batch
-from relightlab.interfaces import GeneralLoss
-from relightlab.layers import Layers
+from relightlab.interfaces.layers import Layers
+from relightlab.interfaces.methods import GeneralLoss
 from relightlab.model import Model
+from relightlab.objective.terms import LossTerm
 from relightlab.rng import rng_state, seed_all, seeded
 
 _PIXELS_PER_BATCH = 16 * 64 * 64
@@ -29,7 +29,7 @@ class Measurement:
     def __init__(
         self,
         model: Model,
-        metrics: dict[str, Comparison],
+        metrics: dict[str, LossTerm],
         settings: DataSettings,
         mask: str | None,
         views: Mapping[str, Sequence[CachedCapture]],

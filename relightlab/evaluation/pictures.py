@@ -9,12 +9,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from relightlab.data.images import linear_to_srgb
 from relightlab.data.pairs import Batch, Pair, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.evaluation.precision import full_precision
 from relightlab.evaluation.scores import spread
-from relightlab.layers import STANDARD, LayerSpec
+from relightlab.imaging.images import linear_to_srgb
+from relightlab.interfaces.layers import STANDARD, LayerSpec
 from relightlab.model import Model
 from relightlab.rng import seeded
 

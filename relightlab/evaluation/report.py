@@ -18,8 +18,8 @@ from relightlab.files import write_text
 from relightlab.model import Model
 from relightlab.physics import direction
 from relightlab.redaction import without_folders
-from relightlab.tracking.local import read_curves
-from relightlab.training.folder import Run
+from relightlab.runs.folder import Run
+from relightlab.runs.log import read_curves
 
 _SHOWN = 4
 _SWEEP = (-75, -50, -25, 0, 25, 50, 75)

@@ -11,7 +11,7 @@ from relightlab.evaluation.samples import write_samples
 from relightlab.evaluation.scores import Scores, spread
 from relightlab.files import write_json, write_text
 from relightlab.model import Model
-from relightlab.training.folder import Run
+from relightlab.runs.folder import Run
 
 
 def write_results(

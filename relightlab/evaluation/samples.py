@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from relightlab.data.encoders import save_pixels
 from relightlab.data.pairs import Pair
 from relightlab.errors import RelightError
 from relightlab.files import read_json, write_json
+from relightlab.imaging.encoders import save_pixels
 
 ROWS = ("input", "truth", "result", "error")
 _LONGEST_SIDE = 256

@@ -9,8 +9,6 @@ from typing import Any, TypeVar
 
 import torch
 
-from relightlab.comparisons import Comparison
-from relightlab.config.fields import plain
 from relightlab.config.schema import Choice
 from relightlab.console import progress
 from relightlab.data.cache import CachedCapture
@@ -19,15 +17,17 @@ from relightlab.data.guidance import lacking
 from relightlab.data.pairs import Pair
 from relightlab.data.splits import Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
+from relightlab.distributed import Processes
 from relightlab.errors import RelightError, Unavailable
 from relightlab.evaluation.measurement import Measurement
 from relightlab.evaluation.precision import full_precision
 from relightlab.files import csv_text
-from relightlab.interfaces import LossBase
-from relightlab.layers import STANDARD
+from relightlab.interfaces.layers import STANDARD
+from relightlab.interfaces.methods import LossBase
+from relightlab.interfaces.revisions import code_of
 from relightlab.model import Model
-from relightlab.revisions import code_of
-from relightlab.team import Team
+from relightlab.objective.terms import LossTerm
+from relightlab.settings.fields import plain
 
 T = TypeVar("T")
 
@@ -126,10 +126,10 @@ class Scorer:
     """A model's metrics. One on a standard layer that the model lacks, such as normals, does not apply."""
 
     def __init__(
-        self, model: Model, metrics: dict[str, Choice], size: int, team: Team, mask: str | None
+        self, model: Model, metrics: dict[str, Choice], size: int, processes: Processes, mask: str | None
     ) -> None:
-        self.model, self.team, self.mask = model, team, mask
-        self.metrics: dict[str, Comparison] = {}
+        self.model, self.processes, self.mask = model, processes, mask
+        self.metrics: dict[str, LossTerm] = {}
         self.missing: dict[str, str] = {}
         for name, choice in metrics.items():
             if name in _RESERVED:
@@ -139,8 +139,8 @@ class Scorer:
             if choice.config.layer in STANDARD and choice.config.layer not in model.specs:
                 continue
             try:
-                metric = Comparison(f"eval.metrics.{name}", choice, model, size)
-                self.metrics[name] = metric.to(team.device).eval()
+                metric = LossTerm(f"eval.metrics.{name}", choice, model, size)
+                self.metrics[name] = metric.to(processes.device).eval()
             except Unavailable as error:
                 self.missing[name] = str(error)
 
@@ -161,11 +161,11 @@ class Scorer:
         missing = self.missing | self._without_views(data[split], views)
         metrics = {name: metric for name, metric in self.metrics.items() if name not in missing}
         height, width = settings.crop_size
-        measure = Measurement(self.model, metrics, settings, self.mask, views, self.team.device, predict)
-        own = [pairs[index] for index in self.team.share(len(pairs))]
+        measure = Measurement(self.model, metrics, settings, self.mask, views, self.processes.device, predict)
+        own = [pairs[index] for index in self.processes.shard(len(pairs))]
         self.model.eval()
         with progress(f"Scoring {split}", len(own)) if show_progress else nullcontext() as advance:
-            parts = self.team.gather((measure(own, advance), measure.masked))
+            parts = self.processes.all_gather((measure(own, advance), measure.masked))
         values = {name: [value for part, _ in parts for value in part[name]] for name in metrics}
         masked = any(was_masked for _, was_masked in parts)
         protocol = {

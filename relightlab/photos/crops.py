@@ -7,7 +7,7 @@ from scipy.optimize import nnls
 from torch import Tensor
 
 from relightlab.data.faces import face_colour
-from relightlab.data.window import Box, Window
+from relightlab.imaging.window import Box, Window
 from relightlab.model import Model
 from relightlab.photos.masks import smoothstep
 from relightlab.physics import Lighting, direction, luminance

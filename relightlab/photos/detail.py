@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from relightlab.data.window import Window
+from relightlab.imaging.window import Window
 from relightlab.nn import gaussian_blur
 from relightlab.physics import luminance
 

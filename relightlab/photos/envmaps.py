@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from relightlab.data.images import read_image
-from relightlab.data.resample import resize
 from relightlab.errors import RelightError
+from relightlab.imaging.images import read_image
+from relightlab.imaging.resample import resize
 from relightlab.photos.lamps import fewer_lamps
 from relightlab.physics import Lighting, luminance
 from relightlab.physics.envmaps import ENVMAP_SIZE, envmap_directions, solid_angles

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from relightlab.data.faces import face_colour, find_face
-from relightlab.data.images import Encoding, read_photo
-from relightlab.data.window import Box, cut
 from relightlab.errors import RelightError
+from relightlab.imaging.images import Encoding, read_photo
+from relightlab.imaging.window import Box, cut
 from relightlab.physics import Lighting
 
 #: A file, or linear (C, H, W).

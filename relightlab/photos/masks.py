@@ -6,8 +6,8 @@ from scipy import ndimage, sparse
 from scipy.sparse.linalg import splu
 from torch import Tensor
 
-from relightlab.data.images import linear_to_srgb
-from relightlab.data.window import Box
+from relightlab.imaging.images import linear_to_srgb
+from relightlab.imaging.window import Box
 
 _BINS = 16
 

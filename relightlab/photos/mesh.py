@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from relightlab.data import write_image
-from relightlab.data.encoders import SOFTWARE, writing
 from relightlab.errors import RelightError
-from relightlab.layers import Layers
+from relightlab.imaging.encoders import SOFTWARE, writing
+from relightlab.interfaces.layers import Layers
 
 MESH_LAYERS = ("mesh_vertices", "mesh_faces", "mesh_uv", "texture")
 #: The first line of both text files.

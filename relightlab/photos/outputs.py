@@ -4,11 +4,11 @@ from pathlib import Path
 
 from torch import Tensor
 
-from relightlab.data.encoders import SOFTWARE, save_pixels
-from relightlab.data.images import FLOAT_SUFFIXES, write_image
 from relightlab.evaluation.pictures import show
 from relightlab.files import write_json
-from relightlab.layers import STANDARD, Layers
+from relightlab.imaging.encoders import SOFTWARE, save_pixels
+from relightlab.imaging.images import FLOAT_SUFFIXES, write_image
+from relightlab.interfaces.layers import STANDARD, Layers
 from relightlab.photos.mesh import MESH_LAYERS, write_mesh
 from relightlab.photos.portrait import Portrait
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from relightlab.data.encoders import SOFTWARE, is_signed
 from relightlab.errors import RelightError
 from relightlab.files import read_json
+from relightlab.imaging.encoders import SOFTWARE, is_signed
 from relightlab.photos.mesh import SIGNATURE
 from relightlab.photos.video import MOVIE_SUFFIXES, is_signed_movie
 

@@ -6,10 +6,10 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-from relightlab.data.images import Encoding
-from relightlab.data.window import Box, Window
 from relightlab.errors import RelightError, suggest
-from relightlab.layers import Layers
+from relightlab.imaging.images import Encoding
+from relightlab.imaging.window import Box, Window
+from relightlab.interfaces.layers import Layers
 from relightlab.model import Angles, Model
 from relightlab.photos.body import backdrop_shading, body_shading, inflate
 from relightlab.photos.crops import FaceCrop, crop_face

@@ -11,11 +11,11 @@ from typing import Literal
 
 from relightlab.api import load
 from relightlab.console import progress, say
-from relightlab.data.decoders import HEIC_SUFFIXES
 from relightlab.data.faces import find_face
-from relightlab.data.images import Encoding, read_profile
-from relightlab.data.window import Box
 from relightlab.errors import RelightError
+from relightlab.imaging.decoders import HEIC_SUFFIXES
+from relightlab.imaging.images import Encoding, read_profile
+from relightlab.imaging.window import Box
 from relightlab.model import Model
 from relightlab.photos.envmaps import DEFAULT_LAMPS
 from relightlab.photos.inputs import no_face

@@ -9,8 +9,8 @@ import torch
 from PIL import ImageColor
 from torch import Tensor
 
-from relightlab.data.images import srgb_to_linear
 from relightlab.errors import RelightError, suggest
+from relightlab.imaging.images import srgb_to_linear
 from relightlab.photos.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
 from relightlab.physics import Lighting, direction, harmonics_to_lighting, lighting_to_harmonics
 

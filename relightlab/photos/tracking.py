@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from relightlab.data.faces import SEARCH_SIDES, find_face, follow_face
-from relightlab.data.window import Box
+from relightlab.imaging.window import Box
 
 #: How far the centre's x and y and the side may seem to change, in face sides, before the box goes along.
 _SLACK = torch.tensor([0.04, 0.04, 0.08])

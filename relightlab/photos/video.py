@@ -13,11 +13,11 @@ from PIL import GifImagePlugin, Image
 from torch import Tensor
 
 from relightlab.console import say
-from relightlab.data.colour import LINEAR, SRGB, from_code_points, srgb_to_linear
-from relightlab.data.decoders import check_size
-from relightlab.data.encoders import SOFTWARE, writing
-from relightlab.data.images import Encoding, to_bytes
 from relightlab.errors import RelightError
+from relightlab.imaging.colour import LINEAR, SRGB, from_code_points, srgb_to_linear
+from relightlab.imaging.decoders import check_size
+from relightlab.imaging.encoders import SOFTWARE, writing
+from relightlab.imaging.images import Encoding, to_bytes
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif")
 MOVIE_SUFFIXES = (".mp4", ".gif")

@@ -8,10 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from relightlab.config.fields import fill
 from relightlab.config.loading import find_experiment, parse_overrides, read_yaml
 from relightlab.config.schema import Experiment
 from relightlab.errors import RelightError
+from relightlab.settings.fields import fill
 
 MAX_RUNS = 1000
 

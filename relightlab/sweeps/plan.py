@@ -10,18 +10,18 @@ from pathlib import Path
 
 import torch
 
+from relightlab.comparison.protocols import metric_code
 from relightlab.config.experiment import load_experiment, stages_of
-from relightlab.config.fields import plain
 from relightlab.config.schema import Experiment
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, Unavailable, suggest
-from relightlab.evaluation.comparison.protocols import metric_code
 from relightlab.files import digest
+from relightlab.interfaces.revisions import code_of, same_code
 from relightlab.registry import Registry
-from relightlab.revisions import code_of, same_code
+from relightlab.runs.folder import Run, check_free
 from relightlab.runs.provenance import Provenance, changed_ancestor
+from relightlab.settings.fields import plain
 from relightlab.sweeps.file import Job
-from relightlab.training.folder import Run, check_free
 from relightlab.training.session import stored_provenance
 from relightlab.training.stages import Stages, describe_data
 

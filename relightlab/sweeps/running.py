@@ -8,18 +8,18 @@ from pathlib import Path
 
 import torch
 
+from relightlab.comparison import RunComparison, compare
+from relightlab.comparison.protocols import by_protocol
 from relightlab.config.experiment import check_experiment
 from relightlab.config.loading import find_experiment
 from relightlab.console import say
+from relightlab.distributed import current_processes
 from relightlab.errors import RelightError
-from relightlab.evaluation.comparison import RunComparison, compare
-from relightlab.evaluation.comparison.protocols import by_protocol
 from relightlab.files import write_text
 from relightlab.registry import Plugin, Registry
+from relightlab.runs.folder import Run
 from relightlab.sweeps.file import read_sweep
 from relightlab.sweeps.plan import Planned, change_in, plan
-from relightlab.team import current_team
-from relightlab.training.folder import Run
 from relightlab.training.session import carry_on, start
 
 
@@ -53,16 +53,18 @@ def sweep(
     result = Sweep(Path(out) if out is not None else Path("runs", path.stem))
     if result.path.is_file() or (result.path / "run.json").exists():
         raise RelightError(f"{result.path} is a file or a run, not a folder for runs. Choose another --out.")
-    team = current_team()
+    processes = current_processes()
     planned = plan(jobs, path, result.path, Registry(plugins), preset)
-    team.gather(None)  # all have seen the folder before one changes it
+    processes.all_gather(None)  # all have seen the folder before one changes it
     for number, run in enumerate(planned, 1):
         state = "starting" if not run.begun else "finished" if Run(run.folder).finished else "resuming"
         say(f"[{number}/{len(planned)}] {run.settings.name}, seed {run.settings.seed}: {state}")
         try:
             result.runs.append(_complete(run, plugins))
         except Exception as error:
-            if team.size > 1:  # the others may know nothing of it, and cannot be taken along to the next run
+            if (
+                processes.size > 1
+            ):  # the others may know nothing of it, and cannot be taken along to the next run
                 raise
             expected = isinstance(error, RelightError | OSError)
             result.failed[run.folder] = str(error) if expected else f"{type(error).__name__}: {error}"
@@ -73,7 +75,7 @@ def sweep(
     for number, (split, runs) in enumerate(by_protocol(result.runs), 1):
         page = result.path / ("comparison.html" if number == 1 else f"comparison-{number}.html")
         result.comparisons[page] = compare(runs, split=split)
-        if team.leads:
+        if processes.is_main:
             write_text(page, result.comparisons[page].render("html"))
     return result
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from relightlab.component import Component, declaration_fault
 from relightlab.data.dataset import Dataset
-from relightlab.interfaces import LossBase
+from relightlab.interfaces.component import Component, declaration_fault
+from relightlab.interfaces.methods import LossBase
 from relightlab.registry import Plugin, Registry
 from relightlab.testing.bench import Bench, Earlier
 from relightlab.testing.datasets import check_dataset

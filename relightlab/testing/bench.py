@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import torch
 
-from relightlab.catalogue import flow
-from relightlab.component import Component
+from relightlab.config.catalogue import flow
 from relightlab.config.experiment import dataset_from
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.data.splits import LazyFrames, Splits
 from relightlab.data.views import other_views
 from relightlab.errors import RelightError, suggest
-from relightlab.interfaces import Loss, Part
-from relightlab.layers import STANDARD, Inputs, Layers, LayerSpec, describe
+from relightlab.interfaces.component import Component
+from relightlab.interfaces.layers import STANDARD, Inputs, Layers, LayerSpec, describe
+from relightlab.interfaces.methods import Loss, Part
 from relightlab.physics import Lighting, View, lighting_to_envmap, lighting_to_harmonics
 from relightlab.registry import Registry
 from relightlab.testing.subject import Subject

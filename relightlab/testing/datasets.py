@@ -12,8 +12,8 @@ import torch
 from relightlab.data.cache import cached
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
-from relightlab.data.dice import Dice
 from relightlab.data.pairs import training_batch
+from relightlab.data.rng import BatchRng
 from relightlab.data.specs import spec_of
 from relightlab.data.splits import SPLITS, Splits
 from relightlab.testing.bench import ODD_SIZE, SIZE
@@ -58,7 +58,7 @@ def check_dataset(subject: Subject) -> None:
         with subject.trying(f"in a training batch of {count} at {height}×{width}"):
             sized = subject.create(size=height, aspect=width / height)
             listed = [one for one in sized.captures() if one.name in {end.name for end in ends}]
-            batch = training_batch(cached(sized, listed), sized.config, Dice(0, 0, range(count)))
+            batch = training_batch(cached(sized, listed), sized.config, BatchRng(0, 0, range(count)))
             for name, value in batch.guidance.items():
                 subject.require_finite(value, f"the guidance `{name}`")
 

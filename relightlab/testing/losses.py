@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from relightlab.interfaces import GeneralLoss, Loss, LossBase
-from relightlab.layers import Inputs
+from relightlab.interfaces.layers import Inputs
+from relightlab.interfaces.methods import GeneralLoss, Loss, LossBase
 from relightlab.testing.bench import CASES, IN_USE, SIZE, USUAL, Bench, Case
 from relightlab.testing.subject import Subject, same
 

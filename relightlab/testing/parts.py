@@ -6,8 +6,8 @@ from dataclasses import replace
 import safetensors.torch
 import torch
 
-from relightlab.interfaces import Part
-from relightlab.layers import Layers, describe
+from relightlab.interfaces.layers import Layers, describe
+from relightlab.interfaces.methods import Part
 from relightlab.testing.bench import CASES, IN_USE, SIZE, USUAL, Bench, Case, inputs_of
 from relightlab.testing.subject import Subject, same
 

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from relightlab.component import Component, schema
-from relightlab.config.fields import fill, plain
 from relightlab.config.loading import merge
 from relightlab.errors import RelightError, Unavailable
-from relightlab.layers import Layers
+from relightlab.interfaces.component import Component, schema
+from relightlab.interfaces.layers import Layers
+from relightlab.settings.fields import fill, plain
 
 
 class ContractError(AssertionError):

@@ -1,1 +1,1 @@
-"""Listeners that record a run: the local log and W&B."""
+"""The listener that records a run in W&B, and its dashboard."""

@@ -17,8 +17,8 @@ from relightlab.console import say
 from relightlab.files import read_json, write_json
 from relightlab.hooks import hookimpl
 from relightlab.redaction import without_folders
-from relightlab.tracking.local import score_keys
-from relightlab.training.folder import Run
+from relightlab.runs.folder import Run
+from relightlab.runs.log import score_keys
 
 #: The longest wait for the server, once at the start and once at the end.
 TIMEOUT_SECONDS = 15

@@ -1,1 +1,1 @@
-"""The training loop, its checkpoints, and the run folder."""
+"""Making one run."""

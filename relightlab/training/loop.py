@@ -10,14 +10,14 @@ from relightlab.console import progress
 from relightlab.data.pairs import Batch
 from relightlab.errors import RelightError
 from relightlab.evaluation.pictures import sample_panels
-from relightlab.tracking.local import log_length, truncate_log
-from relightlab.training.checkpoints import load_checkpoint, save_checkpoint
-from relightlab.training.descent import Descent
-from relightlab.training.feed import feed
-from relightlab.training.folder import Run
+from relightlab.runs.checkpoints import load_checkpoint, save_checkpoint
+from relightlab.runs.folder import Run
+from relightlab.runs.log import log_length, truncate_log
 from relightlab.training.optimizers import lr_factor
+from relightlab.training.prefetch import prefetch
 from relightlab.training.signals import Signals, interruption
 from relightlab.training.stages import Stages
+from relightlab.training.step import TrainingStep
 
 
 @dataclass
@@ -38,9 +38,9 @@ class Trainer:
     """Trains the stages in a run folder, from its newest checkpoint if it has one. Steps count on through them."""
 
     def __init__(self, stages: Stages, run: Run, signals: Signals) -> None:
-        self.stages, self.run, self.signals, self.team = stages, run, signals, stages.last.team
+        self.stages, self.run, self.signals, self.processes = stages, run, signals, stages.last.processes
         self.hook = stages.last.registry.manager.hook
-        state = self.team.once(lambda: load_checkpoint(run))
+        state = self.processes.on_main(lambda: load_checkpoint(run))
         self.progress = Progress(**state["progress"]) if state else Progress()
         #: The step of the newest whole checkpoint, or 0.
         self.saved_step = self.progress.step
@@ -50,18 +50,18 @@ class Trainer:
             self.setup.model.load_state_dict(state["model"])
             self.setup.objective.restore(state["losses"])
             # A checkpoint of format 1 has none for the losses' weights.
-            for optimizer, saved in zip(self.descent.optimizers, state["optimizers"], strict=False):
+            for optimizer, saved in zip(self.training_step.optimizers, state["optimizers"], strict=False):
                 optimizer.load_state_dict(saved)
             self.best = state["best"]
         elif not self.setup.initialised:
             self.setup.initialise()
-        self.team.once(lambda: truncate_log(run, state["log_length"] if state else 0))
+        self.processes.on_main(lambda: truncate_log(run, state["log_length"] if state else 0))
 
     def _enter(self) -> None:
         *before, (self.name, self.setup) = list(self.stages.setups.items())[: self.progress.stage + 1]
         self.first_step = sum(setup.steps for _, setup in before)
         self.settings = self.setup.experiment.train
-        self.descent = Descent(self.setup)
+        self.training_step = TrainingStep(self.setup)
         self.best = {}
         #: Until there are best weights: a recent step whose losses were finite, and its weights.
         self._sound: tuple[int, dict[str, Tensor]] | None = None
@@ -86,7 +86,7 @@ class Trainer:
         with (
             self.signals.held(),
             progress(f"Training {self.name}".strip(), steps, state.step - first) as advance,
-            feed(self.setup, range(state.step, first + steps)) as batches,
+            prefetch(self.setup, range(state.step, first + steps)) as batches,
         ):
             for pieces in batches:
                 total, signal = self._step(pieces, started)
@@ -99,7 +99,7 @@ class Trainer:
                     self._save()
                     saved_at = time.perf_counter()
                 if signal:
-                    self.team.gather(None)  # a launcher kills all as soon as one has left
+                    self.processes.all_gather(None)  # a launcher kills all as soon as one has left
                     raise interruption(signal)
                 best = f"  val {self.settings.select} {state.best_score:.4f}" if state.best_score else ""
                 advance(note=f"loss {total:.4f}{best}")
@@ -110,14 +110,16 @@ class Trainer:
     def _step(self, pieces: list[Batch], started: float) -> tuple[float, int]:
         """Returns the total loss, and any signal that asks to stop."""
         setup, state = self.setup, self.progress
-        losses, signal = self.descent.measure(state.step, pieces, self.signals.pending)
-        if fault := self.descent.fault(losses):
+        losses, signal = self.training_step.measure(state.step, pieces, self.signals.pending)
+        if fault := self.training_step.fault(losses):
             raise RelightError(
                 f"{fault} at step {state.step + 1}.{self._keep_good_weights()} Try a lower optimizer.lr."
             )
         if not self.best and (self._sound is None or state.step % self.settings.log_every == 0):
             self._sound = state.step, self._weights()
-        self.descent.update(lr_factor(state.step - self.first_step, setup.steps, setup.experiment.optimizer))
+        self.training_step.update(
+            lr_factor(state.step - self.first_step, setup.steps, setup.experiment.optimizer)
+        )
         seconds = time.perf_counter() - started
         for name, value in losses.items():
             state.unlogged.setdefault(f"loss/{name}", []).append(value)
@@ -131,20 +133,22 @@ class Trainer:
         if self.setup is not self.stages.last or not (self.best or self._sound):
             return f" The checkpoint of step {self.saved_step} is kept." if self.saved_step else ""
         step, weights = self._sound if self._sound and not self.best else (self.progress.best_step, self.best)
-        self.team.once(lambda: self._publish(weights))
+        self.processes.on_main(lambda: self._publish(weights))
         return f" The {'best' if self.best else 'last good'} weights, of step {step}, are kept."
 
     def _log(self) -> None:
         values = {name: sum(series) / len(series) for name, series in self.progress.unlogged.items()}
         values["speed/samples_per_second"] = self.settings.batch_size / values.pop("seconds")
-        values["lr"] = self.descent.optimizers[0].param_groups[0]["lr"]
+        values["lr"] = self.training_step.optimizers[0].param_groups[0]["lr"]
         self.progress.unlogged = {}
-        if self.team.leads:
+        if self.processes.is_main:
             self.hook.relightlab_step(run=self.run, step=self.progress.step, values=values)
 
     def _validate(self) -> None:
         setup, state = self.setup, self.progress
-        self.team.follow(setup.model.state_dict().values())  # each process has batch statistics of its own
+        self.processes.broadcast(
+            setup.model.state_dict().values()
+        )  # each process has batch statistics of its own
         scores = setup.checker.score(setup.training_data, "val", self.settings.validation_pairs)
         score = scores.means[self.settings.select]
         sign = -1 if setup.checker.metrics[self.settings.select].loss.higher_is_better else 1
@@ -152,8 +156,8 @@ class Trainer:
         if math.isfinite(score) and (better or self.settings.overfit):
             state.best_score, state.best_step, self.best = score, state.step, self._weights()
             self._publish(self.best)
-        if self.team.leads:
-            panels = sample_panels(setup.model, setup.training_data, "val", self.team.device)
+        if self.processes.is_main:
+            panels = sample_panels(setup.model, setup.training_data, "val", self.processes.device)
             self.hook.relightlab_evaluation(
                 run=self.run, step=state.step, split="val", scores=scores.means, panels=panels, final=False
             )
@@ -163,15 +167,15 @@ class Trainer:
 
     def _publish(self, weights: dict[str, Tensor]) -> None:
         # An earlier stage's model is not the one that config.yaml describes.
-        if self.team.leads and self.setup is self.stages.last:
+        if self.processes.is_main and self.setup is self.stages.last:
             self.run.save_weights(weights)
 
     def _save(self) -> None:
-        if self.team.leads:
+        if self.processes.is_main:
             state = {
                 "model": self.setup.model.state_dict(),
                 "losses": self.setup.objective.checkpoint(),
-                "optimizers": [optimizer.state_dict() for optimizer in self.descent.optimizers],
+                "optimizers": [optimizer.state_dict() for optimizer in self.training_step.optimizers],
                 "best": self.best,
                 "progress": asdict(self.progress),
                 "log_length": log_length(self.run),

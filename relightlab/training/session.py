@@ -6,24 +6,24 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from relightlab.config.differences import locations
 from relightlab.config.experiment import check_experiment
-from relightlab.config.fields import plain
 from relightlab.config.schema import Experiment
 from relightlab.console import say
 from relightlab.data.splits import Splits
+from relightlab.distributed import current_processes
 from relightlab.errors import RelightError
 from relightlab.evaluation.pictures import sample_panels
 from relightlab.evaluation.results import write_results
 from relightlab.evaluation.scores import Scores
+from relightlab.hardware import memory_advice
 from relightlab.registry import Registry
 from relightlab.rng import seeded
+from relightlab.runs.folder import Run
+from relightlab.runs.log import LocalLog
 from relightlab.runs.provenance import Provenance, changed_ancestor
-from relightlab.team import current_team
-from relightlab.tracking.local import LocalLog
+from relightlab.settings.fields import plain
+from relightlab.settings.trees import locations
 from relightlab.tracking.wandb import WandbLog
-from relightlab.training.folder import Run
-from relightlab.training.hardware import memory_advice
 from relightlab.training.loop import Progress, Trainer
 from relightlab.training.setup import Setup
 from relightlab.training.signals import Signals, Terminated
@@ -36,13 +36,13 @@ def start(settings: Experiment, registry: Registry, out: str | Path | None) -> R
         stages = Stages(settings, registry)
         record = stages.record()
         stages.first.initialise()
-        stages.rehearse()
+        stages.dry_run()
 
         def create() -> Run:
             with Run.creating(out, plain(settings), record) as run:
                 return run
 
-        run = current_team().once(create)
+        run = current_processes().on_main(create)
         with _claimed(run):
             _complete(stages, run)
     return run
@@ -58,7 +58,7 @@ def carry_on(settings: Experiment, registry: Registry, run: Run) -> None:
         if change := then.change(now) or (reads_ancestors and changed_ancestor(run, now)):
             raise RelightError(f"{run.path} {change}. Restore what it began with, or start a new run.")
         if locations(now.settings) != locations(then.settings):
-            current_team().once(lambda: run.save_config(now.settings))
+            current_processes().on_main(lambda: run.save_config(now.settings))
         _complete(stages, run)
 
 
@@ -77,19 +77,19 @@ def _sitting(settings: Experiment) -> Iterator[None]:
         f"Lower train.batch_size (now {train.batch_size}), or keep the batch and take it in more pieces with "
         f"train.accumulate (now {train.accumulate}). If a piece is one pair already, lower data.size."
     )
-    with seeded(current_team().device, settings.seed), memory_advice(advice):
+    with seeded(current_processes().device, settings.seed), memory_advice(advice):
         yield
 
 
 @contextmanager
 def _claimed(run: Run) -> Iterator[None]:
     with ExitStack() as stack:
-        current_team().once(lambda: stack.enter_context(run.locked()))
+        current_processes().on_main(lambda: stack.enter_context(run.locked()))
         yield
 
 
 def _complete(stages: Stages, run: Run) -> None:
-    setup, team = stages.last, current_team()
+    setup, processes = stages.last, current_processes()
     manager = setup.registry.manager
     manager.register(WandbLog([stage.experiment for stage in stages.setups.values()]))
     manager.register(LocalLog())
@@ -97,14 +97,14 @@ def _complete(stages: Stages, run: Run) -> None:
     command = shlex.join(["relightlab", "resume", str(run.path), *plugins])
     signals = Signals()
     trainer = Trainer(stages, run, signals)
-    processes = f" in {team.size} processes" if team.size > 1 else ""
+    where = f" in {processes.size} processes" if processes.size > 1 else ""
     say(
-        f"Run {run.path}: {run.record['parameters']:,} parameters on {team.device.type}{processes}, "
+        f"Run {run.path}: {run.record['parameters']:,} parameters on {processes.device.type}{where}, "
         f"{setup.precision}"
     )
     try:
         with signals:
-            if team.leads:
+            if processes.is_main:
                 manager.hook.relightlab_run_start(run=run, step=trainer.progress.step)
             trainer.train()
             settings = setup.experiment.eval
@@ -112,7 +112,7 @@ def _complete(stages: Stages, run: Run) -> None:
                 split: setup.scorer.score(setup.data, split, settings.max_pairs, show_progress=True)
                 for split in settings.splits
             }
-            team.once(lambda: _write_results(setup, run, scored, trainer.progress))
+            processes.on_main(lambda: _write_results(setup, run, scored, trainer.progress))
     except (KeyboardInterrupt, Terminated):
         say(f"Stopped, and saved up to step {trainer.saved_step}. Continue with: {command}")
         raise
@@ -122,15 +122,15 @@ def _complete(stages: Stages, run: Run) -> None:
             f"The run in {run.path} has stopped: {error}. {kept}Put that right, then continue with: {command}"
         ) from error
     finally:
-        if team.leads:
+        if processes.is_main:
             manager.hook.relightlab_run_end(run=run, finished=run.finished)
 
 
 def _write_results(setup: Setup, run: Run, scored: dict[str, Scores], state: Progress) -> None:
     for split, scores in scored.items():
-        panels = sample_panels(setup.model, setup.data, split, setup.team.device)
+        panels = sample_panels(setup.model, setup.data, split, setup.processes.device)
         setup.registry.manager.hook.relightlab_evaluation(
             run=run, step=state.step, split=split, scores=scores.summary(), panels=panels, final=True
         )
     training = {"steps": state.step, "best_step": state.best_step, "seconds": round(state.seconds, 1)}
-    write_results(run, setup.model, setup.data, scored, training, setup.team.device)
+    write_results(run, setup.model, setup.data, scored, training, setup.processes.device)

@@ -6,23 +6,23 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from relightlab.comparisons import wanted_guidance
 from relightlab.config.schema import Experiment
 from relightlab.console import say
 from relightlab.data.augment_checks import check_augmentation
-from relightlab.data.dice import Dice
 from relightlab.data.pairs import Batch, training_batch
+from relightlab.data.rng import BatchRng
 from relightlab.data.splits import LazyFrames, Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
+from relightlab.distributed import current_processes
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import Scorer
-from relightlab.interfaces import Part
+from relightlab.hardware import training_precision
+from relightlab.interfaces.methods import Part
 from relightlab.model import Model
+from relightlab.objective.terms import wanted_guidance
+from relightlab.objective.total import Objective
 from relightlab.registry import Registry
-from relightlab.team import current_team
-from relightlab.training.folder import Run
-from relightlab.training.hardware import training_precision
-from relightlab.training.objective import Objective
+from relightlab.runs.folder import Run
 
 #: Metrics that are cheap enough for every check on validation, beside `train.select`.
 _CHECKED = ("l1", "l2", "dssim", "psnr", "normal_error")
@@ -35,8 +35,8 @@ class Setup:
         """Of a run's stages, only the last is scored."""
         self.experiment, self.registry = experiment, registry
         train = experiment.train
-        self.team = current_team()
-        device = self.team.device
+        self.processes = current_processes()
+        device = self.processes.device
         self.precision = training_precision(train.precision, device)
         self.size = (train.data or experiment.data).config.size
 
@@ -50,7 +50,7 @@ class Setup:
         self.pieces = self._divide_batch() if self.steps else []
         metrics = experiment.eval.metrics
         checked = {name: choice for name, choice in metrics.items() if name in (*_CHECKED, train.select)}
-        self.checker = Scorer(self.model, checked, self.size, self.team, experiment.eval.mask)
+        self.checker = Scorer(self.model, checked, self.size, self.processes, experiment.eval.mask)
         if train.select not in self.checker.metrics:
             cause = self.checker.missing.get(train.select) or suggest(
                 train.select, metrics.keys() - {train.select}
@@ -58,7 +58,7 @@ class Setup:
             raise RelightError(f"train.select is `{train.select}`, which is not a usable metric. {cause}")
         self.scored_splits = experiment.eval.splits if is_last else []
         self.scorer = Scorer(
-            self.model, metrics if is_last else {}, self.size, self.team, experiment.eval.mask
+            self.model, metrics if is_last else {}, self.size, self.processes, experiment.eval.mask
         )
         self.initialised = False
 
@@ -74,11 +74,11 @@ class Setup:
         self.views = other_views(self.training_data["train"]) if takes_views else None
 
     def _divide_batch(self) -> list[range]:
-        train, own = self.experiment.train, self.team.share(self.experiment.train.batch_size)
-        if train.batch_size < self.team.size * train.accumulate:
+        train, own = self.experiment.train, self.processes.shard(self.experiment.train.batch_size)
+        if train.batch_size < self.processes.size * train.accumulate:
             raise RelightError(
                 f"train.batch_size counts the pairs of a whole step, and {train.batch_size} are too few for "
-                f"{self.team.size} processes × train.accumulate={train.accumulate}. Raise it, or use fewer."
+                f"{self.processes.size} processes × train.accumulate={train.accumulate}. Raise it, or use fewer."
             )
         edges = [own.start + len(own) * index // train.accumulate for index in range(train.accumulate + 1)]
         return [range(*pair) for pair in pairwise(edges)]
@@ -98,7 +98,7 @@ class Setup:
         for term in self.objective.terms.values():
             term.loss.prepare(captures)
         # On a GPU, one seed need not give one result.
-        self.team.follow([*self.model.state_dict().values(), *self.objective.state_dict().values()])
+        self.processes.broadcast([*self.model.state_dict().values(), *self.objective.state_dict().values()])
 
     def continues(self, before: "Setup", kind: str) -> bool:
         """Whether the part of this kind takes its weights from the stage `before`."""
@@ -116,7 +116,7 @@ class Setup:
             self.model.needs_guidance, mask, VIEW_GUIDANCE if self.views else ()
         )
 
-    def rehearse(self) -> None:
+    def dry_run(self) -> None:
         """Take one batch through the model, losses and metrics, so that what does not fit is named now."""
         if self.steps:
             data = self.training_data
@@ -159,14 +159,16 @@ class Setup:
         return training_batch(
             data["train"],
             data.dataset.config,
-            Dice(experiment.seed, step, places, self.team.device),
+            BatchRng(experiment.seed, step, places, self.processes.device),
             self.guidance,
             experiment.train.mask,
             self.views,
         )
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.team.device.type, torch.bfloat16, enabled=self.precision == "bfloat16")
+        return torch.autocast(
+            self.processes.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"
+        )
 
 
 def _load_part(part: Part, run: Path) -> None:

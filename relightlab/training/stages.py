@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from relightlab.config.experiment import naming_stage, stages_of
-from relightlab.config.fields import plain
 from relightlab.config.schema import Experiment
 from relightlab.data.appearance import describe_appearance
 from relightlab.data.exposure import Exposure, exposure_to, find_leak
@@ -16,8 +15,9 @@ from relightlab.data.guidance import require_guidance
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError
 from relightlab.registry import Registry
+from relightlab.runs.folder import Run
 from relightlab.runs.provenance import Provenance, seen_by
-from relightlab.training.folder import Run
+from relightlab.settings.fields import plain
 from relightlab.training.setup import Setup
 
 
@@ -91,10 +91,10 @@ class Stages:
                             )
         return seen
 
-    def rehearse(self) -> None:
+    def dry_run(self) -> None:
         for name, setup in self.setups.items():
             with naming_stage(name):
-                setup.rehearse()
+                setup.dry_run()
 
     def provenance(self) -> Provenance:
         training, last = {name: setup.training_data for name, setup in self.setups.items()}, self.last
@@ -112,8 +112,8 @@ class Stages:
             "size": last.size,
             "oracle": last.model.is_oracle,
             "parameters": sum(weight.numel() for weight in last.model.parameters()),
-            "device": last.team.device.type,
-            "processes": last.team.size,
+            "device": last.processes.device.type,
+            "processes": last.processes.size,
             "threads": torch.get_num_threads(),
             "precision": last.precision,
             "components": components,

@@ -16,7 +16,7 @@ from werkzeug.serving import ThreadedWSGIServer, WSGIRequestHandler
 
 from relightlab.errors import RelightError
 from relightlab.viewer.scene import Scene
-from relightlab.viewer.studio import Studio
+from relightlab.viewer.session import Session
 
 MOST_UPLOAD_BYTES = 200_000_000
 _MOST_SCENE_BYTES = 10_000
@@ -33,12 +33,12 @@ mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text, 
 
 
 class Viewer(ThreadedWSGIServer):
-    """Serves a studio at `url` once `serve_forever` is called. Port 0 takes a free one."""
+    """Serves a session at `url` once `serve_forever` is called. Port 0 takes a free one."""
 
-    def __init__(self, studio: Studio, port: int = 0) -> None:
+    def __init__(self, session: Session, port: int = 0) -> None:
         self.token = secrets.token_hex(24)
         self.worker = ThreadPoolExecutor(1)
-        app = _app(studio, self.worker, self.token)
+        app = _app(session, self.worker, self.token)
         try:
             with socket.create_server(("127.0.0.1", port)) as listener:  # werkzeug would exit on an error
                 super().__init__("127.0.0.1", port, app, _Handler, fd=listener.fileno())
@@ -61,8 +61,8 @@ class _Handler(WSGIRequestHandler):
         """A drag makes dozens of requests a second."""
 
 
-def _app(studio: Studio, worker: Executor, token: str) -> Flask:
-    """All work on the studio happens in the worker's one thread."""
+def _app(session: Session, worker: Executor, token: str) -> Flask:
+    """All work on the session happens in the worker's one thread."""
     app = Flask(__name__, static_folder="page", static_url_path="")
 
     @app.before_request
@@ -83,16 +83,16 @@ def _app(studio: Studio, worker: Executor, token: str) -> Flask:
 
     @app.get("/session")
     def session() -> dict[str, Any]:
-        return studio.contents | {"most_bytes": MOST_UPLOAD_BYTES}
+        return session.contents | {"most_bytes": MOST_UPLOAD_BYTES}
 
     @app.post("/draw")
     def draw() -> Response:
-        picture, kind = worker.submit(studio.draw, Scene.parse(_body(_MOST_SCENE_BYTES))).result()
+        picture, kind = worker.submit(session.draw, Scene.parse(_body(_MOST_SCENE_BYTES))).result()
         return Response(picture, mimetype=kind)
 
     @app.post("/<any(photos, maps):kind>")
     def upload(kind: str) -> dict[str, Any]:
-        add = studio.add_photo if kind == "photos" else studio.add_map
+        add = session.add_photo if kind == "photos" else session.add_map
         name = request.args.get("name", "the file")
         return worker.submit(_open_upload, add, name, _body(MOST_UPLOAD_BYTES)).result()
 

@@ -13,8 +13,8 @@ import torch
 from support import write_yale
 
 import relightlab
-from relightlab.data.dice import Dice
 from relightlab.data.pairs import training_batch
+from relightlab.data.rng import BatchRng
 from relightlab.data.splits import Splits
 from relightlab_datasets.yale import YaleB
 
@@ -60,7 +60,7 @@ def batch_ratio(few, many):
         times = []
         for data in sets:
             start = time.perf_counter()
-            training_batch(data["train"], data.dataset.config, Dice(0, step, range(8)))
+            training_batch(data["train"], data.dataset.config, BatchRng(0, step, range(8)))
             times.append(time.perf_counter() - start)
         ratios.append(times[1] / times[0])
     return statistics.median(ratios)

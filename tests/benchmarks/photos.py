@@ -22,7 +22,7 @@ from torch.nn import functional as F
 
 import relightlab
 from relightlab.data import resize
-from relightlab.data.window import Box
+from relightlab.imaging.window import Box
 from relightlab.photos.crops import USUAL_APPEARANCES
 from relightlab_losses.ssim import ssim_maps
 from relightlab_stage.dataset import VirtualStage

@@ -16,7 +16,7 @@ from plain_loop import PlainLoop
 from support import write_yale
 
 import relightlab
-from relightlab.training.descent import Descent
+from relightlab.training.step import TrainingStep
 
 STEREO_DSSIM = 0.155
 QUIET = ["wandb.mode=offline", "eval.metrics.lpips=null", "train.validations=1", "train.validation_pairs=8"]
@@ -67,8 +67,8 @@ def compare(label, experiment, overrides, preset=None, every=20, turns=7, usual_
         f"train.log_every={every}",
     ]
     meter = InTurns(PlainLoop(experiment, settings, preset, usual_ssim), every)
-    networks = {name: meter.timed(getattr(Descent, name)) for name in ("measure", "update")}
-    with tempfile.TemporaryDirectory() as out, mock.patch.multiple(Descent, **networks):
+    networks = {name: meter.timed(getattr(TrainingStep, name)) for name in ("measure", "update")}
+    with tempfile.TemporaryDirectory() as out, mock.patch.multiple(TrainingStep, **networks):
         relightlab.run(experiment, settings, preset=preset, out=out, plugins=[meter])
     ratio, seconds, share = map(statistics.median, (meter.ratios, meter.ours, meter.shares))
     print(f"{label}: {ratio:.2f} × the plain loop, {seconds:.3f} s a step, {share:.1%} outside the networks")

@@ -62,7 +62,7 @@ def _report(dataset: "Dataset", capture: "Capture", sheet: Path) -> dict[str, An
 
     from relightlab.capture.faults import Fault
     from relightlab.capture.sheet import contact_sheet
-    from relightlab.data.encoders import save_pixels
+    from relightlab.imaging.encoders import save_pixels
 
     try:
         frames = dataset.load(capture)

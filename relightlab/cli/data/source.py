@@ -27,9 +27,9 @@ def open_folder(
     folder: Path, overrides: list[str], plugins: list[Path], only: str, size: int
 ) -> tuple["Dataset", list["Capture"]]:
     """Without `data.type`, the first data set with a `root` that finds captures there reads the folder."""
-    from relightlab.component import schema
     from relightlab.config.experiment import dataset_from
     from relightlab.config.loading import parse_overrides
+    from relightlab.interfaces.component import schema
     from relightlab.registry import Registry
 
     if not folder.is_dir():

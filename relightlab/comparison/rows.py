@@ -1,0 +1,116 @@
+"""A row of a comparison: the runs that differ in nothing but their seed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any
+
+from relightlab.config.loading import Tree
+from relightlab.errors import RelightError
+from relightlab.redaction import short_path
+from relightlab.runs.folder import Run
+from relightlab.runs.provenance import Provenance
+
+
+@dataclass
+class Row:
+    name: str
+    runs: list[Run]
+    #: The first run's settings.
+    config: Tree
+    #: Each run's object from results.json, for the compared split.
+    scores: list[dict[str, Any]]
+    oracle: bool
+    #: None for an outside method.
+    parameters: int | None
+    steps: int | None
+    #: Of training, averaged over the runs.
+    seconds: float | None
+
+    @property
+    def leak(self) -> str | None:
+        """What its weights had seen of the scored data."""
+        return next((scores["leak"] for scores in self.scores if "leak" in scores), None)
+
+    @property
+    def is_ranked(self) -> bool:
+        return not (self.oracle or self.leak)
+
+    @property
+    def label(self) -> str:
+        return self.name + " (oracle)" * self.oracle + " (leak)" * bool(self.leak)
+
+    def values(self, metric: str, *within: str) -> list[float]:
+        """One for each run, or none if any run lacks it. `within` is such as ("subjects", "anna")."""
+        values = []
+        for scores in self.scores:
+            for key in within:
+                scores = scores.get(key, {})
+            if scores.get(metric) is None:
+                return []
+            values.append(float(scores[metric]))
+        return values
+
+    def mean(self, metric: str, *within: str) -> float | None:
+        values = self.values(metric, *within)
+        return fmean(values) if values else None
+
+    def spread(self, metric: str, *within: str) -> float | None:
+        """The sample standard deviation over seeds."""
+        values = self.values(metric, *within)
+        return stdev(values) if len(values) > 1 and abs(sum(values)) < float("inf") else None
+
+
+def make_rows(runs: Sequence[Run], split: str) -> list[Row]:
+    """In the runs' order, with unranked ones last. A second run with the same seed gets a row of its own."""
+    groups: list[tuple[Provenance, list[Run]]] = []
+    for run in runs:
+        identity = Provenance.of(run)
+        for known, members in groups:
+            is_new_seed = all(other.record["seed"] != run.record["seed"] for other in members)
+            if is_new_seed and known.same_but_for_seed(identity):
+                members.append(run)
+                break
+        else:
+            groups.append((identity, [run]))
+    rows = [_row(members, split) for _, members in groups]
+    for source in (lambda run: run.path.resolve().name, lambda run: short_path(run, runs)):
+        uses = Counter(row.name for row in rows)
+        for row in rows:
+            if uses[row.name] > 1:
+                row.name = f"{row.config['name']} [{source(row.runs[0])}]"
+    return sorted(rows, key=lambda row: not row.is_ranked)
+
+
+def require_readable(run: Run) -> None:
+    """Name a folder whose files lack what a comparison reads."""
+    try:
+        for split in run.results.keys() & {"val", "test"}:
+            row = _row([run], split)
+            protocol = row.scores[0]["protocol"]
+            if lacking := {"data", "split", "subjects", "fingerprint", "pairs", "size"} - protocol.keys():
+                raise KeyError(*lacking)
+            for metric in protocol["metrics"]:
+                row.values(metric)
+        run.record["data"], run.record["seed"]
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise RelightError(
+            f"results.json, run.json or config.yaml in {run.path} is damaged ({error!r}). "
+            "Restore it from a copy."
+        ) from error
+
+
+def _row(runs: list[Run], split: str) -> Row:
+    config, record, results = runs[0].config, runs[0].record, [run.results for run in runs]
+    training = [result["training"] for result in results if "training" in result]
+    return Row(
+        name=str(config["name"]),
+        runs=runs,
+        config=config,
+        scores=[result[split] for result in results],
+        oracle=record["oracle"],
+        parameters=record["parameters"],
+        steps=training[0]["steps"] if training else None,
+        seconds=fmean(one["seconds"] for one in training) if training else None,
+    )

@@ -1,0 +1,79 @@
+"""The settings in which rows differ, kept short: a component's own count only among rows that have it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import PureWindowsPath
+
+from relightlab.comparison.rows import Row
+from relightlab.files import digest
+from relightlab.runs.migrations import ancestor_paths
+from relightlab.runs.provenance import deciding_settings
+from relightlab.settings.trees import as_text
+
+_PARTS = ("encoder", "renderer", "refiner")
+#: Labels, and `vars`, whose effect shows in the settings that use them.
+_UNSHOWN = ("name", "method", "vars")
+_TRAINING = ("losses", "optimizer", "train")
+_SUMMARIES = ("model", "losses", "train.data")
+
+#: The key, what marks the rows among which it is compared, the value, and the value as shown.
+_Setting = tuple[str, str, str, str]
+
+
+def differing_settings(rows: Sequence[Row]) -> list[list[str]]:
+    """For each row, as key=value, those of its settings that another row has otherwise."""
+    described = [list(_describe(row)) for row in rows]
+    seen = defaultdict(set)
+    for settings in described:
+        for key, scope, value, _ in settings:
+            seen[key, scope].add(value)
+    return [[f"{key}={shown}" for key, shown in _varying(settings, seen).items()] for settings in described]
+
+
+def usual_settings(differing: Sequence[list[str]]) -> list[str]:
+    """Those that at least three rows and over half of them have, which are said once. The method never is."""
+    uses = Counter(setting for settings in differing for setting in settings)
+    return [
+        setting
+        for setting, count in uses.items()
+        if count >= 3 and 2 * count > len(differing) and setting.partition("=")[0] not in _SUMMARIES
+    ]
+
+
+def _varying(settings: list[_Setting], seen: dict[tuple[str, str], set[str]]) -> dict[str, str]:
+    return {key: shown for key, scope, _, shown in settings if len(seen[key, scope]) > 1 and shown}
+
+
+def _describe(row: Row) -> Iterator[_Setting]:
+    flat = {key: as_text(value) for key, value in deciding_settings(row.config).items()}
+    record, paths = row.runs[0].record, ancestor_paths(row.config)
+    for key, code in record.get("code", {}).items():
+        shown = f"r{code['revision']}" if "revision" in code else code.get("file", code.get("hash", "")[:8])
+        yield f"code({key.replace(' ', '.')})", "", str(code.get("hash", shown)), shown
+    for key, ancestor in record.get("ancestors", {}).items():
+        origin = ancestor.get("recipe") or ancestor.get("weights") or digest(ancestor["path"])
+        flat[key.partition(" ")[0]] = f"{PureWindowsPath(paths.get(key, '')).name}@{origin[:6]}"
+    if "model" in row.config:
+        model = "+".join(flat[f"model.{kind}.type"] for kind in _PARTS if f"model.{kind}.type" in flat)
+        yield "model", "", model, model
+    losses = {name: loss["type"] for name, loss in row.config.get("losses", {}).items()}
+    if row.steps:
+        counts = Counter(losses.values())
+        short = "+".join(kind if count == 1 else f"{kind}×{count}" for kind, count in counts.items())
+        yield "losses", "", short, short
+        yield "losses", short, as_text(sorted(losses.items())), f"{short} on {','.join(losses)}"
+        own_data = flat.get("train.data.type", "")
+        yield "train.data", "", own_data, own_data
+    for key, value in flat.items():
+        names = key.split(".")
+        if names[0] in _UNSHOWN or (
+            not row.steps and (names[0] in _TRAINING or names[:2] == ["data", "augment"])
+        ):
+            continue
+        if names[0] == "losses":
+            yield key, as_text(sorted(losses.items())), value, value
+        elif (names[0] == "model" and names[1] in _PARTS) or names[:2] == ["train", "data"]:
+            if len(names) > 2:
+                yield key, flat[f"{names[0]}.{names[1]}.type"], value, value
+        else:
+            yield key, "", value, value

@@ -1,0 +1,185 @@
+"""A comparison as tables of text, which each format then escapes and lays out."""
+
+from dataclasses import dataclass, field
+
+from relightlab.comparison.paired import FEW_SUBJECTS, caveat
+from relightlab.comparison.ranking import Ranking
+from relightlab.comparison.rows import Row
+from relightlab.comparison.settings import differing_settings, usual_settings
+from relightlab.redaction import short_path, without_folders
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    #: What the column is sorted by, where that is not the text.
+    value: float | None = None
+    spread: str = ""
+    best: bool = False
+
+
+@dataclass
+class Table:
+    title: str
+    #: The headings of the cells; the rows' names come before them.
+    columns: list[str]
+    lines: list[tuple[Row, list[Cell]]]
+    notes: list[str] = field(default_factory=list)
+    #: Its cells are running text, not numbers.
+    prose: bool = False
+
+
+def make_tables(ranking: Ranking) -> list[Table]:
+    groups = [_by_group(ranking, name) for name, labels in ranking.groups.items() if len(labels) > 1]
+    tables = [_scores(ranking), _differences(ranking), *groups, _settings(ranking)]
+    return [table for table in tables if table.lines]
+
+
+def _scores(ranking: Ranking) -> Table:
+    protocol, metrics = ranking.protocol, ranking.metrics
+    has_seeds = any(len(row.runs) > 1 for row in ranking.rows)
+    lines = [
+        (
+            row,
+            [
+                *(_score(ranking, row, metric) for metric in metrics),
+                Cell(_count(row.parameters), row.parameters),
+                Cell(_duration(row.seconds) if row.steps else "-", row.seconds),
+                *([Cell(str(len(row.runs)), len(row.runs))] if has_seeds else []),
+            ],
+        )
+        for row in ranking.rows
+    ]
+    higher = [metric for metric in metrics if ranking.higher_is_better(metric)]
+    notes = ["Lower is better" + (f", except for {', '.join(higher)}." if higher else ".")]
+    if has_seeds:
+        notes.append("± is the standard deviation over seeds.")
+    if any(row.oracle for row in ranking.rows):
+        notes.append("An oracle reads the guidance, so it is not ranked.")
+    notes += [f"{row.name} is not ranked: it was {row.leak}." for row in ranking.rows if row.leak]
+    notes += [
+        f"{row.name} started from an earlier {parent} than the one here."
+        for row in ranking.rows
+        for parent in ranking.replaced_parents(row)
+    ]
+    missing = {
+        name: cause
+        for row in ranking.rows
+        for one in row.scores
+        for name, cause in one.get("missing", {}).items()
+    }
+    notes += [f"{name} is missing: {without_folders(cause)}" for name, cause in missing.items()]
+    notes += [
+        f"{metric} is not ranked, since the runs' guidance differs."
+        for metric in metrics
+        if not ranking.has_one_truth(metric)
+    ]
+    notes += [
+        f"{short_path(run, ranking.unfinished)} has not finished, and is left out."
+        for run in ranking.unfinished
+    ]
+    height, width = protocol["size"]
+    subjects = len(protocol["subjects"])
+    title = (
+        f"{protocol['data']}, {protocol['split']}: {protocol['pairs']} pairs of "
+        f"{subjects} subject{'s' * (subjects != 1)} at {width}×{height}"
+    )
+    if lacking := [row.label for row in ranking.rows if not row.values(ranking.metric)]:
+        notes.append(f"Without {ranking.metric}, and so left out of the differences: {', '.join(lacking)}.")
+    return Table(title, [*metrics, "params", "training", *(["seeds"] if has_seeds else [])], lines, notes)
+
+
+def _score(ranking: Ranking, row: Row, metric: str, *within: str) -> Cell:
+    mean, spread = row.mean(metric, *within), row.spread(metric, *within)
+    if mean is None:
+        on_image = ranking.protocol["metrics"].get(metric, {}).get("layer", "image") == "image"
+        return Cell("missing" if on_image else "-")  # the method has no such layer
+    digits = _digits(ranking, metric)
+    return Cell(
+        f"{mean:.{digits}f}",
+        mean,
+        "" if spread is None else f"±{spread:.{digits}f}",
+        any(row is best for best in ranking.best(metric, *within)),
+    )
+
+
+def _digits(ranking: Ranking, metric: str) -> int:
+    return 2 if any(abs(row.mean(metric) or 0) >= 2 for row in ranking.rows) else 4
+
+
+def _differences(ranking: Ranking) -> Table:
+    subjects, digits = ranking.protocol["subjects"], _digits(ranking, ranking.metric)
+    listed = subjects if 1 < len(subjects) < FEW_SUBJECTS else []
+
+    def signed(value: float) -> str:
+        return f"{value:+.{digits}f}"
+
+    lines = []
+    for row in ranking.rows:
+        if (one := ranking.difference(row)) is not None:
+            cells = [
+                Cell(signed(one.mean), one.mean),
+                Cell("-" if one.relative is None else f"{one.relative:+.1%}", one.relative),
+                Cell(" to ".join(map(signed, one.interval)), one.interval[0]) if one.interval else Cell("-"),
+                Cell(f"{one.wins} of {len(one.by_subject)}", one.wins),
+                *(
+                    Cell(signed(one.by_subject[name]), one.by_subject[name])
+                    if name in one.by_subject
+                    else Cell("-")
+                    for name in listed
+                ),
+            ]
+            lines.append((row, cells))
+    reference = ranking.reference
+    return Table(
+        f"{ranking.metric} minus that of {reference and reference.label}, paired by subject",
+        ["mean", "relative", "95% interval", "better on", *listed],
+        lines,
+        [caveat(len(subjects))],
+    )
+
+
+def _by_group(ranking: Ranking, group: str) -> Table:
+    labels, first = ranking.groups[group], ranking.rows[0].scores[0]["groups"][group]
+    return Table(
+        f"{ranking.metric} by {group}",
+        labels,
+        [
+            (row, [_score(ranking, row, ranking.metric, "groups", group, label) for label in labels])
+            for row in ranking.rows
+        ],
+        [f"Pairs: {', '.join(str(first[label]['pairs']) for label in labels)}."],
+    )
+
+
+def _settings(ranking: Ranking) -> Table:
+    differing = differing_settings(ranking.rows)
+    usual = usual_settings(differing)
+    texts = [" ".join(setting for setting in settings if setting not in usual) for settings in differing]
+    lines = [(row, [Cell(text)]) for row, text in zip(ranking.rows, texts, strict=True) if text]
+    notes = [f"Unless listed: {' '.join(usual)}"] if usual else []
+    return Table("Settings that differ", ["settings"], lines, notes, prose=True)
+
+
+def _count(number: int | None) -> str:
+    if number is None:
+        return "-"
+    return (
+        f"{number / 1e6:.2f} M"
+        if number >= 1e5
+        else f"{number / 1e3:.1f} k"
+        if number >= 1e3
+        else str(number)
+    )
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    return (
+        f"{seconds / 3600:.1f} h"
+        if seconds >= 5400
+        else f"{seconds / 60:.1f} min"
+        if seconds >= 90
+        else f"{seconds:.0f} s"
+    )

@@ -1,0 +1,64 @@
+"""Random changes that make a stage's input frame look like an ordinary photo. The target stays clean."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from relightlab.data.dataset import Augmentation
+from relightlab.data.rng import BatchRng
+from relightlab.errors import RelightError
+from relightlab.interfaces.layers import Layers
+from relightlab.nn import gaussian_blur
+from relightlab.physics import luminance
+
+
+def add_camera_effects(layers: Layers, options: Augmentation, rng: BatchRng) -> Layers:
+    """The batch with backdrops behind its inputs, and a camera's faults in them."""
+    images = layers["source_image"]
+
+    def some(chance: float) -> Tensor:
+        return rng.uniform(1, 1, 1) < chance
+
+    if options.backdrop:
+        if "source_mask" not in layers:
+            raise RelightError(
+                "data.augment.backdrop needs a mask for every capture. Add them, or set it to 0."
+            )
+        behind = (1 - layers["source_mask"]) * some(options.backdrop)
+        # The frame's own edge pixels already hold only the subject's share of light.
+        images = images * (behind < 1) + behind * _backdrops(images.shape, rng)
+    if options.camera:
+        images = torch.where(some(options.camera), _through_camera(images, rng), images)
+    return layers | {"source_image": images}
+
+
+def _backdrops(shape: torch.Size, rng: BatchRng) -> Tensor:
+    """(B, 3, H, W): three mottled colours in patches, whose edges run from gradients to sharp."""
+
+    def clouds(cells: int) -> Tensor:
+        noise = rng.normal(3, cells, cells)
+        strength = rng.uniform(1, 1, 1)
+        return F.interpolate(strength * noise, shape[2:], mode="bicubic")
+
+    sharpness = 60 ** rng.uniform(1, 1, 1)
+    shares = (sharpness * (clouds(3) + 0.5 * clouds(9))).softmax(1)
+    lightness = 0.8 * rng.uniform(3, 1).square() + 0.01
+    colours = lightness * (0.5 * rng.normal(3, 3)).exp()
+    return torch.einsum("bkhw,bkc->bchw", shares, colours) * (0.2 * clouds(24)[:, :1]).exp()
+
+
+def _through_camera(images: Tensor, rng: BatchRng) -> Tensor:
+    """White balance, saturation, a tone curve, flare, softness or sharpening, and noise."""
+
+    def between(low: float, high: float) -> Tensor:
+        return low + (high - low) * rng.uniform(1, 1, 1)
+
+    images = images * (0.06 * rng.normal(3, 1, 1)).exp()
+    images = torch.lerp(luminance(images)[:, None], images, between(0.75, 1.15)).clamp(min=0)
+    pivot = images.mean((1, 2, 3), keepdim=True) * 2 + 1e-4
+    images = pivot * (images / pivot) ** between(0.85, 1.25)
+    shoulder = between(0, 1)
+    images = images * (1 + shoulder * pivot) / (1 + shoulder * images) + between(0, 0.07).square()
+    images = torch.lerp(images, gaussian_blur(images, images.shape[2] / 128), between(-0.6, 0.8))
+    deviation = between(0, 0.15).square() * (images.clamp(min=0) + 0.01).sqrt()
+    return images + deviation * rng.normal(*images.shape[1:])

@@ -1,0 +1,114 @@
+"""The processes that share one run: this one alone, or all that torchrun or `accelerate launch` started."""
+
+import atexit
+import os
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from functools import cache
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+from torch import distributed as dist
+
+from relightlab.console import console
+from relightlab.errors import RelightError
+
+T = TypeVar("T")
+
+#: How long a process waits for the others, one of which may be preparing a whole data set.
+_TIMEOUT = timedelta(hours=2)
+
+
+class Processes:
+    """The process of rank 0 leads: it alone writes and speaks. All must make the same calls in the same order."""
+
+    def __init__(self, device: torch.device, rank: int = 0, size: int = 1) -> None:
+        self.device, self.rank, self.size = device, rank, size
+        self.is_main = rank == 0
+
+    def shard(self, count: int) -> range:
+        """This process's part of `count` items."""
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def all_gather(self, own: T) -> list[T]:
+        """Every process's value, by rank."""
+        values = [own] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, own)
+        return values
+
+    def on_main(self, action: Callable[[], T]) -> T:
+        """The leader acts, and all get its result, or its error."""
+        if self.size == 1:
+            return action()
+        outcome: list[T | Exception | None] = [None]
+        if self.is_main:
+            try:
+                outcome = [action()]
+            except (RelightError, OSError) as error:
+                outcome = [error]
+        dist.broadcast_object_list(outcome)
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return outcome[0]  # type: ignore[return-value]
+
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite the tensors with the leader's."""
+        for tensor in tensors if self.size > 1 else ():
+            leaders = tensor.detach().to(self.device).contiguous()
+            dist.broadcast(leaders, 0)
+            tensor.detach().copy_(leaders)
+
+    def all_reduce(self, values: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        """The sum of `values` over the processes. In the same exchange, each weight's gradient becomes its sum."""
+        if self.size == 1:
+            return values
+        reached = values.new_tensor([weight.grad is not None for weight in weights])
+        gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
+        parts = [values, reached, *(gradient.flatten() for gradient in gradients)]
+        flat = torch.cat(parts)
+        dist.all_reduce(flat)
+        values, reached, *sums = flat.split([len(part) for part in parts])
+        for weight, gradient, total, count in zip(weights, gradients, sums, reached.tolist(), strict=True):
+            weight.grad = gradient.copy_(total.view(gradient.shape)) if count else None
+        return values
+
+
+@cache
+def current_processes() -> Processes:
+    """Joins the other processes, unless the user's script already has."""
+    device = _device()
+    if not dist.is_available() or (int(os.environ.get("WORLD_SIZE", "1")) == 1 and not dist.is_initialized()):
+        return Processes(device)
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+    else:
+        device = torch.device("cpu")  # processes cannot exchange the tensors of an Apple GPU
+    if not dist.is_initialized():
+        try:
+            dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_TIMEOUT)
+        except ValueError as error:
+            raise RelightError(
+                f"WORLD_SIZE is set, but the other processes cannot be joined ({error}). "
+                "Start the command with torchrun, or unset WORLD_SIZE."
+            ) from error
+        atexit.register(_leave)
+    console.quiet = dist.get_rank() > 0
+    return Processes(device, dist.get_rank(), dist.get_world_size())
+
+
+def _device() -> torch.device:
+    """CUDA, an Apple GPU or the CPU: the first that is there. `accelerate launch --cpu` sets the variable too."""
+    if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true", "t", "yes", "y", "on"):
+        return torch.device("cpu")
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def _leave() -> None:
+    """The group's threads would abort a Python that is shutting down."""
+    if dist.is_initialized():
+        dist.destroy_process_group()

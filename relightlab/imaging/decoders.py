@@ -1,0 +1,224 @@
+"""Picture files as they are stored: their upright values, and what their headers say about colour."""
+
+# Annotations that held OpenImageIO's types would make it report a leak when Python exits.
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import OpenImageIO as oiio
+import pi_heif
+from PIL import ImageOps
+from PIL.AvifImagePlugin import AvifImageFile
+from PIL.ExifTags import Base
+from PIL.Image import Exif
+from PIL.PngImagePlugin import ChunkStream
+
+from relightlab.errors import RelightError
+from relightlab.imaging.colour import LINEAR, SRGB, ColourSpace, Curve, from_code_points, from_primaries
+
+MAX_PIXELS = 100_000_000
+HEIC_SUFFIXES = (".heic", ".heif", ".hif")
+_CHANNELS = (1, 3, 4)
+
+
+class Header(NamedTuple):
+    """The `profile` comes before the `space` that other tags name. An untagged file has neither."""
+
+    is_8_bit: bool
+    is_integer: bool
+    profile: bytes | None = None
+    space: ColourSpace | None = None
+
+
+def read_header(path: Path) -> Header:
+    suffix = path.suffix.lower()
+    if suffix == ".npy":
+        kind = open_array(path).dtype
+        return Header(kind.itemsize == 1, kind.kind != "f")
+    if suffix in (".avif", *HEIC_SUFFIXES):
+        return _heif_header(path)
+    with _opened(path) as file:
+        spec = file.spec()
+        is_integer = spec.format.basetype not in (oiio.HALF, oiio.FLOAT, oiio.DOUBLE)
+        stored = spec.getattribute("ICCProfile")
+        if code_points := spec.getattribute("CICP"):
+            return Header(spec.format.size() == 1, is_integer, None, from_code_points(*code_points[:2]))
+        # OpenImageIO's own `oiio:ColorSpace` is a guess for most formats: it calls an untagged PNG sRGB.
+        if file.format_name() == "png":
+            space = _png_space(path)
+        elif file.format_name() == "openexr":
+            space = _exr_space(spec)
+        else:
+            space = SRGB if is_integer and spec.get_int_attribute("Exif:ColorSpace") == 1 else None
+        return Header(spec.format.size() == 1, is_integer, _usable(stored), space)
+
+
+def read_orientation(path: Path) -> tuple[int, tuple[int, int]]:
+    """The EXIF orientation, 1 to 8, by which `decode` turns the picture, and its (H, W) before that."""
+    if path.suffix.lower() in HEIC_SUFFIXES:
+        with _reading(path):
+            heif, exif = pi_heif.open_heif(path), Exif()
+            exif.load(heif.info.get("exif") or b"")
+        tag, (width, height) = exif.get(Base.Orientation, 1), heif.size
+        shape = (width, height) if tag in (5, 6, 7, 8) else (height, width)
+    else:
+        with _opened(path) as file:
+            spec = file.spec()
+            tag, shape = spec.get_int_attribute("Orientation", 1), (spec.height, spec.width)
+    return tag if tag in range(1, 9) else 1, shape
+
+
+def decode(path: Path) -> tuple[np.ndarray, bool]:
+    """(H, W, C) as bytes, or as floats in which an integer's largest value is 1, and whether C ends in alpha."""
+    suffix = path.suffix.lower()
+    if suffix == ".npy":
+        with _reading(path):
+            values = np.array(open_array(path))
+    elif suffix == ".avif":  # OpenImageIO's wheels have no decoder for AVIF or HEIC
+        with _reading(path), AvifImageFile(path) as image:  # Pillow gives 8 bits, also for 10 or 12
+            check_size(path, *image.size)
+            upright = ImageOps.exif_transpose(image)
+            values = np.array(upright.convert("RGBA" if image.mode == "RGBA" else "RGB"))
+    elif suffix in HEIC_SUFFIXES:
+        with _reading(path):
+            heif = pi_heif.open_heif(path, convert_hdr_to_8bit=False)
+            check_size(path, *heif.size)
+            values = np.atleast_3d(np.array(heif))
+    else:
+        return _decode_window(path)
+    if values.dtype.kind == "b":
+        values = values * np.uint8(255)
+    elif values.dtype != np.uint8:
+        values = values.astype(np.float32) / (65535 if values.dtype.kind == "u" else 1)
+    return values, values.shape[2] in (2, 4)
+
+
+def open_array(path: Path) -> np.ndarray:
+    """A .npy picture as (H, W, C), of which only the header has been read."""
+    with _reading(path):
+        stored = np.lib.format.open_memmap(path, mode="r")
+    values = stored[..., None] if stored.ndim == 2 else stored
+    values = values[0] if values.ndim == 4 and len(values) == 1 else values
+    if values.ndim == 3 and values.shape[2] not in _CHANNELS:
+        values = values.transpose(1, 2, 0)
+    is_known = values.dtype.kind in "fb" or (values.dtype.kind == "u" and values.itemsize <= 2)
+    if not (is_known and values.size and values.ndim == 3 and values.shape[2] in _CHANNELS):
+        raise RelightError(
+            f"{path} holds {stored.dtype} of shape {stored.shape}, which is no picture. Save floats, uint8 or "
+            "uint16 as (H, W), (H, W, 3) or (3, H, W)."
+        )
+    check_size(path, values.shape[1], values.shape[0])
+    return values
+
+
+def check_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise RelightError(f"{path} is {width}×{height}, past the limit of {MAX_PIXELS:,} pixels. Shrink it.")
+
+
+def _decode_window(path: Path) -> tuple[np.ndarray, bool]:
+    """The display window, black where it has no data."""
+    with _opened(path) as file:
+        header = oiio.ImageSpec(file.spec())
+        check_size(path, header.width, header.height)
+        check_size(path, header.full_width, header.full_height)
+        if header.deep or header.depth > 1:
+            raise RelightError(f"{path} is a deep or volume image. Flatten it.")
+        has_alpha = header.alpha_channel == (1 if header.nchannels == 2 else 3)
+        kind = oiio.UINT8 if header.format.size() == 1 else oiio.FLOAT
+        values = file.read_image(0, 0, 0, min(3 + has_alpha, header.nchannels), kind)
+        if values is None or file.has_error:
+            raise _unreadable(path, file.geterror())
+    image = oiio.ImageBuf(values)
+    if header.roi != header.roi_full:
+        shared = oiio.intersection(header.roi, header.roi_full)
+        if shared.width <= 0 or shared.height <= 0:
+            raise RelightError(f"{path} has no pixels inside its display window. Export it again.")
+        image.set_origin(header.x, header.y)
+        image = oiio.ImageBufAlgo.cut(image, header.roi_full)
+    image.orientation = header.get_int_attribute("Orientation", 1)
+    if image.orientation != 1:
+        image = oiio.ImageBufAlgo.reorient(image)
+    return np.asarray(image.get_pixels(kind)), has_alpha
+
+
+def _heif_header(path: Path) -> Header:
+    is_avif = path.suffix.lower() == ".avif"
+    with _reading(path):
+        info = pi_heif.open_heif(path).info
+    codes = info.get("nclx_profile")
+    space = from_code_points(codes["color_primaries"], codes["transfer_characteristics"]) if codes else SRGB
+    # AVIF's encoders write sRGB's code points unasked, so those say nothing.
+    is_tagged = not is_avif or space != SRGB
+    return Header(
+        is_avif or info["bit_depth"] == 8,
+        True,
+        _usable(info.get("icc_profile")),
+        space if is_tagged else None,
+    )
+
+
+def _png_space(path: Path) -> ColourSpace | None:
+    chunks = {}
+    with _reading(path), path.open("rb") as file:
+        file.seek(8)
+        stream = ChunkStream(file)
+        while (chunk := stream.read())[0] != b"IDAT":
+            name, start, length = chunk
+            chunks[name] = file.read(min(length, 32))
+            file.seek(start + length + 4)
+        if b"sRGB" in chunks:
+            return SRGB
+        if not any(chunks.get(b"gAMA", b"")):
+            return None
+        gamma = 100_000 / struct.unpack(">I", chunks[b"gAMA"])[0]
+        points = [n / 100_000 for n in struct.unpack(">8I", chunks[b"cHRM"])] if b"cHRM" in chunks else None
+    # Programs write 2.2 for sRGB, whose curve the chunk cannot hold.
+    curve: Curve = "srgb" if abs(gamma - 2.2) < 0.03 else "linear" if abs(gamma - 1) < 0.01 else gamma
+    return from_primaries(curve, points and points[2:] + points[:2])
+
+
+def _exr_space(spec: oiio.ImageSpec) -> ColourSpace | None:
+    name = spec.get_string_attribute("colorInteropID")
+    if name in ("", "data", "unknown"):
+        primaries = spec.getattribute("chromaticities")
+        return from_primaries("linear", primaries) if primaries else None
+    if name == "lin_rec709_scene":
+        return LINEAR
+    curves: dict[str, Curve] = {"srgb": "srgb", "g18": 1.8, "g22": 2.2, "g24": 2.4, "pq": "pq", "hlg": "hlg"}
+    primaries = oiio.ColorConfig.default_colorconfig().get_chromaticities(name)
+    return from_primaries(curves.get(name.partition("_")[0], "linear"), primaries)
+
+
+def _usable(stored: bytes | np.ndarray | None) -> bytes | None:
+    """The decoders turn CMYK into RGB, which its profile then no longer describes."""
+    profile = b"" if stored is None else bytes(stored)
+    return profile if profile[16:20] in (b"RGB ", b"GRAY") else None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[oiio.ImageInput]:
+    hints = oiio.ImageSpec()
+    hints["oiio:UnassociatedAlpha"] = 1
+    file = oiio.ImageInput.open(str(path), hints)  # not ImageBuf, which hides that a JPEG is cut off
+    if file is None:
+        raise _unreadable(path, oiio.geterror())
+    with closing(file):
+        yield file
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, SyntaxError, RuntimeError, ValueError, struct.error) as error:
+        raise _unreadable(path, str(error)) from error
+
+
+def _unreadable(path: Path, cause: str) -> RelightError:
+    return RelightError(f"{path} is not a readable image ({' '.join(cause.split())}). Replace or remove it.")

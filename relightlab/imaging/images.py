@@ -1,0 +1,146 @@
+"""Image files to float32 linear RGB, channels first, and back."""
+
+from pathlib import Path
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor
+
+from relightlab.errors import RelightError, suggest
+from relightlab.imaging.colour import (
+    LINEAR,
+    SRGB,
+    ColourSpace,
+    from_profile,
+    linear_to_srgb,
+    srgb_to_linear,
+    to_profile,
+)
+from relightlab.imaging.decoders import Header, decode, read_header
+from relightlab.imaging.encoders import save_pixels
+
+__all__ = [
+    "FLOAT_SUFFIXES",
+    "Encoding",
+    "is_converted",
+    "linear_to_srgb",
+    "read_image",
+    "read_photo",
+    "read_profile",
+    "srgb_to_linear",
+    "tagged_space",
+    "to_bytes",
+    "write_image",
+]
+
+Encoding = Literal["auto", "linear", "srgb"]
+
+FLOAT_SUFFIXES = (".exr", ".hdr", ".tif", ".tiff")
+#: Large pictures are converted so many rows at a time, which spares memory and time.
+_ROWS = 128
+
+
+def read_image(path: str | Path, encoding: Encoding = "auto") -> Tensor:
+    """(3, H, W), upright, without alpha.
+
+    `auto` goes by the file's profile or tags, and takes an untagged file of up to 8 bits as sRGB, and a deeper one
+    as linear. `linear` gives the stored values unchanged, as masks and normals need.
+    """
+    return _read(Path(path), encoding, is_photo=False)[0]
+
+
+def read_photo(path: str | Path, encoding: Encoding = "auto") -> tuple[Tensor, Tensor | None]:
+    """Like `read_image`, but untagged integers are sRGB at any depth. With the alpha (1, H, W), if not opaque."""
+    return _read(Path(path), encoding, is_photo=True)
+
+
+def is_converted(path: Path) -> bool:
+    """Whether the file's tags make `read_image` give other values than its depth alone would. Reads the header."""
+    try:
+        header = read_header(path)
+        return tagged_space(path, header) not in (None, SRGB if header.is_8_bit else LINEAR)
+    except RelightError:  # reading its pixels will say what is wrong
+        return False
+
+
+def tagged_space(path: Path, header: Header) -> ColourSpace | None:
+    """The colour space that a file's header names."""
+    try:
+        space = header.space if header.profile is None else from_profile(header.profile)
+        if space is not None:
+            space.to_linear(torch.ones(3, 1, 1))
+    except RuntimeError as error:  # from Little CMS
+        raise RelightError(
+            f"{path} has a damaged colour profile. Save it again, or set the encoding to srgb or linear."
+        ) from error
+    return space
+
+
+def _read(path: Path, encoding: Encoding, is_photo: bool) -> tuple[Tensor, Tensor | None]:
+    if encoding not in get_args(Encoding):
+        raise RelightError(f"There is no encoding `{encoding}`. {suggest(encoding, get_args(Encoding))}")
+    values, has_alpha = decode(path)
+    space = SRGB if encoding == "srgb" else LINEAR
+    if encoding == "auto":
+        header = read_header(path)
+        is_srgb = header.is_integer if is_photo else header.is_8_bit
+        space = tagged_space(path, header) or (SRGB if is_srgb else LINEAR)
+    channels = torch.from_numpy(values).permute(2, 0, 1)
+    white = 255 if channels.dtype == torch.uint8 else 1
+    alpha = (channels[-1:] / white).nan_to_num().clamp(0, 1) if has_alpha else None
+    colours = channels[:3] if len(channels) >= 3 else channels[:1].expand(3, -1, -1)
+    levels = space.to_linear(torch.arange(256) / 255) if white == 255 and space in (SRGB, LINEAR) else None
+    pixels = torch.empty(colours.shape)
+    for rows, band in zip(pixels.split(_ROWS, 1), colours.split(_ROWS, 1), strict=True):
+        if levels is not None:
+            rows.copy_(torch.from_numpy(levels.numpy().take(band.numpy())))
+        elif not rows.copy_(band).isfinite().all():
+            raise RelightError(f"{path} holds pixels that are NaN or infinite. Repair or remove it.")
+        elif space != LINEAR:
+            rows.copy_(space.to_linear(rows.div_(white)))
+    return pixels, alpha if alpha is not None and alpha.min() < 1 else None
+
+
+def to_bytes(image: Tensor, profile: bytes | None = None) -> Tensor:
+    """Linear (C, H, W) → (H, W, C) of uint8, in sRGB or under an RGB `profile`."""
+    result = image.new_empty((*image.shape[1:], len(image)), dtype=torch.uint8)
+    for rows, band in zip(result.split(_ROWS), image.detach().split(_ROWS, 1), strict=True):
+        if profile is not None and from_profile(profile) != SRGB:
+            levels = to_profile(band.float().cpu(), profile).mul_(255).to(band.device)
+        else:
+            # `linear_to_srgb` in place, and with exp and log, which are several times faster than a power.
+            curve = band.float().clamp(0.0031308, 1).log_().div_(2.4).exp_().mul_(1.055 * 255)
+            levels = curve.sub_(0.055 * 255).clamp_(max=band * (12.92 * 255)).clamp_(min=0)
+        torch.stack(levels.round_().byte().unbind(), dim=2, out=rows)
+    return result
+
+
+def read_profile(path: Path) -> bytes | None:
+    """The ICC profile that a photo's 8-bit result can keep: an 8-bit file's, if it is that of an RGB display."""
+    header = read_header(path)
+    return header.profile if header.is_8_bit and (header.profile or b"")[12:20] == b"mntrRGB " else None
+
+
+def write_image(
+    path: str | Path,
+    image: Tensor,
+    *,
+    alpha: Tensor | None = None,
+    profile: bytes | None = None,
+    signed: bool = False,
+) -> None:
+    """Write linear (C, H, W) for `read_image` to read back: EXR, HDR and TIFF as floats, others as sRGB.
+
+    Where the format can, `alpha` (1, H, W) is kept, and an ICC `profile` takes the place of sRGB. `relight` may
+    replace a file that is `signed`. An older file stays until the new one is whole.
+    """
+    suffix = Path(path).suffix.lower()
+    alpha = alpha if suffix in (".png", ".webp", ".exr", ".tif", ".tiff") else None
+    profile = profile if suffix in (".png", ".webp", ".jpg", ".jpeg") and len(image) == 3 else None
+    if suffix in FLOAT_SUFFIXES:
+        pixels = (image if alpha is None else torch.cat([image, alpha])).float().permute(1, 2, 0)
+    elif alpha is None:
+        pixels = to_bytes(image, profile)
+    else:
+        pixels = torch.cat([to_bytes(image, profile), (255 * alpha[0, ..., None]).round().byte()], dim=2)
+    save_pixels(Path(path), pixels.detach().contiguous().cpu().numpy(), profile=profile, signed=signed)

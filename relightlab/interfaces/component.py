@@ -1,0 +1,99 @@
+"""What the five kinds of plugin share: a name and typed settings."""
+
+from dataclasses import fields, make_dataclass
+from functools import cache
+from inspect import getattr_static, isfunction, signature
+from typing import Any, ClassVar
+
+from relightlab.errors import RelightError, suggest
+from relightlab.settings.presets import PRESETS
+
+
+class Component:
+    """A plugin class, chosen in YAML by `type: <name>`. Its nested `Config` dataclass is its schema."""
+
+    kind: ClassVar[str]
+    name: ClassVar[str]
+    #: A shipped component raises it whenever its results change. Other plugins' code is hashed instead.
+    revision: ClassVar[int] = 1
+    #: Settings that every component of the kind has, whether or not its Config inherits them.
+    Common: ClassVar[type]
+    #: Defaults that differ by preset, such as `{"smoke": {"width": 4}}`.
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+
+    def __init__(self, config: Any = None) -> None:
+        super().__init__()
+        self.config: Any = config if config is not None else schema(type(self))()
+
+    def _lacks(self, method: str) -> RelightError:
+        return RelightError(
+            f"{self.kind} {self.name} needs a method {method}(). Add it to {type(self).__name__}."
+        )
+
+
+def schema(component: type[Component]) -> type:
+    """The dataclass of all a component's settings: its own Config together with its kind's."""
+    return _combine(getattr(component, "Config", component.Common), component.Common)
+
+
+@cache
+def _combine(own: type, common: type) -> type:
+    if issubclass(own, common):
+        return own
+    picklable = {"__reduce__": lambda self: (_blank_config, (own, common), vars(self))}
+    return make_dataclass("Config", [], bases=(own, common), namespace=picklable, kw_only=True)
+
+
+def _blank_config(own: type, common: type) -> Any:
+    return object.__new__(_combine(own, common))
+
+
+def declaration_fault(component: Any) -> str | None:
+    """A slip in a component's class that would otherwise surface far from its cause, with its fix."""
+    is_component = isinstance(component, type) and issubclass(component, Component)
+    if not (is_component and hasattr(component, "kind")):
+        return "offer classes that derive from Encoder, Renderer, Refiner, Loss or Dataset."
+    if not isinstance(getattr(component, "name", None), str):
+        return f'give it a `name`, as in name = "{component.__name__.lower()}".'
+    for method in ("__init__", "build", "prepare", "forward", "captures", "load"):
+        if fault := _signature_fault(component, method):
+            return fault
+    for member in ("needs", "optional", "needs_guidance"):
+        if isinstance(getattr(component, member, ()), str):
+            return f'`{member}` must be a tuple. For one layer, add a comma: ("albedo",).'
+    if isinstance(getattr(component, "gives", {}), str | tuple | list | set):
+        return '`gives` must map each layer to its channels, as in {"image": 3}.'
+    for preset in component.presets.keys() - PRESETS.keys():
+        return f"its `presets` has `{preset}`, which is no preset. {suggest(str(preset), PRESETS)}"
+    if config := vars(component).get("Config"):
+        if "__dataclass_fields__" not in vars(config):
+            return "put @dataclass above its Config."
+        for name, value in vars(config).items():
+            if (
+                isinstance(value, int | float | str)
+                and name[0] != "_"
+                and name not in config.__dataclass_fields__
+            ):
+                return f"give Config.{name} a type, as in `{name}: {type(value).__name__} = {value!r}`."
+    known = [field.name for field in fields(schema(component))]
+    for preset, settings in component.presets.items():
+        for name in sorted(settings.keys() - set(known)):
+            return f'its presets["{preset}"] sets `{name}`, which its Config lacks. {suggest(name, known)}'
+    return None
+
+
+def _signature_fault(component: type, method: str) -> str | None:
+    """Whether the core could not call the method as its interface declares it."""
+    base = next(one for one in component.__mro__ if one.__module__.startswith("relightlab."))
+    if (
+        not hasattr(base, method)
+        or not isfunction(own := getattr_static(component, method))
+        or own is getattr(base, method)
+    ):
+        return None
+    expected = signature(getattr(base, method)).parameters
+    try:
+        signature(own).bind(*expected)
+    except TypeError:
+        return f"write {method}({', '.join(expected)})."
+    return None

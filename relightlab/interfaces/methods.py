@@ -1,0 +1,125 @@
+"""The interfaces that a method is assembled from: Encoder, Renderer, Refiner and Loss."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from relightlab.interfaces.component import Component
+from relightlab.interfaces.layers import Inputs, Layers, LayerSpec
+from relightlab.settings.fields import setting
+
+if TYPE_CHECKING:
+    from relightlab.data.captures import Frames
+
+
+@dataclass(kw_only=True)
+class PartSettings:
+    lr: float | None = setting(None, "Learning rate of this part, if not optimizer.lr.", min=0)
+    frozen: bool = setting(False, "Keep this part's weights as they start.")
+    init_from: Path | None = setting(
+        None, "A run folder whose part of the same kind gives the first weights."
+    )
+
+
+class Part(Component, nn.Module):
+    """A step of the model. It receives the layers that it `needs` and returns those that it `gives`."""
+
+    Common = PartSettings
+    needs: tuple[str, ...] = ()
+    #: Layers that it takes when something before it gives them.
+    optional: tuple[str, ...] = ()
+    gives: dict[str, Any] = {}  # layer: channels or LayerSpec
+    #: Guidance that it reads. Any makes the method an oracle, which is marked, never ranked, and cannot relight.
+    needs_guidance: tuple[str, ...] = ()
+
+    def build(self, inputs: Inputs) -> None:
+        """Create the weights. Called for a new run and for a loaded one, so it reads and downloads nothing."""
+
+    def prepare(self, captures: Sequence[Frames]) -> None:
+        """Fill weights or buffers once, before a new run's first step. `captures` are the training split's."""
+
+    def forward(self, layers: Layers) -> Layers:
+        raise self._lacks("forward")
+
+
+class Encoder(Part):
+    """Runs once per photo, so it may not need a `target_*` layer."""
+
+    kind = "encoder"
+
+
+class Renderer(Part):
+    """Runs once per target light."""
+
+    kind = "renderer"
+
+
+class Refiner(Part):
+    """Corrects what the renderer gave."""
+
+    kind = "refiner"
+
+
+@dataclass(kw_only=True)
+class LossSettings:
+    layer: str = setting("image", "The predicted layer.")
+    target: str | None = setting(None, "What it is compared with, if not the guidance of the same name.")
+    weight: float = setting(1.0, "Its factor in the total loss.", min=0)
+
+
+class LossBase(Component, nn.Module):
+    """What plain and general losses share. Derive from `Loss` or `GeneralLoss`."""
+
+    kind = "loss"
+    Common = LossSettings
+    higher_is_better: ClassVar[bool] = False
+    #: Pixels at a picture's edge that it hardly sees. In training, the core mirrors as many round the picture.
+    blind_edge: ClassVar[int] = 0
+    #: As a metric, it is taken on targets from another camera than the input's.
+    new_view: ClassVar[bool] = False
+    #: The description of the compared layer; set before `build`.
+    spec: LayerSpec = LayerSpec(3)
+
+    def build(self, inputs: Inputs) -> None:
+        """Create or load any network. Raise `Unavailable` when its weights cannot be had."""
+
+    def prepare(self, captures: Sequence[Frames]) -> None:
+        """Learn from the training captures once, before the first step. Checkpoints keep what it sets."""
+
+    def protocol(self, height: int, width: int) -> dict[str, Any]:
+        """Whatever, beside its Config, decides the metric's value at this size. It is stored with results."""
+        return {}
+
+
+class Loss(LossBase):
+    """Compares one layer with its target. It serves as a training loss and as a metric."""
+
+    def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        """(B, C, H, W), (B, C, H, W), weights (B, 1, H, W) or None → one value per sample, (B,)."""
+        raise self._lacks("forward")
+
+
+class GeneralLoss(LossBase):
+    """A loss that receives the layers and the guidance that it declares, and may train a network of its own."""
+
+    needs: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    needs_guidance: tuple[str, ...] = ()
+
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        """One value per sample, (B,). `guidance` also holds `mask` where the data has one."""
+        raise self._lacks("forward")
+
+    def make_optimizer(self) -> torch.optim.Optimizer | None:
+        """An optimiser for the loss's own network. It then takes one step on `own_loss` after each model step."""
+        return None
+
+    def own_loss(self, layers: Layers, guidance: Layers) -> Tensor:
+        """What the loss's own network minimises: a scalar, from detached layers."""
+        raise self._lacks("own_loss")

@@ -1,0 +1,141 @@
+"""What made a result: its settings, its data's content, its components' code, and its ancestors.
+
+`sweep`, `resume` and `compare` all ask here whether two results are the same.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from relightlab.config.loading import Tree
+from relightlab.data.exposure import Exposure
+from relightlab.data.fingerprints import Description, same_data
+from relightlab.files import digest, file_digest
+from relightlab.interfaces.revisions import Code, same_code
+from relightlab.registry import Registry
+from relightlab.runs.folder import Run
+from relightlab.runs.migrations import ancestor_paths, training_components
+from relightlab.settings.trees import first_differences, flatten, without_locations
+
+#: Settings that do not decide the weights. The protocol stands for `eval`.
+_INCIDENTAL = ("seed", "wandb", "eval", "train.checkpoint_seconds", "train.log_every")
+_LABELS = ("name", "method")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    settings: Tree
+    #: By split: `train`, `check`, and those that are scored.
+    data: dict[str, Description]
+    #: By `KIND NAME`, of the components that decide the weights. A metric's is in the protocol.
+    code: dict[str, Code]
+    #: By setting: a digest of the `weights` that it names and, for a run, that run's `id` and `recipe`.
+    ancestors: dict[str, dict[str, str]]
+
+    @classmethod
+    def of(cls, run: Run) -> "Provenance":
+        return cls(run.config, *(run.record.get(key, {}) for key in ("data", "code", "ancestors")))
+
+    @classmethod
+    def planned(cls, settings: Tree, data: dict[str, Description], registry: Registry) -> "Provenance":
+        """Of a run that began now. An ancestor that is absent is left out."""
+        code = {key: registry.code(key) for key in sorted(training_components(settings))}
+        found = {key: describe_ancestor(key, Path(path)) for key, path in ancestor_paths(settings).items()}
+        return cls(settings, data, code, {key: one for key, one in found.items() if one})
+
+    def record(self) -> dict[str, Any]:
+        return {"data": self.data, "code": self.code, "ancestors": self.ancestors}
+
+    def change(self, now: "Provenance") -> str:
+        """How the same run would be made otherwise now, as the end of a sentence. Empty if it would not."""
+        then_settings, now_settings = (
+            without_locations(one.settings) | {"wandb": None} for one in (self, now)
+        )
+        if changes := first_differences(then_settings, now_settings):
+            return f"was made with other settings ({changes})"
+        for key, code in now.code.items():
+            if self.code.get(key) and not same_code(self.code[key], code):
+                cause = f"revision {self.code[key].get('revision')}" if "revision" in code else "other code"
+                return f"was made with {cause} of the {key}"
+        for split, description in now.data.items():
+            if split in self.data and not same_data(then := self.data[split], description):
+                moved = sorted(set(description["subjects"]) ^ set(then.get("subjects", ())))
+                cause = f"its subjects differ in {', '.join(moved)}" if moved else "its content differs"
+                return f"was made with other data (the {split} split has changed: {cause})"
+        return ""
+
+    def same_but_for_seed(self, other: "Provenance") -> bool:
+        ours, theirs = (deciding_settings(one.settings) for one in (self, other))
+        return (
+            not first_differences(ours, theirs)
+            and self.code.keys() == other.code.keys()
+            and all(same_code(code, other.code[key]) for key, code in self.code.items())
+            and all(same_data(data, other.data[key]) for key, data in self.data.items() if key in other.data)
+            and self._lineage() == other._lineage()
+        )
+
+    def recipe(self) -> str:
+        """A digest of all but the seed and the labels."""
+        settings = {
+            key: value for key, value in deciding_settings(self.settings).items() if key not in _LABELS
+        }
+        code = {key: one.get("hash", one) for key, one in self.code.items()}
+        return digest(settings, code, self.data.get("train", {}).get("fingerprint"), self._lineage())
+
+    def _lineage(self) -> dict[str, str]:
+        return {
+            key: one.get("recipe") or one.get("weights") or one["path"] for key, one in self.ancestors.items()
+        }
+
+
+def deciding_settings(config: Tree) -> dict[str, Any]:
+    """By dotted key. Paths are left out, since their content is recorded."""
+    return {
+        key: value
+        for key, value in flatten(without_locations(config)).items()
+        if not any(key == name or key.startswith(f"{name}.") for name in _INCIDENTAL)
+    }
+
+
+def describe_ancestor(key: str, path: Path) -> dict[str, str] | None:
+    """None where there is nothing, or a folder that is no run."""
+    if path.is_file():
+        return {"weights": file_digest(path)[:20]}
+    if not ((path / "run.json").is_file() and (path / "model.safetensors").is_file()):
+        return None
+    run, content = Run(path), hashlib.sha256()
+    prefix = f"{key.split('.')[1]}." if ".init_from" in key else ""
+    for name, weight in sorted(run.weights().items()):
+        if name.startswith(prefix):
+            content.update(name.encode() + bytes(weight.double().numpy().data))
+    return {
+        "weights": content.hexdigest()[:20],
+        "id": run.record["id"],
+        "recipe": Provenance.of(run).recipe(),
+    }
+
+
+def changed_ancestor(run: Run, now: Provenance) -> str:
+    """Like `Provenance.change`, for the weights that the run started from."""
+    paths = ancestor_paths(now.settings)
+    for key, ancestor in now.ancestors.items():
+        then, path = run.record["ancestors"].get(key, {}), Path(paths[key])
+        if "path" in then:  # format 1: an ancestor that began after its child has been trained anew
+            is_newer = path.is_dir() and Run(path).started > run.started
+            is_changed = is_newer or Path(then["path"]).name != path.name
+        else:
+            is_changed = then.get("weights") != ancestor["weights"]
+        if is_changed:
+            return f"started from other weights than {path} now holds"
+    return ""
+
+
+def seen_by(run: Run) -> list[Exposure]:
+    """Whom the run and its ancestors have seen. Those of format 1 must still lie where they did."""
+    seen = list(run.record["seen"])
+    for ancestor in run.record["ancestors"].values():
+        path = Path(ancestor.get("path", run.path))
+        if (path / "run.json").is_file() and (parent := Run(path)).started < run.started:
+            seen += seen_by(parent)
+    return seen

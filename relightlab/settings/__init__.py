@@ -1,0 +1,1 @@
+"""Typed settings, presets, and plain trees of them."""

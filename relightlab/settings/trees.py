@@ -1,0 +1,59 @@
+"""Where two trees of settings differ."""
+
+import json
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
+
+Tree = dict[str, Any]
+
+_MOST_NAMED = 4
+_LABELS = ("name", "method")
+
+
+def flatten(tree: Tree, prefix: str = "") -> dict[str, Any]:
+    """The leaves by dotted key."""
+    leaves: dict[str, Any] = {}
+    for name, value in tree.items():
+        leaves |= (
+            flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
+        )
+    return leaves
+
+
+def is_location(value: Any) -> bool:
+    """Settings hold every path as an absolute one."""
+    return isinstance(value, str) and (
+        PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()
+    )
+
+
+def locations(tree: Tree) -> dict[str, str]:
+    return {key: value for key, value in flatten(tree).items() if is_location(value) and key not in _LABELS}
+
+
+def without_locations(tree: Any) -> Any:
+    """The settings as they are wherever their files lie."""
+    if isinstance(tree, dict):
+        return {key: value if key in _LABELS else without_locations(value) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [without_locations(item) for item in tree]
+    return "(a path)" if is_location(tree) else tree
+
+
+def as_text(value: Any) -> str:
+    """A value as it is typed in an override."""
+    if isinstance(value, list):
+        return f"[{','.join(map(as_text, value))}]"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def first_differences(first: Tree, second: Tree) -> str:
+    """Such as "train.steps: 4 against 8; seed: 0 against 1". Empty when the trees are equal."""
+    ours, theirs = flatten(first), flatten(second)
+    changes = [
+        f"{key}: {as_text(ours.get(key))} against {as_text(theirs.get(key))}"
+        for key in ours | theirs
+        if ours.get(key) != theirs.get(key)
+    ]
+    more = [f"and {len(changes) - _MOST_NAMED} more"] if len(changes) > _MOST_NAMED else []
+    return "; ".join(changes[:_MOST_NAMED] + more)

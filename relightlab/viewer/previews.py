@@ -1,0 +1,68 @@
+"""Quick, approximate renders, for as long as something is being dragged."""
+
+import math
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from relightlab.interfaces.layers import Layers
+from relightlab.model import Model
+from relightlab.photos.lamps import fewer_lamps
+from relightlab.physics import Lighting, direction
+
+Quality = Literal["exact", "stored", "rough"]
+
+STORED_LAMPS = 192
+ROUGH_LAMPS = 4
+
+_steps = torch.arange(STORED_LAMPS) + 0.5
+#: Even steps in height and golden steps in azimuth spread lamps evenly, here about 15° apart.
+_STAGE = direction(_steps * 180 * (3 - math.sqrt(5)), (1 - 2 * _steps / STORED_LAMPS).asin().rad2deg())
+
+
+class PreviewModel:
+    """Stands in for a model in one Portrait, and renders many lamps at its `quality`.
+
+    exact   as the model does, one render per lamp
+    stored  `image` as a weighted sum of one-light frames, which are rendered once for each viewpoint
+    rough   under a few lamps that stand for all
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.quality: Quality = "exact"
+        # A model that takes a whole map or its harmonics needs one render anyway.
+        self._per_lamp = any("target_light" in (*part.needs, *part.optional) for part in model.parts.values())
+        self._stored: tuple[Layers, tuple[float, float] | None, Layers, Tensor] | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.model, name)
+
+    def render(
+        self, encoded: Layers, target: Tensor | Lighting, view: tuple[float, float] | None = None
+    ) -> Layers:
+        is_slow = self._per_lamp and isinstance(target, Lighting) and target.weights.shape[1] > ROUGH_LAMPS
+        if self.quality == "exact" or not is_slow:
+            return self.model.render(encoded, target, view)
+        assert isinstance(target, Lighting)
+        if self.quality == "rough":
+            return self.model.render(encoded, fewer_lamps(target, ROUGH_LAMPS), view)
+        if self._stored is None or self._stored[0] is not encoded or self._stored[1] != view:
+            unlit = self.model.render(encoded, Lighting(_STAGE[None, :1], torch.zeros(1, 1, 3)), view)
+            frames = self.model.one_light_frames(encoded, _STAGE, view)[0].transpose(0, 1).contiguous()
+            self._stored = encoded, view, unlit, frames
+        _, _, unlit, frames = self._stored
+        image = _on_stage(target).T[:, None].to(frames) @ frames.flatten(2)
+        return unlit | {"image": image.view_as(unlit["image"])}
+
+
+def _on_stage(lighting: Lighting) -> Tensor:
+    """(STORED_LAMPS, 3): each lamp shared among its three nearest stored ones.
+
+    A share is 0 just when the fourth nearest takes its place, so the picture never jumps as a lamp moves.
+    """
+    distances, nearest = torch.cdist(lighting.directions[0], _STAGE).topk(4, largest=False)
+    shares = distances[:, 3:] - distances + 1e-6
+    shares = torch.zeros(len(shares), STORED_LAMPS).scatter(1, nearest, shares / shares.sum(1, keepdim=True))
+    return shares.T @ lighting.weights[0]
