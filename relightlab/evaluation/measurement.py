@@ -25,6 +25,10 @@ _PIXELS_PER_BATCH = 16 * 64 * 64
 _PIXELS_HELD = 2**23
 
 
+class _Stochastic(Exception):
+    """The model has drawn a random number."""
+
+
 class Measurement:
     def __init__(
         self,
@@ -50,15 +54,13 @@ class Measurement:
     ) -> dict[str, list[float]]:
         """Each metric's value for each of the pairs, which come by capture and target."""
         with seeded(self.device):
-            before = rng_state(self.device)
-            values = self._measure(pairs[:1], None)
-            # What draws random numbers takes one pair at a time, seeded by that pair. Its score is then the same
-            # in any batch, in any number of processes, and among any other pairs.
-            if rng_state(self.device) != before:
+            try:
+                return self._measure(pairs, advance)
+            except _Stochastic:
+                # It takes one pair at a time, seeded by that pair. A score is then the same in any batch, in any
+                # number of processes, and among any other pairs.
                 self._is_stochastic, self._at_once = True, 1
-            elif len(pairs) == 1:
-                return values
-            return self._measure(pairs, advance)
+                return self._measure(pairs, advance)
 
     def _seed(self, stream: str, pair: Pair) -> None:
         if self._is_stochastic:
@@ -127,11 +129,14 @@ class Measurement:
         if self.predict is not None:
             layers = batch.inputs | {"image": self.predict(pairs).to(self.device)}
         else:
+            before = rng_state(self.device)
             if not encoded or self.model.is_oracle:  # an oracle's encoder may read the target's guidance
                 self._seed("encode", pairs[0])
                 encoded |= self.model.encode_pairs(batch.inputs, batch.guidance)
             self._seed("render", pairs[0])
             layers = self.model.render_pairs(encoded, batch.inputs, batch.guidance)
+            if not self._is_stochastic and rng_state(self.device) != before:
+                raise _Stochastic
         return layers | {"image": layers["image"].clamp(0, 1)}, guidance
 
 

@@ -1,11 +1,10 @@
 """Test subjects and held-out lights stay unseen."""
 
-from support import FIXTURES
 import shutil
 from pathlib import Path
 
 import pytest
-from support import write_yale
+from support import FIXTURES, write_yale
 
 import relightlab
 from relightlab import RelightError

@@ -1,18 +1,17 @@
 """A result knows what made it: no stale score, and no refusal where nothing has changed."""
 
-from support import FIXTURES
 import json
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from support import same_weights, write_yale
+from support import FIXTURES, same_weights, write_yale
 
 import relightlab
 from relightlab import RelightError, Renderer, Run, hookimpl
-from relightlab.registry import Registry
 from relightlab.interfaces.revisions import code_of
+from relightlab.registry import Registry
 from relightlab_datasets.yale import YaleB
 from relightlab_physics.renderer import Lambertian
 

@@ -1,11 +1,11 @@
 """A kill at any moment of a run's start leaves a folder that `run` or `resume` takes."""
 
-from support import FIXTURES
 import itertools
 import shutil
 from pathlib import Path
 
 import pytest
+from support import FIXTURES
 
 import relightlab
 from relightlab import RelightError, Run
