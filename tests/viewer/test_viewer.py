@@ -28,7 +28,6 @@ from relightlab.photos.envmaps import envmap_lighting, turned
 from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting, direction, lambert, unit
-from relightlab.runs.folder import Run
 from relightlab.viewer.browser import opened
 from relightlab.viewer.previews import PreviewModel
 from relightlab.viewer.server import MOST_UPLOAD_BYTES, Viewer
