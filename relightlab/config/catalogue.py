@@ -11,6 +11,8 @@ from relightlab.interfaces.component import Component, schema
 from relightlab.interfaces.methods import Loss
 from relightlab.settings.fields import default_of, fill, plain
 
+_INFERENCE = " It can be changed on a finished run."
+
 
 class Flow(NamedTuple):
     """A component's layers at its default settings."""
@@ -78,7 +80,7 @@ def fields_of(group: Any, prefix: str = "") -> Iterator[Setting]:
             prefix + field.name,
             "required" if required else json.dumps(plain(default)),
             _values(hints[field.name], field.metadata.get("min"), field.metadata.get("max")),
-            field.metadata.get("help", ""),
+            (field.metadata.get("help", "") + _INFERENCE * field.metadata.get("inference", False)).strip(),
         )
 
 

@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from relightlab.errors import RelightError, suggest
 from relightlab.installed import experiment_folders
-from relightlab.settings.trees import Tree
+from relightlab.settings.trees import Tree, by_index
 
 MAX_BYTES = 1 << 18
 MAX_DEPTH = 16
@@ -165,14 +165,28 @@ def parse_overrides(overrides: Sequence[str]) -> Tree:
 
 
 def merge(base: Tree, change: Tree, keep_on_new_type: bool = False, path: tuple[str, ...] = ()) -> Tree:
-    """`change` laid over `base`. A component that gets another `type` keeps only its kind's common settings."""
+    """`change` laid over `base`. A component that gets another `type` keeps only its kind's common settings.
+
+    A mapping changes a list by index, unless it has a `type`: then that one component replaces the list.
+    """
     retyped = "type" in base and change.get("type", base["type"]) != base["type"]
     if retyped and not keep_on_new_type and (common := _common_settings(path)) is not None:
         base = {key: value for key, value in base.items() if key in common}
     merged = dict(base)
     for key, value in change.items():
-        both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = merge(base[key], value, keep_on_new_type, (*path, key)) if both else value
+        old, place = base.get(key), (*path, str(key))
+        if isinstance(value, dict) and isinstance(old, dict):
+            value = merge(old, value, keep_on_new_type, place)
+        elif isinstance(value, dict) and isinstance(old, list) and "type" not in value and key != "stages":
+            items, changes = by_index(old), {str(index): item for index, item in value.items()}
+            for index in sorted(changes.keys() - items.keys()):
+                dotted = ".".join(place)
+                raise RelightError(
+                    f"There is no `{dotted}.{index}`: `{dotted}` is a list of {len(old)}. "
+                    f"Name an item by its index from 0, as in {dotted}.0, or give a whole list."
+                )
+            value = list(merge(items, changes, keep_on_new_type, place).values())
+        merged[key] = value
     return merged
 
 
@@ -181,9 +195,9 @@ def _common_settings(path: tuple[str, ...]) -> set[str] | None:
     from relightlab.interfaces.methods import LossSettings, PartSettings
 
     match path:
-        case ("data",) | ("train", "data"):
+        case ("data",) | ("train", "data") | ("train", "sources", _, "data"):
             return {field.name for field in fields(DataSettings)} - _OF_ONE_DATA_SET
-        case ("model", _):
+        case ("model", _) | ("model", "refiner", _):
             return {field.name for field in fields(PartSettings)} - {"init_from"}
         case ("losses", _) | ("eval", "metrics", _):
             return {field.name for field in fields(LossSettings)}

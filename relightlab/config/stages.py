@@ -1,11 +1,11 @@
 """`stages:`, overrides that run in order within one run, as trees of settings."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 from relightlab.config.loading import Tree, merge, parse_overrides
 from relightlab.errors import RelightError, suggest
+from relightlab.settings.trees import by_index
 
 MAX_STAGES = 16
 #: What a stage may change. Of `data`, only the augmentation: the rest decides what is scored.
@@ -31,7 +31,7 @@ def stage_trees(files: Sequence[Tree], stronger: Sequence[Tree]) -> dict[str, Tr
         for name in sorted(by_name.keys() - stages.keys()):
             raise RelightError(f"There is no stage `stages.{name}`. {suggest(name, stages)}")
         stages = _changed(stages, {"stages": by_name})
-        anywhere: Tree = reduce(merge, [*trees.values(), base], {})
+        anywhere = [*trees.values(), base]
         trees = {
             name: merge(merge(trees[name], _applying(shared, stage, base, anywhere)), by_name.get(name, {}))
             for name, stage in stages.items()
@@ -92,19 +92,25 @@ def _without_stages(tree: Tree) -> Tree:
     return {key: value for key, value in tree.items() if key != "stages"}
 
 
-def _applying(changes: Tree, stage: Tree, base: Tree, anywhere: Tree) -> Tree:
+def _applying(changes: Tree, stage: Tree, base: Tree, anywhere: list[Tree]) -> Tree:
     """The changes, without those to components that this stage has dropped, replaced or never had."""
     kept = {}
     for key, value in changes.items():
         if not isinstance(value, dict):
             kept[key] = value
             continue
-        own, usual, other = (
-            inner if isinstance(inner := tree.get(key), dict) else {} for tree in (stage, base, anywhere)
-        )
+        own, usual, *others = (_group(tree, key) for tree in (stage, base, *anywhere))
         dropped = key in stage and stage[key] is None
         replaced = "type" in own and "type" in usual and own["type"] != usual["type"]
-        absent = "type" in other and not any("type" in tree for tree in (own, usual, value))
-        if not (dropped or replaced or absent):
-            kept[key] = _applying(value, own, usual, other)
+        here = any("type" in one or "0" in one for one in (own, usual)) or "type" in value
+        absent = not here and any("type" in other for other in others)
+        if not (dropped or replaced or absent) and (
+            (inner := _applying(value, own, usual, others)) or not value
+        ):
+            kept[key] = inner
     return kept
+
+
+def _group(tree: Tree, key: str) -> Tree:
+    inner = tree.get(key)
+    return by_index(inner) if isinstance(inner, list) else inner if isinstance(inner, dict) else {}

@@ -16,9 +16,19 @@ T = TypeVar("T")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def setting(default: Any, help: str = "", *, min: float | None = None, max: float | None = None) -> Any:
-    """A Config field with a line of help and inclusive bounds, which hold for each item of a list."""
-    metadata = {"help": help, "min": min, "max": max}
+def setting(
+    default: Any,
+    help: str = "",
+    *,
+    min: float | None = None,
+    max: float | None = None,
+    inference: bool = False,
+) -> Any:
+    """A Config field with a line of help and inclusive bounds, which hold for each item of a list.
+
+    `inference` says that training does not depend on it, so that it can be changed on a finished run.
+    """
+    metadata = {"help": help, "min": min, "max": max, "inference": inference}
     if type(default).__hash__ is None:
         return dataclasses.field(default_factory=partial(deepcopy, default), metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
@@ -81,7 +91,11 @@ def _convert(value: Any, hint: Any, key: str, limits: Mapping[str, Any]) -> Any:
     if origin in (Union, types.UnionType):
         if value is None and type(None) in arguments:
             return None
-        *others, last = (option for option in arguments if option is not type(None))
+        options = [option for option in arguments if option is not type(None)]
+        listed = isinstance(value, list)
+        *others, last = [
+            one for one in options if ((get_origin(one) or one) in (list, tuple)) == listed
+        ] or options
         for option in others:
             try:
                 return _convert(value, option, key, limits)

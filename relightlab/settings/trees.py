@@ -10,10 +10,16 @@ _MOST_NAMED = 4
 _LABELS = ("name", "method")
 
 
+def by_index(items: list[Any]) -> Tree:
+    return {str(index): item for index, item in enumerate(items)}
+
+
 def flatten(tree: Tree, prefix: str = "") -> dict[str, Any]:
-    """The leaves by dotted key."""
+    """The leaves by dotted key. Lists of mappings go by index, except `stages`, which overrides reach by name."""
     leaves: dict[str, Any] = {}
     for name, value in tree.items():
+        if isinstance(value, list) and name != "stages" and any(isinstance(item, dict) for item in value):
+            value = by_index(value)
         leaves |= (
             flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
         )
