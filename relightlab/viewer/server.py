@@ -82,7 +82,7 @@ def _app(session: Session, worker: Executor, token: str) -> Flask:
         return app.send_static_file("index.html")
 
     @app.get("/session")
-    def session() -> dict[str, Any]:
+    def contents() -> dict[str, Any]:
         return session.contents | {"most_bytes": MOST_UPLOAD_BYTES}
 
     @app.post("/draw")
