@@ -3,14 +3,14 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any, Literal
-
-import yaml
+from typing import Literal
 
 from relightlab.capture.axes import Camera, Vector, axes_matrix
 from relightlab.errors import RelightError
 from relightlab.imaging.images import Encoding
 from relightlab.settings.fields import fill, setting
+from relightlab.settings.trees import Tree
+from relightlab.settings.yaml_io import read_mapping
 
 MANIFEST = "capture.yaml"
 #: The layout's version. A release opens every version up to its own.
@@ -50,36 +50,11 @@ class Manifest:
     pair_offsets: list[int] = setting([7], "The scored pairs.", min=1)
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Leaves values as text, so that subject 010 keeps its name. Refuses aliases and repeated keys."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            line = self.line + 1
-            raise yaml.YAMLError(f"line {line} has a value that starts with *, which needs quotes")
-        return super().compose_node(parent, index)
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        mapping, seen = super().construct_mapping(node, deep), set()
-        for key, _ in node.value:
-            if key.value in seen:
-                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats `{key.value}`")
-            seen.add(key.value)
-        return {key: value for key, value in mapping.items() if value not in ("null", "~")}
-
-
 def read_manifest(path: Path) -> Manifest:
-    try:
-        if path.stat().st_size > MAX_MANIFEST_BYTES:
-            raise RelightError(f"{path} is past the limit of {MAX_MANIFEST_BYTES:,} bytes. Shorten it.")
-        values = yaml.load(path.read_bytes(), _TextLoader)
-    except (OSError, yaml.YAMLError, RecursionError) as error:
-        cause = " ".join(str(error).split())
-        raise RelightError(
-            f"{path} cannot be read ({cause}). Correct it; quote patterns with * or {{."
-        ) from error
-    if not isinstance(values, dict):
+    """Values stay text until their type is known, so that a subject 10 or 1.50 keeps its name."""
+    if (written := read_mapping(path, MAX_MANIFEST_BYTES, nulls=())) is None:
         raise RelightError(f"{path} must hold keys and values, such as `version: {VERSION}`.")
+    values = _without_nulls(written)
     try:
         # The version comes first: a newer layout may have keys that this release does not know.
         version = fill(Manifest, {"version": values.get("version", VERSION)}, "").version
@@ -90,6 +65,11 @@ def read_manifest(path: Path) -> Manifest:
         return _checked(fill(Manifest, values, ""))
     except RelightError as error:
         raise RelightError(f"{path}: {error}") from error
+
+
+def _without_nulls(tree: Tree) -> Tree:
+    kept = {key: value for key, value in tree.items() if value not in ("null", "~")}
+    return {key: _without_nulls(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 def _checked(manifest: Manifest) -> Manifest:

@@ -4,14 +4,12 @@ import dataclasses
 import inspect
 import json
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from relightlab.data.dataset import Dataset
 from relightlab.interfaces.component import Component, schema
 from relightlab.interfaces.methods import Loss
-from relightlab.settings.fields import default_of, fill, plain
-
-_INFERENCE = " It can be changed on a finished run."
+from relightlab.settings.fields import fields_of, fill, plain
 
 
 class Flow(NamedTuple):
@@ -55,9 +53,9 @@ def flow(component: type[Component]) -> Flow:
 
 def settings(component: type[Component]) -> list[Setting]:
     """Its own settings, then those of its kind. Defaults that a preset changes follow the meaning."""
-    common = {row.name for row in fields_of(component.Common)}
+    common = {row.name for row in setting_rows(component.Common)}
     rows = []
-    for row in fields_of(schema(component)):
+    for row in setting_rows(schema(component)):
         changed = [
             f"{preset}: {json.dumps(plain(values[row.name]))}"
             for preset, values in component.presets.items()
@@ -67,20 +65,18 @@ def settings(component: type[Component]) -> list[Setting]:
     return sorted(rows, key=lambda row: row.name in common)
 
 
-def fields_of(group: Any, prefix: str = "") -> Iterator[Setting]:
+def setting_rows(group: Any, prefix: str = "") -> Iterator[Setting]:
     """The settings of a dataclass, or of an instance of one, with nested groups spelt out."""
-    hints = get_type_hints(group if isinstance(group, type) else type(group))
-    for field in dataclasses.fields(group):
-        default = default_of(field) if isinstance(group, type) else getattr(group, field.name)
+    for name, hint, default, metadata in fields_of(group):
         if dataclasses.is_dataclass(default):
-            yield from fields_of(default, f"{prefix}{field.name}.")
+            yield from setting_rows(default, f"{prefix}{name}.")
             continue
-        required = default is None and field.default is field.default_factory is dataclasses.MISSING
+        inference = " It can be changed on a finished run." if metadata.get("inference") else ""
         yield Setting(
-            prefix + field.name,
-            "required" if required else json.dumps(plain(default)),
-            _values(hints[field.name], field.metadata.get("min"), field.metadata.get("max")),
-            (field.metadata.get("help", "") + _INFERENCE * field.metadata.get("inference", False)).strip(),
+            prefix + name,
+            "required" if default is dataclasses.MISSING else json.dumps(plain(default)),
+            _values(hint, metadata.get("min"), metadata.get("max")),
+            (metadata.get("help", "") + inference).strip(),
         )
 
 

@@ -10,13 +10,14 @@ from typing import Any
 
 from relightlab.config.loading import Tree, find_experiment, merge, parse_overrides, read_chain, resolve
 from relightlab.config.schema import Choice, Experiment, ModelSettings
-from relightlab.config.stages import SECTIONS, difference, stage_trees
+from relightlab.config.stages import SECTIONS, stage_trees
 from relightlab.data.dataset import Dataset
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.component import Component, schema
 from relightlab.registry import Registry
 from relightlab.settings.fields import fill, plain
 from relightlab.settings.presets import DEFAULT_PRESET, LINEAGE, PRESETS, quick_batch_size
+from relightlab.settings.trees import difference
 
 _METRICS = {name: {"type": name} for name in ("l1", "l2", "lpips", "dssim", "ms_dssim", "psnr")}
 _DEFAULTS: Tree = {

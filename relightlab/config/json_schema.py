@@ -1,31 +1,49 @@
-"""The JSON Schema of experiment files, from the same dataclasses that check them.
+"""The JSON Schema of experiment files, from the same pydantic schemas that check them.
 
 Nothing is required, since a file may leave any setting to those that it `extends`.
 """
 
-import dataclasses
-import types
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
 
 from relightlab.config.catalogue import summary
+from relightlab.config.loading import REFERENCE
 from relightlab.config.schema import Experiment
 from relightlab.config.stages import SECTIONS
 from relightlab.data.dataset import Augmentation
 from relightlab.interfaces.component import Component, schema
 from relightlab.registry import KINDS
-from relightlab.settings.fields import default_of, plain
+from relightlab.settings.fields import group_schema
 from relightlab.settings.presets import PRESETS
 
 Json = dict[str, Any]
 
-_REFERENCE = r"^\$\{[\w.]+\}$"
-_SCALARS = {bool: "boolean", int: "integer", float: "number"}
+_REFERENCE = {"type": "string", "pattern": f"^{REFERENCE.pattern}$"}
+
+
+class _Draft7(GenerateJsonSchema):
+    """The draft that editors read best, with a reference allowed for any single value."""
+
+    def generate_inner(self, schema: Any) -> Json:
+        value = super().generate_inner(schema)
+        if "prefixItems" in value:
+            value["items"] = value.pop("prefixItems")
+        if schema["type"] in (
+            "bool",
+            "int",
+            "float",
+        ):  # `pattern` applies to text only, and bounds to numbers
+            return value | _REFERENCE | {"type": [value["type"], "string"]}
+        return {"anyOf": [value, _REFERENCE]} if schema["type"] == "literal" else value
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
 
 
 def experiment_schema(components: Iterable[type[Component]]) -> Json:
-    """Draft 7, which editors read best. A `type` must name one of `components`, and selects its settings."""
+    """A `type` must name one of `components`, and selects its settings."""
     components = list(components)
     settings = _group(Experiment)
     top = settings["properties"]
@@ -46,7 +64,7 @@ def experiment_schema(components: Iterable[type[Component]]) -> Json:
     top["stages"] = {
         "description": top["stages"]["description"],
         "type": ["array", "object", "null"],
-        "items": {"anyOf": [_link("stage"), _value(list[str], {})]},
+        "items": {"anyOf": [_link("stage"), {"type": "array", "items": {"type": "string"}}]},
         "additionalProperties": {"anyOf": [_link("stage"), {"type": "null"}]},
     }
     kinds = {kind: _kind([one for one in components if one.kind == kind]) for kind in KINDS}
@@ -54,7 +72,7 @@ def experiment_schema(components: Iterable[type[Component]]) -> Json:
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A relightlab experiment",
         **settings,
-        "definitions": {"reference": {"type": "string", "pattern": _REFERENCE}, "stage": stage, **kinds},
+        "definitions": {"stage": stage, **kinds},
     }
 
 
@@ -64,7 +82,7 @@ def _kind(components: list[type[Component]]) -> Json:
         return {"type": "null"}
     common = _group(components[0].Common)["properties"]
     names = [{"const": one.name, "description": summary(one)} for one in components]
-    known, cases = {"type": {"anyOf": [*names, _link("reference")]}, **common}, []
+    known, cases = {"type": {"anyOf": [*names, _REFERENCE]}, **common}, []
     for component in components:
         own = _group(schema(component))["properties"]
         own = {name: {} if value == common.get(name) else value for name, value in own.items()}
@@ -74,44 +92,8 @@ def _kind(components: list[type[Component]]) -> Json:
     return _closed(known) | {"type": ["object", "null"], "allOf": cases}
 
 
-def _group(group: Any, defaults: Any = None) -> Json:
-    hints, properties = get_type_hints(group), {}
-    for field in dataclasses.fields(group):
-        default = default_of(field) if defaults is None else getattr(defaults, field.name)
-        if dataclasses.is_dataclass(hints[field.name]):
-            value = _group(hints[field.name], default)
-        else:
-            value = _value(hints[field.name], field.metadata)
-            value |= {} if default is None else {"default": plain(default)}
-        about = field.metadata.get("help")
-        properties[field.name] = value | ({"description": about} if about else {})
-    return _closed(properties)
-
-
-def _value(hint: Any, limits: Mapping[str, Any]) -> Json:
-    origin, arguments = get_origin(hint) or hint, get_args(hint)
-    if origin in (Union, types.UnionType):
-        return {"anyOf": [_value(option, limits) for option in arguments]}
-    if origin is Literal:
-        return {"anyOf": [{"enum": list(arguments)}, _link("reference")]}
-    if origin is tuple and arguments and ... not in arguments:
-        items = [_value(item, limits) for item in arguments]
-        return {"type": "array", "items": items, "minItems": len(items), "maxItems": len(items)}
-    if origin in (list, tuple):
-        return {"type": "array", "items": _value(arguments[0] if arguments else Any, limits)}
-    if origin is dict:
-        return {"type": "object", "additionalProperties": _value(arguments[1] if arguments else Any, limits)}
-    if dataclasses.is_dataclass(hint):
-        return _group(hint)
-    if hint in (str, Path):
-        return {"type": "string"}
-    if hint is type(None):
-        return {"type": "null"}
-    if hint in _SCALARS:  # `pattern` applies to text only, and the bounds to numbers only
-        bounds = {"minimum": limits.get("min"), "maximum": limits.get("max")}
-        given = {name: bound for name, bound in bounds.items() if bound is not None}
-        return {"type": [_SCALARS[hint], "string"], "pattern": _REFERENCE, **given}
-    return {}
+def _group(group: type) -> Json:
+    return _Draft7().generate(group_schema(group))
 
 
 def _closed(properties: Json) -> Json:

@@ -1,30 +1,29 @@
 """From YAML files and `key=value` overrides to one plain tree of settings."""
 
-import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-
+from relightlab.data.dataset import DataSettings
 from relightlab.errors import RelightError, suggest
 from relightlab.installed import experiment_folders
-from relightlab.settings.trees import Tree, by_index
+from relightlab.interfaces.methods import LossSettings, PartSettings
+from relightlab.settings.trees import Tree, by_index, flatten
+from relightlab.settings.yaml_io import MAX_DEPTH, parse_yaml, read_mapping
 
 MAX_BYTES = 1 << 18
-MAX_DEPTH = 16
+REFERENCE = re.compile(r"\$\{[\w.]+\}")
 
 _PACKAGE = Path(__file__).parents[1]
 #: A wheel holds the experiments inside the package; a checkout, beside it.
 SHIPPED = _PACKAGE / "experiments" if (_PACKAGE / "experiments").is_dir() else _PACKAGE.parent / "experiments"
 
 _OF_ONE_DATA_SET = {"train", "val", "test", "pair_offsets", "background"}
-_REFERENCE = re.compile(r"\$\{[\w.]+\}")
+#: A W&B agent writes null as Python does.
+_NULLS = ("null", "Null", "NULL", "~", "None")
 
 
 def installed_experiments() -> dict[Path, str]:
@@ -59,47 +58,8 @@ def find_experiment(name: str | Path, beside: Path = Path(), named_by: Path | No
 
 
 def read_yaml(path: Path) -> Tree:
-    """One file's mapping, with `${...}` references left as they are. No tag can run code."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise RelightError(
-                f"{path} is larger than the limit of {MAX_BYTES // 1024} KB. Is it the right file?"
-            )
-        _check_depth(content, str(path))
-        tree = OmegaConf.to_container(OmegaConf.load(io.BytesIO(content)), resolve=False)
-    except (OSError, ValueError, RecursionError, yaml.YAMLError, OmegaConfBaseException) as error:
-        cause = " ".join(re.sub(r'in "<[\w ]+>",', "at", str(error)).split())
-        raise RelightError(f"{path} is not readable YAML: {cause}") from error
-    if not isinstance(tree, dict):
-        raise RelightError(f"{path} must hold `key: value` lines, not a list.")
-    return {str(key): value for key, value in tree.items()}
-
-
-class _QuotingDumper(yaml.SafeDumper):
-    """Quotes text that starts like a number: omegaconf reads 1e3 as one, though YAML 1.1 does not."""
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", data, "'" if data[:1] in "0123456789+-." else None
-        )
-
-
-_QuotingDumper.add_representer(str, _QuotingDumper.represent_str)
-
-
-def yaml_text(tree: Tree) -> str:
-    """A file from which `read_yaml` gets the same tree."""
-    return yaml.dump(tree, Dumper=_QuotingDumper, sort_keys=False, allow_unicode=True)
-
-
-def _check_depth(content: bytes | str, origin: str) -> None:
-    depth = 0
-    for event in yaml.parse(content, yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise RelightError(f"{origin} nests deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+    """One file's mapping, with `${...}` references left as they are."""
+    return read_mapping(path, MAX_BYTES) or {}
 
 
 def read_chain(path: Path) -> list[Tree]:
@@ -122,23 +82,6 @@ def read_chain(path: Path) -> list[Tree]:
         path = find_experiment(parent, path.parent, named_by=path)
 
 
-def _is_null(text: str) -> bool:
-    """A W&B agent writes null as Python does."""
-    return text.lower() in ("null", "~") or text == "None"
-
-
-class _OverrideLoader(yaml.BaseLoader):
-    """Keeps every scalar as text, except a value that is null or left out. In quotes, null is text too."""
-
-    def construct_scalar(self, node: Any) -> Any:
-        return None if not node.style and (_is_null(node.value) or not node.value) else node.value
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        for key, _ in node.value:
-            key.style = "'"
-        return super().construct_mapping(node, deep)
-
-
 def parse_overrides(overrides: Sequence[str]) -> Tree:
     """`a.b=value` items as a tree. Values stay text until their setting's type is known, so 010 is not 8."""
     if isinstance(overrides, str):
@@ -149,15 +92,9 @@ def parse_overrides(overrides: Sequence[str]) -> Tree:
         names = key.strip().split(".")
         if not equals or not all(names) or len(names) > MAX_DEPTH:
             raise RelightError(f"`{override}` is not an override. Write key=value, such as train.steps=500.")
-        value: Any = None if _is_null(text) else text
+        value: Any = None if text in _NULLS else text
         if text.startswith(("[", "{", "'", '"')):
-            try:
-                _check_depth(text, f"`{key}`")
-                value = yaml.load(text, _OverrideLoader)
-            except yaml.YAMLError as error:
-                raise RelightError(
-                    f"`{override}` is not valid YAML. Check its brackets and quotes."
-                ) from error
+            value = parse_yaml(text, f"The value of `{key}`", (*_NULLS, ""))
         for name in reversed(names):
             value = {name: value}
         tree = merge(tree, value, keep_on_new_type=True)
@@ -191,9 +128,6 @@ def merge(base: Tree, change: Tree, keep_on_new_type: bool = False, path: tuple[
 
 
 def _common_settings(path: tuple[str, ...]) -> set[str] | None:
-    from relightlab.data.dataset import DataSettings
-    from relightlab.interfaces.methods import LossSettings, PartSettings
-
     match path:
         case ("data",) | ("train", "data") | ("train", "sources", _, "data"):
             return {field.name for field in fields(DataSettings)} - _OF_ONE_DATA_SET
@@ -205,32 +139,26 @@ def _common_settings(path: tuple[str, ...]) -> set[str] | None:
 
 
 def resolve(tree: Tree) -> Tree:
-    """Replace each `${other.key}` by its value. Resolvers are refused: `${oc.env:…}` would leak secrets."""
-    for key, text in _texts(tree, ""):
-        # One whole reference per value, so that a few lines cannot expand into gigabytes.
-        if "${" in text and not (_REFERENCE.fullmatch(text) and _is_scalar(tree, text[2:-1])):
-            raise RelightError(
-                f"`{key}` is {text!r}. A value may be one reference to another single value, such as ${{data.size}}. "
-                "Pass anything else, such as an environment variable, on the command line."
-            )
-    try:
-        return OmegaConf.to_container(OmegaConf.create(tree), resolve=True)  # type: ignore[return-value]
-    except (OmegaConfBaseException, RecursionError) as error:
-        where = getattr(error, "full_key", None) or "a reference"
-        raise RelightError(f"`{where}` cannot be resolved: {str(error).splitlines()[0]}") from error
+    """Replace each `${other.key}` by its value. Nothing else is expanded: `${oc.env:…}` would leak secrets."""
+    singles = {key: value for key, value in flatten(tree).items() if not isinstance(value, list)}
 
+    def resolved(value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {name: resolved(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+        if isinstance(value, list):
+            return [resolved(item, f"{key}.{index}") for index, item in enumerate(value)]
+        followed = {key}
+        while isinstance(value, str) and "${" in value:
+            # One whole reference per value, so that a few lines cannot expand into gigabytes.
+            if not (REFERENCE.fullmatch(value) and value[2:-1] in singles):
+                raise RelightError(
+                    f"`{key}` is {value!r}. A value may be one reference to another single value, such as "
+                    "${data.size}. Pass anything else, such as an environment variable, on the command line."
+                )
+            if (key := value[2:-1]) in followed:
+                raise RelightError(f"`{key}` cannot be resolved: its reference leads back to it.")
+            followed.add(key)
+            value = singles[key]
+        return value
 
-def _is_scalar(tree: Any, dotted: str) -> bool:
-    for name in dotted.split("."):
-        if not isinstance(tree, dict) or name not in tree:
-            return False
-        tree = tree[name]
-    return not isinstance(tree, dict | list)
-
-
-def _texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, dict | list):
-        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(item, f"{key}.{name}".lstrip("."))
+    return resolved(tree, "")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from relightlab.config.loading import Tree, merge, parse_overrides
+from relightlab.config.loading import merge, parse_overrides
 from relightlab.errors import RelightError, suggest
-from relightlab.settings.trees import by_index
+from relightlab.settings.trees import Tree, by_index
 
 MAX_STAGES = 16
 #: What a stage may change. Of `data`, only the augmentation: the rest decides what is scored.
@@ -38,18 +38,6 @@ def stage_trees(files: Sequence[Tree], stronger: Sequence[Tree]) -> dict[str, Tr
         }
         base = merge(base, shared)
     return trees or {"": base}
-
-
-def difference(last: Tree, stage: Tree) -> Tree:
-    """The overrides that turn one complete tree into another."""
-    changes: Tree = dict.fromkeys(name for name in last if name not in stage)
-    for name, value in stage.items():
-        old = last.get(name)
-        if isinstance(old, dict) and isinstance(value, dict) and old.get("type") == value.get("type"):
-            changes |= {name: inner} if (inner := difference(old, value)) else {}
-        elif old != value:
-            changes[name] = value
-    return changes
 
 
 def _changed(stages: Tree, tree: Tree) -> Tree:

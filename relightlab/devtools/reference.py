@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-from relightlab.config.catalogue import Setting, fields_of, flow, settings, summary
+from relightlab.config.catalogue import Setting, flow, setting_rows, settings, summary
 from relightlab.config.json_schema import experiment_schema
 from relightlab.files import write_text
 from relightlab.interfaces.component import Component
@@ -34,7 +34,7 @@ def generated_files() -> dict[str, str]:
 
 def _paragraphs(components: list[type[Component]]) -> Iterator[str]:
     for kind, (*members,) in groupby(components, lambda component: component.kind):
-        common = list(fields_of(members[0].Common))
+        common = list(setting_rows(members[0].Common))
         yield f"## {kind.capitalize()}"
         yield f"Every {kind} has these settings."
         yield _table(common)

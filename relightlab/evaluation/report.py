@@ -7,7 +7,6 @@ import jinja2
 import numpy as np
 import torch
 
-from relightlab.config.loading import yaml_text
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.evaluation.charts import line_chart
@@ -20,6 +19,7 @@ from relightlab.physics import direction
 from relightlab.redaction import without_folders
 from relightlab.runs.folder import Run
 from relightlab.runs.log import read_curves
+from relightlab.settings.yaml_io import yaml_text
 
 _SHOWN = 4
 _SWEEP = (-75, -50, -25, 0, 25, 50, 75)

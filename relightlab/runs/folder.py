@@ -17,10 +17,11 @@ from safetensors.torch import load as load_tensors
 from safetensors.torch import save as save_tensors
 from torch import Tensor
 
-from relightlab.config.loading import Tree, read_yaml, yaml_text
+from relightlab.config.loading import Tree, read_yaml
 from relightlab.errors import RelightError
 from relightlab.files import read_json, replacing, write_json, write_text
 from relightlab.runs.migrations import upgrade_record, upgrade_results
+from relightlab.settings.yaml_io import yaml_text
 
 FORMAT_VERSION = 2
 #: run.json, until the folder is whole. It shows that what lies beside it is ours, and holds no work.
@@ -31,7 +32,7 @@ _FIRST_FILES = re.compile(
 )
 
 _SECTIONS = ("data", "model", "losses", "train", "eval", "wandb")
-_PACKAGES = ("relightlab", "torch", "numpy", "omegaconf")
+_PACKAGES = ("relightlab", "torch", "numpy", "pydantic")
 
 
 class Run:

@@ -1,19 +1,39 @@
-"""Typed settings: declaring them on a dataclass, and filling one from what a user wrote."""
+"""Typed settings: declaring them on a dataclass, and filling one, through pydantic, from what a user wrote."""
 
 import dataclasses
 import math
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
-from functools import partial
+from dataclasses import MISSING
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NoReturn, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from pydantic_core import CoreSchema, PydanticCustomError, SchemaValidator, ValidationError
+from pydantic_core import core_schema as core
 
 from relightlab.errors import RelightError, suggest
 
 T = TypeVar("T")
 
+_before, _after = core.no_info_before_validator_function, core.no_info_after_validator_function
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+#: Labels a union's members in the location of an error, where it is no part of the key.
+_MEMBER = "(member)"
+#: By the first word of pydantic's type of error.
+_EXPECTED = {
+    "int": "a whole number",
+    "float": "a finite number",
+    "finite": "a finite number",
+    "greater": "at least {ge:.10g}",
+    "less": "at most {le:.10g}",
+    "bool": "true or false",
+    "string": "text (put it in quotes)",
+    "list": "a list, such as [a, b]",
+    "dict": "a mapping, such as {{name: value}}",
+}
 
 
 def setting(
@@ -34,37 +54,14 @@ def setting(
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def fill(schema: type[T], values: Any, key: str, start: T | None = None) -> T:
-    """An instance of the dataclass `schema` from a mapping. `key` is its place in the file, for messages."""
-    if not isinstance(values, Mapping):
-        raise RelightError(
-            f"`{key}` is a group of settings, but it is set to {values!r}. Write {key}.NAME=VALUE."
-        )
-    fields = {field.name: field for field in dataclasses.fields(schema)}  # type: ignore[arg-type]
-    hints = get_type_hints(schema)
-    prefix = f"{key}." if key else ""
-    filled = {}
-    for name, value in values.items():
-        if name not in fields:
-            raise RelightError(f"There is no setting `{prefix}{name}`. {suggest(str(name), fields)}")
-        if dataclasses.is_dataclass(hints[name]):
-            filled[name] = fill(hints[name], value, prefix + name, default_of(fields[name]))
-        else:
-            filled[name] = _convert(value, hints[name], prefix + name, fields[name].metadata)
-    if start is not None:
-        return dataclasses.replace(start, **filled)  # type: ignore[type-var]
-    for name, field in fields.items():
-        if name not in filled and field.default is field.default_factory is dataclasses.MISSING:
-            about = field.metadata.get("help", "")
-            raise RelightError(f"`{prefix}{name}` is not set. Add {prefix}{name}=VALUE. {about}".rstrip())
-    return schema(**filled)
-
-
-def default_of(field: dataclasses.Field[Any]) -> Any:
-    """A field's default value, or None when it has none."""
-    if field.default_factory is not dataclasses.MISSING:
-        return field.default_factory()
-    return None if field.default is dataclasses.MISSING else field.default
+def fields_of(group: Any) -> Iterator[tuple[str, Any, Any, Mapping[str, Any]]]:
+    """Each setting's name, type, default (or MISSING) and metadata. An instance's values are its defaults."""
+    hints = get_type_hints(group if isinstance(group, type) else type(group))
+    for field in dataclasses.fields(group):
+        default = field.default if isinstance(group, type) else getattr(group, field.name)
+        if default is MISSING and field.default_factory is not MISSING:
+            default = field.default_factory()
+        yield field.name, hints[field.name], default, field.metadata
 
 
 def plain(value: Any) -> Any:
@@ -80,75 +77,114 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def _convert(value: Any, hint: Any, key: str, limits: Mapping[str, Any]) -> Any:
-    origin, arguments = get_origin(hint) or hint, get_args(hint)
-
-    def wrong(expected: str) -> RelightError:
-        return RelightError(f"`{key}` must be {expected}, but it is set to {value!r}.")
-
-    if hint is Any:
-        return value
-    if origin in (Union, types.UnionType):
-        if value is None and type(None) in arguments:
-            return None
-        options = [option for option in arguments if option is not type(None)]
-        listed = isinstance(value, list)
-        *others, last = [
-            one for one in options if ((get_origin(one) or one) in (list, tuple)) == listed
-        ] or options
-        for option in others:
-            try:
-                return _convert(value, option, key, limits)
-            except RelightError:
-                continue
-        return _convert(value, last, key, limits)
-    if origin is Literal:
-        choices = {str(choice).lower(): choice for choice in arguments}
-        if str(value).lower() not in choices:
-            raise RelightError(f"`{key}` cannot be {value!r}. {suggest(str(value), choices)}")
-        return choices[str(value).lower()]
-    if origin in (list, tuple):
-        if not isinstance(value, list):
-            raise wrong("a list, such as [a, b]")
-        fixed = origin is tuple and bool(arguments) and ... not in arguments
-        if fixed and len(value) != len(arguments):
-            raise wrong(f"a list of {len(arguments)} items")
-        hints = arguments if fixed else (arguments[:1] or (Any,)) * len(value)
-        return origin(_convert(item, hints[i], f"{key}[{i}]", limits) for i, item in enumerate(value))
-    if origin is dict:
-        if not isinstance(value, Mapping):
-            raise wrong("a mapping, such as {name: value}")
-        item_hint = arguments[1] if arguments else Any
-        return {str(name): _convert(item, item_hint, f"{key}.{name}", limits) for name, item in value.items()}
-    if dataclasses.is_dataclass(hint):
-        return fill(hint, value, key)  # type: ignore[arg-type]
-    if hint is bool:
-        if str(value).lower() not in _TRUTH:
-            raise wrong("true or false")
-        return _TRUTH[str(value).lower()]
-    if hint in (str, Path):
-        if not isinstance(value, str):  # YAML has already turned 010 into 8: converting back would mislead
-            raise wrong("text (put it in quotes)")
-        return Path(value).expanduser().resolve() if hint is Path else value
-    if hint in (int, float):
-        number = _number(value)
-        if number is None or (hint is int and number != int(number)):
-            raise wrong("a whole number" if hint is int else "a finite number")
-        if limits.get("min") is not None and number < limits["min"]:
-            raise wrong(f"at least {limits['min']}")
-        if limits.get("max") is not None and number > limits["max"]:
-            raise wrong(f"at most {limits['max']}")
-        return hint(number)
-    raise RelightError(f"`{key}` has the type {hint}, which a YAML file cannot hold. Change its Config.")
-
-
-def _number(value: Any) -> int | float | None:
-    if isinstance(value, bool):
-        return None
+def fill(schema: type[T], values: Any, key: str) -> T:
+    """An instance of the dataclass `schema` from a mapping. `key` is its place in the file, for messages."""
     try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    if not math.isfinite(number):
-        return None
-    return int(value) if str(value).isdecimal() else number
+        return _validator(schema).validate_python(values)
+    except ValidationError as failure:
+        # Of a union's members, the one that took the value furthest knows best what is wrong with it.
+        error = max(failure.errors(), key=lambda error: len(error["loc"]))
+    context = error.get("ctx", {})
+    for step in (*error["loc"], context.get("name", _MEMBER)):
+        if step != _MEMBER:
+            key += f"[{step}]" if isinstance(step, int) else f".{step}"
+    message = context.get("message", "`{key}`: {msg}")
+    if expected := _EXPECTED.get(error["type"].partition("_")[0]):
+        message = _must_be(expected)
+    raise RelightError(message.format(key=key.lstrip("."), **error, **context).rstrip())
+
+
+@lru_cache(maxsize=256)
+def _validator(schema: type) -> SchemaValidator:
+    return SchemaValidator(group_schema(schema))
+
+
+def group_schema(group: Any) -> CoreSchema:
+    """pydantic's schema of a dataclass, or of an instance that holds the defaults."""
+    fields, required = {}, {}
+    for name, hint, default, metadata in fields_of(group):
+        about = {"description": metadata["help"]} if metadata.get("help") else {}
+        if dataclasses.is_dataclass(hint) and dataclasses.is_dataclass(default):
+            hint = default
+        elif default is MISSING:
+            required[name] = metadata.get("help", "")
+        elif default is not None:
+            about["default"] = plain(default)
+        schema = _schema(hint, metadata.get("min"), metadata.get("max"))
+        fields[name] = core.typed_dict_field(schema, required=False, metadata={"pydantic_js_updates": about})
+
+    def check_names(values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            _refuse("`{key}` is a group of settings, but it is set to {input!r}. Write {key}.NAME=VALUE.")
+        for name in (str(name) for name in values if name not in fields):
+            _refuse("There is no setting `{key}`. {advice}", name=name, advice=suggest(name, fields))
+        for name in (name for name in required if name not in values):
+            _refuse("`{key}` is not set. Add {key}=VALUE. {advice}", name=name, advice=required[name])
+        return values
+
+    def create(values: dict[str, Any]) -> Any:
+        return group(**values) if isinstance(group, type) else dataclasses.replace(deepcopy(group), **values)
+
+    return _after(create, _before(check_names, core.typed_dict_schema(fields, extra_behavior="forbid")))
+
+
+def _schema(hint: Any, least: float | None, most: float | None) -> CoreSchema:
+    """Every scalar may be given as text, since overrides are text."""
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if origin is Literal:
+        return _before(partial(_choice, arguments), core.literal_schema(list(arguments)))
+    inner = [_schema(one, least, most) for one in arguments if one not in (..., type(None))]
+    if origin in (Union, types.UnionType):
+        union = core.union_schema([(one, _MEMBER) for one in inner], mode="left_to_right")
+        return core.nullable_schema(union) if type(None) in arguments else union
+    if origin is tuple and arguments and ... not in arguments:
+        return _before(partial(_of_length, len(inner)), core.tuple_schema(inner))
+    if origin in (list, tuple):
+        return _after(origin, core.list_schema(*inner[:1]))
+    if origin is dict:
+        return core.dict_schema(_before(str, core.any_schema()), *inner[1:])
+    if dataclasses.is_dataclass(hint):
+        return group_schema(hint)
+    if hint is bool:
+        return _before(lambda value: _TRUTH.get(str(value).lower(), value), core.bool_schema(strict=True))
+    if hint is int:
+        ge, le = (int(one) if one is not None and math.isfinite(one) else None for one in (least, most))
+        return _before(_number, core.int_schema(ge=ge, le=le))
+    if hint is float:
+        return _before(_number, core.float_schema(ge=least, le=most, allow_inf_nan=False))
+    if hint is Path:
+        return _after(lambda text: Path(text).expanduser().resolve(), core.str_schema())
+    if hint in (str, Any):
+        return core.str_schema() if hint is str else core.any_schema()
+    message = "`{key}` has the type {hint}, which a YAML file cannot hold. Change its Config."
+    return _before(lambda _: _refuse(message, hint=hint), core.any_schema())
+
+
+def _choice(choices: tuple[Any, ...], value: Any) -> Any:
+    by_text = {str(choice).lower(): choice for choice in choices}
+    if str(value).lower() not in by_text:
+        _refuse("`{key}` cannot be {input!r}. {advice}", advice=suggest(str(value), by_text))
+    return by_text[str(value).lower()]
+
+
+def _of_length(count: int, value: Any) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != count:
+        _refuse(_must_be(f"a list of {count} items"))
+    return value
+
+
+def _number(value: Any) -> Any:
+    """pydantic would take true for 1, and refuse 1e3 as a whole number."""
+    with suppress(ValueError):
+        if isinstance(value, str) and "e" in value.lower():
+            return float(value)
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _must_be(expected: str) -> str:
+    return f"`{{key}}` must be {expected}, but it is set to {{input!r}}."
+
+
+def _refuse(message: str, **context: Any) -> NoReturn:
+    """`fill` completes the message, since only it knows the key."""
+    raise PydanticCustomError("setting", "", {"message": message, **context})

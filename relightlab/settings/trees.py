@@ -1,4 +1,4 @@
-"""Where two trees of settings differ."""
+"""Plain trees of settings: their leaves, their paths, and where two differ."""
 
 import json
 from pathlib import PurePosixPath, PureWindowsPath
@@ -53,13 +53,24 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
+def difference(old: Tree, new: Tree) -> Tree:
+    """The overrides that turn one complete tree into another. A component of another `type` is given whole."""
+    changes = {}
+    for name in old | new:
+        before, after = old.get(name), new.get(name)
+        if isinstance(before, dict) and isinstance(after, dict) and before.get("type") == after.get("type"):
+            changes |= {name: inner} if (inner := difference(before, after)) else {}
+        elif before != after:
+            changes[name] = after
+    return changes
+
+
 def first_differences(first: Tree, second: Tree) -> str:
     """Such as "train.steps: 4 against 8; seed: 0 against 1". Empty when the trees are equal."""
     ours, theirs = flatten(first), flatten(second)
     changes = [
-        f"{key}: {as_text(ours.get(key))} against {as_text(theirs.get(key))}"
-        for key in ours | theirs
-        if ours.get(key) != theirs.get(key)
+        f"{key}: {as_text(ours.get(key))} against {as_text(new)}"
+        for key, new in difference(ours, theirs).items()
     ]
     more = [f"and {len(changes) - _MOST_NAMED} more"] if len(changes) > _MOST_NAMED else []
     return "; ".join(changes[:_MOST_NAMED] + more)

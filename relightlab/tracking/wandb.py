@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from relightlab.config.loading import yaml_text
 from relightlab.config.schema import Experiment
 from relightlab.console import say
 from relightlab.files import read_json, write_json
@@ -19,6 +18,7 @@ from relightlab.hooks import hookimpl
 from relightlab.redaction import without_folders
 from relightlab.runs.folder import Run
 from relightlab.runs.log import score_keys
+from relightlab.settings.yaml_io import yaml_text
 
 #: The longest wait for the server, once at the start and once at the end.
 TIMEOUT_SECONDS = 15

@@ -1,13 +1,17 @@
 from dataclasses import dataclass
 
 import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from relightlab import RelightError, setting
-from relightlab.config.catalogue import fields_of
+from relightlab.config.catalogue import setting_rows
 from relightlab.config.loading import merge, parse_overrides, read_yaml
 from relightlab.config.stages import stage_trees
 from relightlab.settings.fields import fill
 from relightlab.settings.trees import flatten
+from relightlab.settings.yaml_io import parse_yaml, yaml_text
 
 REFINERS = {"model": {"refiner": [{"type": "a"}, {"type": "b", "steps": 4, "lr": 0.5}]}}
 
@@ -19,7 +23,7 @@ class Config:
 
 
 def test_an_inference_setting_is_shown_as_one():
-    assert ["finished run" in row.meaning for row in fields_of(Config)] == [False, True]
+    assert ["finished run" in row.meaning for row in setting_rows(Config)] == [False, True]
 
 
 def test_a_number_or_a_schedule(tmp_path):
@@ -67,3 +71,57 @@ def test_a_source_with_a_new_type_keeps_the_common_settings():
     base = {"train": {"sources": {"wild": {"data": {"type": "a", "size": 48, "subjects": 9}}}}}
     merged = merge(base, parse_overrides(["train.sources.wild.data.type=b"]))
     assert merged["train"]["sources"]["wild"]["data"] == {"type": "b", "size": 48}
+
+
+def test_the_yaml_dialect():
+    text = "a: [1e3, 1.5e-3, 10, 010, 2020-01-01, yes, ~, None]\nb: &b {null: 1}\nc: {<<: *b, d: 2}"
+    assert parse_yaml(text, "It") == {
+        "a": [1000.0, 0.0015, 10, "010", "2020-01-01", True, None, "None"],
+        "b": {"null": 1},
+        "c": {"null": 1, "d": 2},
+    }
+    assert parse_yaml("[1.50, yes, None, 'None']", "It", nulls=["None"]) == ["1.50", "yes", None, "None"]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(
+    st.text("019e.-+_:x~=<", max_size=5) | st.floats(allow_nan=False) | st.integers() | st.text(max_size=4)
+)
+def test_stored_settings_read_back_here_and_in_plain_yaml(value):
+    text = yaml_text({"a": value})
+    assert repr(parse_yaml(text, "It")) == repr(yaml.safe_load(text)) == repr({"a": value})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(9)),
+            "aliases expand",
+        ),
+        ("a: &a [*a]", "nests deeper"),
+        ("a: " + "[" * 17 + "x" + "]" * 17, "nests deeper"),
+        ("a: !!set {b}", "not readable"),
+        ("a: !!bool perhaps", "not readable"),
+        ("a: {[b]: c}", "key that is not text"),
+    ],
+)
+def test_yaml_past_the_limits_is_refused(text, message):
+    with pytest.raises(RelightError, match=message):
+        parse_yaml(text, "It")
+
+
+def test_a_nested_group_starts_from_its_default_and_shares_nothing():
+    @dataclass
+    class Inner:
+        widths: list[int] = setting([1])
+        depth: int = 1
+
+    @dataclass
+    class Outer:
+        inner: Inner = setting(Inner(widths=[5]))
+
+    fill(Outer, {"inner": {}}, "").inner.widths.append(6)
+    assert fill(Outer, {"inner": {"depth": "2"}}, "").inner == Inner([5], 2)
+    with pytest.raises(RelightError, match=r"^`inner.depth` must be a whole number"):
+        fill(Outer, {"inner": {"depth": True}}, "")
