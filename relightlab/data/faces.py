@@ -1,48 +1,66 @@
-"""Finding a face with scikit-image's frontal cascade. Its box is square, from the forehead to the chin."""
+"""Finding a face at any roll with MTCNN, and aligning it by five points.
 
-from functools import cache
-from typing import Any
+Places are complex numbers, x + iy with y downward. A square is its centre and its upper edge, whose length is its
+side and whose angle is its roll; a batch of squares is (N, 2).
+"""
+
+import cmath
+import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from relightlab.imaging.window import Box, cut
-from relightlab.physics import luminance
+from relightlab.nn import mtcnn
 
-#: The picture's longer side in each round of the search. The cascade sees faces from 24 pixels.
-SEARCH_SIDES = (80, 224, 640)
-_FEWEST_VOTES = 12
-_CANDIDATES = 4
+#: The eyes, the nose and the mouth's corners in a face's box. Stored runs give their framing in terms of this box.
+_TEMPLATE = torch.tensor([-0.197 - 0.133j, 0.197 - 0.133j, 0.084j, -0.182 + 0.273j, 0.182 + 0.273j])
+#: The turns of the picture that are searched, group by group. The networks see a face within about 25° of each.
+ANY_ROLL = ((0,), (40, -40), (85, -85, 130, -130, 180))
+UPRIGHT = ANY_ROLL[:1]
+#: The squares, within a face's box, in which it is looked at again. Every second one is mirrored.
+_GLANCES = torch.tensor(
+    [[0, cmath.rect(side, turn)] for side, turn in ((1.05, 0.25), (1.05, -0.25), (1.2, -0.25), (1.2, 0.25))]
+)
+#: A face has at least this mean logit over those glances, and its points scatter by at most this share of its side.
+#: In what only resembles a face, or in one that is upside down, the points turn with the glance.
+_SURE, _SCATTER = 2.2, 0.04
+#: The most candidates that go on from each network.
+_PROPOSED, _REFINED, _MARKED = 96, 12, 4
+_SIZES_AT_ONCE = 5
 
 
-def find_face(image: Tensor, sides: tuple[int, ...] = SEARCH_SIDES) -> Box | None:
-    """The clearest of the largest upright faces in linear (3, H, W), or None."""
-    height, width = image.shape[1:]
-    for side in sides:
-        # With a margin for the first round, since a tight crop's face is larger than the picture.
-        margin = 0.2 * min(height, width) if side == sides[0] else 0
-        area = Box(-margin, -margin, width + 2 * margin, height + 2 * margin)
-        scale = side / max(height, width)
-        if min(area.width, area.height) * scale < 24:
-            continue
-        grey = _grey(image, area, (round(area.height * scale), round(area.width * scale)))
-        hits = _hits(grey, 24, min(grey.shape) if side == sides[0] else 80, 1.15) / scale
-        candidates: list[tuple[float, Box]] = []
-        while len(hits) and len(candidates) < _CANDIDATES:
-            near = _closeness(hits, hits) > 0.1
-            group = near[near.sum(1).argmax()]
-            x, y, size = hits[group].mean(0).tolist()
-            candidates.append(_settle(image, Box.around(x - margin, y - margin, size, size)))
-            hits = hits[~group]
-        if candidates and (best := max(candidates))[0] >= _FEWEST_VOTES:
-            return follow_face(image, best[1]) or best[1]
+@dataclass(frozen=True)
+class Face:
+    """A `box` from the forehead to the chin, which is turned anticlockwise about its centre by `roll` degrees."""
+
+    box: Box
+    roll: float = 0.0
+
+
+@torch.no_grad()
+def find_face(
+    image: Tensor, smallest: float | None = None, rolls: tuple[tuple[int, ...], ...] = ANY_ROLL
+) -> Face | None:
+    """The largest face in linear (3, H, W), or None. Large faces are looked for first, down to `smallest` pixels."""
+    pyramid, short, long = _Pyramid(image), min(image.shape[1:]), max(image.shape[1:])
+    smallest = smallest or max(min(48, short / 4), long / 128, 12)
+    sides = [1.1 * short * 0.5 ** (step / 2) for step in range(int(2 * math.log2(short / smallest) + 2))]
+    for first in range(0, len(sides), _SIZES_AT_ONCE):
+        for turns in rolls:
+            squares = _candidates(pyramid, sides[first : first + _SIZES_AT_ONCE], turns)
+            if faces := [face for square in squares if (face := _settle(pyramid, square, _SURE))]:
+                return max(faces, key=lambda face: face.box.side)
     return None
 
 
-def follow_face(image: Tensor, box: Box) -> Box | None:
-    """The face that lies in or near `box`, or None."""
-    votes, found = _settle(image, box)
-    return found if votes >= _FEWEST_VOTES / 2 else None
+@torch.no_grad()
+def follow_face(image: Tensor, face: Face) -> Face | None:
+    """The face that lies about where `face` did, or None."""
+    square = torch.tensor([complex(*face.box.centre), cmath.rect(face.box.side, -math.radians(face.roll))])
+    return _settle(_Pyramid(image), square, 0)
 
 
 def face_colour(image: Tensor, face: Box) -> Tensor:
@@ -51,46 +69,93 @@ def face_colour(image: Tensor, face: Box) -> Tensor:
     return cut(image, patch, (1, 1)).flatten()
 
 
-def _settle(image: Tensor, box: Box) -> tuple[float, Box]:
-    """Count the hits round a box, also in the mirror, and average them: one hit alone is a tenth of a face off."""
-    area = Box.around(*box.centre, 1.75 * box.side, 1.75 * box.side)
-    grey = _grey(image, area, (56, 56))
-    mirrored = _hits(grey.flip(1), 24, 44, 1.07) * torch.tensor([-1, 1, 1]) + torch.tensor([56, 0, 0])
-    hits = torch.cat([_hits(grey, 24, 44, 1.07), mirrored])
-    if not len(hits):
-        return 0, box
-    near = _closeness(hits, hits)
-    weights = near[near.sum(1).argmax()].sqrt()
-    x, y, size = (weights @ hits / weights.sum() * area.width / 56).tolist()
-    return float(weights.sum()), Box.around(area.left + x, area.top + y, size, size)
+class _Pyramid:
+    """A picture at every power of two, from which squares of any size and roll are sampled without aliasing."""
+
+    def __init__(self, image: Tensor) -> None:
+        self.size = complex(image.shape[2], image.shape[1])
+        self._levels = [image[None]]
+        while min(self._levels[-1].shape[2:]) >= 16:
+            self._levels.append(F.avg_pool2d(self._levels[-1], 2))
+
+    def sample(self, squares: Tensor, rows: int, columns: int) -> Tensor:
+        """(N, 3, rows, columns), each exposed and encoded as a camera would. A square's side spans the columns."""
+        y, x = ((torch.arange(count) - (count - 1) / 2) / columns for count in (rows, columns))
+        places = squares[:, 0, None, None] + squares[:, 1, None, None] * (x + 1j * y[:, None])
+        levels = (1.4 * squares[:, 1].abs() / columns).log2().clamp(0, len(self._levels) - 1).long()
+        patches = torch.empty(len(squares), 3, rows, columns)
+        for level in levels.unique().tolist():
+            picture, chosen = self._levels[level], levels == level
+            grid = torch.view_as_real(places[chosen]) / torch.tensor(picture.shape[:1:-1]) * 2 ** (1 - level) - 1
+            sampled = F.grid_sample(picture, grid.flatten(0, 1)[None], padding_mode="border", align_corners=False)
+            patches[chosen] = sampled[0].unflatten(1, (-1, rows)).transpose(0, 1)
+        patches = patches.clamp_(min=0).pow_(1 / 2.2)
+        middle = patches[..., rows // 4 : -(rows // 4), columns // 4 : -(columns // 4)]
+        bright = middle.mean((1, 2, 3), keepdim=True) + middle.std((1, 2, 3), keepdim=True)
+        return patches.mul_(0.7 / (bright + 0.01)).clamp_(max=1)
 
 
-def _closeness(a: Tensor, b: Tensor) -> Tensor:
-    """(N, M): from 1 for the same square towards 0 for another face's."""
-    return (-(torch.cdist(a, b) / (0.25 * a[:, 2:])).square()).exp()
+def _candidates(pyramid: _Pyramid, sides: list[float], turns: tuple[int, ...]) -> Tensor:
+    """The boxes of what all three networks take for faces of about these sides, with these rolls."""
+    logits, squares = map(torch.cat, zip(*(_proposals(pyramid, s, t) for s in sides for t in turns), strict=True))
+    if not len(squares := _best(squares, logits, _PROPOSED, apart=0.15)):
+        return squares
+    verdicts = mtcnn.refine(pyramid.sample(squares, 24, 24))
+    squares = _within(squares, verdicts.centres, verdicts.sides)
+    if not len(squares := _best(squares, verdicts.logits + 1, _REFINED, apart=0.2)):
+        return squares
+    logits, points = mtcnn.mark(pyramid.sample(squares, 48, 48))
+    return _best(_aligned(squares[:, :1] + squares[:, 1:] * points), logits, _MARKED, apart=0.3)
 
 
-def _grey(image: Tensor, area: Box, size: tuple[int, int]) -> Tensor:
-    return luminance(cut(image, area, size)).clamp(min=0) ** (1 / 2.2)
+def _proposals(pyramid: _Pyramid, side: float, turn: int) -> tuple[Tensor, Tensor]:
+    """The logits and squares of P-Net's faces, in the picture turned and shrunk until such a one has 12 pixels."""
+    pixel, size = cmath.rect(side / 12, -math.radians(turn)), pyramid.size
+    diagonals = torch.view_as_real(torch.tensor([size, size.conjugate()]) / pixel)
+    # With a margin, since a tight crop's face is larger than the picture.
+    columns, rows = (diagonals.abs().amax(0) + 4).clamp(min=12).long().tolist()
+    picture = pyramid.sample(torch.tensor([[size / 2, pixel * columns]]), rows, columns)
+    logits, centres, sides = (each[0] for each in mtcnn.propose(picture))
+    y, x = hits = (logits > 0).nonzero(as_tuple=True)
+    places = size / 2 + pixel * (2 * x + 6 - columns / 2 + 1j * (2 * y + 6 - rows / 2))
+    patches = torch.stack([places, torch.full_like(places, 12 * pixel)], dim=1)
+    return logits[hits], _within(patches, centres[hits], sides[hits])
 
 
-def _hits(grey: Tensor, smallest: int, largest: int, growth: float) -> Tensor:
-    """(N, 3): the centre x, y and side of every window that the cascade accepts."""
-    found = _cascade().detect_multi_scale(
-        grey.numpy(),
-        scale_factor=growth,
-        step_ratio=1,
-        min_size=(smallest, smallest),
-        max_size=(largest, largest),
-        min_neighbor_number=1,
-        intersection_score_threshold=2,  # never reached, so no windows are merged
-    )
-    rows = [[hit["c"] + hit["width"] / 2, hit["r"] + hit["width"] / 2, hit["width"]] for hit in found]
-    return torch.tensor(rows).view(-1, 3)
+def _settle(pyramid: _Pyramid, square: Tensor, sure: float) -> Face | None:
+    """Align a box by the mean of the points that several glances find, twice, and judge whether it is a face."""
+    for least in (sure - 3, sure):
+        glances = _within(square[None], *_GLANCES.T)
+        patches = pyramid.sample(glances, 48, 48)
+        patches[1::2] = patches[1::2].flip(3)
+        logits, points = mtcnn.mark(patches)
+        if not logits.mean() >= least:
+            return None
+        points[1::2] = -points[1::2, [1, 0, 2, 4, 3]].conj()
+        points = glances[:, :1] + glances[:, 1:] * points
+        square = _aligned(points.mean(0))
+    centre, edge = square.tolist()
+    if not (points - points.mean(0)).abs().mean() <= _SCATTER * abs(edge):
+        return None
+    return Face(Box.around(centre.real, centre.imag, abs(edge), abs(edge)), -math.degrees(cmath.phase(edge)))
 
 
-@cache
-def _cascade() -> Any:
-    from skimage import data, feature  # slow to import
+def _aligned(points: Tensor) -> Tensor:
+    """(..., 5) → (..., 2): the square in which the template lies nearest to the points, by least squares."""
+    template = _TEMPLATE - _TEMPLATE.mean()
+    edge = (points * template.conj()).sum(-1) / template.abs().square().sum()
+    return torch.stack([points.mean(-1) - edge * _TEMPLATE.mean(), edge], dim=-1)
 
-    return feature.Cascade(data.lbp_frontal_face_cascade_filename())
+
+def _within(squares: Tensor, centres: Tensor, edges: Tensor) -> Tensor:
+    """The squares that are given relative to `squares`."""
+    return torch.stack([squares[:, 0] + squares[:, 1] * centres, squares[:, 1] * edges], dim=1)
+
+
+def _best(squares: Tensor, logits: Tensor, count: int, apart: float) -> Tensor:
+    """At most `count` squares with a positive logit, none of them within `apart` sides of a better one."""
+    order = logits.argsort(descending=True)[: min(8 * count, int((logits > 0).sum()))]
+    squares = squares[order]
+    coordinates = torch.view_as_real(squares).flatten(1)
+    near = torch.cdist(coordinates, coordinates) < apart * squares[:, 1:].abs()
+    return squares[~near.triu(1).any(0)][:count]
