@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from relightlab.photos.mesh import write_mesh
     from relightlab.photos.portrait import Portrait
     from relightlab.photos.relighting import relight
+    from relightlab.photos.scoring.scores import score_photos
     from relightlab.physics.lights import Lighting
     from relightlab.runs.folder import Run
     from relightlab.settings.fields import setting
@@ -42,6 +43,7 @@ _HOMES = {
     "photos.mesh": ("write_mesh",),
     "photos.portrait": ("Portrait",),
     "photos.relighting": ("relight",),
+    "photos.scoring.scores": ("score_photos",),
     "physics.lights": ("Lighting",),
     "sweeps.running": ("sweep",),
     "runs.folder": ("Run",),
@@ -74,6 +76,7 @@ __all__ = [
     "resume",
     "run",
     "score",
+    "score_photos",
     "setting",
     "sweep",
     "write_mesh",

@@ -180,4 +180,6 @@ def _load(folder: Run, registry: Registry) -> Model:
             "back to its code of that time; run.json lists the versions. Or else restore config.yaml."
         ) from error
     model.appearance = folder.record.get("appearance")
+    if model.appearance is None and (entry := registry.entries["dataset"].get(folder.config["data"]["type"])):
+        model.appearance = entry.component.appearance  # the first runs recorded none
     return model.to(memory_format=torch.channels_last).eval()

@@ -22,6 +22,7 @@ class YaleB(Dataset):
 
     name = "yale_b"
     public = True
+    appearance = {"aspect": 1, "face": [0, -0.07, 1.1], "colour": [0.46] * 3, "grey": True, "cut_out": False}
 
     @dataclass(kw_only=True)
     class Config(Dataset.Config):

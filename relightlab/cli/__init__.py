@@ -16,6 +16,7 @@ from relightlab.cli import (
     resume,
     run,
     score,
+    score_photos,
     sweep,
     view,
 )
@@ -36,6 +37,7 @@ app.command("compare")(compare.command)
 app.command("score")(score.command)
 app.command("dashboard")(dashboard.command)
 app.command("relight")(relight.command)
+app.command("score-photos")(score_photos.command)
 app.command("view")(view.command)
 app.command("cache")(cache.command)
 app.command("list")(listing.command)

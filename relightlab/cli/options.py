@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from relightlab.errors import RelightError
+
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as data.size=64.")
 ]
@@ -14,3 +16,12 @@ Plugins = Annotated[
 ]
 Preset = Annotated[str | None, typer.Option(help="smoke, quick (the default), paper or highres.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+
+
+def parse_numbers(text: str | None, option: str, form: str) -> list[float] | None:
+    if text is None:
+        return None
+    try:
+        return [float(part) for part, _ in zip(text.split(","), form.split(","), strict=True)]
+    except ValueError as error:
+        raise RelightError(f"{option} takes the numbers {form}, not {text!r}.") from error

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from relightlab.cli.options import Plugins, RunFolder
+from relightlab.cli.options import Plugins, RunFolder, parse_numbers
 from relightlab.errors import RelightError
 
 _LIGHT = "AZ,EL[,INTENSITY[,COLOUR]]"
@@ -72,7 +72,10 @@ def command(
         raise RelightError("Choose one of --orbit, --spiral and --turn.")
     if (reference or lamps) and (envmap is None or (reference and lamps)):
         raise RelightError("Give one of --reference and --lamps, with --envmap FILE.")
-    angles, face = _numbers(view, "--view", "AZ,EL"), _numbers(box, "--box", "LEFT,TOP,WIDTH,HEIGHT")
+    angles, face = (
+        parse_numbers(view, "--view", "AZ,EL"),
+        parse_numbers(box, "--box", "LEFT,TOP,WIDTH,HEIGHT"),
+    )
     from relightlab.photos.envmaps import DEFAULT_LAMPS
     from relightlab.photos.relighting import relight
 
@@ -103,12 +106,3 @@ def command(
         plugins=plugins or (),
     )
     print(*written, sep="\n")
-
-
-def _numbers(text: str | None, option: str, form: str) -> list[float] | None:
-    if text is None:
-        return None
-    try:
-        return [float(part) for part, _ in zip(text.split(","), form.split(","), strict=True)]
-    except ValueError as error:
-        raise RelightError(f"{option} takes the numbers {form}, not {text!r}.") from error

@@ -33,8 +33,8 @@ def command(
     from relightlab.viewer.skies import painted_maps
 
     session = Session(open_runs(runs, plugin or ()), size)
-    # scikit-image installs NASA's portrait of Eileen Collins, which is in the public domain.
-    for path in photo or [Path(str(files("skimage.data") / "astronaut.png"))]:
+    # NASA's portrait of Eileen Collins, which is in the public domain.
+    for path in photo or [Path(str(files("relightlab.viewer") / "astronaut.jpg"))]:
         session.add_photo(path, path.name)
     for path in envmap or ():
         session.add_map(path, path.name)

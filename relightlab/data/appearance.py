@@ -8,17 +8,25 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.data.cache import CachedCapture
-from relightlab.data.dataset import DataSettings
-from relightlab.data.faces import face_colour, find_face
+from relightlab.data.dataset import Dataset
+from relightlab.data.faces import UPRIGHT, face_colour, find_face
 from relightlab.imaging.resample import centre_crop
 from relightlab.imaging.window import Box
 
+#: What is assumed where nothing is known: a whole head, in colour, on black.
+USUAL_APPEARANCE: dict[str, Any] = {
+    "aspect": 1,
+    "face": [0, 0, 0.74],
+    "colour": [0.3, 0.17, 0.11],
+    "grey": False,
+    "cut_out": True,
+}
 _CAPTURES = 12
 _FRAMES = 4
 _BLACK = 0.003
 
 
-def describe_appearance(entries: Sequence[CachedCapture], settings: DataSettings) -> dict[str, Any]:
+def describe_appearance(entries: Sequence[CachedCapture], dataset: Dataset) -> dict[str, Any]:
     """From a few evenly spaced captures:
 
     `aspect`  the pictures' width over their height
@@ -28,28 +36,34 @@ def describe_appearance(entries: Sequence[CachedCapture], settings: DataSettings
     `grey`    whether the pictures have no colour
     `cut_out` whether the model only ever sees people on black
     """
+    settings = dataset.config
     pictures = [
         centre_crop(_frontal(entry), settings.crop_size)
         for entry in entries[:: -(-len(entries) // _CAPTURES)]
     ]
     height, width = settings.crop_size
-    faces = [find_face(picture, sides=(64,)) for picture in pictures]
-    if not any(faces) and height >= 128:
-        faces = [find_face(picture, sides=(160,)) for picture in pictures[:3]]
-    found = [(*face.centre, face.side) for face in faces if face]
-    x, y, side = width / 2, height / 2, 0.75 * height
-    if has_faces := 4 * len(found) >= len(faces):
-        x, y, side = torch.tensor(found).quantile(0.5, dim=0).tolist()
-    colours = torch.stack([face_colour(picture, Box.around(x, y, side, side)) for picture in pictures])
+    framing = (dataset.appearance or {}).get("face") or _framing(pictures)
+    x, y, side = (share * height for share in framing or USUAL_APPEARANCE["face"])
+    face = Box.around(width / 2 + x, height / 2 + y, side, side)
+    colours = torch.stack([face_colour(picture, face) for picture in pictures])
     corners = torch.stack([picture[:, 0, [0, -1]].amax(0) for picture in pictures])
-    framing = [(x - width / 2) / height, y / height - 0.5, side / height]
     return {
         "aspect": width / height,
-        "face": [round(value, 3) for value in framing] if has_faces else None,
+        "face": framing,
         "colour": [round(value, 4) for value in colours.mean(0).tolist()],
         "grey": all(bool((picture == picture[:1]).all()) for picture in pictures),
         "cut_out": bool(corners.median() < _BLACK) and not settings.augment.backdrop,
     }
+
+
+def _framing(pictures: Sequence[Tensor]) -> list[float] | None:
+    """The median face, if at least a quarter of the pictures show one."""
+    height, width = pictures[0].shape[1:]
+    boxes = [face.box for picture in pictures if (face := find_face(picture, height / 5, UPRIGHT))]
+    if 4 * len(boxes) < len(pictures):
+        return None
+    x, y, side = torch.tensor([(*box.centre, box.side) for box in boxes]).quantile(0.5, dim=0).tolist()
+    return [round(value / height, 3) for value in (x - width / 2, y - height / 2, side)]
 
 
 def _frontal(entry: CachedCapture) -> Tensor:

@@ -83,6 +83,8 @@ class Dataset(Component):
     uses_processes: ClassVar[bool] = False
     #: Whatever its settings, its pictures are synthetic or published, so W&B gets some unasked. Not inherited.
     public: ClassVar[bool] = False
+    #: How its pictures look, in the terms of a run's `appearance`, if they are cropped too tightly to find a face in.
+    appearance: ClassVar[dict[str, Any] | None] = None
     #: Describes its `truth` and `frame_truth`: by name, channels or a LayerSpec. Standard layers need no entry.
     gives: Mapping[str, int | LayerSpec] = {}
     #: What plugins derive from its guidance. `expect` fills it.

@@ -51,8 +51,11 @@ def find_face(
     for first in range(0, len(sides), _SIZES_AT_ONCE):
         for turns in rolls:
             squares = _candidates(pyramid, sides[first : first + _SIZES_AT_ONCE], turns)
-            if faces := [face for square in squares if (face := _settle(pyramid, square, _SURE))]:
-                return max(faces, key=lambda face: face.box.side)
+            if sightings := [seen for square in squares if (seen := _settle(pyramid, square, _SURE))]:
+                square, logit = max(sightings, key=lambda seen: float(seen[0][1].abs()))
+                # A face that is upside down can pass for an upright one, but is clearer the right way up.
+                flipped = _settle(pyramid, square * torch.tensor([1, -1]), logit)
+                return _as_face(flipped[0] if flipped else square)
     return None
 
 
@@ -60,7 +63,8 @@ def find_face(
 def follow_face(image: Tensor, face: Face) -> Face | None:
     """The face that lies about where `face` did, or None."""
     square = torch.tensor([complex(*face.box.centre), cmath.rect(face.box.side, -math.radians(face.roll))])
-    return _settle(_Pyramid(image), square, 0)
+    seen = _settle(_Pyramid(image), square, 0)
+    return _as_face(seen[0]) if seen else None
 
 
 def face_colour(image: Tensor, face: Box) -> Tensor:
@@ -86,8 +90,12 @@ class _Pyramid:
         patches = torch.empty(len(squares), 3, rows, columns)
         for level in levels.unique().tolist():
             picture, chosen = self._levels[level], levels == level
-            grid = torch.view_as_real(places[chosen]) / torch.tensor(picture.shape[:1:-1]) * 2 ** (1 - level) - 1
-            sampled = F.grid_sample(picture, grid.flatten(0, 1)[None], padding_mode="border", align_corners=False)
+            grid = (
+                torch.view_as_real(places[chosen]) / torch.tensor(picture.shape[:1:-1]) * 2 ** (1 - level) - 1
+            )
+            sampled = F.grid_sample(
+                picture, grid.flatten(0, 1)[None], padding_mode="border", align_corners=False
+            )
             patches[chosen] = sampled[0].unflatten(1, (-1, rows)).transpose(0, 1)
         patches = patches.clamp_(min=0).pow_(1 / 2.2)
         middle = patches[..., rows // 4 : -(rows // 4), columns // 4 : -(columns // 4)]
@@ -97,7 +105,9 @@ class _Pyramid:
 
 def _candidates(pyramid: _Pyramid, sides: list[float], turns: tuple[int, ...]) -> Tensor:
     """The boxes of what all three networks take for faces of about these sides, with these rolls."""
-    logits, squares = map(torch.cat, zip(*(_proposals(pyramid, s, t) for s in sides for t in turns), strict=True))
+    logits, squares = map(
+        torch.cat, zip(*(_proposals(pyramid, s, t) for s in sides for t in turns), strict=True)
+    )
     if not len(squares := _best(squares, logits, _PROPOSED, apart=0.15)):
         return squares
     verdicts = mtcnn.refine(pyramid.sample(squares, 24, 24))
@@ -122,9 +132,9 @@ def _proposals(pyramid: _Pyramid, side: float, turn: int) -> tuple[Tensor, Tenso
     return logits[hits], _within(patches, centres[hits], sides[hits])
 
 
-def _settle(pyramid: _Pyramid, square: Tensor, sure: float) -> Face | None:
-    """Align a box by the mean of the points that several glances find, twice, and judge whether it is a face."""
-    for least in (sure - 3, sure):
+def _settle(pyramid: _Pyramid, square: Tensor, sure: float) -> tuple[Tensor, float] | None:
+    """The box, aligned twice by the mean of the points that several glances find, and its logit. None if no face."""
+    for least in (min(sure, _SURE) - 3, sure):
         glances = _within(square[None], *_GLANCES.T)
         patches = pyramid.sample(glances, 48, 48)
         patches[1::2] = patches[1::2].flip(3)
@@ -134,9 +144,12 @@ def _settle(pyramid: _Pyramid, square: Tensor, sure: float) -> Face | None:
         points[1::2] = -points[1::2, [1, 0, 2, 4, 3]].conj()
         points = glances[:, :1] + glances[:, 1:] * points
         square = _aligned(points.mean(0))
+    is_steady = (points - points.mean(0)).abs().mean() <= _SCATTER * square[1].abs()
+    return (square, float(logits.mean())) if is_steady else None
+
+
+def _as_face(square: Tensor) -> Face:
     centre, edge = square.tolist()
-    if not (points - points.mean(0)).abs().mean() <= _SCATTER * abs(edge):
-        return None
     return Face(Box.around(centre.real, centre.imag, abs(edge), abs(edge)), -math.degrees(cmath.phase(edge)))
 
 

@@ -1,23 +1,17 @@
 """The face as a model expects it: framed and coloured like its training pictures."""
 
-from typing import Any
-
 import torch
-from scipy.optimize import nnls
 from torch import Tensor
 
-from relightlab.data.faces import face_colour
-from relightlab.imaging.window import Box, Window
+from relightlab.data.appearance import USUAL_APPEARANCE
+from relightlab.data.faces import Face, face_colour
+from relightlab.imaging.window import Box, rolled_window, upright
 from relightlab.model import Model
+from relightlab.photos.estimate import fit_strengths
 from relightlab.photos.masks import smoothstep
 from relightlab.physics import Lighting, direction, luminance
 
 FRONTAL = torch.tensor([0.0, 0.0, 1.0])
-#: The two usual kinds of data, tried in turn on a model whose own is not known: whole heads, and tight grey faces.
-USUAL_APPEARANCES: tuple[dict[str, Any], ...] = (
-    {"aspect": 1, "face": [0, 0, 0.74], "colour": [0.3, 0.17, 0.11], "grey": False, "cut_out": True},
-    {"aspect": 1, "face": [0, -0.07, 1.1], "colour": [0.46, 0.46, 0.46], "grey": True, "cut_out": False},
-)
 #: The lamps whose mix is taken for the photo's light: one at the camera, and rings 40° and 80° from it.
 _PROBES = torch.cat(
     [
@@ -34,25 +28,25 @@ _UNLIT, _UNLIT_IF_FITTED = 0.25, 0.05
 
 
 class FaceCrop:
-    """A photo's face, encoded once. Pictures are (3, h, w), in the model's colours: the photo's times `gain`."""
+    """A photo's face, upright and encoded once. Its lights, `source` too, are in the upright frame.
 
-    def __init__(
-        self,
-        model: Model,
-        photo: Tensor,
-        face: Box,
-        mask: Tensor,
-        source: Tensor | None,
-        look: dict[str, Any],
-    ) -> None:
-        self.model, self.look, self.has_one_lamp = model, look, source is not None
+    Pictures are (3, h, w), in the model's colours: the photo's times `gain`.
+    """
+
+    def __init__(self, model: Model, photo: Tensor, found: Face, mask: Tensor, source: Tensor | None) -> None:
+        self.model, self.has_one_lamp = model, source is not None
+        look = USUAL_APPEARANCE | {
+            key: value for key, value in (model.appearance or {}).items() if value is not None
+        }
+        extent = photo.shape[1], photo.shape[2]
+        face = upright(found.box, found.roll, extent)
         x, y, side = look["face"]
         height = face.side / side
         size = (model.size, round(model.size * look["aspect"]))
         box = Box.around(
             face.centre[0] - x * height, face.centre[1] - y * height, height * size[1] / size[0], height
         )
-        self.window = Window(box, size, (photo.shape[1], photo.shape[2]))
+        self.window = rolled_window(box, size, extent, found.roll)
         across, down = self.window.places()
         #: The distance from the face's centre, (1, h, w): 1 on its outline.
         self.radius = (
@@ -62,7 +56,7 @@ class FaceCrop:
         #: Weights (1, h, w) that sum to 1 over the face.
         self.skin = smoothstep(self.radius, 1.0, 0.8) * (self.mask + 1e-3)
         self.skin /= self.skin.sum()
-        picture, colour = self.window.cut(photo), face_colour(photo, face)
+        picture, colour = self.window.cut(photo), face_colour(photo, found.box)
         if look["grey"]:
             picture, colour = luminance(picture).expand(3, -1, -1), luminance(colour, 0).expand(3)
         self.gain = _gain(picture[:, self.radius[0] < 1], colour, torch.tensor(look["colour"]), source)
@@ -93,35 +87,11 @@ class FaceCrop:
         """(C, 1, 1): over the face."""
         return (picture * self.skin).sum((1, 2), keepdim=True)
 
-    @property
-    def misfit(self) -> float:
-        """How badly the model's own render explains the face, relative to its brightness."""
-        return float(
-            self.mean((self.rebuilt * self.tone - self.picture).abs()).sum() / self.mean(self.picture).sum()
-        )
-
     def _fit(self, frames: Tensor) -> Tensor:
         """The strengths (K,) at which one-light frames (K, 3, h, w) add up to the face, none of them negative."""
         weights = self.skin.sqrt().flatten()
-        columns = (luminance(frames).flatten(1) * weights).T.double()
-        wanted = (luminance(self.picture).flatten() * weights).double()
-        ridge = _RIDGE * columns[:, 0].norm() * torch.eye(len(frames))
-        strengths, _ = nnls(torch.cat([columns, ridge]), torch.cat([wanted, torch.zeros(len(frames))]))
-        return torch.from_numpy(strengths).float() + 1e-6
-
-
-def crop_face(
-    model: Model, photo: Tensor, face: Box, mask: Tensor, source: Tensor | None, look: dict[str, Any] | None
-) -> FaceCrop:
-    """The crop for the appearance `look`. Where that is unknown, the usual one that the model explains best."""
-    looks = (
-        [look]
-        if look and look["face"]
-        else [usual | (look or {}) | {"face": usual["face"]} for usual in USUAL_APPEARANCES]
-    )
-    return min(
-        (FaceCrop(model, photo, face, mask, source, each) for each in looks), key=lambda crop: crop.misfit
-    )
+        columns, wanted = (luminance(each).flatten(-2) * weights for each in (frames, self.picture))
+        return fit_strengths(columns.T, wanted, _RIDGE) + 1e-6
 
 
 def _gain(pixels: Tensor, colour: Tensor, usual: Tensor, source: Tensor | None) -> Tensor:

@@ -5,6 +5,7 @@ import math
 import torch
 from scipy.optimize import nnls
 from torch import Tensor
+from torch.nn import functional as F
 
 from relightlab.data import resize
 from relightlab.model import Model
@@ -38,17 +39,25 @@ def estimate_lighting(
 
     def pixels(pictures: Tensor) -> Tensor:
         """(B, K, 3, H, W) → (B, 3, P, K)."""
-        return resize(pictures.to(images) * trust[:, None], size).flatten(3).movedim(1, -1).double().cpu()
+        return resize(pictures.to(images) * trust[:, None], size).flatten(3).movedim(1, -1).cpu()
 
     frames = torch.cat(
         [pixels(model.one_light_frames(encoded, some)) for some in directions.split(16)], dim=-1
     )
-    fits = [
-        torch.from_numpy(nnls(a.numpy(), b[:, 0].numpy())[0])
-        for a, b in zip(frames.flatten(0, 1), pixels(images[:, None]).flatten(0, 1), strict=True)
-    ]
+    wanted = pixels(images[:, None])[..., 0]
+    fits = [fit_strengths(*each) for each in zip(frames.flatten(0, 1), wanted.flatten(0, 1), strict=True)]
     weights = torch.stack(fits).view(len(images), 3, -1).mT.to(images)
     return Lighting(directions.to(images).expand_as(weights), weights)
+
+
+def fit_strengths(frames: Tensor, picture: Tensor, ridge: float = 0.0) -> Tensor:
+    """The strengths (K,), none negative, at which the pixels of one-light frames (P, K) add up to a picture's (P,).
+
+    `ridge`, a share of the first frame's norm, spreads the light over lamps that look alike.
+    """
+    count = frames.shape[1]
+    frames = torch.cat([frames, ridge * frames[:, 0].norm() * torch.eye(count)])
+    return torch.from_numpy(nnls(frames.double(), F.pad(picture, (0, count)).double())[0]).float()
 
 
 def _spread(count: int) -> Tensor:

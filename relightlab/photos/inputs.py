@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from relightlab.data.faces import face_colour, find_face
+from relightlab.data.faces import Face, face_colour, find_face
 from relightlab.errors import RelightError
 from relightlab.imaging.images import Encoding, read_photo
 from relightlab.imaging.window import Box, cut
@@ -23,14 +23,14 @@ SMALLEST_FACE = 8
 
 class Shot(NamedTuple):
     photo: Tensor  # (3, H, W), less the ambient shot
-    face: Box
+    face: Face
     mask: Tensor | None  # (1, H, W), the user's
     alpha: Tensor | None  # (1, H, W)
 
 
 def read_shot(
     photo: Picture,
-    box: Sequence[float] | None,
+    box: Sequence[float] | Face | None,
     mask: Picture | None,
     ambient: Picture | None,
     longest_side: int | None,
@@ -41,7 +41,7 @@ def read_shot(
     else:
         name, (pixels, alpha) = str(photo), read_photo(Path(photo), encoding)
     height, width = pixels.shape[1:]
-    face = checked_box(box, (height, width), name) if box is not None else None
+    face = box if box is None or isinstance(box, Face) else Face(checked_box(box, (height, width), name))
     outline = None if mask is None else read_mask(mask, (height, width))
     dark = None if ambient is None else read_ambient(ambient, (height, width), encoding)
     if longest_side is not None and (scale := longest_side / max(height, width)) < 1:
@@ -50,11 +50,11 @@ def read_shot(
         outline, dark, alpha = (
             None if part is None else cut(part, whole, size) for part in (outline, dark, alpha)
         )
-        face = face.scaled(size[1] / width, size[0] / height) if face else None
+        face = Face(face.box.scaled(size[1] / width, size[0] / height), face.roll) if face else None
     if (face := face or find_face(pixels)) is None:
         raise no_face(name)
     lit = (pixels if dark is None else pixels - dark).clamp(min=0)
-    if dark is not None and not face_colour(lit, face).sum() > 0.02 * face_colour(pixels, face).sum():
+    if dark is not None and not face_colour(lit, face.box).sum() > 0.02 * face_colour(pixels, face.box).sum():
         raise RelightError(f"The face in {name} is no brighter than without flash. Swap the two shots.")
     # Alpha that only rounds the corners or frames the picture is no outline of the person.
     is_cut_out = alpha is not None and alpha.mean() < 0.9
@@ -63,8 +63,7 @@ def read_shot(
 
 def no_face(name: str) -> RelightError:
     return RelightError(
-        f"No face was found in {name}. It must be upright and nearly frontal; otherwise give its place as "
-        "--box LEFT,TOP,WIDTH,HEIGHT."
+        f"No face was found in {name}. If it shows one, give its place as --box LEFT,TOP,WIDTH,HEIGHT."
     )
 
 

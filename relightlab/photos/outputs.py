@@ -43,7 +43,11 @@ def write_layers(portrait: Portrait, layers: Layers, folder: Path, suffix: str) 
             write_photo(folder / f"{name}{suffix}", layers[name][0])
         else:
             save_pixels(folder / f"{name}{suffix}", show(layers[name], specs[name])[0], signed=True)
-    boxes = {"face": portrait.box._asdict(), "crop": portrait.crop.window.box._asdict()}
+    boxes = {
+        "face": portrait.box._asdict(),
+        "crop": portrait.crop.window.box._asdict(),
+        "roll": portrait.roll,
+    }
     vectors = {name: layers[name][0].tolist() for name in layers if specs[name].space == "vector"}
     write_json(folder / "crop.json", boxes | vectors | {"software": SOFTWARE})
     if _has_mesh(layers):

@@ -11,11 +11,10 @@ from typing import Literal
 
 from relightlab.api import load
 from relightlab.console import progress, say
-from relightlab.data.faces import find_face
+from relightlab.data.faces import Face, find_face
 from relightlab.errors import RelightError
 from relightlab.imaging.decoders import HEIC_SUFFIXES
 from relightlab.imaging.images import Encoding, read_profile
-from relightlab.imaging.window import Box
 from relightlab.model import Model
 from relightlab.photos.envmaps import DEFAULT_LAMPS
 from relightlab.photos.inputs import no_face
@@ -29,7 +28,8 @@ from relightlab.registry import Plugin
 
 File = str | os.PathLike[str]
 
-_READABLE = (*PICTURE_SUFFIXES, *HEIC_SUFFIXES, ".avif", ".pgm", ".ppm", ".pfm", *VIDEO_SUFFIXES)
+PHOTO_SUFFIXES = (*PICTURE_SUFFIXES, *HEIC_SUFFIXES, ".avif", ".pgm", ".ppm", ".pfm")
+_READABLE = (*PHOTO_SUFFIXES, *VIDEO_SUFFIXES)
 #: A video's first face is looked for in every tenth of so many frames.
 _FIRST_FRAMES = 250
 
@@ -175,7 +175,7 @@ class _Job:
         return Frame(fit_highlights(portrait.relight(self.target.at(index), self.view)), seconds)
 
 
-def _first_face(video: Video) -> Box:
+def _first_face(video: Video) -> Face:
     for image, _ in islice(video, 0, _FIRST_FRAMES, 10):
         if face := find_face(image):
             return face

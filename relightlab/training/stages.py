@@ -118,7 +118,7 @@ class Stages:
             "precision": last.precision,
             "components": components,
             **self.provenance().record(),
-            "appearance": describe_appearance(last.training_data["train"], last.training_data.dataset.config),
+            "appearance": describe_appearance(last.training_data["train"], last.training_data.dataset),
             "seen": self.seen(),
         }
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from relightlab.api import load
 from relightlab.comparison.finding import find_runs
 from relightlab.console import say
-from relightlab.data.faces import find_face
+from relightlab.data.faces import Face, find_face
 from relightlab.errors import RelightError
 from relightlab.evaluation.pictures import data_uri, show
 from relightlab.imaging.images import read_photo, to_bytes
@@ -38,7 +38,7 @@ _Item = TypeVar("_Item")
 class Photo:
     pixels: Tensor
     alpha: Tensor | None
-    face: Box | None
+    face: Face | None
 
 
 class Session:

@@ -22,8 +22,8 @@ from torch.nn import functional as F
 
 import relightlab
 from relightlab.data import resize
+from relightlab.data.appearance import USUAL_APPEARANCE
 from relightlab.imaging.window import Box
-from relightlab.photos.crops import USUAL_APPEARANCES
 from relightlab_losses.ssim import ssim_maps
 from relightlab_stage.dataset import VirtualStage
 
@@ -72,7 +72,7 @@ def stage_pairs():
 def detail(run):
     """The box makes the whole frame the model's crop, so both ways see the same pixels."""
     model, scores = relightlab.load(run), defaultdict(list)
-    x, y, side = (model.appearance or {}).get("face") or USUAL_APPEARANCES[0]["face"]
+    x, y, side = (model.appearance or {}).get("face") or USUAL_APPEARANCE["face"]
     box = Box.around(LARGE * (0.5 + x), LARGE * (0.5 + y), LARGE * side, LARGE * side)
     for photo, source, truth, target, mask in stage_pairs():
         small = model.relight(resize(photo[None], (model.size, model.size)), target, source)

@@ -32,7 +32,7 @@ def appearance_of(picture):
             return Frames(picture * lights[:, 2, None, None, None], lights, list("abcd"))
 
     data = Card(Card.Config(size=64))
-    return describe_appearance(Splits(data)["all"], data.config)
+    return describe_appearance(Splits(data)["all"], data)
 
 
 def test_the_framing_and_colour_of_a_known_face(tmp_path):

@@ -1,0 +1,60 @@
+"""relightlab score-photos"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import relightlab
+from relightlab.cli.options import Overrides, Plugins, RunFolder, parse_numbers
+from relightlab.cli.output import print_table
+
+
+def command(
+    run: RunFolder,
+    overrides: Overrides = None,
+    split: Annotated[str, typer.Option(help="The captures' subjects: val, test or all.")] = "val",
+    box: Annotated[
+        str | None,
+        typer.Option(metavar="LEFT,TOP,WIDTH,HEIGHT", help="The face in the captures' frames, at data.size."),
+    ] = None,
+    shadowed: Annotated[Path | None, typer.Option(metavar="DIR", help="Faces in an object's shadow.")] = None,
+    clear: Annotated[Path | None, typer.Option(metavar="DIR", help="The same photos without it.")] = None,
+    portraits: Annotated[Path | None, typer.Option(metavar="DIR", help="Faces in soft white light.")] = None,
+    only: Annotated[
+        str, typer.Option(metavar="PATTERN", help="Only the portraits with such a name, without its suffix.")
+    ] = "*",
+    sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a contact sheet.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    plugins: Plugins = None,
+) -> None:
+    """Score how well a run relights real photos. Name captures with data.* settings."""
+    scores = relightlab.score_photos(
+        run,
+        overrides or (),
+        split=split,
+        box=parse_numbers(box, "--box", "LEFT,TOP,WIDTH,HEIGHT"),
+        shadowed=shadowed,
+        clear=clear,
+        portraits=portraits,
+        only=only,
+        sheet=sheet,
+        plugins=plugins or (),
+    )
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    _print_rows("measure", scores["measures"])
+    _print_rows("cheeks", scores["cheeks"])
+    if scores["faces"]["photos"]:
+        print("Faces were found in {found} of {photos} photos.".format(**scores["faces"]))
+
+
+def _print_rows(title: str, rows: dict[str, dict[str, Any]]) -> None:
+    if rows:
+        cells = [
+            [name, *("missing" if v is None else f"{v:.4g}" for v in row.values())]
+            for name, row in rows.items()
+        ]
+        print_table([[title, *next(iter(rows.values()))], *cells])

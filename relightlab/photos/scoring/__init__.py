@@ -1,0 +1,1 @@
+"""Scoring the photo pipeline on real faces."""

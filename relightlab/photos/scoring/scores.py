@@ -1,0 +1,182 @@
+"""The call behind `relightlab.score_photos` and the command `score-photos`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from relightlab.api import load
+from relightlab.config.experiment import dataset_from
+from relightlab.console import progress
+from relightlab.data.faces import Face, find_face
+from relightlab.data.splits import Splits
+from relightlab.errors import RelightError, suggest
+from relightlab.imaging.encoders import save_pixels
+from relightlab.imaging.images import read_photo, srgb_to_linear
+from relightlab.imaging.resample import centre_crop, cover
+from relightlab.model import Model
+from relightlab.photos.inputs import checked_box
+from relightlab.photos.outputs import fit_highlights
+from relightlab.photos.overwriting import check_outputs, identity
+from relightlab.photos.relighting import PHOTO_SUFFIXES, File
+from relightlab.photos.scoring.measures import Relighter, Trial, even_trials, lamp_trials, shadow_trial
+from relightlab.photos.scoring.sheet import contact_sheet
+from relightlab.photos.scoring.skin import cheek_colour, typology_angle
+from relightlab.physics import direction
+from relightlab.registry import Plugin, Registry
+
+_SPLITS = ("val", "test", "all")
+_TONES = ("dark", "medium", "light")
+_CAPTURE_SIZE = 168
+
+
+def score_photos(
+    run: File | Model,
+    overrides: Sequence[str] = (),
+    *,
+    split: str = "val",
+    box: Sequence[float] | None = None,
+    shadowed: File | None = None,
+    clear: File | None = None,
+    portraits: File | None = None,
+    only: str = "*",
+    sheet: File | None = None,
+    plugins: Iterable[Plugin] = (),
+) -> dict[str, Any]:
+    """Score a run as `relight` uses it, by each measure whose photos are given. The options are the command's."""
+    plugins = list(plugins)
+    registry = Registry(plugins)
+    if not (overrides or shadowed or clear or portraits):
+        raise RelightError(
+            "Name photos: captures with data.type=..., --shadowed and --clear, or --portraits."
+        )
+    if split not in _SPLITS:
+        raise RelightError(f"There is no split `{split}` to score. {suggest(split, _SPLITS)}")
+    if box is not None and not overrides:
+        raise RelightError(
+            "--box is the face's place in the frames of captures. Name them with data.type=..."
+        )
+    pairs, singles = _pairs(shadowed, clear), _photos(portraits, only) if portraits else []
+    if sheet is not None:
+        if Path(sheet).suffix.lower() not in (".png", ".jpg"):
+            raise RelightError(f"{sheet} must end in .png or .jpg.")
+        inputs = {identity(path) for paths in (*pairs, singles) for path in paths}
+        check_outputs([Path(sheet)], inputs, force=False, fix="Write elsewhere, or remove it.")
+    captures, face = [], None
+    if overrides:
+        data = dataset_from([f"data.size={_CAPTURE_SIZE}", *overrides], registry)
+        captures, size = Splits(data).captures(split), data.config.crop_size
+        if not captures:
+            raise RelightError(f"The data has no `{split}` subjects. Choose another --split.")
+        face = None if box is None else Face(checked_box(box, size, "a frame"))
+    tally = _Tally(run if isinstance(run, Model) else load(run, plugins=plugins), registry)
+    with torch.no_grad(), progress("Scoring", len(captures) + len(pairs) + len(singles)) as advance:
+        for capture in captures:
+            frames = data.load(capture)
+            frames.check(capture.name)
+            images = centre_crop(cover(frames.images, data.config.frame_size), size)
+            for trials in (lamp_trials, even_trials):
+                tally.add(trials(tally.relight, images, frames.lights, face))
+            advance()
+        for pair in pairs:
+            first, second = (read_photo(path)[0] for path in pair)
+            if first.shape != second.shape:
+                raise RelightError(f"{pair[0]} and {pair[1]} differ in size. Crop them alike.")
+            tally.add([shadow_trial(tally.relight, first, second)])
+            advance()
+        for path in singles:
+            tally.add_portrait(read_photo(path)[0])
+            advance()
+    if sheet is not None and tally.examples:
+        Path(sheet).parent.mkdir(parents=True, exist_ok=True)
+        save_pixels(Path(sheet), np.asarray(contact_sheet(tally.examples)), signed=True)
+    return tally.summary()
+
+
+class _Tally:
+    def __init__(self, model: Model, registry: Registry) -> None:
+        self.relight = Relighter(model)
+        metric = registry.find("loss", "dssim", "score-photos").component
+        self._dssim = metric(metric.Config())
+        #: For each measure, the DSSIM of each trial's unchanged photo and of its result.
+        self._errors: dict[str, list[list[float]]] = defaultdict(list)
+        #: Each portrait's typology angle and ΔE.
+        self._cheeks: list[tuple[float, float]] = []
+        self.examples: dict[str, list[list[Tensor]]] = defaultdict(list)
+
+    def add(self, trials: Iterable[Trial]) -> None:
+        for trial in trials:
+            pictures = [trial.photo, trial.result, trial.truth]
+            mask = None if trial.mask is None else trial.mask.expand(2, -1, -1, -1)
+            errors = self._dssim(
+                torch.stack(pictures[:2]), torch.stack([trial.photo_truth, trial.truth]), mask
+            )
+            self._errors[trial.measure].append(errors.tolist())
+            self.examples[trial.measure].append(
+                list(map(srgb_to_linear, pictures)) if trial.is_srgb else pictures
+            )
+
+    def add_portrait(self, photo: Tensor) -> None:
+        face = find_face(photo)
+        self.relight.found.append(face is not None)
+        if face is not None:
+            result = fit_highlights(*self.relight(photo, [direction(0, 0)], face))
+            before, after = cheek_colour(photo, face), cheek_colour(result, face)
+            self._cheeks.append((typology_angle(before), float((after - before).norm())))
+            self.examples["cheeks"].append([cover(picture, (128, 128)) for picture in (photo, result)])
+
+    def summary(self) -> dict[str, Any]:
+        measures = {}
+        for measure, errors in self._errors.items():
+            unchanged, relit = map(fmean, zip(*errors, strict=True))
+            share = relit / unchanged if unchanged > 1e-6 else None
+            measures[measure] = {"share": share, "dssim": relit, "unchanged": unchanged, "pairs": len(errors)}
+        cheeks = {
+            tone: {
+                "delta_e": float(group[:, 1].mean()),
+                "worst": float(group[:, 1].max()),
+                "photos": len(group),
+            }
+            for tone, group in zip(_TONES, np.array_split(sorted(self._cheeks), len(_TONES)), strict=True)
+            if len(group)
+        }
+        found = self.relight.found
+        return {"measures": measures, "cheeks": cheeks, "faces": {"found": sum(found), "photos": len(found)}}
+
+
+def _photos(folder: File, only: str = "*") -> list[Path]:
+    if not Path(folder).is_dir():
+        raise RelightError(f"{folder} is not a folder. Give the folder that holds the photos.")
+    paths = [
+        path
+        for path in sorted(Path(folder).rglob("*"))
+        if path.suffix.lower() in PHOTO_SUFFIXES
+        and not path.name.startswith(".")
+        and fnmatchcase(path.stem, only)
+    ]
+    if not paths:
+        fix = (
+            f"These are read: {' '.join(PHOTO_SUFFIXES)}." if only == "*" else f"No name fits --only {only}."
+        )
+        raise RelightError(f"{folder} holds no photos to score. {fix}")
+    return paths
+
+
+def _pairs(shadowed: File | None, clear: File | None) -> list[tuple[Path, Path]]:
+    if shadowed is None and clear is None:
+        return []
+    if shadowed is None or clear is None:
+        raise RelightError("--shadowed and --clear go together. Give both folders.")
+    pairs = [(path, Path(clear, path.relative_to(shadowed))) for path in _photos(shadowed)]
+    for path, partner in pairs:
+        if not partner.is_file():
+            raise RelightError(
+                f"{path} has no partner {partner}. Give the two photos of a pair the same name."
+            )
+    return pairs
