@@ -26,6 +26,7 @@ def command(
         str, typer.Option(metavar="PATTERN", help="Only the portraits with such a name, without its suffix.")
     ] = "*",
     sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a contact sheet.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="The sheet may replace any other file.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     plugins: Plugins = None,
 ) -> None:
@@ -40,6 +41,7 @@ def command(
         portraits=portraits,
         only=only,
         sheet=sheet,
+        force=force,
         plugins=plugins or (),
     )
     if as_json:

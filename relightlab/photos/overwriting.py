@@ -16,12 +16,7 @@ def identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def check_outputs(
-    outputs: Iterable[Path],
-    inputs: set[tuple[int, int]],
-    force: bool,
-    fix: str = "Write elsewhere, or replace it with --force.",
-) -> None:
+def check_outputs(outputs: Iterable[Path], inputs: set[tuple[int, int]], force: bool) -> None:
     """`inputs` are identities. `force` also gives up files that lack the software tag."""
     # Resolved first: new/../photo.png does not exist until `new` is made.
     existing = {path: path.resolve() for path in outputs if path.resolve().exists()}
@@ -32,7 +27,10 @@ def check_outputs(
             raise RelightError(f"{path} exists and is not a file. Write elsewhere.")
     for path, file in existing.items():
         if not (force or file.stat().st_size == 0 or _is_result(file)):
-            raise RelightError(f"{path} exists, and is not an earlier result of relightlab. {fix}")
+            raise RelightError(
+                f"{path} exists, and is not an earlier result of `relight`. Write elsewhere, or replace it "
+                "with --force."
+            )
 
 
 def _is_result(path: Path) -> bool:

@@ -207,7 +207,7 @@ def test_outside_a_mask_the_background_is_kept_blacked_or_relit(relight):
 def test_the_face_is_found_at_any_size_and_exposure_and_the_mask_follows_it(plaster, tmp_path):
     for scale, exposure in ((1, 1), (5, 0.1)):
         astronaut().resize((128 * scale, 144 * scale)).save(tmp_path / "face.png")
-        face = find_face(read_image(tmp_path / "face.png") * exposure).scaled(1 / scale, 1 / scale)
+        face = find_face(read_image(tmp_path / "face.png") * exposure).box.scaled(1 / scale, 1 / scale)
         assert face.centre == pytest.approx((64, 58), abs=5) and 40 < face.side < 60
     mask = Portrait(plaster, tmp_path / "face.png", longest_side=144).mask[0]
     assert mask[45:75, 52:76].min() > 0.95 and mask[125:, 50:80].min() > 0.95

@@ -88,10 +88,12 @@ def test_the_crop_stands_still_through_noise_and_follows_a_move():
     still = [linear(pixels) for pixels in shots([0] * 8, noise=6)]
     tracker = FaceTracker(find_face(still[0]))
     assert len({find_face(frame) for frame in still[:3]}) == 3
-    [box] = {tracker(frame) for frame in still}
-    places = [tracker(linear(pixels)).centre[0] for pixels in shots([*range(2, 21, 2), 20, 20, 20], noise=6)]
+    [box] = {tracker(frame).box for frame in still}
+    places = [
+        tracker(linear(pixels)).box.centre[0] for pixels in shots([*range(2, 21, 2), 20, 20, 20], noise=6)
+    ]
     assert places == sorted(places) and places[-1] - box.centre[0] == pytest.approx(20, abs=4)
-    assert tracker(torch.zeros(3, 144, 128)).centre[0] == places[-1] and tracker.misses == 1
+    assert tracker(torch.zeros(3, 144, 128)).box.centre[0] == places[-1] and tracker.misses == 1
 
 
 def test_frames_are_streamed(plaster, monkeypatch):

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from relightlab.api import load
-from relightlab.config.experiment import dataset_from
+from relightlab.config.experiment import choose, dataset_from
+from relightlab.config.presets import DEFAULT_PRESET
 from relightlab.console import progress
 from relightlab.data.faces import Face, find_face
 from relightlab.data.splits import Splits
@@ -47,6 +48,7 @@ def score_photos(
     portraits: File | None = None,
     only: str = "*",
     sheet: File | None = None,
+    force: bool = False,
     plugins: Iterable[Plugin] = (),
 ) -> dict[str, Any]:
     """Score a run as `relight` uses it, by each measure whose photos are given. The options are the command's."""
@@ -67,7 +69,7 @@ def score_photos(
         if Path(sheet).suffix.lower() not in (".png", ".jpg"):
             raise RelightError(f"{sheet} must end in .png or .jpg.")
         inputs = {identity(path) for paths in (*pairs, singles) for path in paths}
-        check_outputs([Path(sheet)], inputs, force=False, fix="Write elsewhere, or remove it.")
+        check_outputs([Path(sheet)], inputs, force)
     captures, face = [], None
     if overrides:
         data = dataset_from([f"data.size={_CAPTURE_SIZE}", *overrides], registry)
@@ -102,8 +104,7 @@ def score_photos(
 class _Tally:
     def __init__(self, model: Model, registry: Registry) -> None:
         self.relight = Relighter(model)
-        metric = registry.find("loss", "dssim", "score-photos").component
-        self._dssim = metric(metric.Config())
+        self._dssim = choose("loss", {"type": "dssim"}, "dssim", registry, DEFAULT_PRESET).create()
         #: For each measure, the DSSIM of each trial's unchanged photo and of its result.
         self._errors: dict[str, list[list[float]]] = defaultdict(list)
         #: Each portrait's typology angle and ΔE.
