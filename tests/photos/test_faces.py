@@ -59,14 +59,12 @@ def test_a_sliver_holds_no_face(shape):
 @pytest.mark.parametrize("told", [False, True])
 def test_lights_stay_in_the_photos_frame_whatever_the_roll(plaster, roll, told):  # noqa: F811
     source, target = direction(15, 10), direction(-50, 20)  # the dome is the same at every roll
-    portrait = Portrait(
-        plaster,
-        freckled(source),
-        box=Face(Box(*BOX), roll),
-        mask=torch.ones(1, 128, 128),
-        source=source if told else None,
+    options = {"mask": torch.ones(1, 128, 128), "source": source if told else None}
+    level, rolled = (
+        Portrait(plaster, freckled(source), box=Face(Box(*BOX), angle), **options).relight(target)
+        for angle in (0, roll)
     )
-    assert error(portrait.relight(target), freckled(target)) < 0.07
+    assert error(rolled, level) < 0.03
 
 
 def test_the_crop_of_a_turned_photo_is_upright(plaster):  # noqa: F811

@@ -63,8 +63,8 @@ def plaster_run(trained, tmp_path_factory):
     look = {"aspect": 1, "face": [0, 0, 0.5], "colour": [PLASTER] * 3, "grey": False, "cut_out": False}
     config = trained.config | {"model": {"renderer": {"type": "plaster"}, "source_light": False}}
     record = trained.record | {"components": {}, "appearance": look}
-    run = Run.create(tmp_path_factory.mktemp("runs") / "plaster", config, record)
-    run.save_weights({})
+    with Run.creating(tmp_path_factory.mktemp("runs") / "plaster", config, record) as run:
+        run.save_weights({})
     shutil.copy(trained.path / "results.json", run.path)
     return run.path
 

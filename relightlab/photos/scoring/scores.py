@@ -13,7 +13,6 @@ from torch import Tensor
 
 from relightlab.api import load
 from relightlab.config.experiment import choose, dataset_from
-from relightlab.config.presets import DEFAULT_PRESET
 from relightlab.console import progress
 from relightlab.data.faces import Face, find_face
 from relightlab.data.splits import Splits
@@ -31,6 +30,7 @@ from relightlab.photos.scoring.sheet import contact_sheet
 from relightlab.photos.scoring.skin import cheek_colour, typology_angle
 from relightlab.physics import direction
 from relightlab.registry import Plugin, Registry
+from relightlab.settings.presets import DEFAULT_PRESET
 
 _SPLITS = ("val", "test", "all")
 _TONES = ("dark", "medium", "light")
