@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from relightlab.physics.lights import Lighting
     from relightlab.runs.folder import Run
     from relightlab.settings.fields import setting
-    from relightlab.sweeps.running import sweep
+    from relightlab.sweeps.runner import sweep
 
 _HOMES = {
     "api": ("evaluate", "load", "resume", "run"),
@@ -45,7 +45,7 @@ _HOMES = {
     "photos.relighting": ("relight",),
     "photos.scoring.scores": ("score_photos",),
     "physics.lights": ("Lighting",),
-    "sweeps.running": ("sweep",),
+    "sweeps.runner": ("sweep",),
     "runs.folder": ("Run",),
 }
 

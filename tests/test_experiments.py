@@ -11,7 +11,7 @@ from relightlab.config.loading import SHIPPED, read_yaml
 from relightlab.physics import direction
 from relightlab.registry import Registry
 from relightlab.settings.fields import plain
-from relightlab.sweeps.file import read_sweep
+from relightlab.sweeps.jobs import read_sweep
 from relightlab.sweeps.plan import plan
 
 PINS = json.loads(pinned.FILE.read_text())

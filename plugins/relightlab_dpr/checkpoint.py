@@ -9,36 +9,36 @@ from relightlab import RelightError
 from relightlab_dpr.hourglass import LEVELS, PUBLISHED_WIDTH, Down, Up
 
 FILE = "trained_model_03.t7 from github.com/zhhoper/DPR"
-_MOST_BYTES = 64 << 20  # its tensors take 3 MB
+_MAX_BYTES = 64 << 20  # its tensors take 3 MB
 
 
 def read_checkpoint(path: Path, key: str) -> dict[str, Tensor]:
     """The tensors of both halves of the hourglass, by name. `key` is the setting that named the file."""
 
-    def refusal(problem: str) -> RelightError:
+    def error_for(problem: str) -> RelightError:
         return RelightError(f"{key}: {path} {problem}. Pass {FILE}.")
 
     if not path.is_file():
-        raise refusal("is not a file")
-    if path.stat().st_size > _MOST_BYTES:
-        raise refusal(f"is larger than {_MOST_BYTES >> 20} MB")
+        raise error_for("is not a file")
+    if path.stat().st_size > _MAX_BYTES:
+        raise error_for(f"is larger than {_MAX_BYTES >> 20} MB")
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # unpickling has no common base for its errors
-        raise refusal("is unreadable, or holds more than tensors; nothing in it was run") from error
+        raise error_for("is unreadable, or holds more than tensors; nothing in it was run") from error
     if not isinstance(stored, dict):
-        raise refusal("holds no tensors by name")
+        raise error_for("holds no tensors by name")
     with torch.device("meta"):
         wanted = Down(PUBLISHED_WIDTH).state_dict() | Up(PUBLISHED_WIDTH).state_dict()
     for name in stored:
         if _unnested(str(name)) not in wanted:
-            raise refusal(f"holds {str(name)[:60]!r}, which DPR's 512 px network does not have")
+            raise error_for(f"holds {str(name)[:60]!r}, which DPR's 512 px network does not have")
     for name, like in wanted.items():
         value = stored.get(name)
         if not isinstance(value, Tensor) or value.shape != like.shape:
-            raise refusal(f"has no tensor `{name}` of shape {tuple(like.shape)}")
+            raise error_for(f"has no tensor `{name}` of shape {tuple(like.shape)}")
         if value.is_meta or value.layout != torch.strided or not value.isfinite().all():
-            raise refusal(f"does not hold plain finite numbers in `{name}`")
+            raise error_for(f"does not hold plain finite numbers in `{name}`")
     return {name: stored[name] for name in wanted}
 
 

@@ -15,14 +15,14 @@ _TO_RGB = _TO_XYZ.inverse()
 _KNEE = 6 / 29
 
 # DPR's axes are (X, Y, Z) = (x, −z, y). Each row is one of its harmonics in terms of ours.
-_TURN = torch.zeros(9, 9)
-_TURN[[0, 1, 2, 3, 4, 5, 7], [0, 2, 1, 3, 7, 5, 4]] = torch.tensor([1.0, -1, 1, 1, -1, -1, 1])
-_TURN[6::2, 6::2] = torch.tensor([[-1, -math.sqrt(3)], [-math.sqrt(3), 1]]) / 2
+_TO_DPR_AXES = torch.zeros(9, 9)
+_TO_DPR_AXES[[0, 1, 2, 3, 4, 5, 7], [0, 2, 1, 3, 7, 5, 4]] = torch.tensor([1.0, -1, 1, 1, -1, -1, 1])
+_TO_DPR_AXES[6::2, 6::2] = torch.tensor([[-1, -math.sqrt(3)], [-math.sqrt(3), 1]]) / 2
 #: A lamp of intensity 1 is π times the basis at its direction; the authors' weights expose well at 1 to 1.4 times.
 _EXPOSURE = 1.2 / math.pi
 
 
-def _mix(matrix: Tensor, values: Tensor) -> Tensor:
+def _channel_matmul(matrix: Tensor, values: Tensor) -> Tensor:
     """Multiply the channels of (B, C, ...) by a matrix."""
     with torch.autocast(values.device.type, enabled=False):
         return torch.einsum("dc,bc...->bd...", matrix.to(values.device), values.float())
@@ -34,21 +34,21 @@ def _compress(xyz: Tensor) -> Tensor:
 
 def lightness_of(images: Tensor) -> Tensor:
     """CIE L* / 100.  Linear RGB (B, 3, H, W) → (B, 1, H, W)."""
-    return 1.16 * _compress(_mix(_TO_XYZ[1:2], images)) - 0.16
+    return 1.16 * _compress(_channel_matmul(_TO_XYZ[1:2], images)) - 0.16
 
 
 def with_lightness(images: Tensor, lightness: Tensor) -> Tensor:
     """Linear RGB with that L* / 100 and the images' own a* and b*, clipped where the gamut ends."""
-    f = _compress(_mix(_TO_XYZ, images))
+    f = _compress(_channel_matmul(_TO_XYZ, images))
     f = f - f[:, 1:2] + (lightness + 0.16) / 1.16  # a* and b* are differences of these three
-    return _mix(_TO_RGB, torch.where(f > _KNEE, f**3, 3 * _KNEE**2 * (f - 4 / 29))).clamp(0, 1)
+    return _channel_matmul(_TO_RGB, torch.where(f > _KNEE, f**3, 3 * _KNEE**2 * (f - 4 / 29))).clamp(0, 1)
 
 
 def to_dpr(harmonics: Tensor) -> Tensor:
     """(B, 27) → (B, 9). The light's colour is lost."""
-    return _EXPOSURE * _mix(_TURN, luminance(harmonics.unflatten(1, (3, 9)), dim=1))
+    return _EXPOSURE * _channel_matmul(_TO_DPR_AXES, luminance(harmonics.unflatten(1, (3, 9)), dim=1))
 
 
 def from_dpr(harmonics: Tensor) -> Tensor:
     """(B, 9) → white light, (B, 27)."""
-    return _mix(_TURN.T, harmonics).repeat(1, 3) / _EXPOSURE
+    return _channel_matmul(_TO_DPR_AXES.T, harmonics).repeat(1, 3) / _EXPOSURE

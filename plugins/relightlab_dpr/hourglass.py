@@ -18,7 +18,7 @@ def _widths(width: int) -> list[tuple[int, int]]:
     return [(width, width), (width, 2 * width), (2 * width, 4 * width), (4 * width, 8 * width + _LIGHT)]
 
 
-def _perceptron(prefix: str, before: int, after: int) -> nn.Sequential:
+def _mlp(prefix: str, before: int, after: int) -> nn.Sequential:
     layers = nn.Sequential()
     layers.add_module(f"{prefix}_FC1", nn.Conv2d(before, _HIDDEN, 1, bias=False))
     layers.add_module(f"{prefix}_relu1", nn.PReLU())
@@ -50,7 +50,7 @@ class Down(nn.Module):
         for name, (outer, inner) in zip(LEVELS, _widths(width), strict=True):
             blocks = {"upper": _Residual(outer, outer), "low1": _Residual(outer, inner, batch_norm=True)}
             self.add_module(name, nn.ModuleDict(blocks))
-        self.light = _perceptron("predict", _LIGHT, 9)
+        self.light = _mlp("predict", _LIGHT, 9)
 
     def forward(self, lightness: Tensor) -> tuple[list[Tensor], Tensor]:
         """(B, 1, H, W), in multiples of 16 → the four skips and then Z_f; the photo's harmonics, (B, 9)."""
@@ -67,7 +67,7 @@ class Up(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.light = _perceptron("post", 9, _LIGHT)
+        self.light = _mlp("post", 9, _LIGHT)
         for name, (outer, inner) in zip(LEVELS, _widths(width), strict=True):
             self.add_module(name, nn.ModuleDict({"low2": _Residual(inner, outer)}))
         self.conv_1, self.bn_1 = nn.Conv2d(width, width, 3, padding=1), nn.BatchNorm2d(width)

@@ -37,7 +37,7 @@ class DprEncoder(Encoder):
         }
 
     def build(self, inputs: Inputs) -> None:
-        _check_start(self, self.config.width)
+        _check_weights(self, self.config.width)
         self.network = Down(self.config.width)
 
     def prepare(self, captures: Sequence[Frames]) -> None:
@@ -68,7 +68,7 @@ class DprRenderer(Renderer):
 
     def build(self, inputs: Inputs) -> None:
         width = inputs["dpr_features"].channels
-        _check_start(self, width)
+        _check_weights(self, width)
         self.network = Up(width)
 
     def prepare(self, captures: Sequence[Frames]) -> None:
@@ -88,7 +88,7 @@ def _resample(pictures: Tensor, size: Sequence[int]) -> Tensor:
     return F.interpolate(pictures, tuple(size), mode="bilinear", antialias=True)
 
 
-def _check_start(part: Encoder | Renderer, width: int) -> None:
+def _check_weights(part: Encoder | Renderer, width: int) -> None:
     config = part.config
     if config.frozen and config.weights is None and config.init_from is None:
         raise RelightError(

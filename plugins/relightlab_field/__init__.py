@@ -2,10 +2,10 @@
 
 from relightlab import LayerSpec, hookimpl
 from relightlab.data import Guidance
+from relightlab_field.baselines import HeadLambertian, Reprojection
 from relightlab_field.encoder import HeadGeometry
-from relightlab_field.fitting import HeadParameters, HeadPrior, Landmarks, Photometric, VertexError
+from relightlab_field.geometry_losses import HeadParameters, HeadPrior, Landmarks, Photometric, VertexError
 from relightlab_field.light_features import LightFeatures
-from relightlab_field.references import HeadLambertian, Reprojection
 from relightlab_field.renderer import UvUNet
 
 

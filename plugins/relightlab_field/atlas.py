@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from relightlab.physics import unit
-from relightlab_field.camera import in_float32, see, size_of, to_pixels
+from relightlab_field.camera import no_autocast, rasterise_head, size_of, to_pixels
 from relightlab_heads import HeadModel, Raster, rasterise, vertex_normals
 
 _BEHIND = 3.0  # millimetres behind the visible surface at which a texel counts as hidden
@@ -39,22 +39,22 @@ class Atlas(nn.Module):
         # Flat, so that the model's change of memory layout leaves it alone.
         self.register_buffer("weights", weights[:, rows, columns].flatten(1, 2), persistent=False)
 
-    def spread(self, values: Tensor) -> Tensor:
+    def to_texture(self, values: Tensor) -> Tensor:
         """Values at the vertices, (B, V, C), as a texture."""
         weights = self.weights.unflatten(1, self.face.shape[1:])
         return Raster(self.face.expand(len(values), -1, -1), weights).interpolate(values, self.head.faces)
 
-    @in_float32
+    @no_autocast
     def unwrap(self, photos: Tensor, vertices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The photos' colour, black where hidden; the camera-space normals; and 1 where a texel is visible."""
-        surface = self.spread(torch.cat([vertices, vertex_normals(vertices, self.head.faces)], dim=-1))
+        surface = self.to_texture(torch.cat([vertices, vertex_normals(vertices, self.head.faces)], dim=-1))
         points, normals = surface[:, :3], unit(surface[:, 3:])
         height, width = size_of(photos)
         pixels = to_pixels(points.flatten(2).mT, (height, width)).unflatten(1, points.shape[2:])
         grid = 2 * pixels / pixels.new_tensor([width, height]) - 1
         with torch.no_grad():
             shrink = min(1.0, _DEPTH_SIDE / min(height, width))
-            raster = see(self.head, vertices, (round(height * shrink), round(width * shrink)))
+            raster = rasterise_head(self.head, vertices, (round(height * shrink), round(width * shrink)))
             depth = raster.interpolate(-vertices[..., 2:], self.head.faces)
             depth = torch.where(raster.coverage > 0, depth, 1e5)
             # The farthest of the four pixels around a texel, or slopes would hide themselves.
@@ -66,7 +66,7 @@ class Atlas(nn.Module):
         return colour * visible, normals, visible.float()
 
 
-def look_up(head: HeadModel, textures: Tensor, raster: Raster) -> Tensor:
+def sample_texture(head: HeadModel, textures: Tensor, raster: Raster) -> Tensor:
     """What each pixel of a raster sees of the textures, (B, C, H, W)."""
     uv = raster.interpolate(head.uv, head.uv_faces).movedim(1, -1)
     grid = (2 * uv - 1) * uv.new_tensor([1, -1])

@@ -22,7 +22,7 @@ _FIELD = 218.0  # millimetres across the picture's shorter side, at that distanc
 Forward = TypeVar("Forward", bound=Callable[..., Any])
 
 
-def in_float32(function: Forward) -> Forward:
+def no_autocast(function: Forward) -> Forward:
     """Switch autocast off: at a distance of 1,200 mm, bfloat16 has steps of 8 mm."""
 
     @wraps(function)
@@ -41,19 +41,19 @@ def size_of(picture: Tensor) -> tuple[int, int]:
     return picture.shape[2], picture.shape[3]
 
 
-@in_float32
+@no_autocast
 def to_pixels(points: Tensor, size: tuple[int, int]) -> Tensor:
     """Camera-space points (B,N,3) as positions (B,N,2) in a picture of (H, W)."""
     focal = min(size) * DISTANCE / _FIELD
     return project(points, points.new_tensor([[focal, 0, size[1] / 2], [0, focal, size[0] / 2], [0, 0, 1]]))
 
 
-def see(head: HeadModel, vertices: Tensor, size: tuple[int, int]) -> Raster:
+def rasterise_head(head: HeadModel, vertices: Tensor, size: tuple[int, int]) -> Raster:
     return rasterise(to_pixels(vertices, size), -vertices[..., 2], head.faces, size)
 
 
-@in_float32
-def in_view(head: HeadModel, vertices: Tensor, view: View) -> Tensor:
+@no_autocast
+def to_target_view(head: HeadModel, vertices: Tensor, view: View) -> Tensor:
     """Vertices (B,V,3) in the target's camera space."""
     centre = vertices[:, head.landmark_vertices].mean(1, keepdim=True)
     depth = -centre[..., 2:]
@@ -64,14 +64,14 @@ def in_view(head: HeadModel, vertices: Tensor, view: View) -> Tensor:
     return (vertices - centre) @ view.rotation.mT + moved
 
 
-def draw(head: HeadModel, layers: Layers, shade: Callable[[Raster], Tensor], smooth: bool) -> Layers:
+def render_head(head: HeadModel, layers: Layers, shade: Callable[[Raster], Tensor], smooth: bool) -> Layers:
     """`image` and `coverage` of the head in the target view. `smooth` takes 2×2 samples for each pixel."""
     height, width = size_of(layers["source_image"])
     samples = 2 if smooth else 1
-    vertices = in_view(head, layers["mesh_vertices"], View.unpack(layers["target_view"]))
+    vertices = to_target_view(head, layers["mesh_vertices"], View.unpack(layers["target_view"]))
     # One photo under many lights is one mesh many times.
     is_one = not vertices.requires_grad and bool((vertices == vertices[:1]).all())
-    raster = see(head, vertices[:1] if is_one else vertices, (height * samples, width * samples))
+    raster = rasterise_head(head, vertices[:1] if is_one else vertices, (height * samples, width * samples))
     if is_one:
         raster = Raster(
             raster.face.expand(len(vertices), -1, -1), raster.weights.expand(len(vertices), -1, -1, -1)

@@ -11,12 +11,12 @@ from torch.nn import functional as F
 from relightlab import Encoder, Frames, Inputs, Layers, LayerSpec, setting
 from relightlab.data import centre_crop
 from relightlab_field.atlas import Atlas
-from relightlab_field.camera import DISTANCE, in_float32, size_of, to_pixels
-from relightlab_field.network import Backbone, TableOne
+from relightlab_field.camera import DISTANCE, no_autocast, size_of, to_pixels
+from relightlab_field.network import Backbone, GeometryNet
 from relightlab_heads import HeadModel, rotation_matrix
 from relightlab_timm.backbones import create_backbone
 
-_MIDDLE = (
+_FACE_CENTRE = (
     0.0,
     -16.0,
     55.0,
@@ -78,7 +78,7 @@ class HeadGeometry(Encoder):
         self.network = (
             Backbone(config.backbone, outputs)
             if config.backbone
-            else TableOne(config.side, config.widths, outputs)
+            else GeometryNet(config.side, config.widths, outputs)
         )
         self.atlas = Atlas(self.head, config.texture) if config.unwrap else None
 
@@ -99,15 +99,17 @@ class HeadGeometry(Encoder):
             given |= dict(zip(_TEXTURES, self.atlas.unwrap(photos, given["mesh_vertices"]), strict=True))
         return given
 
-    @in_float32
+    @no_autocast
     def _pose_head(self, identity: Tensor, motion: Tensor, size: tuple[int, int]) -> Layers:
         head, count = self.head, len(identity)
         shape, colour = identity.split([head.shapes, head.colours], dim=1)
-        turn, place = (motion[:, :6] * motion.new_tensor(_POSE_UNITS)).chunk(2, dim=1)
-        place = (
-            place - motion.new_tensor([0, 0, DISTANCE]) - rotation_matrix(turn) @ motion.new_tensor(_MIDDLE)
+        rotation, translation = (motion[:, :6] * motion.new_tensor(_POSE_UNITS)).chunk(2, dim=1)
+        translation = (
+            translation
+            - motion.new_tensor([0, 0, DISTANCE])
+            - rotation_matrix(rotation) @ motion.new_tensor(_FACE_CENTRE)
         )
-        pose, expression = torch.cat([turn, place], dim=1), _EXPRESSION_UNIT * motion[:, 6:]
+        pose, expression = torch.cat([rotation, translation], dim=1), _EXPRESSION_UNIT * motion[:, 6:]
         return {
             "head_shape": shape,
             "head_colour": colour,

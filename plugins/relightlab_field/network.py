@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from relightlab import RelightError
-from relightlab_field.camera import in_float32
+from relightlab_field.camera import no_autocast
 from relightlab_timm.backbones import create_backbone
 
 _LOW_SIDE = 16  # of the table's lowFeatures
@@ -35,7 +35,7 @@ class Regressor(nn.Module):
         for weight in self.outputs.parameters():
             nn.init.zeros_(weight)
 
-    @in_float32
+    @no_autocast
     def forward(self, *features: Tensor) -> list[Tensor]:
         # Scaled, so that a wide layer does not move its outputs further in a step than a narrow one.
         return [
@@ -44,7 +44,7 @@ class Regressor(nn.Module):
         ]
 
 
-class TableOne(nn.Module):
+class GeometryNet(nn.Module):
     """At a `side` of 512 and `widths` of 1 it is the table. Smaller sides leave out its first reductions."""
 
     def __init__(self, side: int, widths: tuple[float, float, float], outputs: tuple[int, int]) -> None:

@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from relightlab import Inputs, Layers, LayerSpec, Renderer, setting
 from relightlab.nn import as_planes, gaussian_blur
 from relightlab.physics import View
-from relightlab_field.atlas import look_up
-from relightlab_field.camera import draw, in_float32
+from relightlab_field.atlas import sample_texture
+from relightlab_field.camera import no_autocast, render_head
 from relightlab_field.network import conv, pool
 from relightlab_heads import HeadModel, rotation_matrix
 
@@ -82,37 +82,42 @@ class UvUNet(Renderer):
         if self.config.cosines:
             seen.append(2 * diffuse)
             target = 2 * torch.cat([target, diffuse, diffuse.clamp(min=0), lobes], dim=1)
-        x, skips = _join([*seen, normals * coarse(visible), coarse(visible)]), []
+        x, skips = _concat([*seen, normals * coarse(visible), coarse(visible)]), []
         for level in self.down:
             skips.append(level(x))
             x = self.pool(skips[-1])
-        x = self.bottleneck(_join([x, 4 * on_head]))
+        x = self.bottleneck(_concat([x, 4 * on_head]))
         for level in self.up:
             skip = skips.pop()
-            x = level(_join([F.interpolate(x, skip.shape[2:], mode="bilinear"), skip]))
-        x = self.last(_join([F.interpolate(x, normals.shape[2:], mode="bilinear"), skips.pop(), target]))
+            x = level(_concat([F.interpolate(x, skip.shape[2:], mode="bilinear"), skip]))
+        x = self.last(_concat([F.interpolate(x, normals.shape[2:], mode="bilinear"), skips.pop(), target]))
         raw = F.interpolate(self.colour(x).float().contiguous(), photo.shape[2:], mode="bilinear")
-        colour = _carried(raw[:, :5], log, visible) if self.config.detail else F.softplus(raw[:, :3] - 0.5)
+        colour = (
+            _transfer_detail(raw[:, :5], log, visible) if self.config.detail else F.softplus(raw[:, :3] - 0.5)
+        )
         if self.config.cosines:
             lobe = F.interpolate(lobes[:, 1:].mean(1, keepdim=True), photo.shape[2:], mode="bilinear")
             colour = colour + 0.8 * torch.sigmoid(raw[:, -1:]) * lobe
         texture = 0.2 * layers["target_light"].norm(dim=1)[:, None, None, None] * colour
-        shade = partial(look_up, self.head_model, texture)
-        return {"texture": texture} | draw(self.head_model, layers, shade, smooth=not self.training)
+        shade = partial(sample_texture, self.head_model, texture)
+        return {"texture": texture} | render_head(self.head_model, layers, shade, smooth=not self.training)
 
-    @in_float32
+    @no_autocast
     def _target(self, layers: Layers, normals: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The light in head space (B, 3); the target view's normals; ⟨n, ℓ⟩; and three lobes round the mirror angle."""
-        turn, light = View.unpack(layers["target_view"]).rotation, F.normalize(layers["target_light"], dim=1)
-        on_head = (light[:, None] @ turn @ rotation_matrix(layers["head_pose"][:, :3]))[:, 0]
-        normals = (turn @ normals.flatten(2)).view_as(normals)
+        rotation, light = (
+            View.unpack(layers["target_view"]).rotation,
+            F.normalize(layers["target_light"], dim=1),
+        )
+        on_head = (light[:, None] @ rotation @ rotation_matrix(layers["head_pose"][:, :3]))[:, 0]
+        normals = (rotation @ normals.flatten(2)).view_as(normals)
         halfway = F.normalize(light + light.new_tensor([0, 0, 1]), dim=1)
         diffuse, mirror = ((normals * v[..., None, None]).sum(1, keepdim=True) for v in (light, halfway))
         lobes = [(sharpness * (mirror - 1)).exp() for sharpness in (4, 16, 64)]
         return on_head, normals, diffuse, torch.cat(lobes, dim=1)
 
 
-def _carried(raw: Tensor, log: Tensor, visible: Tensor) -> Tensor:
+def _transfer_detail(raw: Tensor, log: Tensor, visible: Tensor) -> Tensor:
     """The predicted brightness, times the photo's mean colour and gated detail, times a predicted tint."""
     brightness, tint, gate = raw.split([1, 3, 1], dim=1)
     blurred = gaussian_blur(torch.cat([log * visible, visible], dim=1), log.shape[2] / 25)
@@ -123,6 +128,6 @@ def _carried(raw: Tensor, log: Tensor, visible: Tensor) -> Tensor:
     return F.softplus(brightness - 0.5) * carried.exp()
 
 
-def _join(layers: list[Tensor]) -> Tensor:
+def _concat(layers: list[Tensor]) -> Tensor:
     planes = as_planes([layer.to(layers[0].dtype) for layer in layers])
     return planes.contiguous(memory_format=torch.channels_last)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_MOST_CANDIDATES = 1 << 22  # pairs of a triangle and a pixel that are tested at once
+_MAX_CANDIDATES = 1 << 22  # pairs of a triangle and a pixel that are tested at once
 _EMPTY = torch.iinfo(torch.int64).max
 
 
@@ -70,8 +70,8 @@ def _nearest_faces(pixels: Tensor, depth: Tensor, faces: Tensor, size: tuple[int
     counts = (span[0] * span[1] * (facing & (low[2] > 0))).long()
     drawn = counts.nonzero()[:, 0]
     nearest = torch.full((len(pixels) * height * width,), _EMPTY, device=pixels.device)
-    portions = (counts[drawn].cumsum(0) // _MOST_CANDIDATES).unique_consecutive(return_counts=True)[1]
-    for some in drawn.split(portions.tolist()):
+    chunks = (counts[drawn].cumsum(0) // _MAX_CANDIDATES).unique_consecutive(return_counts=True)[1]
+    for some in drawn.split(chunks.tolist()):
         own = counts[some]
         triangle = some.repeat_interleave(own)
         place = torch.arange(len(triangle), device=own.device) - (own.cumsum(0) - own).repeat_interleave(own)

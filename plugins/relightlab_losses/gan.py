@@ -58,16 +58,16 @@ class PatchGan(GeneralLoss):
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         """−log D(prediction), per sample."""
         self.discriminator.requires_grad_(False)
-        return F.softplus(-self._judge(layers[self.config.layer], layers, guidance)).flatten(1).mean(1)
+        return F.softplus(-self._logits(layers[self.config.layer], layers, guidance)).flatten(1).mean(1)
 
     def own_loss(self, layers: Layers, guidance: Layers) -> Tensor:
         """−(log D(truth) + log(1 − D(prediction))) / 2."""
         self.discriminator.requires_grad_(True)
-        real = self._judge(guidance[self.needs_guidance[0]], layers, guidance)
-        fake = self._judge(layers[self.config.layer], layers, guidance)
+        real = self._logits(guidance[self.needs_guidance[0]], layers, guidance)
+        fake = self._logits(layers[self.config.layer], layers, guidance)
         return (F.softplus(-real).mean() + F.softplus(fake).mean()) / 2
 
-    def _judge(self, picture: Tensor, layers: Layers, guidance: Layers) -> Tensor:
+    def _logits(self, picture: Tensor, layers: Layers, guidance: Layers) -> Tensor:
         judged = 2 * self.spec.to_unit(picture * guidance.get("mask", 1)) - 1
         planes = as_planes([judged, *(layers[name] for name in self.config.condition)])
         return self.discriminator(planes.contiguous(memory_format=torch.channels_last)).float()

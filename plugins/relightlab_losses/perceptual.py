@@ -20,7 +20,7 @@ _REPOSITORY = "timm/vgg16.tv_in1k"
 _REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
 
 
-class _OnVgg(Loss):
+class _VggLoss(Loss):
     @dataclass
     class Config:
         weights: Path | None = setting(
@@ -33,7 +33,7 @@ class _OnVgg(Loss):
                 f"{self.name} compares pictures of 1 or 3 channels, which `{self.config.layer}` is not."
             )
         # In a tuple, so that it is no submodule: train() must not reach its dropout, and losses share it.
-        self._shared = (_network(self.config.weights),)
+        self._shared = (_load_lpips(self.config.weights),)
 
     def protocol(self, height: int, width: int) -> dict[str, Any]:
         return {"weights": _REPOSITORY}
@@ -49,14 +49,14 @@ class _OnVgg(Loss):
         return features[1:]
 
 
-class VggFeatures(_OnVgg):
+class VggFeatures(_VggLoss):
     """Mean absolute difference of VGG-16's features (Johnson, Alahi and Fei-Fei 2016)."""
 
     name = "vgg_features"
     presets = {"paper": {"blocks": 4, "shrink": 1}}
 
     @dataclass
-    class Config(_OnVgg.Config):
+    class Config(_VggLoss.Config):
         blocks: int = setting(1, "How many of VGG's five blocks are compared.", min=1, max=5)
         shrink: int = setting(2, "The pictures are first made so many times smaller.", min=1, max=8)
 
@@ -69,7 +69,7 @@ class VggFeatures(_OnVgg):
         return feature_distance(ours, true)
 
 
-class Lpips(_OnVgg):
+class Lpips(_VggLoss):
     """LPIPS (Zhang, Isola, Efros, Shechtman and Wang 2018): unit VGG-16 features, with learned channel weights."""
 
     name = "lpips"
@@ -83,8 +83,8 @@ class Lpips(_OnVgg):
         total = prediction.new_zeros(len(prediction))
         predicted = self.features(prediction, mask)
         true = self.features(target[is_new], None if mask is None else mask[is_new])
-        for ours, theirs, head in zip(predicted, true, network.lins, strict=True):
-            distance = head((unit(ours) - unit(theirs)[which]).square()).float()
+        for ours, reference, head in zip(predicted, true, network.lins, strict=True):
+            distance = head((unit(ours) - unit(reference)[which]).square()).float()
             total = total + masked_mean(
                 distance,
                 None if mask is None else F.adaptive_avg_pool2d(mask, (ours.shape[2], ours.shape[3])),
@@ -93,7 +93,7 @@ class Lpips(_OnVgg):
 
 
 @cache
-def _network(weights: Path | None) -> nn.Module:
+def _load_lpips(weights: Path | None) -> nn.Module:
     import lpips
     from huggingface_hub import hf_hub_download
 

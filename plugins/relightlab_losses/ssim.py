@@ -38,28 +38,30 @@ class _Ssim(torch.autograd.Function):
         squares, offset = mean_x.square().addcmul_(mean_y, mean_y), mean_y.neg_().add_(mean_x)
         variances = filter_valid(x.square().addcmul_(y, y), taps).sub_(squares).add_(_C2)
         gap = offset.square()
-        unlike = filter_valid(error.square(), taps).sub_(gap).div_(variances)
-        dimmed = gap.div_(squares.add_(_C1))
-        ctx.save_for_backward(x, error, mean_x, offset, squares, variances, dimmed, unlike)
-        return (1 - dimmed).mul_(1 - unlike).contiguous()
+        structure_error = filter_valid(error.square(), taps).sub_(gap).div_(variances)
+        luminance_error = gap.div_(squares.add_(_C1))
+        ctx.save_for_backward(x, error, mean_x, offset, squares, variances, luminance_error, structure_error)
+        return (1 - luminance_error).mul_(1 - structure_error).contiguous()
 
     @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:
-        x, error, mean_x, offset, squares, variances, dimmed, unlike = ctx.saved_tensors
-        twice = 2 * planes_last(outer)
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, None]:
+        x, error, mean_x, offset, squares, variances, luminance_error, structure_error = ctx.saved_tensors
+        twice = 2 * planes_last(grad_output)
         # Twice the derivatives by the filtered (x − y)² and x² + y², and the derivative by the filtered x.
-        by_error = (dimmed - 1).mul_(twice).div_(variances)
-        by_energy = (by_error * unlike).neg_()
-        by_gap = (unlike - 1).mul_(twice).div_(squares)
+        by_error = (luminance_error - 1).mul_(twice).div_(variances)
+        by_energy = (by_error * structure_error).neg_()
+        by_gap = (structure_error - 1).mul_(twice).div_(squares)
         by_mean = (
-            (by_gap - by_error).mul_(offset).addcmul_(by_gap.mul_(dimmed).add_(by_energy), mean_x, value=-1)
+            (by_gap - by_error)
+            .mul_(offset)
+            .addcmul_(by_gap.mul_(luminance_error).add_(by_energy), mean_x, value=-1)
         )
         spread = partial(filter_full, window=gaussian_window(_WINDOW, _SIGMA))
         gradient = spread(by_mean).addcmul_(spread(by_error), error).addcmul_(spread(by_energy), x)
         return gradient.contiguous(), None
 
 
-def _inner(mask: Tensor | None, window: int) -> Tensor | None:
+def _crop_mask(mask: Tensor | None, window: int) -> Tensor | None:
     edge = window // 2
     return None if mask is None else mask[..., edge:-edge, edge:-edge]
 
@@ -84,7 +86,7 @@ class Dssim(Loss):
         similarity = (
             torch.mul(*ssim_maps(x, y, _WINDOW)) if y.requires_grad else _Ssim.apply(x.float(), y.float())
         )
-        return masked_mean(1 - similarity, _inner(mask, _WINDOW)) / 2
+        return masked_mean(1 - similarity, _crop_mask(mask, _WINDOW)) / 2
 
 
 class MsDssim(Dssim):
@@ -110,7 +112,7 @@ class MsDssim(Dssim):
             light, structure = ssim_maps(x, y, window)
             loss = 1 - (light * structure if scale == len(weights) - 1 else structure)
             terms.append(
-                1 - torch.stack([masked_mean(c, _inner(mask, window)) for c in loss.split(1, dim=1)], 1)
+                1 - torch.stack([masked_mean(c, _crop_mask(mask, window)) for c in loss.split(1, dim=1)], 1)
             )
         similarity = torch.stack(terms, dim=-1)  # (B, C, scales)
         weights = weights * sum(_SCALE_WEIGHTS) / weights.sum()

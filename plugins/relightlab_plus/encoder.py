@@ -7,7 +7,7 @@ import torch
 from relightlab import Encoder, Inputs, Layers, LayerSpec, setting
 from relightlab.nn import gaussian_blur
 from relightlab.physics import integrate_normals, pixel_grid, unit
-from relightlab_plus.network import MapNetwork, log_grey, squashed
+from relightlab_plus.network import MapNetwork, log_grey, soft_clip
 
 _COLOURLESS = 0.001  # added before the logarithm, so that sensor noise is not taken for colour
 _DIM = 0.03  # the brightness at which a pixel keeps half of its own colour
@@ -50,12 +50,12 @@ class SurfaceUNet(Encoder):
         soft = gaussian_blur(log, 0.4 * self.sigma)
         fine, broad = log - soft, soft - gaussian_blur(log, 1.25 * self.sigma)
         # A dark pixel's colour is mostly noise, so it takes more of its neighbours'.
-        calmed = photo.lerp(gaussian_blur(photo, self.sigma), _DIM / (soft.exp() + _DIM))
-        colour = (calmed + _COLOURLESS).log()
+        denoised = photo.lerp(gaussian_blur(photo, self.sigma), _DIM / (soft.exp() + _DIM))
+        colour = (denoised + _COLOURLESS).log()
         colour = colour - colour.mean(1, keepdim=True)
         grid = pixel_grid(photo)
         detail = torch.cat([fine, broad], dim=1)
-        seen = [log / 2 + 1, 2 * photo.mean(1, keepdim=True) - 1, squashed(detail), colour[:, ::2]]
+        seen = [log / 2 + 1, 2 * photo.mean(1, keepdim=True) - 1, soft_clip(detail), colour[:, ::2]]
         sharp, smooth = self.network([*seen, grid.expand(len(photo), -1, -1, -1)], layers.get("source_light"))
         guess, gates, normals, features = sharp.split([1, 2, 3, 2], dim=1)
         tint, step, specular, roughness = smooth.split([2, 1, 1, 1], dim=1)

@@ -35,8 +35,8 @@ class CastShadows(GeneralLoss):
     needs_guidance = ("visibility", "shading")
 
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
-        ours, true = 1e-3 + (1 - 2e-3) * layers["visibility"].clamp(0, 1), guidance["visibility"]
-        return masked_mean(-true * ours.log() - (1 - true) * (1 - ours).log(), _facing(guidance))
+        predicted, true = 1e-3 + (1 - 2e-3) * layers["visibility"].clamp(0, 1), guidance["visibility"]
+        return masked_mean(-true * predicted.log() - (1 - true) * (1 - predicted).log(), _facing(guidance))
 
 
 class ShadowIou(GeneralLoss):
@@ -56,8 +56,10 @@ class ShadowIou(GeneralLoss):
 
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         counted = _facing(guidance)
-        ours, true = layers["visibility"] < 0.5, guidance["visibility"] < 0.5
-        both, either = ((shadow * counted).flatten(1).sum(1) for shadow in (ours & true, ours | true))
+        predicted, true = layers["visibility"] < 0.5, guidance["visibility"] < 0.5
+        both, either = (
+            (shadow * counted).flatten(1).sum(1) for shadow in (predicted & true, predicted | true)
+        )
         return torch.where(either > 0, both / either.clamp(min=1e-6), 1.0)
 
 

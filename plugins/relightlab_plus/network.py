@@ -15,7 +15,7 @@ def log_grey(pictures: Tensor) -> Tensor:
     return (pictures.mean(1, keepdim=True) + _BLACK).log()
 
 
-def squashed(detail: Tensor) -> Tensor:
+def soft_clip(detail: Tensor) -> Tensor:
     """Differences of logarithms at a size that suits a network, with shadows' edges no louder than the rest."""
     return 2 * (2.5 * detail).tanh()
 

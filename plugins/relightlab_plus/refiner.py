@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from relightlab import Inputs, Layers, Refiner, setting
-from relightlab_plus.network import MapNetwork, log_grey, squashed
+from relightlab_plus.network import MapNetwork, log_grey, soft_clip
 
 
 class Correction(Refiner):
@@ -48,7 +48,7 @@ class Correction(Refiner):
         render = ((grey * shading + highlights) * marched + 0.02).log() / 2 + 1
         photo, redness = log_grey(layers["source_image"]) / 2 + 1, 4 * (albedo[:, :1] - grey)
         seen = [grey, layers["normals"], shading, marched, 4 * highlights, render]
-        seen += [squashed(detail), layers["features"], photo, redness]
+        seen += [soft_clip(detail), layers["features"], photo, redness]
         sharp, tint = self.network(seen, torch.cat([layers[name] for name in self.lights], dim=1))
         shadow, gain, fill, gates = sharp.split([1, 1, 1, 2], dim=1)
         visibility = torch.sigmoid(torch.logit(0.1 + 0.8 * marched) + 2 * shadow)

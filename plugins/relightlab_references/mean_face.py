@@ -12,7 +12,7 @@ from relightlab import Frames, Inputs, Layers, Renderer
 from relightlab.data import centre_crop, cover
 
 _SAME_LAMP = math.cos(math.radians(3))
-_MOST_LAMPS = 256
+_MAX_LAMPS = 256
 
 
 class MeanFace(Renderer):
@@ -38,7 +38,7 @@ class MeanFace(Renderer):
         for frames in captures:
             for image, light in zip(_fit(frames.images.clamp(0, 1), size), frames.lights, strict=True):
                 direction = F.normalize(light, dim=0)
-                if len(sums) < _MOST_LAMPS and not (directions @ direction > _SAME_LAMP).any():
+                if len(sums) < _MAX_LAMPS and not (directions @ direction > _SAME_LAMP).any():
                     directions = torch.cat([directions, direction[None]])
                     sums.append(torch.zeros_like(image))
                     intensities.append(1e-9)

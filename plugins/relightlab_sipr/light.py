@@ -41,7 +41,7 @@ class LightEmbedding(nn.Module):
     A rig's lamps fall in few of the map's pixels. A blur on the sphere lets the others' weights train too.
     """
 
-    spread: Tensor  # (512, 512)
+    smoothing: Tensor  # (512, 512)
 
     def __init__(self, hidden: int, width: int, blur: float) -> None:
         super().__init__()
@@ -49,11 +49,11 @@ class LightEmbedding(nn.Module):
         nearness = ((directions @ directions.T - 1) / math.radians(blur) ** 2).exp()
         lamps = _lamp_per_radiance()
         # A lamp of intensity 1 makes features of one length, wherever it stands.
-        spread = 8 * lamps[:, None] * F.normalize(nearness * lamps.sqrt(), dim=1)
-        self.register_buffer("spread", spread, persistent=False)
+        smoothing = 8 * lamps[:, None] * F.normalize(nearness * lamps.sqrt(), dim=1)
+        self.register_buffer("smoothing", smoothing, persistent=False)
         self.layers = nn.Sequential(
             nn.Linear(3 * _PIXELS, hidden), nn.PReLU(hidden), nn.Linear(hidden, width), nn.PReLU(width)
         )
 
     def forward(self, envmap: Tensor) -> Tensor:
-        return self.layers((envmap.flatten(2) @ self.spread).flatten(1))
+        return self.layers((envmap.flatten(2) @ self.smoothing).flatten(1))

@@ -12,7 +12,7 @@ from relightlab.data import centre_crop, resize
 from relightlab.physics import unit
 
 _NEW_LAMP = math.cos(math.radians(3))
-_MOST_PORTRAITS = 512
+_MAX_PORTRAITS = 512
 
 
 def working_size(height: int, width: int, size: int) -> tuple[int, int]:
@@ -22,7 +22,7 @@ def working_size(height: int, width: int, size: int) -> tuple[int, int]:
     return rows, columns
 
 
-def framed(pictures: Tensor, size: tuple[int, int]) -> Tensor:
+def resized_crop(pictures: Tensor, size: tuple[int, int]) -> Tensor:
     """The middle of (..., H, W), at that size. Cropping first keeps a long, thin size from costing memory."""
     scale = min(pictures.shape[-2] / size[0], pictures.shape[-1] / size[1])
     return resize(
@@ -38,18 +38,20 @@ def gather_references(captures: Sequence[Frames], size: int) -> dict[str, Tensor
     """
     shape = working_size(captures[0].images.shape[2], captures[0].images.shape[3], size)
 
-    def look(frames: Frames) -> Tensor:
-        return framed(torch.cat([frames.truth["normals"], frames.truth["albedo"].expand(3, -1, -1)]), shape)
+    def appearance(frames: Frames) -> Tensor:
+        return resized_crop(
+            torch.cat([frames.truth["normals"], frames.truth["albedo"].expand(3, -1, -1)]), shape
+        )
 
-    mean = sum(map(look, captures), torch.zeros(())) / len(captures)
-    distances = [float((look(frames) - mean).abs().mean()) for frames in captures]
+    mean = sum(map(appearance, captures), torch.zeros(())) / len(captures)
+    distances = [float((appearance(frames) - mean).abs().mean()) for frames in captures]
     lights = torch.empty(0, 3)
     portraits: list[Tensor] = []
     for index in sorted(range(len(captures)), key=distances.__getitem__):
         frames = captures[index]
         for image, light in zip(frames.images, frames.lights, strict=True):
             is_known = (F.normalize(lights, dim=1) @ F.normalize(light, dim=0) > _NEW_LAMP).any()
-            if light.any() and not is_known and len(portraits) < _MOST_PORTRAITS:
+            if light.any() and not is_known and len(portraits) < _MAX_PORTRAITS:
                 lights = torch.cat([lights, light[None]])
-                portraits.append(framed(image, shape).clone())
+                portraits.append(resized_crop(image, shape).clone())
     return {"normals": unit(mean[:3]), "lights": lights, "portraits": torch.stack(portraits)}

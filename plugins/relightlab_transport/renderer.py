@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from relightlab import Frames, Inputs, Layers, Renderer, setting
 from relightlab.data import linear_to_srgb, resize, srgb_to_linear
-from relightlab_transport.references import framed, gather_references, working_size
+from relightlab_transport.references import gather_references, resized_crop, working_size
 from relightlab_transport.sliced import random_axes, transport
 
 # Brightness, red against green and yellow against blue: orthonormal, so its transpose undoes it.
@@ -64,10 +64,10 @@ class MassTransport(Renderer):
             opponents, geometry = _OPPONENTS.to(photos.device), self._geometry(size)
             changes = []
             for pair in zip(
-                resize(photos, size), linear_to_srgb(framed(references.float(), size)), strict=True
+                resize(photos, size), linear_to_srgb(resized_crop(references.float(), size)), strict=True
             ):
-                points, goal = (torch.cat([opponents @ picture.flatten(1), geometry]) for picture in pair)
-                moved = transport(points, goal, self.axes, self.config.smoothing)
+                points, target = (torch.cat([opponents @ picture.flatten(1), geometry]) for picture in pair)
+                moved = transport(points, target, self.axes, self.config.smoothing)
                 changes.append((opponents.T @ (moved - points)[:3]).unflatten(1, size))
             change = F.interpolate(torch.stack(changes), photos.shape[2:], mode="bilinear")
         return srgb_to_linear((photos + change).clamp(0, 1))
@@ -76,7 +76,7 @@ class MassTransport(Renderer):
         """Each pixel's weighted position and normal, (5, h · w)."""
         pixels = torch.cartesian_prod(*(torch.arange(side) + 0.5 - side / 2 for side in size)).T
         position = pixels.to(self.normals) * 2 / max(size)
-        normals = framed(self.normals, size).flatten(1)
+        normals = resized_crop(self.normals, size).flatten(1)
         return torch.cat([self.config.position * position, self.config.normal * normals])
 
 

@@ -12,16 +12,16 @@ def random_axes(count: int, dimensions: int) -> Tensor:
     return torch.linalg.qr(torch.randn(count, dimensions, dimensions, generator=generator)).Q.contiguous()
 
 
-def transport(points: Tensor, goal: Tensor, axes: Tensor, smoothing: float) -> Tensor:
-    """Move `points` (D, N) towards the distribution of `goal` (D, M), with one step for each of `axes`.
+def transport(points: Tensor, target: Tensor, axes: Tensor, smoothing: float) -> Tensor:
+    """Move `points` (D, N) towards the distribution of `target` (D, M), with one step for each of `axes`.
 
     A step matches the two histograms along each axis: x ← G⁻¹(F(x)), for their cumulative sums F and G. Both are
     first blurred by `smoothing`, as if every point were a Gaussian cloud of samples, which keeps the map smooth.
     """
-    both = torch.cat([points, goal], dim=1)
+    both = torch.cat([points, target], dim=1)
     low, high = both.amin(1, keepdim=True), both.amax(1, keepdim=True)
     centre = (low + high) / 2
-    points, goal, low, high = (values - centre for values in (points, goal, low, high))
+    points, target, low, high = (values - centre for values in (points, target, low, high))
     # One grid serves every axis, since no projection of the bounding box is longer than its diagonal.
     reach = float(high.norm()) + 3 * smoothing
     width = 2 * reach / (_BINS - 2)
@@ -32,7 +32,7 @@ def transport(points: Tensor, goal: Tensor, axes: Tensor, smoothing: float) -> T
         place = (scaled @ points).add_((_BINS - 1) / 2)  # (D, N), in bins
         below = place.long()
         beyond = place.sub_(below)
-        wanted = (scaled @ goal).add_((_BINS - 1) / 2)
+        wanted = (scaled @ target).add_((_BINS - 1) / 2)
         shift = _shifts(_histograms(below, beyond) @ blur, _histograms(wanted.long(), wanted.frac()) @ blur)
         moves = shift.gather(1, below).addcmul_(beyond, shift.diff().gather(1, below))
         # The box keeps a coordinate in which all points agree, such as a grey picture's chroma, as it is.

@@ -15,9 +15,9 @@ import scipy  # which loads its modules when they are first used
 import torch
 from torch import Tensor
 
+from relightlab.capture.filenames import image_files, list_folder, match_pattern
 from relightlab.capture.loading import read_mask
 from relightlab.capture.manifest import Manifest
-from relightlab.capture.names import entries, matching, pictures
 from relightlab.capture.orientation import Orientation
 from relightlab.console import progress
 from relightlab.errors import RelightError
@@ -25,7 +25,7 @@ from relightlab.imaging.images import Encoding
 from relightlab.physics import luminance
 
 _BLOB_LEVEL = 0.25  # of the highlight's peak
-_LEAST_CONTRAST = 2.0  # of a highlight over the sphere's median
+_MIN_CONTRAST = 2.0  # of a highlight over the sphere's median
 
 
 class Circle(NamedTuple):
@@ -62,7 +62,7 @@ def calibrate(frames: Iterable[tuple[str, Tensor]], circle: Circle) -> Calibrati
     """The lamp of each named linear frame (3, H, W)."""
     names, directions, energies, clipped = [], [], [], []
     for name, image in frames:
-        direction, energy, is_clipped = _lamp(name, image, circle)
+        direction, energy, is_clipped = _measure_highlight(name, image, circle)
         names.append(name)
         directions.append(direction)
         energies.append(energy)
@@ -73,8 +73,10 @@ def calibrate(frames: Iterable[tuple[str, Tensor]], circle: Circle) -> Calibrati
 
 def calibrate_folder(folder: Path, sphere: Circle | Path | None, encoding: Encoding = "auto") -> Calibration:
     """A folder's frames in natural order. `sphere` is a circle, a mask, or None for the folder's mask."""
-    images, roles = pictures(entries(folder)), Manifest()
-    masks, ambient, full = (matching(images, pattern) for pattern in (roles.mask, roles.ambient, roles.full))
+    images, roles = image_files(list_folder(folder)), Manifest()
+    masks, ambient, full = (
+        match_pattern(images, pattern) for pattern in (roles.mask, roles.ambient, roles.full)
+    )
     if sphere is None:
         if len(masks) != 1:
             raise RelightError(
@@ -109,7 +111,7 @@ def calibrate_folder(folder: Path, sphere: Circle | Path | None, encoding: Encod
     return calibrate(frames(), circle_of(first, str(sphere)) if isinstance(sphere, Path) else sphere)
 
 
-def _lamp(name: str, image: Tensor, circle: Circle) -> tuple[list[float], float, bool]:
+def _measure_highlight(name: str, image: Tensor, circle: Circle) -> tuple[list[float], float, bool]:
     top, left = (max(0, int(centre - circle.radius)) for centre in (circle.y, circle.x))
     side = int(2 * circle.radius) + 3
     image = image[:, top : top + side, left : left + side]
@@ -120,7 +122,7 @@ def _lamp(name: str, image: Tensor, circle: Circle) -> tuple[list[float], float,
     if not inside.any():
         raise RelightError(f"The sphere lies outside {name}. Correct its circle.")
     background = np.median(grey[inside])
-    if grey[inside].max() <= _LEAST_CONTRAST * background:
+    if grey[inside].max() <= _MIN_CONTRAST * background:
         raise RelightError(f"{name} has no highlight on the sphere. Remove the frame, or correct the circle.")
     light = np.where(inside, grey - background, 0).clip(min=0)
     # The blob with the most light, not the brightest pixel, which may be a hot one or a second reflection.

@@ -13,7 +13,7 @@ from relightlab.errors import RelightError
 # U+FFFD is what remains of a degree sign in a Windows code page.
 _NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?) ?(?:[°\ufffd]|deg|degrees)?")
 _WORD = re.compile(r'"[^"]*"|\S+(?: [(\[]\w*[°\ufffd]?[)\]])?')  # a unit in brackets stays with its word
-_REMARK = re.compile(r"(?<=[\d\"])\s+(?:#|//)\s.*")
+_TRAILING_COMMENT = re.compile(r"(?<=[\d\"])\s+(?:#|//)\s.*")
 # In order of preference: "1,5;2,5" and "1,5 2,5" are two numbers, although commas also split them into some.
 _SEPARATORS = ("\t", ";", " ", ",", "|")
 # A column named #, a spreadsheet's error such as #DIV/0!, and a file name that starts with an escape.
@@ -21,7 +21,7 @@ _NOT_A_COMMENT = re.compile(r"\s*(# *[,;\t]|#[A-Z/0]+[!?]|#N/A|%[0-9A-F]{2})")
 # A whole cell such as 1 200, between tabs or semicolons. Taken apart at its blank, it would be two numbers.
 _GROUPED = re.compile(r"(?:^|[\t;])([+−-]?[1-9]\d{0,2}[^\S\t]\d{3}(?:[.,]\d+)?)(?:[\t;]|$)")
 _LINES_TRIED = 200
-_LONGEST_LINE = 4096
+_MAX_LINE_LENGTH = 4096
 
 
 class Row(NamedTuple):
@@ -30,7 +30,7 @@ class Row(NamedTuple):
     is_comment: bool
 
 
-def number(cell: str) -> float | None:
+def parse_number(cell: str) -> float | None:
     """The cell's value, with a decimal point or comma; None if it is not a number."""
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-").lower()
     match = _NUMBER.fullmatch(text)
@@ -42,20 +42,20 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     text, _ = webencodings.decode(path.read_bytes(), "utf-8")  # or as a byte order mark says
     lines = []
     for index, line in enumerate(text.splitlines(), start=1):
-        if len(line) > _LONGEST_LINE:
+        if len(line) > _MAX_LINE_LENGTH:
             raise RelightError(
-                f"{path}, line {index} is over {_LONGEST_LINE} characters. Put one light on a line."
+                f"{path}, line {index} is over {_MAX_LINE_LENGTH} characters. Put one light on a line."
             )
         if (grouped := _GROUPED.search(line.strip())) and grouped[0] != grouped[1]:
             raise RelightError(
                 f"{path}, line {index} has `{grouped[1]}`. Write numbers without blanks in them."
             )
         if any(character.isalnum() for character in line):
-            lines.append((index, _REMARK.sub("", line)))
+            lines.append((index, _TRAILING_COMMENT.sub("", line)))
 
     def numbers_found(separator: str) -> int:
         rows = [_split(line, separator) for _, line in lines[:_LINES_TRIED]]
-        return sum(number(cell) is not None for row in rows for cell in row)
+        return sum(parse_number(cell) is not None for row in rows for cell in row)
 
     separator = max(_SEPARATORS, key=numbers_found)
     rows = []

@@ -44,28 +44,30 @@ class Diagnostics:
             weights = self.unclipped * (predicted > 0) / (1 + ((grey - predicted) / width).square()) + 1e-4
         return scaled
 
-    def unexplained(self, lights: Tensor) -> float:
+    def residual(self, lights: Tensor) -> float:
         """The share of the pictures' light that a Lambertian surface under `lights` does not account for."""
         predicted = (self.fit(self.grey, lights) @ lights.T).clamp(min=0)
         return float((predicted - self.grey).abs().sum() / self.grey.sum())
 
-    def unexplained_by_any(self) -> float:
-        """About what `unexplained` would be under the best lights; 1 if the frames show no shading."""
+    def rank3_residual(self) -> float:
+        """About what `residual` would be under the best lights; 1 if the frames show no shading."""
         left, values, right = torch.linalg.svd(self.grey, full_matrices=False)
         residual = (left[:, :3] * values[:3]) @ right[:3] - self.grey
         return float(residual.abs().sum() / self.grey.sum()) if values[2] > 0.02 * values[0] else 1.0
 
-    def part(self, frames: list[int]) -> "Diagnostics":
+    def subset(self, frames: list[int]) -> "Diagnostics":
         """Of these frames alone."""
-        part = copy(self)
-        part.grey, part.unclipped, part.lights = (
+        subset = copy(self)
+        subset.grey, subset.unclipped, subset.lights = (
             self.grey[:, frames],
             self.unclipped[:, frames],
             self.lights[frames],
         )
-        return part
+        return subset
 
-    def error_through(self, curve: Callable[[Tensor], Tensor], inverse: Callable[[Tensor], Tensor]) -> float:
+    def error_under_curve(
+        self, curve: Callable[[Tensor], Tensor], inverse: Callable[[Tensor], Tensor]
+    ) -> float:
         """The median error in lit pixels when the fit is made on `curve(grey)` and brought back.
 
         Each lamp's strength is fitted too: tables often lack it, and its error would hide the curve's.
@@ -76,12 +78,14 @@ class Diagnostics:
         for _ in range(3):
             fitted = (self.fit(grey, lights) @ lights.T).clamp(min=0)
             weights = lit * fitted / (1 + (10 * (grey - fitted) / grey.mean(1, keepdim=True)).square())
-            tie = 1e-6 * (weights * fitted).sum(0).max() + 1e-20  # leaves a dark frame's lamp as it is
-            lights = lights * (((weights * grey).sum(0) + tie) / ((weights * fitted).sum(0) + tie))[:, None]
+            ridge = 1e-6 * (weights * fitted).sum(0).max() + 1e-20  # leaves a dark frame's lamp as it is
+            lights = (
+                lights * (((weights * grey).sum(0) + ridge) / ((weights * fitted).sum(0) + ridge))[:, None]
+            )
         predicted = inverse((self.fit(grey, lights) @ lights.T).clamp(min=0))
         return float(((predicted - self.grey).abs() / level)[lit].median())
 
-    def likeness(self) -> float:
+    def rank_correlation(self) -> float:
         """The rank correlation of how alike two frames look and how near their lamps stand."""
         looks, directions = F.normalize(self.grey.sqrt(), dim=0), F.normalize(self.lights, dim=1)
         first, second = torch.triu_indices(len(directions), len(directions), 1)
@@ -115,10 +119,10 @@ class Diagnostics:
         places = F.normalize(torch.stack([columns - columns.mean(), rows.mean() - rows]), dim=1)
         costs = []
         for order, signs in product(permutations(range(3)), product((1.0, -1.0), repeat=3)):
-            turn = torch.eye(3)[list(order)] * torch.tensor(signs)[:, None]
-            n, dx, dy = turn @ normals, turn @ along_x, turn @ along_y
+            matrix = torch.eye(3)[list(order)] * torch.tensor(signs)[:, None]
+            n, dx, dy = matrix @ normals, matrix @ along_x, matrix @ along_y
             p_y, q_x = n[2] * dy[0] - n[0] * dy[2], n[2] * dx[1] - n[1] * dx[2]
             curl = (p_y - q_x).abs().sum() / (p_y.abs() + q_x.abs()).sum().clamp(min=1e-9)
             bulge = (F.normalize(n[:2] - n[:2].mean(1, keepdim=True), dim=1) * places).sum(1).mean()
-            costs.append((float(curl - 0.5 * bulge - n[2].mean()), turn))
+            costs.append((float(curl - 0.5 * bulge - n[2].mean()), matrix))
         return costs

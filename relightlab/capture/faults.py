@@ -8,15 +8,15 @@ from torch.nn import functional as F
 
 from relightlab.capture.axes import axes_matrix, axes_text
 from relightlab.capture.diagnostics import Diagnostics
-from relightlab.capture.names import few
+from relightlab.capture.filenames import short_list
 from relightlab.capture.numbering import Misnumbering
 from relightlab.data import Frames, linear_to_srgb, srgb_to_linear
 
 #: With fewer lights, a Lambertian fit explains any pictures.
-FEWEST_LIGHTS = 8
-_FEWEST_PIXELS = 100
+MIN_LIGHTS = 8
+_MIN_PIXELS = 100
 # docs/captures.md has the measurements behind these limits.
-_LEAST_LIKENESS = 0.25
+_MIN_CORRELATION = 0.25
 _BETTER_ORDER = 0.75
 _BETTER_THAN_NUMBERS = 0.9
 _BETTER_LIGHT = 5.0
@@ -59,10 +59,8 @@ def examine(frames: Frames, axes: str | None = "x,y,z", numbers: Misnumbering | 
     spread = torch.linalg.svdvals(F.normalize(frames.lights.float(), dim=1))
     is_flat = spread[-1] < 0.01 * spread[0]
     diagnostics = Diagnostics(frames)
-    can_judge = (
-        not is_flat and len(frames.lights) >= FEWEST_LIGHTS and len(diagnostics.grey) >= _FEWEST_PIXELS
-    )
-    if numbers and not (can_judge and _refutes(diagnostics, numbers)):
+    can_judge = not is_flat and len(frames.lights) >= MIN_LIGHTS and len(diagnostics.grey) >= _MIN_PIXELS
+    if numbers and not (can_judge and _order_beats_numbers(diagnostics, numbers)):
         message = (
             f"The frames' numbers disagree with the light table: {numbers.problem}. "
             "Restore the missing frame, or name each frame in the table."
@@ -74,36 +72,36 @@ def examine(frames: Frames, axes: str | None = "x,y,z", numbers: Misnumbering | 
         )
     if not can_judge:
         return Verdict()
-    unexplained = diagnostics.unexplained(diagnostics.lights)
+    unexplained = diagnostics.residual(diagnostics.lights)
     # A fit to lights in the wrong order says nothing about the axes or the gamma.
-    if fault := _whole_order(diagnostics, frames.names, unexplained):
+    if fault := _order_fault(diagnostics, frames.names, unexplained):
         return Verdict([fault], unexplained)
     dark = diagnostics.brightness() < _MISFIRED
     faults = (
-        _gamma(diagnostics) or _single_frames(diagnostics, frames.names, dark),
-        _axes(diagnostics, axes),
+        _gamma_fault(diagnostics) or _swap_fault(diagnostics, frames.names, dark),
+        _axes_fault(diagnostics, axes),
     )
-    remarks = [_misfires(dark, frames.names)] if dark.any() else []
+    remarks = [_dark_frames(dark, frames.names)] if dark.any() else []
     return Verdict([fault for fault in faults if fault], unexplained, remarks)
 
 
-def _refutes(diagnostics: Diagnostics, numbers: Misnumbering) -> bool:
+def _order_beats_numbers(diagnostics: Diagnostics, numbers: Misnumbering) -> bool:
     """Whether the frames fit the lights that they take clearly better than those their numbers point to."""
     rows = {frame: row for frame, row in enumerate(numbers.rows) if row is not None}
-    if len(rows) < FEWEST_LIGHTS - 1:
+    if len(rows) < MIN_LIGHTS - 1:
         return False
-    part = diagnostics.part(list(rows))
-    by_number = part.unexplained(diagnostics.lights[list(rows.values())])
-    return part.unexplained(part.lights) < _BETTER_THAN_NUMBERS * by_number
+    subset = diagnostics.subset(list(rows))
+    by_number = subset.residual(diagnostics.lights[list(rows.values())])
+    return subset.residual(subset.lights) < _BETTER_THAN_NUMBERS * by_number
 
 
-def _misfires(dark: Tensor, names: list[str]) -> Fault:
+def _dark_frames(dark: Tensor, names: list[str]) -> Fault:
     frames = dark.nonzero()[:, 0].tolist()
-    message = f"Nearly black, as if the lamp had not fired: {few([names[i] for i in frames])}."
+    message = f"Nearly black, as if the lamp had not fired: {short_list([names[i] for i in frames])}."
     return Fault("dark", message, tuple(frames))
 
 
-def _whole_order(diagnostics: Diagnostics, names: list[str], unexplained: float) -> Fault | None:
+def _order_fault(diagnostics: Diagnostics, names: list[str], unexplained: float) -> Fault | None:
     steps = torch.arange(len(names))
     as_text = torch.tensor(sorted(range(len(names)), key=names.__getitem__))
     orders = {
@@ -112,65 +110,69 @@ def _whole_order(diagnostics: Diagnostics, names: list[str], unexplained: float)
         "the table is read from its end": steps.flip(0),
         "the table follows the names sorted as text, 10 before 2": as_text.argsort(),
     }
-    error, how = min(
-        (diagnostics.unexplained(diagnostics.lights[order]), how) for how, order in orders.items()
-    )
+    error, how = min((diagnostics.residual(diagnostics.lights[order]), how) for how, order in orders.items())
     fix = "Correct the light table's order, or name each frame in it."
     if error < _BETTER_ORDER * unexplained and unexplained > _EXACT:
         gain = f"{error:.0%} of the light is unexplained, not {unexplained:.0%}"
         return Fault("order", f"The lights are out of order: if {how}, {gain}. {fix}", sure=True)
-    if diagnostics.likeness() < _LEAST_LIKENESS:
-        sure = len(names) >= _SURE_LIGHTS and diagnostics.unexplained_by_any() < _SURE_SHUFFLE * unexplained
+    if diagnostics.rank_correlation() < _MIN_CORRELATION:
+        sure = len(names) >= _SURE_LIGHTS and diagnostics.rank3_residual() < _SURE_SHUFFLE * unexplained
         message = f"The lights are out of order: frames with near lamps do not look alike. {fix}"
         return Fault("order", message, sure=sure)
     return None
 
 
-def _single_frames(diagnostics: Diagnostics, names: list[str], dark: Tensor) -> Fault | None:
+def _swap_fault(diagnostics: Diagnostics, names: list[str], dark: Tensor) -> Fault | None:
     mismatches, shown = diagnostics.mismatches()
     directions = F.normalize(diagnostics.lights, dim=1)
     own, (best, other) = mismatches.diagonal(), mismatches.min(1)
-    telling = shown > 0.3  # a lamp behind the subject leaves too little to judge
-    wrong = (own > _BETTER_LIGHT * best) & (own > 2 * own[telling].median())
-    wrong &= ((directions * directions[other]).sum(1) < _FAR_APART) & telling & telling[other] & ~dark
+    informative = shown > 0.3  # a lamp behind the subject leaves too little to judge
+    wrong = (own > _BETTER_LIGHT * best) & (own > 2 * own[informative].median())
+    wrong &= ((directions * directions[other]).sum(1) < _FAR_APART) & informative & informative[other] & ~dark
     if not wrong.any():
         return None
     frames = wrong.nonzero()[:, 0].tolist()
-    pairs = few([f"{names[i]} fits the light of {names[other[i]]}" for i in frames])
+    pairs = short_list([f"{names[i]} fits the light of {names[other[i]]}" for i in frames])
     message = f"Some lights are out of order: {pairs}. Correct their lines in the table."
     # A shadow can make one frame look like another light's, but it does not swap two.
     sure = len(frames) > 2 or any(other[other[i]] == i for i in frames)
     return Fault("order", message, tuple(frames), sure)
 
 
-def _axes(diagnostics: Diagnostics, axes: str | None) -> Fault | None:
+def _axes_fault(diagnostics: Diagnostics, axes: str | None) -> Fault | None:
     costs = diagnostics.axes_costs()
-    cost, turn = min(costs, key=lambda entry: entry[0] + _BETTER_AXES * (not entry[1].diagonal().all()))
+    cost, matrix = min(costs, key=lambda entry: entry[0] + _BETTER_AXES * (not entry[1].diagonal().all()))
     if not cost < costs[0][0] - _BETTER_AXES:
         return None
-    mirrored = [axis for axis, sign in zip("xyz", turn.diagonal(), strict=True) if sign < 0]
+    mirrored = [axis for axis, sign in zip("xyz", matrix.diagonal(), strict=True) if sign < 0]
     what = (
-        f"are mirrored in {' and '.join(mirrored)}" if turn.diagonal().all() else "have their axes exchanged"
+        f"are mirrored in {' and '.join(mirrored)}"
+        if matrix.diagonal().all()
+        else "have their axes exchanged"
     )
     doubt = ", unless the subject is hollow" if mirrored == ["x", "y"] else ""
     if axes is None:
-        fix = f"Turn each (x, y, z) into ({axes_text(turn)})."
+        fix = f"Turn each (x, y, z) into ({axes_text(matrix)})."
     else:
         fix = (
-            f"Set data.axes={axes_text(turn @ axes_matrix(axes))}; "
+            f"Set data.axes={axes_text(matrix @ axes_matrix(axes))}; "
             "with `cameras` in the manifest, check their poses and `camera_axes`."
         )
     return Fault("axes", f"The lights {what}{doubt}. {fix}", sure=not doubt)
 
 
-def _gamma(diagnostics: Diagnostics) -> Fault | None:
+def _gamma_fault(diagnostics: Diagnostics) -> Fault | None:
     def encode(values: Tensor) -> Tensor:  # sRGB's curve, carried on above 1
         return linear_to_srgb(values) + values.clamp(min=1) ** (1 / 2.4) - 1
 
-    own = diagnostics.error_through(torch.clone, torch.clone)
+    own = diagnostics.error_under_curve(torch.clone, torch.clone)
     error, encoding, what = min(
-        (diagnostics.error_through(srgb_to_linear, encode), "srgb", "still hold sRGB's curve"),
-        (diagnostics.error_through(encode, srgb_to_linear), "linear", "were linear before they were decoded"),
+        (diagnostics.error_under_curve(srgb_to_linear, encode), "srgb", "still hold sRGB's curve"),
+        (
+            diagnostics.error_under_curve(encode, srgb_to_linear),
+            "linear",
+            "were linear before they were decoded",
+        ),
     )
     if not (own > _EXACT and error < _BETTER_GAMMA * own):
         return None

@@ -12,8 +12,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.capture.axes import axes_matrix, axes_text
+from relightlab.capture.filenames import (
+    NoCapture,
+    image_files,
+    list_folder,
+    match_by_name,
+    match_pattern,
+    short_list,
+)
 from relightlab.capture.manifest import FIELDS, MANIFEST, Manifest, read_manifest
-from relightlab.capture.names import NoCapture, entries, few, match_by_name, matching, pictures
 from relightlab.capture.numbering import Misnumbering, Numbering, misnumbering, numbering_of
 from relightlab.capture.orientation import Orientation
 from relightlab.capture.subjects import Subjects
@@ -28,10 +35,10 @@ TRUTH_TENSORS = "truth.safetensors"
 TRUTH_PICTURES = ("albedo", "normals")
 _TABLES = ("lights.csv", "lights.tsv", "lights.txt", "lights.npy", "*.lp")
 _ROLES = ("mask", "ambient", "full")
-_FEWEST_FRAMES = 3
-_DEEPEST = 4
+_MIN_FRAMES = 3
+_MAX_DEPTH = 4
 #: Raise this when a change to the reader alters the frames, so that cached ones are made again.
-_READER = 2
+_READER_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -69,9 +76,11 @@ class Layout:
         self, root: Path, manifest: Path | None = None, lights: Path | None = None, **changes: Any
     ) -> None:
         self.root, self._lights = root, lights
-        self._entries, self._read_table = cache(entries), cache(read_light_table)
-        own = [path for name in (MANIFEST, "capture.yml") for path in matching(self._entries(root), name)]
-        self.manifest_path = manifest or _only(own, "manifests")
+        self._entries, self._read_table = cache(list_folder), cache(read_light_table)
+        own = [
+            path for name in (MANIFEST, "capture.yml") for path in match_pattern(self._entries(root), name)
+        ]
+        self.manifest_path = manifest or _at_most_one(own, "manifests")
         described = read_manifest(self.manifest_path) if self.manifest_path else Manifest()
         self.manifest = replace(described, **changes)
         #: Why folders with pictures were passed over.
@@ -81,7 +90,7 @@ class Layout:
             raise RelightError(
                 next(iter(self.passed_over), None)
                 or f"{root} holds no folder{' like ' * bool(described.folders)}{described.folders} with "
-                f"{_FEWEST_FRAMES} or more frames. Point to the folder of your captures."
+                f"{_MIN_FRAMES} or more frames. Point to the folder of your captures."
             )
         folders = {take.name: take.subject for take in takes}
         try:
@@ -110,7 +119,7 @@ class Layout:
                 return [take]
         except RelightError as error:
             problem = error
-        below = self._subfolders(folder) if depth < _DEEPEST else []
+        below = self._subfolders(folder) if depth < _MAX_DEPTH else []
         takes = [take for child in below for take in self._search(child, depth + 1)]
         if problem and not takes and not isinstance(problem, NoCapture):
             raise problem
@@ -144,17 +153,17 @@ class Layout:
 
     def _take(self, folder: Path, name: str, fields: dict[str, str]) -> Take | None:
         manifest, here = self.manifest, self._entries(folder)
-        images = matching(pictures(here), _filled(manifest.frames, fields))
-        if len(images) < _FEWEST_FRAMES:
+        images = match_pattern(image_files(here), _fill_pattern(manifest.frames, fields))
+        if len(images) < _MIN_FRAMES:
             return None
         table = self._table_for(folder, fields)
-        found = {role: pictures(self._find(getattr(manifest, role), folder, fields)) for role in _ROLES}
+        found = {role: image_files(self._find(getattr(manifest, role), folder, fields)) for role in _ROLES}
         if any(
             path.suffix.lower() == ".npy" for path in images
         ):  # a mask that cannot be read is then an error
-            found["mask"] = found["mask"] or matching(self._find(manifest.mask, folder, fields), "*.npy")
-        found |= {role: matching(pictures(here), f"{role}.*") for role in TRUTH_PICTURES}
-        found["tensors"] = matching(here, TRUTH_TENSORS)
+            found["mask"] = found["mask"] or match_pattern(self._find(manifest.mask, folder, fields), "*.npy")
+        found |= {role: match_pattern(image_files(here), f"{role}.*") for role in TRUTH_PICTURES}
+        found["tensors"] = match_pattern(here, TRUTH_TENSORS)
         special = {path for paths in found.values() for path in paths}
         numbering = None
         if table.names and manifest.match == "name":
@@ -168,13 +177,15 @@ class Layout:
             if len(frames) != len(table):
                 raise RelightError(
                     f"{table.path} has {len(table)} lights, but {folder} has {len(frames)} frames "
-                    f"({few([path.name for path in frames[:2] + frames[2:][-2:]])}). "
+                    f"({short_list([path.name for path in frames[:2] + frames[2:][-2:]])}). "
                     f"Move other pictures away, name the frames in the table, or set `frames` in {MANIFEST}."
                 )
             numbering = numbering_of(counted, frames, table.index)
         full += found.pop("full")
         extras = {
-            role: path for role, paths in found.items() if (path := _only(paths, f"files for the {role}"))
+            role: path
+            for role, paths in found.items()
+            if (path := _at_most_one(paths, f"files for the {role}"))
         }
         return Take(
             name=name,
@@ -197,7 +208,7 @@ class Layout:
         pose = manifest.cameras.get(camera)
         axes = [manifest.axes, *([manifest.camera_axes] if pose and pose.rotation else [])]
         lights = [table.numbers, [axes_text(axes_matrix(text)) for text in axes], manifest.centre, pose]
-        return digest(_READER, roles, plain(lights), manifest.encoding, manifest.exposure)
+        return digest(_READER_VERSION, roles, plain(lights), manifest.encoding, manifest.exposure)
 
     def _tracking_frames(self, frames: list[Path], folder: Path) -> list[Path]:
         """The fully lit frames that are numbered among the others."""
@@ -211,9 +222,12 @@ class Layout:
     def _find(self, pattern: str, folder: Path, fields: dict[str, str]) -> list[Path]:
         """A pattern with a slash starts at the root; one without looks in `folder`."""
         found = [self.root if "/" in pattern else folder]
-        for part in Path(_filled(pattern, fields)).parts:
+        for part in Path(_fill_pattern(pattern, fields)).parts:
             found = [
-                path for parent in found if parent.is_dir() for path in matching(self._entries(parent), part)
+                path
+                for parent in found
+                if parent.is_dir()
+                for path in match_pattern(self._entries(parent), part)
             ]
         return found
 
@@ -224,9 +238,12 @@ class Layout:
         patterns = [self.manifest.lights] if self.manifest.lights else _TABLES
         for step in (folder.relative_to(self.root), *folder.relative_to(self.root).parents):
             above = self.root / step
-            for place in (above, *matching(self._subfolders(above), "assembly-files")):  # RTIBuilder's place
+            for place in (
+                above,
+                *match_pattern(self._subfolders(above), "assembly-files"),
+            ):  # RTIBuilder's place
                 found = [path for pattern in patterns for path in self._find(pattern, place, fields)]
-                if path := _only(found, "light tables"):
+                if path := _at_most_one(found, "light tables"):
                     return self._read_table(path)
         raise NoCapture(
             f"{folder} has pictures but no light table ({', '.join(patterns)}). Add one, name one with "
@@ -235,27 +252,27 @@ class Layout:
 
     def _directions(self, table: LightTable, camera: str) -> Tensor:
         manifest = self.manifest
-        turn = axes_matrix(manifest.axes, "data.axes")
+        matrix = axes_matrix(manifest.axes, "data.axes")
         if manifest.cameras:
             if camera not in manifest.cameras:
                 raise RelightError(
                     f"{self.manifest_path} has no pose for camera `{camera}`. "
                     f"{suggest(camera, manifest.cameras)}"
                 )
-            turn = manifest.cameras[camera].from_table(turn, axes_matrix(manifest.camera_axes), camera)
+            matrix = manifest.cameras[camera].from_table(matrix, axes_matrix(manifest.camera_axes), camera)
         vectors = table.vectors - torch.tensor(manifest.centre)
         if not vectors.norm(dim=1).all():
             raise RelightError(f"{table.path} has a lamp at the head's position. Correct `centre`.")
-        return F.normalize(vectors @ turn.T, dim=1)
+        return F.normalize(vectors @ matrix.T, dim=1)
 
 
-def _filled(pattern: str, fields: dict[str, str]) -> str:
+def _fill_pattern(pattern: str, fields: dict[str, str]) -> str:
     return re.sub(rf"\{{({'|'.join(FIELDS)})\}}", lambda match: escape(fields[match[1]]), pattern)
 
 
-def _only(paths: list[Path], what: str) -> Path | None:
+def _at_most_one(paths: list[Path], what: str) -> Path | None:
     if len(paths) > 1:
         raise RelightError(
-            f"{paths[0].parent} has {len(paths)} {what}: {few([path.name for path in paths])}. Keep one."
+            f"{paths[0].parent} has {len(paths)} {what}: {short_list([path.name for path in paths])}. Keep one."
         )
     return paths[0] if paths else None

@@ -43,7 +43,7 @@ def load_take(
     first = orientation.read(take.frames[0], manifest.encoding)
     shape = first.shape[1:]
 
-    def fitted(picture: Tensor, path: Path) -> Tensor:
+    def resized(picture: Tensor, path: Path) -> Tensor:
         if picture.shape[1:] != shape:
             raise RelightError(
                 f"{path} is {picture.shape[2]}×{picture.shape[1]}, but {take.frames[0].name} is "
@@ -52,7 +52,7 @@ def load_take(
         return shrink(picture, size)
 
     def read(path: Path, encoding: Encoding = manifest.encoding) -> Tensor:
-        return fitted(orientation.read(path, encoding), path)
+        return resized(orientation.read(path, encoding), path)
 
     first = shrink(first, size)
     images = first.new_empty(len(take.frames), *first.shape)
@@ -66,9 +66,9 @@ def load_take(
     images.mul_(manifest.exposure * gains[..., None, None])
     frames = Frames(images, take.directions * intensities, [path.stem for path in take.frames])
     if source := take.extras.get("mask"):
-        frames.mask = fitted(orientation.aligned(read_mask(source), source), source)
+        frames.mask = resized(orientation.aligned(read_mask(source), source), source)
     if source := take.extras.get("tensors"):
-        for key, value in _tensors(source, len(images)).items():
+        for key, value in _read_tensors(source, len(images)).items():
             scope, _, name = key.partition("/")
             (frames.truth if scope == "capture" else frames.frame_truth)[name] = value
         try:
@@ -95,7 +95,7 @@ def reads_as_in_format_1(take: Take, encoding: Encoding) -> bool:
     )
 
 
-def _tensors(path: Path, count: int) -> dict[str, Tensor]:
+def _read_tensors(path: Path, count: int) -> dict[str, Tensor]:
     try:
         tensors = load_file(path)
     except (OSError, SafetensorError) as error:

@@ -43,12 +43,12 @@ def motion_of(take: Take, encoding: Encoding) -> float | None:
         stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns) for path in files]
     except OSError as error:
         raise RelightError(f"{error.filename} cannot be read ({error.strerror}). Restore it.") from error
-    note = cache_folder() / "motion" / digest(take.version, encoding, stamps)
+    cache_file = cache_folder() / "motion" / digest(take.version, encoding, stamps)
     with suppress(OSError, ValueError):
-        return float(note.read_text())
+        return float(cache_file.read_text())
     orientation = take.orientation()
     first, last = (orientation.read(path, encoding) for path in files[:2])
     motion = motion_between(first, last, orientation.aligned(read_mask(mask), mask) if mask else None)
-    note.parent.mkdir(parents=True, exist_ok=True)
-    note.write_text(repr(motion))
+    cache_file.parent.mkdir(parents=True, exist_ok=True)
+    cache_file.write_text(repr(motion))
     return motion

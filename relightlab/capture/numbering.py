@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from relightlab.capture.names import few, folded
+from relightlab.capture.filenames import casefold, short_list
 
 #: The share of the names, and of the steps between them, that must count by one for frames to be numbered.
-_MOST = 0.66
+_MIN_SHARE = 0.66
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class Misnumbering:
 
 def numbering_of(pictures: Sequence[Path], frames: Sequence[Path], index: list[int]) -> Numbering | None:
     """`pictures` are `frames` with the fully lit ones among them. None if their names do not count up."""
-    parts = {path: re.split(r"(\d+)", folded(path.stem)) for path in pictures}
+    parts = {path: re.split(r"(\d+)", casefold(path.stem)) for path in pictures}
     words = Counter(tuple(pieces[::2]) for pieces in parts.values()).most_common(1)[0][0]
     alike = {path: pieces[1::2] for path, pieces in parts.items() if tuple(pieces[::2]) == words}
     for place in reversed(range(len(words) - 1)):
         numbers = {path: int(digits[place]) for path, digits in alike.items()}
-        if sum(b - a == 1 for a, b in pairwise(numbers.values())) >= _MOST * (len(pictures) - 1):
+        if sum(b - a == 1 for a, b in pairwise(numbers.values())) >= _MIN_SHARE * (len(pictures) - 1):
             full = {numbers[path] for path in numbers.keys() - set(frames)}
             return Numbering(
                 [path.name for path in frames], [numbers.get(path) for path in frames], full, index
@@ -58,8 +58,8 @@ def misnumbering(own: Numbering, others: Sequence[Numbering]) -> Misnumbering | 
     is_usual = bool(others) and 2 * sum(other.numbers == own.numbers for other in others) >= len(others)
     if own.numbers == own.index:
         return None
-    if strays := [name for name, number in zip(own.names, own.numbers, strict=True) if number is None]:
-        problem = f"{few(strays)} is named unlike the numbered frames, but takes a light"
+    if unnumbered := [name for name, number in zip(own.names, own.numbers, strict=True) if number is None]:
+        problem = f"{short_list(unnumbered)} is named unlike the numbered frames, but takes a light"
         return None if is_usual else Misnumbering(problem, [None] * count)
 
     def against(expected: Sequence[int], source: str) -> Misnumbering | None:

@@ -20,7 +20,7 @@ from relightlab.nn.filters import gaussian_blur
 
 _FROM_CAMERAS = (".jpg", ".jpeg", ".tif", ".tiff", *HEIC_SUFFIXES)
 #: By EXIF orientation: whether a viewer exchanges rows and columns, and the dimensions that it then mirrors.
-_TURNS = {
+_EXIF_TRANSFORMS = {
     1: (False, ()),
     2: (False, (2,)),
     3: (False, (1, 2)),
@@ -33,8 +33,8 @@ _TURNS = {
 _AS_STORED = 1
 _SAMPLES = 4
 _WORKING_SIZE = (64, 64)
-#: By so much the correlation of two outlines must rise before pictures overrule the rule above.
-_CLEARLY = 0.25
+#: By so much the correlation of two edge maps must rise before pictures overrule the rule above.
+_MARGIN = 0.25
 
 
 class Orientation:
@@ -62,13 +62,13 @@ class Orientation:
         """A mask (1, H, W), turned back if it was painted over a frame that a viewer had turned."""
         if self._common is None or len(self._frame_tags) == 1:
             return mask
-        frames = [self.read(frame, "auto") for frame in _spread(self._frames)]
+        frames = [self.read(frame, "auto") for frame in _subsample(self._frames)]
         tags = dict.fromkeys([_header(path)[0], _AS_STORED, *self._frame_tags])
         turned = (_stored(mask, tag) for tag in tags)
         fitting = [one for one in turned if one.shape[1:] == frames[0].shape[1:]] or [mask]
-        outline = _outline(frames)
-        scores = torch.tensor([_correlation(outline, _outline([one])) for one in fitting])
-        scores[0] += _CLEARLY * (fitting[0].shape == mask.shape)
+        edges = _edge_map(frames)
+        scores = torch.tensor([_correlation(edges, _edge_map([one])) for one in fitting])
+        scores[0] += _MARGIN * (fitting[0].shape == mask.shape)
         return fitting[int(scores.argmax())]
 
     @cached_property
@@ -79,10 +79,10 @@ class Orientation:
         # A program may also have turned some pictures by 180°, or square ones, and corrected their tags.
         upright, stored = [], []
         for tag in sorted(set(self._tags.values())):
-            paths = _spread([path for path, own in self._tags.items() if own == tag])
-            upright.append(_outline([read_image(path) for path in paths]))
+            paths = _subsample([path for path, own in self._tags.items() if own == tag])
+            upright.append(_edge_map([read_image(path) for path in paths]))
             stored.append(_stored(upright[-1], tag))
-        if _agreement(upright) > _agreement(stored) + _CLEARLY:
+        if _agreement(upright) > _agreement(stored) + _MARGIN:
             return None
         return self._frame_tags[0] if len(self._frame_tags) == 1 else _AS_STORED
 
@@ -96,20 +96,20 @@ def _header(path: Path) -> tuple[int, tuple[int, int] | None]:
 
 
 def _upright(stored: Tensor, tag: int) -> Tensor:
-    exchanges, mirrored = _TURNS[tag]
-    return (stored.mT if exchanges else stored).flip(mirrored).contiguous()
+    transposes, mirrored = _EXIF_TRANSFORMS[tag]
+    return (stored.mT if transposes else stored).flip(mirrored).contiguous()
 
 
 def _stored(upright: Tensor, tag: int) -> Tensor:
-    exchanges, mirrored = _TURNS[tag]
-    return (upright.flip(mirrored).mT if exchanges else upright.flip(mirrored)).contiguous()
+    transposes, mirrored = _EXIF_TRANSFORMS[tag]
+    return (upright.flip(mirrored).mT if transposes else upright.flip(mirrored)).contiguous()
 
 
-def _spread(paths: Sequence[Path]) -> Sequence[Path]:
+def _subsample(paths: Sequence[Path]) -> Sequence[Path]:
     return paths[:: max(1, len(paths) // _SAMPLES)][:_SAMPLES]
 
 
-def _outline(images: Sequence[Tensor]) -> Tensor:
+def _edge_map(images: Sequence[Tensor]) -> Tensor:
     """Where the pictures have edges, (1, 64, 64), which depends little on their light."""
     grey = torch.stack([resize(image.mean(0, keepdim=True), _WORKING_SIZE) for image in images]).clamp(min=0)
     levels = (grey + 0.05 * grey.mean((1, 2, 3), keepdim=True) + 1e-9).log()
@@ -121,5 +121,5 @@ def _correlation(first: Tensor, second: Tensor) -> float:
     return float(torch.cosine_similarity(first.flatten(), second.flatten(), dim=0))
 
 
-def _agreement(outlines: list[Tensor]) -> float:
-    return sum(_correlation(outlines[0], other) for other in outlines[1:]) / (len(outlines) - 1)
+def _agreement(edge_maps: list[Tensor]) -> float:
+    return sum(_correlation(edge_maps[0], other) for other in edge_maps[1:]) / (len(edge_maps) - 1)

@@ -5,8 +5,8 @@ from difflib import get_close_matches
 from pathlib import PurePosixPath
 from typing import Any
 
+from relightlab.capture.filenames import casefold
 from relightlab.capture.manifest import Manifest
-from relightlab.capture.names import folded
 from relightlab.errors import RelightError, suggest
 
 
@@ -19,15 +19,15 @@ class Subjects:
 
     def __init__(self, manifest: Manifest, folders: Mapping[str, str], others: Collection[str]) -> None:
         self._others = others
-        self._places = {name: _places(name, folder) for name, folder in folders.items()}
+        self._aliases = {name: _aliases(name, folder) for name, folder in folders.items()}
         #: What the manifest names and the folder lacks, as in a copy of a part of the data.
         self.absent: list[str] = []
         #: By capture. Names that differ only in letter case or Unicode form are one person.
         self.person = self._people(manifest.subjects, folders)
         people = set(map(_key, self.person.values()))
-        for name, places in self._places.items():  # from here on, a person's name means that person
-            wider = [place for place in places if _key(place) not in people or place == name]
-            self._places[name] = [self.person[name], *wider]
+        for name, aliases in self._aliases.items():  # from here on, a person's name means that person
+            wider = [alias for alias in aliases if _key(alias) not in people or alias == name]
+            self._aliases[name] = [self.person[name], *wider]
         #: By capture. Its own labels override its subject's.
         self.groups = self._groups(manifest.groups)
         #: The people of each list in the manifest's split. A folder's name stands for whom it shows.
@@ -45,7 +45,7 @@ class Subjects:
 
     def _groups(self, table: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
         keys = set(map(_key, table))
-        unlabelled = {place for own in self._places.values() for place in own if _key(place) not in keys}
+        unlabelled = {alias for own in self._aliases.values() for alias in own if _key(alias) not in keys}
         for key in self._unmatched("groups", table):
             _refuse_if_near("groups", key, [p for p in unlabelled if p.count("/") == key.count("/")])
         return {
@@ -55,9 +55,9 @@ class Subjects:
 
     def _split(self, lists: dict[str, list[str]]) -> dict[str, set[str]]:
         shown: dict[str, set[str]] = {}
-        for name, places in self._places.items():
-            for place in places:
-                shown.setdefault(_key(place), set()).add(self.person[name])
+        for name, aliases in self._aliases.items():
+            for alias in aliases:
+                shown.setdefault(_key(alias), set()).add(self.person[name])
         shown |= {_key(person): {person} for person in self.person.values()}
         split = {
             part: {person for name in names for person in shown.get(_key(name), ())}
@@ -70,14 +70,14 @@ class Subjects:
         return split
 
     def _entries(self, section: str, table: Mapping[str, Any]) -> dict[str, list[Any]]:
-        """By capture, what `table` holds for each of its places: under that very name, or in another case."""
+        """By capture, what `table` holds for each of its aliases: under that very name, or in another case."""
         spellings: dict[str, list[str]] = {}
         for key in table:
             spellings.setdefault(_key(key), []).append(key)
-        found: dict[str, list[Any]] = {name: [] for name in self._places}
-        for name, places in self._places.items():
-            for place in places:
-                keys = [place] if place in table else spellings.get(_key(place), [])
+        found: dict[str, list[Any]] = {name: [] for name in self._aliases}
+        for name, aliases in self._aliases.items():
+            for alias in aliases:
+                keys = [alias] if alias in table else spellings.get(_key(alias), [])
                 if any(table[key] != table[keys[0]] for key in keys):
                     raise RelightError(f"`{section}` has both `{keys[0]}` and `{keys[1]}`. Keep one.")
                 found[name] += [table[key] for key in keys[:1]]
@@ -85,17 +85,17 @@ class Subjects:
 
     def _unmatched(self, section: str, keys: Iterable[str]) -> list[str]:
         """The keys that name no capture, nor a folder that was passed over."""
-        known = {_key(place) for places in self._places.values() for place in places}
+        known = {_key(alias) for aliases in self._aliases.values() for alias in aliases}
         missing = [key for key in keys if _key(key) not in known]
         self.absent += missing
         return [key for key in missing if key not in self._others]
 
 
 def _key(name: str) -> str:
-    return folded(name).replace("\\", "/").strip("/ ")
+    return casefold(name).replace("\\", "/").strip("/ ")
 
 
-def _places(name: str, folder: str) -> list[str]:
+def _aliases(name: str, folder: str) -> list[str]:
     """The names under which a manifest may list a capture, from the widest to its own."""
     above = [str(parent) for parent in reversed(PurePosixPath(name).parents[:-1])]
     return list(dict.fromkeys([*above[:1], folder, *above[1:], name]))

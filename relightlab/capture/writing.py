@@ -9,9 +9,9 @@ from tempfile import mkdtemp
 import yaml
 from safetensors.torch import save_file
 
+from relightlab.capture.filenames import distinct_file_names, safe_file_name
 from relightlab.capture.layout import TRUTH_PICTURES, TRUTH_TENSORS
 from relightlab.capture.manifest import MANIFEST, VERSION
-from relightlab.capture.names import distinct_file_names, file_name
 from relightlab.capture.tables import light_table_text
 from relightlab.console import progress
 from relightlab.data import Frames, write_image
@@ -42,7 +42,7 @@ def new_folder(out: Path) -> Iterator[Path]:
 
 
 def capture_path(name: str) -> Path:
-    return Path(*map(file_name, name.split("/")))
+    return Path(*map(safe_file_name, name.split("/")))
 
 
 def export(dataset: Dataset, out: Path) -> int:

@@ -27,10 +27,10 @@ def command(
 ) -> None:
     """Drag the light over a photo, live, with several runs side by side."""
     from relightlab.console import say
-    from relightlab.viewer.browser import opened, spare_core
+    from relightlab.viewer.browser import open_in_browser, spare_core
+    from relightlab.viewer.envmaps import builtin_maps
     from relightlab.viewer.server import Viewer
     from relightlab.viewer.session import Session, open_runs
-    from relightlab.viewer.skies import painted_maps
 
     session = Session(open_runs(runs, plugin or ()), size)
     # NASA's portrait of Eileen Collins, which is in the public domain.
@@ -38,10 +38,10 @@ def command(
         session.add_photo(path, path.name)
     for path in envmap or ():
         session.add_map(path, path.name)
-    for name, painted in painted_maps().items():
+    for name, painted in builtin_maps().items():
         session.add_map(painted, name)
     with Viewer(session, port) as viewer, spare_core(), suppress(KeyboardInterrupt):
         print(viewer.url, flush=True)
         say("The viewer is running at that address. Press Ctrl+C to stop it.")
-        with opened(viewer.url) if browser else nullcontext():
+        with open_in_browser(viewer.url) if browser else nullcontext():
             viewer.serve_forever()

@@ -1,5 +1,5 @@
 """Comparing finished runs, from their folders alone."""
 
-from relightlab.comparison.result import RunComparison, compare
+from relightlab.comparison.api import RunComparison, compare
 
 __all__ = ["RunComparison", "compare"]

@@ -40,7 +40,7 @@ def _grid(table: Table) -> list[str]:
     def lines_of(cell: Cell) -> list[str]:
         if table.prose:
             return _wrapped(cell.text, WIDTH - name_width - 2)
-        return [cell.text + ("*" if cell.best else " "), *([f"{cell.spread} "] if cell.spread else [])]
+        return [cell.text + ("*" if cell.best else " "), *([f"{cell.std} "] if cell.std else [])]
 
     body = [
         (name, [lines_of(cell) for cell in cells])
@@ -78,7 +78,7 @@ def markdown(tables: Sequence[Table]) -> str:
         return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
 
     def show(cell: Cell) -> str:
-        return f"{'**' * cell.best}{escape(cell.text)}{'**' * cell.best} {cell.spread}".rstrip()
+        return f"{'**' * cell.best}{escape(cell.text)}{'**' * cell.best} {cell.std}".rstrip()
 
     blocks = []
     for table in tables:
@@ -98,7 +98,7 @@ def latex(tables: Sequence[Table]) -> str:
 
     def show(cell: Cell) -> str:
         text = escape(cell.text) if cell.value is None else escape(cell.text).replace("-", "$-$")
-        return " ".join(filter(None, [f"\\textbf{{{text}}}" if cell.best else text, escape(cell.spread)]))
+        return " ".join(filter(None, [f"\\textbf{{{text}}}" if cell.best else text, escape(cell.std)]))
 
     blocks = ["% Needs \\usepackage{booktabs}."]
     for table in tables:
@@ -133,7 +133,7 @@ def csv(ranking: Ranking) -> str:
             ("seeds", len(row.runs)),
         ]
         for name in ranking.metrics:
-            fields += [(name, row.mean(name)), (f"{name}_std", row.spread(name))]
+            fields += [(name, row.mean(name)), (f"{name}_std", row.std(name))]
         one = ranking.difference(row)
         low, high = one.interval if one and one.interval else (None, None)
         fields += [

@@ -13,7 +13,7 @@ FEW_SUBJECTS = 6
 
 
 @dataclass(frozen=True)
-class Paired:
+class PairedDifference:
     #: The row's mean minus the reference's, for each subject.
     by_subject: dict[str, float]
     mean: float
@@ -25,7 +25,9 @@ class Paired:
     wins: int
 
 
-def paired(row: Row, reference: Row, metric: str, higher_is_better: bool) -> Paired | None:
+def paired_difference(
+    row: Row, reference: Row, metric: str, higher_is_better: bool
+) -> PairedDifference | None:
     """None where either lacks the metric."""
     by_subject, bases = {}, []
     for subject in reference.scores[0].get("subjects", ()):
@@ -43,10 +45,12 @@ def paired(row: Row, reference: Row, metric: str, higher_is_better: bool) -> Pai
         half = float(stdtrit(count - 1, 0.975)) * error
         interval = (mean - half, mean + half)
     wins = sum(value > 0 if higher_is_better else value < 0 for value in differences)
-    return Paired(by_subject, mean, mean / abs(fmean(bases)) if fmean(bases) else None, interval, wins)
+    return PairedDifference(
+        by_subject, mean, mean / abs(fmean(bases)) if fmean(bases) else None, interval, wins
+    )
 
 
-def caveat(subjects: int) -> str:
+def interval_note(subjects: int) -> str:
     """What so many subjects can show."""
     if subjects == 1:
         return "One subject gives no interval, and says nothing of other people."

@@ -51,7 +51,7 @@ def metric_code(metric: dict[str, Any]) -> Code:
     return metric.get("code", {"revision": 1})
 
 
-def by_protocol(runs: Sequence[Run]) -> list[tuple[str, list[Run]]]:
+def group_by_protocol(runs: Sequence[Run]) -> list[tuple[str, list[Run]]]:
     """Sets of runs that can be compared, each with its split. Runs without scores are in none."""
     sets: list[tuple[Protocol, list[Run]]] = []
     for run in runs:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
-from relightlab.comparison.paired import Paired, paired
+from relightlab.comparison.paired import PairedDifference, paired_difference
 from relightlab.comparison.protocols import Protocol
 from relightlab.comparison.rows import Row
 from relightlab.errors import RelightError, suggest
@@ -47,7 +47,7 @@ class Ranking:
         """The labels of each of the data's groups, such as skin_tone."""
         return {name: list(labels) for name, labels in self.rows[0].scores[0].get("groups", {}).items()}
 
-    def replaced_parents(self, row: Row) -> list[str]:
+    def stale_parents(self, row: Row) -> list[str]:
         """The compared rows in whose folders this one's parents lay, before those were trained otherwise."""
         paths, ancestors = ancestor_paths(row.config), row.runs[0].record.get("ancestors", {})
         recipes = {
@@ -67,7 +67,7 @@ class Ranking:
     def higher_is_better(self, metric: str) -> bool:
         return bool(self.protocol["metrics"].get(metric, {}).get("higher_is_better"))
 
-    def has_one_truth(self, metric: str) -> bool:
+    def has_same_guidance(self, metric: str) -> bool:
         """False for a metric on a layer whose guidance the rows obtained in different ways."""
         if self.protocol["metrics"].get(metric, {}).get("layer", "image") == "image":
             return True
@@ -78,7 +78,7 @@ class Ranking:
         """The rows with the best mean. Oracles and leaks do not compete, and one row alone wins nothing."""
         means = [(row.mean(metric, *within), row) for row in self.rows if row.is_ranked]
         ranked = [(mean, row) for mean, row in means if mean is not None and not math.isnan(mean)]
-        if len(ranked) < 2 or not self.has_one_truth(metric):
+        if len(ranked) < 2 or not self.has_same_guidance(metric):
             return []
         top = (max if self.higher_is_better(metric) else min)(mean for mean, _ in ranked)
         return [row for mean, row in ranked if mean == top]
@@ -88,9 +88,9 @@ class Ranking:
         chosen = [row for row in self.rows if row.name == self.against] or self.best(self.metric)
         return chosen[0] if chosen else None
 
-    def difference(self, row: Row) -> Paired | None:
+    def difference(self, row: Row) -> PairedDifference | None:
         """Of `row` from the reference, in `metric`."""
         reference = self.reference
         if reference is None or reference is row:
             return None
-        return paired(row, reference, self.metric, self.higher_is_better(self.metric))
+        return paired_difference(row, reference, self.metric, self.higher_is_better(self.metric))

@@ -56,7 +56,7 @@ class Row:
         values = self.values(metric, *within)
         return fmean(values) if values else None
 
-    def spread(self, metric: str, *within: str) -> float | None:
+    def std(self, metric: str, *within: str) -> float | None:
         """The sample standard deviation over seeds."""
         values = self.values(metric, *within)
         return stdev(values) if len(values) > 1 and abs(sum(values)) < float("inf") else None
@@ -74,7 +74,7 @@ def make_rows(runs: Sequence[Run], split: str) -> list[Row]:
                 break
         else:
             groups.append((identity, [run]))
-    rows = [_row(members, split) for _, members in groups]
+    rows = [_make_row(members, split) for _, members in groups]
     for source in (lambda run: run.path.resolve().name, lambda run: short_path(run, runs)):
         uses = Counter(row.name for row in rows)
         for row in rows:
@@ -87,7 +87,7 @@ def require_readable(run: Run) -> None:
     """Name a folder whose files lack what a comparison reads."""
     try:
         for split in run.results.keys() & {"val", "test"}:
-            row = _row([run], split)
+            row = _make_row([run], split)
             protocol = row.scores[0]["protocol"]
             if lacking := {"data", "split", "subjects", "fingerprint", "pairs", "size"} - protocol.keys():
                 raise KeyError(*lacking)
@@ -101,7 +101,7 @@ def require_readable(run: Run) -> None:
         ) from error
 
 
-def _row(runs: list[Run], split: str) -> Row:
+def _make_row(runs: list[Run], split: str) -> Row:
     config, record, results = runs[0].config, runs[0].record, [run.results for run in runs]
     training = [result["training"] for result in results if "training" in result]
     return Row(

@@ -12,7 +12,7 @@ from relightlab.settings.trees import as_text
 
 _PARTS = ("encoder", "renderer", "refiner")
 #: Labels, and `vars`, whose effect shows in the settings that use them.
-_UNSHOWN = ("name", "method", "vars")
+_HIDDEN = ("name", "method", "vars")
 _TRAINING = ("losses", "optimizer", "train")
 _SUMMARIES = ("model", "losses", "train.data")
 
@@ -30,7 +30,7 @@ def differing_settings(rows: Sequence[Row]) -> list[list[str]]:
     return [[f"{key}={shown}" for key, shown in _varying(settings, seen).items()] for settings in described]
 
 
-def usual_settings(differing: Sequence[list[str]]) -> list[str]:
+def common_settings(differing: Sequence[list[str]]) -> list[str]:
     """Those that at least three rows and over half of them have, which are said once. The method never is."""
     uses = Counter(setting for settings in differing for setting in settings)
     return [
@@ -66,7 +66,7 @@ def _describe(row: Row) -> Iterator[_Setting]:
         yield "train.data", "", own_data, own_data
     for key, value in flat.items():
         names = key.split(".")
-        if names[0] in _UNSHOWN or (
+        if names[0] in _HIDDEN or (
             not row.steps and (names[0] in _TRAINING or names[:2] == ["data", "augment"])
         ):
             continue

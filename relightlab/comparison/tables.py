@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from relightlab.comparison.paired import FEW_SUBJECTS, caveat
+from relightlab.comparison.paired import FEW_SUBJECTS, interval_note
 from relightlab.comparison.ranking import Ranking
 from relightlab.comparison.rows import Row
-from relightlab.comparison.settings import differing_settings, usual_settings
+from relightlab.comparison.settings import common_settings, differing_settings
 from relightlab.redaction import short_path, without_folders
 
 
@@ -14,7 +14,7 @@ class Cell:
     text: str
     #: What the column is sorted by, where that is not the text.
     value: float | None = None
-    spread: str = ""
+    std: str = ""
     best: bool = False
 
 
@@ -30,21 +30,21 @@ class Table:
 
 
 def make_tables(ranking: Ranking) -> list[Table]:
-    groups = [_by_group(ranking, name) for name, labels in ranking.groups.items() if len(labels) > 1]
-    tables = [_scores(ranking), _differences(ranking), *groups, _settings(ranking)]
+    groups = [_group_table(ranking, name) for name, labels in ranking.groups.items() if len(labels) > 1]
+    tables = [_score_table(ranking), _difference_table(ranking), *groups, _settings_table(ranking)]
     return [table for table in tables if table.lines]
 
 
-def _scores(ranking: Ranking) -> Table:
+def _score_table(ranking: Ranking) -> Table:
     protocol, metrics = ranking.protocol, ranking.metrics
     has_seeds = any(len(row.runs) > 1 for row in ranking.rows)
     lines = [
         (
             row,
             [
-                *(_score(ranking, row, metric) for metric in metrics),
-                Cell(_count(row.parameters), row.parameters),
-                Cell(_duration(row.seconds) if row.steps else "-", row.seconds),
+                *(_score_cell(ranking, row, metric) for metric in metrics),
+                Cell(_format_count(row.parameters), row.parameters),
+                Cell(_format_duration(row.seconds) if row.steps else "-", row.seconds),
                 *([Cell(str(len(row.runs)), len(row.runs))] if has_seeds else []),
             ],
         )
@@ -60,7 +60,7 @@ def _scores(ranking: Ranking) -> Table:
     notes += [
         f"{row.name} started from an earlier {parent} than the one here."
         for row in ranking.rows
-        for parent in ranking.replaced_parents(row)
+        for parent in ranking.stale_parents(row)
     ]
     missing = {
         name: cause
@@ -72,7 +72,7 @@ def _scores(ranking: Ranking) -> Table:
     notes += [
         f"{metric} is not ranked, since the runs' guidance differs."
         for metric in metrics
-        if not ranking.has_one_truth(metric)
+        if not ranking.has_same_guidance(metric)
     ]
     notes += [
         f"{short_path(run, ranking.unfinished)} has not finished, and is left out."
@@ -89,8 +89,8 @@ def _scores(ranking: Ranking) -> Table:
     return Table(title, [*metrics, "params", "training", *(["seeds"] if has_seeds else [])], lines, notes)
 
 
-def _score(ranking: Ranking, row: Row, metric: str, *within: str) -> Cell:
-    mean, spread = row.mean(metric, *within), row.spread(metric, *within)
+def _score_cell(ranking: Ranking, row: Row, metric: str, *within: str) -> Cell:
+    mean, std = row.mean(metric, *within), row.std(metric, *within)
     if mean is None:
         on_image = ranking.protocol["metrics"].get(metric, {}).get("layer", "image") == "image"
         return Cell("missing" if on_image else "-")  # the method has no such layer
@@ -98,7 +98,7 @@ def _score(ranking: Ranking, row: Row, metric: str, *within: str) -> Cell:
     return Cell(
         f"{mean:.{digits}f}",
         mean,
-        "" if spread is None else f"±{spread:.{digits}f}",
+        "" if std is None else f"±{std:.{digits}f}",
         any(row is best for best in ranking.best(metric, *within)),
     )
 
@@ -107,7 +107,7 @@ def _digits(ranking: Ranking, metric: str) -> int:
     return 2 if any(abs(row.mean(metric) or 0) >= 2 for row in ranking.rows) else 4
 
 
-def _differences(ranking: Ranking) -> Table:
+def _difference_table(ranking: Ranking) -> Table:
     subjects, digits = ranking.protocol["subjects"], _digits(ranking, ranking.metric)
     listed = subjects if 1 < len(subjects) < FEW_SUBJECTS else []
 
@@ -135,33 +135,33 @@ def _differences(ranking: Ranking) -> Table:
         f"{ranking.metric} minus that of {reference and reference.label}, paired by subject",
         ["mean", "relative", "95% interval", "better on", *listed],
         lines,
-        [caveat(len(subjects))],
+        [interval_note(len(subjects))],
     )
 
 
-def _by_group(ranking: Ranking, group: str) -> Table:
+def _group_table(ranking: Ranking, group: str) -> Table:
     labels, first = ranking.groups[group], ranking.rows[0].scores[0]["groups"][group]
     return Table(
         f"{ranking.metric} by {group}",
         labels,
         [
-            (row, [_score(ranking, row, ranking.metric, "groups", group, label) for label in labels])
+            (row, [_score_cell(ranking, row, ranking.metric, "groups", group, label) for label in labels])
             for row in ranking.rows
         ],
         [f"Pairs: {', '.join(str(first[label]['pairs']) for label in labels)}."],
     )
 
 
-def _settings(ranking: Ranking) -> Table:
+def _settings_table(ranking: Ranking) -> Table:
     differing = differing_settings(ranking.rows)
-    usual = usual_settings(differing)
-    texts = [" ".join(setting for setting in settings if setting not in usual) for settings in differing]
+    common = common_settings(differing)
+    texts = [" ".join(setting for setting in settings if setting not in common) for settings in differing]
     lines = [(row, [Cell(text)]) for row, text in zip(ranking.rows, texts, strict=True) if text]
-    notes = [f"Unless listed: {' '.join(usual)}"] if usual else []
+    notes = [f"Unless listed: {' '.join(common)}"] if common else []
     return Table("Settings that differ", ["settings"], lines, notes, prose=True)
 
 
-def _count(number: int | None) -> str:
+def _format_count(number: int | None) -> str:
     if number is None:
         return "-"
     return (
@@ -173,7 +173,7 @@ def _count(number: int | None) -> str:
     )
 
 
-def _duration(seconds: float | None) -> str:
+def _format_duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     return (

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 WIDTH, HEIGHT = 300, 150
-_MOST_POINTS = 400
+_MAX_POINTS = 400
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ def line_chart(title: str, series: Mapping[str, Sequence[tuple[float, float]]]) 
     """Scale (step, value) series to one box. Long ones are thinned."""
     finite = {name: [point for point in points if math.isfinite(point[1])] for name, points in series.items()}
     thinned = {
-        name: points[:: -math.ceil(len(points) / _MOST_POINTS)][::-1]
+        name: points[:: -math.ceil(len(points) / _MAX_POINTS)][::-1]
         for name, points in finite.items()
         if points
     }

@@ -21,8 +21,8 @@ from relightlab.runs.folder import Run
 from relightlab.runs.log import read_curves
 from relightlab.settings.yaml_io import yaml_text
 
-_SHOWN = 4
-_SWEEP = (-75, -50, -25, 0, 25, 50, 75)
+_GALLERY_SIZE = 4
+_AZIMUTHS = (-75, -50, -25, 0, 25, 50, 75)
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("relightlab.evaluation"),
@@ -51,9 +51,9 @@ def write_report(
         order = np.argsort(scores.values[metric])
         if scores.protocol["metrics"][metric]["higher_is_better"]:
             order = order[::-1]
-        middle = max(0, (len(order) - _SHOWN) // 2)
+        middle = max(0, (len(order) - _GALLERY_SIZE) // 2)
         chosen = {
-            "Typical": list(order[middle : middle + _SHOWN]),
+            "Typical": list(order[middle : middle + _GALLERY_SIZE]),
             "Worst": _one_per_target(order[::-1], scores.pairs),
         }
         for label, rows in chosen.items():
@@ -62,7 +62,7 @@ def write_report(
             galleries[f"{label} {split} pairs"] = _gallery(model, data, pairs, notes, device)
         samples = sample_pairs(data, split)
         galleries[f"Sample {split} pairs"] = _gallery(model, data, samples, [""] * len(samples), device)
-        sweep = [] if model.is_oracle else _sweep(model, data, split)
+        sweep = [] if model.is_oracle else _light_sweep(model, data, split)
     page = templates.get_template("report.html").render(
         config=config,
         config_text=yaml_text(without_folders(config)),
@@ -73,7 +73,7 @@ def write_report(
         charts=[line_chart(name, {name: points}) for name, points in read_curves(run).items()],
         galleries=galleries,
         sweep=sweep,
-        azimuths=_SWEEP,
+        azimuths=_AZIMUTHS,
     )
     write_text(run.report, page)
 
@@ -83,7 +83,7 @@ def _one_per_target(rows: Iterable[int], pairs: Sequence[Pair]) -> list[int]:
     first: dict[tuple[str, int], int] = {}
     for row in rows:
         first.setdefault((pairs[row].entry.capture.name, pairs[row].target), row)
-    return list(first.values())[:_SHOWN]
+    return list(first.values())[:_GALLERY_SIZE]
 
 
 def _gallery(
@@ -97,13 +97,13 @@ def _gallery(
 
 
 @full_precision()
-def _sweep(model: Model, data: Splits, split: str) -> list[list[np.ndarray]]:
+def _light_sweep(model: Model, data: Splits, split: str) -> list[list[np.ndarray]]:
     """For a few captures: the most frontal frame, then it relit from left to right."""
     rows = []
     for entry in data[split][:: max(1, len(data[split]) // 3)][:3]:
         frontal = int(torch.nn.functional.normalize(entry.lights(), dim=1)[:, 2].argmax())
         inputs = scoring_batch([Pair(entry, frontal, frontal)], data.dataset.config).inputs
         photo, source = inputs["source_image"], inputs["source_light"]
-        relit = [model.relight(photo, direction(azimuth, 15.0), source) for azimuth in _SWEEP]
+        relit = [model.relight(photo, direction(azimuth, 15.0), source) for azimuth in _AZIMUTHS]
         rows.append(list(show(torch.cat([photo, *relit]))))
     return rows

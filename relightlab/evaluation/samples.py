@@ -16,7 +16,7 @@ from relightlab.files import read_json, write_json
 from relightlab.imaging.encoders import save_pixels
 
 ROWS = ("input", "truth", "result", "error")
-_LONGEST_SIDE = 256
+_MAX_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Samples:
 def write_samples(
     folder: Path, split: str, pairs: Sequence[Pair], pictures: Mapping[str, np.ndarray]
 ) -> None:
-    grid = np.vstack([np.hstack([_shrunk(picture) for picture in pictures[row]]) for row in ROWS])
+    grid = np.vstack([np.hstack([_thumbnail(picture) for picture in pictures[row]]) for row in ROWS])
     save_pixels(folder / f"samples_{split}.png", grid)
     names = [
         {
@@ -58,7 +58,7 @@ def read_samples(folder: Path, split: str) -> Samples | None:
         raise RelightError(f"{path} is damaged ({error}). Restore it from a copy, or remove it.") from error
 
 
-def _shrunk(picture: np.ndarray) -> np.ndarray:
+def _thumbnail(picture: np.ndarray) -> np.ndarray:
     image = Image.fromarray(picture)
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    image.thumbnail((_MAX_SIDE, _MAX_SIDE))
     return np.asarray(image)

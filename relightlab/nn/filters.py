@@ -46,8 +46,8 @@ class _Filter(torch.autograd.Function):
         )  # detached, so that it may be changed in place
 
     @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
-        return _Filter.apply(outer, ctx.window[::-1], len(ctx.window) - 1 - ctx.padding), None, None
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, None, None]:
+        return _Filter.apply(grad_output, ctx.window[::-1], len(ctx.window) - 1 - ctx.padding), None, None
 
 
 def gaussian_blur(pictures: Tensor, sigma: float) -> Tensor:

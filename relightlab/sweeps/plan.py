@@ -21,29 +21,29 @@ from relightlab.registry import Registry
 from relightlab.runs.folder import Run, check_free
 from relightlab.runs.provenance import Provenance, changed_ancestor
 from relightlab.settings.fields import plain
-from relightlab.sweeps.file import Job
+from relightlab.sweeps.jobs import Job
 from relightlab.training.session import stored_provenance
 from relightlab.training.stages import Stages, describe_data
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedRun:
     settings: Experiment
     folder: Path
     #: The folders of the rows that it starts from.
-    after: list[Path] = field(default_factory=list)
+    parents: list[Path] = field(default_factory=list)
 
     @property
-    def begun(self) -> bool:
+    def started(self) -> bool:
         return (self.folder / "run.json").exists()
 
 
 def plan(
     jobs: Sequence[Job], sweep: Path, out: Path, registry: Registry, preset: str | None
-) -> list[Planned]:
+) -> list[PlannedRun]:
     experiments = []
     for job in jobs:
-        with _naming(sweep, job.name or job.experiment.name):
+        with _error_context(sweep, job.name or job.experiment.name):
             settings = load_experiment(job.experiment, job.overrides, registry, preset)
         settings.name = _label(job.name or settings.name, job)
         settings.wandb.group = settings.wandb.group or os.environ.get("WANDB_RUN_GROUP") or sweep.stem
@@ -52,30 +52,34 @@ def plan(
     if count > 1:
         raise RelightError(f"{sweep} has {count} rows named `{name}`. Give each its own `name`.")
     stems = _folder_stems({one.name for one in experiments})
-    planned = [Planned(one, out / f"{stems[one.name]}-seed{one.seed}") for one in experiments]
+    planned = [PlannedRun(one, out / f"{stems[one.name]}-seed{one.seed}") for one in experiments]
     stale = []
     for index, (job, run) in enumerate(zip(jobs, planned, strict=True)):
-        with _naming(sweep, run.settings.name):
-            _link(job, run, planned[:index])
-            if run.begun and (change := change_in(run, registry)):
+        with _error_context(sweep, run.settings.name):
+            _link_parents(job, run, planned[:index])
+            if run.started and (change := stale_reason(run, registry)):
                 stale.append(f"{run.folder} {change}.")
     if stale:
         these = "that folder" if len(stale) == 1 else "these folders"
         raise RelightError(
             "\n".join([*stale, f"Nothing is changed. Choose another --out, or remove {these}."])
         )
-    for run in {run.settings.name: run for run in planned if not run.begun}.values():  # once for all seeds
+    for run in {run.settings.name: run for run in planned if not run.started}.values():  # once for all seeds
         # Weights that cannot be had are no fault of the settings: that run fails alone, and the others train.
-        with _naming(sweep, run.settings.name), torch.random.fork_rng(devices=[]), suppress(Unavailable):
+        with (
+            _error_context(sweep, run.settings.name),
+            torch.random.fork_rng(devices=[]),
+            suppress(Unavailable),
+        ):
             Stages(run.settings, registry).seen()
     for run in planned:
-        if not run.begun:
+        if not run.started:
             check_free(run.folder)
     return planned
 
 
-def change_in(run: Planned, registry: Registry) -> str:
-    """How a begun run differs from the one that is planned, as the end of a sentence. Empty if it does not."""
+def stale_reason(run: PlannedRun, registry: Registry) -> str:
+    """How a started run differs from the one that is planned, as the end of a sentence. Empty if it does not."""
     found = Run(run.folder)
     registry.expect(found.record["components"])
     stages = stages_of(run.settings, registry)
@@ -103,7 +107,7 @@ def _label(name: str, job: Job) -> str:
     return f"{name} ({point})" if point else name
 
 
-def _link(job: Job, run: Planned, earlier: Sequence[Planned]) -> None:
+def _link_parents(job: Job, run: PlannedRun, earlier: Sequence[PlannedRun]) -> None:
     """Point parts' `init_from` at the folders of earlier rows, of the same seed and place in the grid."""
     parts = run.settings.model.parts()
     rows = {one.settings.name: one.folder for one in earlier if one.settings.seed == run.settings.seed}
@@ -112,12 +116,12 @@ def _link(job: Job, run: Planned, earlier: Sequence[Planned]) -> None:
             raise RelightError(f"`init_from` names `{kind}`, which the model lacks. {suggest(kind, parts)}")
         if _label(row, job) not in rows:
             raise RelightError(f"`init_from` names `{row}`, which is no earlier row. {suggest(row, rows)}")
-        run.after.append(rows[_label(row, job)])
-        parts[kind].config.init_from = run.after[-1].resolve()
+        run.parents.append(rows[_label(row, job)])
+        parts[kind].config.init_from = run.parents[-1].resolve()
 
 
 @contextmanager
-def _naming(sweep: Path, row: str) -> Iterator[None]:
+def _error_context(sweep: Path, row: str) -> Iterator[None]:
     try:
         yield
     except RelightError as error:

@@ -9,11 +9,11 @@ from relightlab.data.dataset import Dataset
 from relightlab.interfaces.component import Component, declaration_fault
 from relightlab.interfaces.methods import LossBase
 from relightlab.registry import Plugin, Registry
-from relightlab.testing.bench import Bench, Earlier
+from relightlab.testing.checker import Checker, ContractError
 from relightlab.testing.datasets import check_dataset
+from relightlab.testing.harness import Harness, Upstream
 from relightlab.testing.losses import check_loss
 from relightlab.testing.parts import check_part
-from relightlab.testing.subject import ContractError, Subject
 
 __all__ = ["ContractError", "check_component"]
 
@@ -22,7 +22,7 @@ def check_component(
     component: type[Component],
     settings: Mapping[str, Any] | None = None,
     *,
-    before: Sequence[Earlier] | None = None,
+    before: Sequence[Upstream] | None = None,
     data: Sequence[str] = (),
     differentiable: bool = True,
     plugins: Iterable[Plugin] = (),
@@ -36,11 +36,11 @@ def check_component(
     """
     if fault := declaration_fault(component):
         raise ContractError(f"{getattr(component, '__name__', component)}: {fault}")
-    subject = Subject(component, settings or {})
+    checker = Checker(component, settings or {})
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         if issubclass(component, Dataset):
-            check_dataset(subject)
+            check_dataset(checker)
         elif issubclass(component, LossBase):
-            check_loss(subject, Bench(subject, before, data, Registry(plugins)), differentiable)
+            check_loss(checker, Harness(checker, before, data, Registry(plugins)), differentiable)
         else:
-            check_part(subject, Bench(subject, before, data, Registry(plugins)))
+            check_part(checker, Harness(checker, before, data, Registry(plugins)))

@@ -16,78 +16,78 @@ from relightlab.data.pairs import training_batch
 from relightlab.data.rng import BatchRng
 from relightlab.data.specs import spec_of
 from relightlab.data.splits import SPLITS, Splits
-from relightlab.testing.bench import ODD_SIZE, SIZE
-from relightlab.testing.subject import Subject, same
+from relightlab.testing.checker import Checker, allclose
+from relightlab.testing.harness import ODD_SIZE, SIZE
 
 
-def check_dataset(subject: Subject) -> None:
+def check_dataset(checker: Checker) -> None:
     """The listing is checked whole, and the pixels of the first and the last capture."""
-    dataset = subject.create(size=SIZE[0])
-    with subject.trying("in captures() and split()"):
+    dataset = checker.create(size=SIZE[0])
+    with checker.case("in captures() and split()"):
         data = Splits(dataset)
         captures = data.captures("all")
         for name in sorted(
             {name for split in SPLITS for name in data.subjects[split]} - {*data.subjects["all"]}
         ):
-            subject.require(False, f"split() names `{name}`, who has no capture.")
+            checker.require(False, f"split() names `{name}`, who has no capture.")
         for file in (file for capture in captures for file in capture.files):
-            subject.require(
+            checker.require(
                 isinstance(file, Path) and file.is_file(), f"{file!r} in `files` is not a file's Path."
             )
         torch.manual_seed(1)
-        other = subject.create(size=SIZE[0])
+        other = checker.create(size=SIZE[0])
         again = Splits(other)
-        subject.require(
+        checker.require(
             (again.captures("all"), again.subjects) == (captures, data.subjects),
             "they differ from one call to the next, so runs could not be resumed or compared. Seed what is random.",
         )
     if dataset.uses_processes:
-        with subject.trying("on its way to a worker process"):
+        with checker.case("on its way to a worker process"):
             other = cloudpickle.loads(cloudpickle.dumps(other))
     ends = captures[:1] + captures[1:][-1:]
     for capture in ends:
-        with subject.trying(f"in load() of {capture.name}"):
-            frames = _load(subject, dataset, capture)
-            subject.require(
-                _same_frames(frames, _load(subject, other, capture)),
+        with checker.case(f"in load() of {capture.name}"):
+            frames = _load(checker, dataset, capture)
+            checker.require(
+                _same_frames(frames, _load(checker, other, capture)),
                 "the frames differ from one call to the next. Seed what is random by the capture.",
             )
-    with subject.trying(f"in load() of {capture.name}, with only its `files` in reach"):
-        _check_files(subject, dataset, capture, frames)
+    with checker.case(f"in load() of {capture.name}, with only its `files` in reach"):
+        _check_files(checker, dataset, capture, frames)
     for (height, width), count in ((SIZE, 2), (ODD_SIZE, 1)):
-        with subject.trying(f"in a training batch of {count} at {height}×{width}"):
-            sized = subject.create(size=height, aspect=width / height)
+        with checker.case(f"in a training batch of {count} at {height}×{width}"):
+            sized = checker.create(size=height, aspect=width / height)
             listed = [one for one in sized.captures() if one.name in {end.name for end in ends}]
             batch = training_batch(cached(sized, listed), sized.config, BatchRng(0, 0, range(count)))
             for name, value in batch.guidance.items():
-                subject.require_finite(value, f"the guidance `{name}`")
+                checker.require_finite(value, f"the guidance `{name}`")
 
 
-def _load(subject: Subject, dataset: Dataset, capture: Capture) -> Frames:
+def _load(checker: Checker, dataset: Dataset, capture: Capture) -> Frames:
     frames = dataset.load(capture)
-    subject.require(isinstance(frames, Frames), f"it must return Frames, not {type(frames).__name__}.")
+    checker.require(isinstance(frames, Frames), f"it must return Frames, not {type(frames).__name__}.")
     frames.check(capture.name)
     for name, value in (frames.truth | frames.frame_truth).items():
-        subject.require_finite(value, f"the truth `{name}`")
+        checker.require_finite(value, f"the truth `{name}`")
     shapes = {name: value.shape for name, value in frames.truth.items()}
     shapes |= {name: value.shape[1:] for name, value in frames.frame_truth.items()}
     for name in dataset.gives:
-        subject.require(
+        checker.require(
             name in shapes, f"`gives` describes `{name}`, which is in neither truth nor frame_truth."
         )
     for name, shape in shapes.items():
         spec_of(name, shape, frames.images.shape[2:], dataset.gives)
-    subject.require(
+    checker.require(
         frames.lights.any(), "all its lights are zero. Give each its direction times its intensity."
     )
     return frames
 
 
 def _same_frames(first: Frames, second: Frames) -> bool:
-    return first.names == second.names and same(vars(first), vars(second))
+    return first.names == second.names and allclose(vars(first), vars(second))
 
 
-def _check_files(subject: Subject, dataset: Dataset, capture: Capture, frames: Frames) -> None:
+def _check_files(checker: Checker, dataset: Dataset, capture: Capture, frames: Frames) -> None:
     """Load from a tree of links that has lost the unlisted files. A `version` may stand for such files."""
     settings = {field.name: getattr(dataset.config, field.name) for field in fields(dataset.config)}
     folders = {name: value for name, value in settings.items() if isinstance(value, Path) and value.is_dir()}
@@ -99,7 +99,7 @@ def _check_files(subject: Subject, dataset: Dataset, capture: Capture, frames: F
             name: str(shutil.copytree(folder, Path(scratch, name, folder.name), copy_function=os.symlink))
             for name, folder in folders.items()
         }
-        mirror = subject.create(size=SIZE[0], **copies)
+        mirror = checker.create(size=SIZE[0], **copies)
         (listed,) = (one for one in mirror.captures() if one.name == capture.name)
         kept = {file.resolve() for file in listed.files}
         for link in list(Path(scratch).rglob("*")):
@@ -109,7 +109,7 @@ def _check_files(subject: Subject, dataset: Dataset, capture: Capture, frames: F
             cause = "" if _same_frames(frames, mirror.load(listed)) else "the frames differ"
         except Exception as error:
             cause = str(error).replace(scratch, "...") or type(error).__name__
-    subject.require(
+    checker.require(
         not cause,
         f"it reads a file that is not in `files`, so the cache would miss its changes ({cause}). List it.",
     )

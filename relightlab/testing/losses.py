@@ -9,63 +9,65 @@ from torch import Tensor
 
 from relightlab.interfaces.layers import Inputs
 from relightlab.interfaces.methods import GeneralLoss, Loss, LossBase
-from relightlab.testing.bench import CASES, IN_USE, SIZE, USUAL, Bench, Case
-from relightlab.testing.subject import Subject, same
+from relightlab.testing.checker import Checker, allclose
+from relightlab.testing.harness import CASES, EVAL, SIZE, TRAIN, Case, Harness
 
 _NOISE = 0.05
 
 
-def check_loss(subject: Subject, bench: Bench, differentiable: bool) -> None:
-    losses = {size: _new(subject, bench, size) for size in sorted({case.built_for for case in CASES})}
+def check_loss(checker: Checker, harness: Harness, differentiable: bool) -> None:
+    losses = {size: _build(checker, harness, size) for size in sorted({case.built_for for case in CASES})}
     loss = losses[SIZE[0]]
     for case in CASES:
-        with subject.trying(case.name):
-            reached = _try(subject, losses[case.built_for], case, *_arguments(bench, loss, case))
-            subject.require(
-                case != USUAL or not differentiable or any(slope.any() for slope in reached.values()),
+        with checker.case(case.name):
+            reached = _check_case(checker, losses[case.built_for], case, *_arguments(harness, loss, case))
+            checker.require(
+                case != TRAIN or not differentiable or any(gradient.any() for gradient in reached.values()),
                 "no gradient reaches the prediction. If it is only a metric, pass differentiable=False.",
             )
-    mask = torch.zeros(len(USUAL.pairs), 1, *SIZE)
+    mask = torch.zeros(len(TRAIN.pairs), 1, *SIZE)
     for name, change in (
         ("on a perfect prediction", {"noise": 0}),
         ("without a mask", {"mask": None}),
         ("under an empty mask", {"mask": mask}),
     ):
-        with subject.trying(name):
-            _try(subject, loss, USUAL, *_arguments(bench, loss, USUAL, **change))
-    if bench.optional:
-        with subject.trying(f"without its optional {', '.join(bench.optional)}"):
-            layers, guidance = _arguments(bench, loss, USUAL)
-            bare = _new(subject, bench, SIZE[0], optional=False)
-            _try(subject, bare, USUAL, {name: layers[name] for name in bench.needs}, guidance)
-    with subject.trying("as a metric"):
-        _check_meaning(subject, bench, loss)
+        with checker.case(name):
+            _check_case(checker, loss, TRAIN, *_arguments(harness, loss, TRAIN, **change))
+    if harness.optional:
+        with checker.case(f"without its optional {', '.join(harness.optional)}"):
+            layers, guidance = _arguments(harness, loss, TRAIN)
+            bare = _build(checker, harness, SIZE[0], optional=False)
+            _check_case(checker, bare, TRAIN, {name: layers[name] for name in harness.needs}, guidance)
+    with checker.case("as a metric"):
+        _check_metric(checker, harness, loss)
     if isinstance(loss, GeneralLoss):
-        with subject.trying("in training its own network"):
-            _check_own_training(subject, bench, loss)
-    with subject.trying("after saving and loading"):
-        _check_resuming(subject, bench, loss)
+        with checker.case("in training its own network"):
+            _check_own_training(checker, harness, loss)
+    with checker.case("after saving and loading"):
+        _check_resuming(checker, harness, loss)
 
 
-def _new(subject: Subject, bench: Bench, size: int, optional: bool = True, prepared: bool = True) -> LossBase:
+def _build(
+    checker: Checker, harness: Harness, size: int, optional: bool = True, prepared: bool = True
+) -> LossBase:
     torch.manual_seed(0)  # a resumed run has the seed that it began with
-    loss: LossBase = subject.create()
-    loss.spec = bench.specs.get(loss.config.layer, loss.spec)
-    read = (*bench.needs, *(bench.optional if optional else ()))
-    with subject.trying(f"in build() for {size} px"):
-        loss.build(Inputs({name: bench.specs[name] for name in read}, size))
+    loss: LossBase = checker.create()
+    loss.spec = harness.specs.get(loss.config.layer, loss.spec)
+    read = (*harness.needs, *(harness.optional if optional else ()))
+    with checker.case(f"in build() for {size} px"):
+        loss.build(Inputs({name: harness.specs[name] for name in read}, size))
     if prepared:
-        captures = bench.captures(size)
-        with subject.trying("in prepare()"):
+        captures = harness.captures(size)
+        with checker.case("in prepare()"):
             loss.prepare(captures)
     return loss
 
 
 def _arguments(
-    bench: Bench, loss: LossBase, case: Case, noise: float = _NOISE, **masks: Any
+    harness: Harness, loss: LossBase, case: Case, noise: float = _NOISE, **masks: Any
 ) -> tuple[Any, ...]:
     """The layers, which have an error of `noise`, and what they are compared with."""
-    layers, guidance = bench.sample(case)
+    layers, guidance = harness.sample(case)
     mask = masks.get("mask", guidance.get("mask"))
 
     def predicted(name: str) -> Any:
@@ -81,84 +83,84 @@ def _arguments(
             target * (not case.black),
             mask if loss.spec.space == "image" else None,
         )
-    known = {name: guidance[name].clone() for name in bench.needs_guidance}
+    known = {name: guidance[name].clone() for name in harness.needs_guidance}
     return (
-        {name: predicted(name) for name in (*bench.needs, *bench.optional)},
+        {name: predicted(name) for name in (*harness.needs, *harness.optional)},
         known | ({} if mask is None else {"mask": mask.clone()}),
     )
 
 
-def _run(subject: Subject, loss: LossBase, case: Case, *arguments: Any) -> Tensor:
+def _run(checker: Checker, loss: LossBase, case: Case, *arguments: Any) -> Tensor:
     loss.train(case.training)
     torch.manual_seed(0)
     with torch.set_grad_enabled(case.training), torch.autocast("cpu", torch.bfloat16, case.bfloat16):
-        values = subject.call(loss, *arguments)
+        values = checker.call(loss, *arguments)
     shape = tuple(values.shape) if torch.is_tensor(values) else type(values).__name__
-    subject.require(
+    checker.require(
         shape == (len(case.pairs),),
         f"it must return one value per sample, ({len(case.pairs)},), but returned {shape}.",
     )
-    subject.require_finite(values, "its value")
+    checker.require_finite(values, "its value")
     return values
 
 
-def _try(subject: Subject, loss: LossBase, case: Case, *arguments: Any) -> dict[str, Tensor]:
+def _check_case(checker: Checker, loss: LossBase, case: Case, *arguments: Any) -> dict[str, Tensor]:
     """The gradients of the layers."""
     sources = arguments[0] if isinstance(loss, GeneralLoss) else {loss.config.layer: arguments[0]}
-    return subject.gradients(_run(subject, loss, case, *arguments), sources)
+    return checker.gradients(_run(checker, loss, case, *arguments), sources)
 
 
-def _check_meaning(subject: Subject, bench: Bench, loss: LossBase) -> None:
-    def value(case: Case = IN_USE, **change: Any) -> Tensor:
-        return _run(subject, loss, case, *_arguments(bench, loss, case, **change))
+def _check_metric(checker: Checker, harness: Harness, loss: LossBase) -> None:
+    def value(case: Case = EVAL, **change: Any) -> Tensor:
+        return _run(checker, loss, case, *_arguments(harness, loss, case, **change))
 
     usual = value()
-    subject.require(
-        same(usual[0], value(replace(IN_USE, pairs=(0, 2)))[0]),
+    checker.require(
+        allclose(usual[0], value(replace(EVAL, pairs=(0, 2)))[0]),
         "a sample's value depends on the rest of its batch. Keep the batch axis out of sums and means.",
     )
     if not isinstance(loss, Loss):
         return
     gain = (value(noise=0) - usual).sum() * (1 if loss.higher_is_better else -1)
-    subject.require(
+    checker.require(
         gain >= 0,
         f"a noisy prediction scores better than a perfect one. Set higher_is_better = {not loss.higher_is_better}.",
     )
     if loss.spec.space == "image":
-        prediction, target, _ = _arguments(bench, loss, IN_USE)
+        prediction, target, _ = _arguments(harness, loss, EVAL)
         left = (torch.arange(SIZE[1]) < SIZE[1] // 2).float().expand(len(target), 1, *SIZE)
         half_wrong = target + left * (prediction + 0.5 - target)
-        subject.require(
+        checker.require(
             not torch.equal(
-                *(_run(subject, loss, IN_USE, half_wrong, target, mask) for mask in (left, 1 - left))
+                *(_run(checker, loss, EVAL, half_wrong, target, mask) for mask in (left, 1 - left))
             ),
             "it ignores the mask. Average with relightlab.nn.masked_mean(values, mask).",
         )
 
 
-def _check_own_training(subject: Subject, bench: Bench, loss: GeneralLoss) -> None:
+def _check_own_training(checker: Checker, harness: Harness, loss: GeneralLoss) -> None:
     if (optimizer := loss.make_optimizer()) is None:
         return
-    layers, guidance = _arguments(bench, loss, USUAL)
+    layers, guidance = _arguments(harness, loss, TRAIN)
     value = loss.train().own_loss({name: layer.detach() for name, layer in layers.items()}, guidance)
-    subject.require(
+    checker.require(
         value.numel() == 1 and value.requires_grad, "own_loss() must return a scalar with a gradient."
     )
     value.backward()
-    slopes = [weight.grad for group in optimizer.param_groups for weight in group["params"]]
-    subject.require(
-        any(slope is not None for slope in slopes), "no gradient reaches its optimiser's weights."
+    gradients = [weight.grad for group in optimizer.param_groups for weight in group["params"]]
+    checker.require(
+        any(gradient is not None for gradient in gradients), "no gradient reaches its optimiser's weights."
     )
-    subject.require_finite([value, slopes], "own_loss() or its gradient")
+    checker.require_finite([value, gradients], "own_loss() or its gradient")
     optimizer.step()
 
 
-def _check_resuming(subject: Subject, bench: Bench, loss: LossBase) -> None:
+def _check_resuming(checker: Checker, harness: Harness, loss: LossBase) -> None:
     file = io.BytesIO()
     torch.save(loss.state_dict(), file)
-    resumed = _new(subject, bench, SIZE[0], prepared=False)
+    resumed = _build(checker, harness, SIZE[0], prepared=False)
     resumed.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
-    subject.require(
-        same(*(_run(subject, one, IN_USE, *_arguments(bench, one, IN_USE)) for one in (loss, resumed))),
+    checker.require(
+        allclose(*(_run(checker, one, EVAL, *_arguments(harness, one, EVAL)) for one in (loss, resumed))),
         "its value differs, so a resumed run would too. Keep what prepare() or training sets in parameters or buffers.",
     )

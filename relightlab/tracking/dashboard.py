@@ -11,7 +11,7 @@ METRICS = ("l1", "l2", "lpips", "dssim", "ms_dssim", "psnr")
 _SPLITS = ("val", "test")
 _CURVES = ("check/dssim", "check/l1", "check/psnr", "loss/image", "speed/samples_per_second")
 _PICTURES = ("input", "truth", "result", "error")
-_MOST_RUNS = 50
+_MAX_RUNS = 50
 
 
 def build_workspace(
@@ -35,7 +35,7 @@ def build_workspace(
         "aggregate": True,
         "groupby_aggfunc": "mean",
         "groupby_rangefunc": "stddev",
-        "max_runs_to_show": _MOST_RUNS,
+        "max_runs_to_show": _MAX_RUNS,
     }
     sections: dict[str, list[Any]] = {
         "Scores": [panels.BarPlot(title=key, metrics=[key], **by_row) for key in scores],
@@ -53,7 +53,7 @@ def build_workspace(
         project=project,
         name=f"relightlab {split}",
         sections=[views.Section(name=name, panels=shown, is_open=True) for name, shown in sections.items()],
-        settings=views.WorkspaceSettings(x_axis="step", max_runs=_MOST_RUNS),
+        settings=views.WorkspaceSettings(x_axis="step", max_runs=_MAX_RUNS),
         # The runs table, grouped so and with the scores pinned, is the loss × metric table.
         runset_settings=views.RunsetSettings(
             filters=f"Metric('Group') == {_literal(group)}" if group else "",

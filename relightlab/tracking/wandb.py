@@ -24,11 +24,11 @@ from relightlab.settings.yaml_io import yaml_text
 TIMEOUT_SECONDS = 15
 #: A model that was asked for gets further time to upload, as at this rate.
 _BYTES_PER_SECOND = 1_000_000
-#: In the run folder: which W&B run the first sitting became, so that every later one continues it.
+#: In the run folder: its W&B run, which every resume continues.
 _IDENTITY = Path("wandb", "identity.json")
 
 
-def fields(run: Run) -> dict[str, Any]:
+def run_config(run: Run) -> dict[str, Any]:
     """The run's settings, and beside them the flat fields by which runs are grouped and filtered."""
     config = without_folders(run.config)
     return config | {
@@ -52,45 +52,45 @@ def _all_public(stages: Sequence[Experiment]) -> bool:
     return all(vars(data.component).get("public") for data in chosen)
 
 
-class WandbLog:
+class WandbLogger:
     def __init__(self, stages: Sequence[Experiment]) -> None:
         self.settings = stages[-1].wandb
         self.pictures = _all_public(stages) if self.settings.pictures is None else self.settings.pictures
-        self.session: Any = None
-        #: The session is one that the user's script has opened, and will finish.
+        self.wandb_run: Any = None
+        #: The W&B run is one that the user's script has opened, and will finish.
         self.borrowed = False
 
     @contextmanager
-    def _harmless(self) -> Iterator[None]:
+    def _catching_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             say(f"W&B failed, and the run goes on with its local log alone: {' '.join(str(error).split())}")
-            session, self.session = self.session, None
+            wandb_run, self.wandb_run = self.wandb_run, None
             if not self.borrowed:
                 with suppress(Exception):  # left open, it would hold up the process's exit
-                    session.finish(exit_code=1)
+                    wandb_run.finish(exit_code=1)
 
     @hookimpl
     def relightlab_run_start(self, run: Run) -> None:
         modes = {self.settings.mode, os.environ.get("WANDB_MODE", "").lower()}
         if "disabled" in modes:
             return
-        with self._harmless():
+        with self._catching_errors():
             import wandb
 
-            users = wandb.setup().settings  # from W&B's variables and settings files
-            if users.mode == "disabled":
+            user_settings = wandb.setup().settings  # from W&B's variables and settings files
+            if user_settings.mode == "disabled":
                 return
             if (
-                users.sweep_id and wandb.run is not None
+                user_settings.sweep_id and wandb.run is not None
             ):  # an agent's trial has one run, where it seeks the score
-                self.session, self.borrowed = wandb.run, True
-                self.session.config.setdefaults(fields(run))
+                self.wandb_run, self.borrowed = wandb.run, True
+                self.wandb_run.config.setdefaults(run_config(run))
             else:
-                self._connect(run, offline=bool({*modes, users.mode} & {"offline", "dryrun"}))
+                self._connect(run, offline=bool({*modes, user_settings.mode} & {"offline", "dryrun"}))
             # W&B drops steps that go backwards, as they do after a resume, so the step is a plain value.
-            self.session.define_metric("*", step_metric="step")
+            self.wandb_run.define_metric("*", step_metric="step")
 
     def _connect(self, run: Run, offline: bool) -> None:
         import wandb
@@ -99,7 +99,7 @@ class WandbLog:
         try:
             if not offline and _logged_in():
                 self._open(run, identity, online=True)
-                say(f"W&B: {self.session.url}")
+                say(f"W&B: {self.wandb_run.url}")
                 return
         except wandb.Error as error:
             say(f"W&B cannot be reached: {' '.join(str(error).split())}")
@@ -115,11 +115,11 @@ class WandbLog:
 
         if (run.path / _IDENTITY).is_file():
             return read_json(run.path / _IDENTITY)
-        users = wandb.setup().settings
+        user_settings = wandb.setup().settings
         return {
             "id": run.record["id"],
-            "name": users.run_name or run.path.resolve().name,
-            "project": self.settings.project or users.project or "relightlab",
+            "name": user_settings.run_name or run.path.resolve().name,
+            "project": self.settings.project or user_settings.project or "relightlab",
             "entity": self.settings.entity,
             "group": self.settings.group,
         }
@@ -141,30 +141,30 @@ class WandbLog:
             finish_timeout=TIMEOUT_SECONDS + upload,
             finish_timeout_raises=True,
         )
-        self.session = wandb.init(
+        self.wandb_run = wandb.init(
             mode="online" if online else "offline",
             dir=run.path.resolve(),
-            resume="allow",  # offline too, or `wandb sync` would put each sitting in the place of the last
+            resume="allow",  # offline too, or `wandb sync` would replace the history with a resumed run's
             reinit="create_new",
-            config=fields(run),
+            config=run_config(run),
             settings=options,
             **identity,
         )
         if not (run.path / _IDENTITY).is_file():
-            write_json(run.path / _IDENTITY, {key: getattr(self.session, key) or None for key in identity})
+            write_json(run.path / _IDENTITY, {key: getattr(self.wandb_run, key) or None for key in identity})
 
     @hookimpl
     def relightlab_step(self, step: int, values: dict[str, float]) -> None:
-        if self.session is not None:
-            with self._harmless():
-                self.session.log({"step": step, **values})
+        if self.wandb_run is not None:
+            with self._catching_errors():
+                self.wandb_run.log({"step": step, **values})
 
     @hookimpl
     def relightlab_evaluation(
         self, step: int, split: str, scores: dict[str, Any], panels: dict[str, np.ndarray], final: bool
     ) -> None:
-        if self.session is not None:
-            with self._harmless():
+        if self.wandb_run is not None:
+            with self._catching_errors():
                 import wandb
 
                 images = {
@@ -172,18 +172,18 @@ class WandbLog:
                     for name, p in panels.items()
                     if self.pictures
                 }
-                self.session.log({"step": step, **score_keys(split, scores, final), **images})
+                self.wandb_run.log({"step": step, **score_keys(split, scores, final), **images})
 
     @hookimpl
     def relightlab_run_end(self, run: Run, finished: bool) -> None:
-        if self.session is not None and finished and self.settings.artifact:
-            with self._harmless():
+        if self.wandb_run is not None and finished and self.settings.artifact:
+            with self._catching_errors():
                 self._log_model(run)
-        if self.session is not None and not self.borrowed:
-            with self._harmless():
-                command = f"{_sync_command(Path(self.session.settings.sync_dir))} --include-online"
+        if self.wandb_run is not None and not self.borrowed:
+            with self._catching_errors():
+                command = f"{_sync_command(Path(self.wandb_run.settings.sync_dir))} --include-online"
                 try:
-                    self.session.finish(exit_code=0 if finished else 1)
+                    self.wandb_run.finish(exit_code=0 if finished else 1)
                 except TimeoutError:
                     say(f"W&B has not taken the whole run in time. To upload the rest later: {command}")
 
@@ -201,7 +201,7 @@ class WandbLog:
         for name, text in texts.items():
             with artifact.new_file(name, "w", encoding="utf-8") as file:
                 file.write(text)
-        self.session.log_artifact(artifact)
+        self.wandb_run.log_artifact(artifact)
 
 
 def _logged_in() -> bool:

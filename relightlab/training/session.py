@@ -23,7 +23,7 @@ from relightlab.runs.log import LocalLog
 from relightlab.runs.provenance import Provenance, changed_ancestor
 from relightlab.settings.fields import plain
 from relightlab.settings.trees import locations
-from relightlab.tracking.wandb import WandbLog
+from relightlab.tracking.wandb import WandbLogger
 from relightlab.training.loop import Progress, Trainer
 from relightlab.training.setup import Setup
 from relightlab.training.signals import Signals, Terminated
@@ -91,7 +91,7 @@ def _claimed(run: Run) -> Iterator[None]:
 def _complete(stages: Stages, run: Run) -> None:
     setup, processes = stages.last, current_processes()
     manager = setup.registry.manager
-    manager.register(WandbLog([stage.experiment for stage in stages.setups.values()]))
+    manager.register(WandbLogger([stage.experiment for stage in stages.setups.values()]))
     manager.register(LocalLog())
     plugins = [word for path in setup.registry.files for word in ("--plugin", str(path))]
     command = shlex.join(["relightlab", "resume", str(run.path), *plugins])

@@ -11,7 +11,7 @@ import torch
 
 
 @contextmanager
-def opened(url: str) -> Iterator[None]:
+def open_in_browser(url: str) -> Iterator[None]:
     """Open it through a private file, as Jupyter does: every user can read a browser's command line."""
     with tempfile.TemporaryDirectory(prefix="relightlab-") as folder:
         page = Path(folder, "open.html")

@@ -13,12 +13,12 @@ from relightlab.physics import Lighting, direction
 
 Quality = Literal["exact", "stored", "rough"]
 
-STORED_LAMPS = 192
+BASIS_LAMPS = 192
 ROUGH_LAMPS = 4
 
-_steps = torch.arange(STORED_LAMPS) + 0.5
+_steps = torch.arange(BASIS_LAMPS) + 0.5
 #: Even steps in height and golden steps in azimuth spread lamps evenly, here about 15° apart.
-_STAGE = direction(_steps * 180 * (3 - math.sqrt(5)), (1 - 2 * _steps / STORED_LAMPS).asin().rad2deg())
+_BASIS = direction(_steps * 180 * (3 - math.sqrt(5)), (1 - 2 * _steps / BASIS_LAMPS).asin().rad2deg())
 
 
 class PreviewModel:
@@ -49,20 +49,20 @@ class PreviewModel:
         if self.quality == "rough":
             return self.model.render(encoded, fewer_lamps(target, ROUGH_LAMPS), view)
         if self._stored is None or self._stored[0] is not encoded or self._stored[1] != view:
-            unlit = self.model.render(encoded, Lighting(_STAGE[None, :1], torch.zeros(1, 1, 3)), view)
-            frames = self.model.one_light_frames(encoded, _STAGE, view)[0].transpose(0, 1).contiguous()
+            unlit = self.model.render(encoded, Lighting(_BASIS[None, :1], torch.zeros(1, 1, 3)), view)
+            frames = self.model.one_light_frames(encoded, _BASIS, view)[0].transpose(0, 1).contiguous()
             self._stored = encoded, view, unlit, frames
         _, _, unlit, frames = self._stored
-        image = _on_stage(target).T[:, None].to(frames) @ frames.flatten(2)
+        image = _basis_weights(target).T[:, None].to(frames) @ frames.flatten(2)
         return unlit | {"image": image.view_as(unlit["image"])}
 
 
-def _on_stage(lighting: Lighting) -> Tensor:
-    """(STORED_LAMPS, 3): each lamp shared among its three nearest stored ones.
+def _basis_weights(lighting: Lighting) -> Tensor:
+    """(BASIS_LAMPS, 3): each lamp shared among its three nearest stored ones.
 
     A share is 0 just when the fourth nearest takes its place, so the picture never jumps as a lamp moves.
     """
-    distances, nearest = torch.cdist(lighting.directions[0], _STAGE).topk(4, largest=False)
+    distances, nearest = torch.cdist(lighting.directions[0], _BASIS).topk(4, largest=False)
     shares = distances[:, 3:] - distances + 1e-6
-    shares = torch.zeros(len(shares), STORED_LAMPS).scatter(1, nearest, shares / shares.sum(1, keepdim=True))
+    shares = torch.zeros(len(shares), BASIS_LAMPS).scatter(1, nearest, shares / shares.sum(1, keepdim=True))
     return shares.T @ lighting.weights[0]

@@ -10,8 +10,8 @@ import torch
 from relightlab.errors import RelightError
 from relightlab.physics import Lighting, direction
 
-MOST_LAMPS = 8
-_LARGEST = 1e5
+MAX_LAMPS = 8
+_MAX_VALUE = 1e5
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,14 @@ class Scene:
         if envmap := fields.get("map"):
             rotation, exposure = _numbers((envmap["rotation"], envmap["exposure"]), 2)
             return cls(*shared, None, int(envmap["id"]), rotation, exposure)
-        if not 1 <= len(fields["lamps"]) <= MOST_LAMPS:
-            raise ValueError(f"1 to {MOST_LAMPS} lamps")
+        if not 1 <= len(fields["lamps"]) <= MAX_LAMPS:
+            raise ValueError(f"1 to {MAX_LAMPS} lamps")
         rows = torch.tensor([[_numbers(lamp, 5) for lamp in fields["lamps"]]])  # azimuth, elevation, RGB
         return cls(*shared, Lighting(direction(rows[..., 0], rows[..., 1]), rows[..., 2:].clamp(min=0)))
 
 
 def _numbers(values: Any, count: int) -> tuple[float, ...]:
     numbers = tuple(map(float, values))
-    if len(numbers) != count or not all(math.fabs(number) <= _LARGEST for number in numbers):
-        raise ValueError(f"{count} numbers up to {_LARGEST:g}")
+    if len(numbers) != count or not all(math.fabs(number) <= _MAX_VALUE for number in numbers):
+        raise ValueError(f"{count} numbers up to {_MAX_VALUE:g}")
     return numbers

@@ -18,8 +18,8 @@ from relightlab.errors import RelightError
 from relightlab.viewer.scene import Scene
 from relightlab.viewer.session import Session
 
-MOST_UPLOAD_BYTES = 200_000_000
-_MOST_SCENE_BYTES = 10_000
+MAX_UPLOAD_BYTES = 200_000_000
+_MAX_SCENE_BYTES = 10_000
 #: Any port, since a tunnel may change it. Another name could be one that a web site has pointed here.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")
 _HEADERS = {
@@ -66,7 +66,7 @@ def _app(session: Session, worker: Executor, token: str) -> Flask:
     app = Flask(__name__, static_folder="page", static_url_path="")
 
     @app.before_request
-    def guard() -> None:
+    def authenticate() -> None:
         host = request.headers.get("Host", "")
         if not _OWN_HOST.fullmatch(host) or request.origin not in (None, f"http://{host}"):
             abort(403, "Only the viewer's own page may ask.")
@@ -83,21 +83,21 @@ def _app(session: Session, worker: Executor, token: str) -> Flask:
 
     @app.get("/session")
     def contents() -> dict[str, Any]:
-        return session.contents | {"most_bytes": MOST_UPLOAD_BYTES}
+        return session.contents | {"most_bytes": MAX_UPLOAD_BYTES}
 
     @app.post("/draw")
     def draw() -> Response:
-        picture, kind = worker.submit(session.draw, Scene.parse(_body(_MOST_SCENE_BYTES))).result()
+        picture, kind = worker.submit(session.draw, Scene.parse(_body(_MAX_SCENE_BYTES))).result()
         return Response(picture, mimetype=kind)
 
     @app.post("/<any(photos, maps):kind>")
     def upload(kind: str) -> dict[str, Any]:
         add = session.add_photo if kind == "photos" else session.add_map
         name = request.args.get("name", "the file")
-        return worker.submit(_open_upload, add, name, _body(MOST_UPLOAD_BYTES)).result()
+        return worker.submit(_open_upload, add, name, _body(MAX_UPLOAD_BYTES)).result()
 
     @app.after_request
-    def restrict(response: Response) -> Response:
+    def add_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
         return response
 
@@ -112,11 +112,11 @@ def _text(status: int, message: str) -> Response:
     return Response(message.encode(errors="replace"), status, mimetype="text/plain")
 
 
-def _body(most: int) -> bytes:
+def _body(limit: int) -> bytes:
     if not request.content_length and request.headers.get("Content-Length") != "0":
         abort(411, "The request must state its length.")
-    if (request.content_length or 0) > most:
-        abort(413, f"The limit is {most:,} bytes. Send less.")
+    if (request.content_length or 0) > limit:
+        abort(413, f"The limit is {limit:,} bytes. Send less.")
     return request.get_data()
 
 

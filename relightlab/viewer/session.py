@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 
 from relightlab.api import load
-from relightlab.comparison.finding import find_runs
+from relightlab.comparison.discovery import find_runs
 from relightlab.console import say
 from relightlab.data.faces import Face, find_face
 from relightlab.errors import RelightError
@@ -30,7 +30,7 @@ from relightlab.runs.folder import Run
 from relightlab.viewer.previews import PreviewModel
 from relightlab.viewer.scene import Scene
 
-MOST_RUNS = 12
+MAX_RUNS = 12
 _Item = TypeVar("_Item")
 
 
@@ -100,14 +100,14 @@ class Session:
         light: Tensor | Lighting
         light = lamps = scene.lamps or turned(_item(self._maps, scene.map), scene.rotation, scene.exposure)
         view = scene.view if model.has_views else None
-        portrait, drafts = self._portrait(scene, model, photo)
+        portrait, preview = self._portrait(scene, model, photo)
         is_stored = scene.layer == "image" and not (scene.moving == "view" and model.has_views)
-        drafts.quality = "exact" if not scene.moving else "stored" if is_stored else "rough"
+        preview.quality = "exact" if not scene.moving else "stored" if is_stored else "rough"
         if scene.layer == "image":
             return to_bytes(fit_highlights(portrait.relight(light, view))).numpy()
         spec = model.specs[scene.layer]
         if spec.role != "radiance":  # no sum over lamps: one lamp shows it best, and many cannot change it
-            drafts.quality = "rough"
+            preview.quality = "rough"
             light = lamps.to_vector()[0] if lamps.weights.shape[1] == 1 else lamps
         layers = portrait.layers(light, view)
         if scene.layer not in layers:
@@ -117,11 +117,11 @@ class Session:
     def _portrait(self, scene: Scene, model: Model, photo: Photo) -> tuple[Portrait, PreviewModel]:
         key = scene.photo, scene.box
         if scene.run not in self._portraits or self._portraits[scene.run][0] != key:
-            drafts = PreviewModel(model)
+            preview = PreviewModel(model)
             portrait = Portrait(
-                cast(Model, drafts), photo.pixels, box=scene.box or photo.face, mask=photo.alpha
+                cast(Model, preview), photo.pixels, box=scene.box or photo.face, mask=photo.alpha
             )
-            self._portraits[scene.run] = key, portrait, drafts
+            self._portraits[scene.run] = key, portrait, preview
         return self._portraits[scene.run][1:]
 
     def _list(self, kind: str, **entry: Any) -> dict[str, Any]:
@@ -146,8 +146,8 @@ def open_runs(paths: Iterable[str | os.PathLike[str]], plugins: Sequence[Plugin]
             say(f"{cause} It is left out.")
         else:
             opened.append((run, model))
-        if len(opened) > MOST_RUNS:
-            raise RelightError(f"The page shows at most {MOST_RUNS} runs. Name those that you want.")
+        if len(opened) > MAX_RUNS:
+            raise RelightError(f"The page shows at most {MAX_RUNS} runs. Name those that you want.")
     if not opened:
         raise RelightError("None of these runs can relight a photo. Give a trained model's folder.")
     return opened

@@ -14,7 +14,7 @@ from photos import PORTRAIT, arguments_with_run
 import relightlab
 from relightlab.photos.envmaps import REFERENCE_SIZE, envmap_lighting, read_envmap
 from relightlab.physics.envmaps import envmap_directions
-from relightlab.viewer.skies import painted_maps
+from relightlab.viewer.envmaps import builtin_maps
 
 ROTATIONS = range(0, 360, 45)
 
@@ -36,7 +36,7 @@ def main():
     arguments = arguments_with_run(__doc__, maps={"nargs": "+", "type": Path})
     data = os.environ.get("RELIGHTLAB_TEST_DATA")
     paths = arguments.maps or (sorted(Path(data, "envmaps").glob("*.[eh][xd]r")) if data else [])
-    maps = {path.name: read_envmap(path) for path in paths} or painted_maps()
+    maps = {path.name: read_envmap(path) for path in paths} or builtin_maps()
     model = relightlab.load(arguments.run)
     portrait = relightlab.Portrait(model, PORTRAIT)
     encoded = portrait.crop.encoded

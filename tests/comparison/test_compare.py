@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import relightlab
 from relightlab import RelightError
 from relightlab.cli import app
-from relightlab.comparison.spheres import light_dots
+from relightlab.comparison.light_maps import light_dots
 from relightlab.evaluation.samples import read_samples
 
 ODD = "<b>=1+1_&"

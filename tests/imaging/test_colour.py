@@ -14,8 +14,8 @@ import torch
 from PIL import Image, ImageCms
 
 from relightlab import RelightError
+from relightlab.capture.filenames import image_files, list_folder
 from relightlab.capture.loading import read_mask
-from relightlab.capture.names import entries, pictures
 from relightlab.data import read_image
 from relightlab.imaging.images import is_converted, read_photo
 
@@ -183,9 +183,9 @@ def test_arrays_are_frames_unless_they_are_tables_or_lie_beside_other_frames(tmp
     np.save(tmp_path / "lights.npy", np.ones((12, 3)))
     for index in range(3):
         np.save(tmp_path / f"{index}.npy", unit(DEEP))
-    assert [path.name for path in pictures(entries(tmp_path))] == ["0.npy", "1.npy", "2.npy"]
+    assert [path.name for path in image_files(list_folder(tmp_path))] == ["0.npy", "1.npy", "2.npy"]
     frames = [png(tmp_path / f"{index}.png", BYTES) for index in range(3)]
-    assert pictures(entries(tmp_path)) == frames
+    assert image_files(list_folder(tmp_path)) == frames
 
 
 def test_the_real_captures_are_untagged(real_data):

@@ -18,8 +18,8 @@ from relightlab.data.splits import Splits
 from relightlab.data.views import other_views
 from relightlab.physics import View, angular_error, direction, lambert
 from relightlab.registry import Registry
-from relightlab_field.camera import in_view
-from relightlab_field.fitting import HeadParameters, Photometric, VertexError
+from relightlab_field.camera import to_target_view
+from relightlab_field.geometry_losses import HeadParameters, Photometric, VertexError
 from relightlab_field.light_features import LightFeatures
 from relightlab_heads import HeadModel, project
 from relightlab_losses.pixel import SiMse
@@ -90,7 +90,7 @@ def test_the_target_view_takes_the_true_head_onto_the_other_cameras_landmarks(st
     known, view = batch.guidance, View.unpack(batch.inputs["target_view"])
     vertices = head(*(known[f"source_{name}"] for name in HEAD)).vertices
     zoom = known["camera_intrinsics"][:, 0, :1] / (48 * 1200 / 218)  # each take has its own focal length
-    moved = in_view(head, vertices, replace(view, shift=view.shift / zoom))[:, head.landmark_vertices]
+    moved = to_target_view(head, vertices, replace(view, shift=view.shift / zoom))[:, head.landmark_vertices]
     assert (project(moved, known["camera_intrinsics"]) - known["landmarks"]).norm(dim=-1).mean() < 0.2
     assert (known["source_landmarks"] - known["landmarks"]).norm(dim=-1).mean() > 2
     same_lamp = scoring_batch(pairs, settings).inputs["target_light"]

@@ -56,7 +56,7 @@ def test_lpips_takes_its_pinned_weights_from_the_cache(hub, tmp_path):
     }
     store(tmp_path, "vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", trunk)
     store(tmp_path, "vgg16.tv_in1k", "1" * 40, {key: value + 1 for key, value in trunk.items()})
-    network = perceptual._network.__wrapped__(None)
+    network = perceptual._load_lpips.__wrapped__(None)
     assert torch.equal(network.net.slice1[0].weight, trunk["features.0.weight"]) and not hub.asked
 
 

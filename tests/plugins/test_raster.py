@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from relightlab.physics import View
-from relightlab_field.atlas import Atlas, look_up
-from relightlab_field.camera import in_view, see, to_pixels
+from relightlab_field.atlas import Atlas, sample_texture
+from relightlab_field.camera import rasterise_head, to_pixels, to_target_view
 from relightlab_heads import HeadModel, pixel_rays, project, raster, rasterise, ray_caster
 
 
@@ -22,7 +22,7 @@ def turned(head):
 @pytest.mark.parametrize("candidates", [1 << 22, 500])
 def test_it_sees_what_the_ray_caster_sees(head, turned, monkeypatch, candidates):
     pytest.importorskip("embreex")
-    monkeypatch.setattr(raster, "_MOST_CANDIDATES", candidates)
+    monkeypatch.setattr(raster, "_MAX_CANDIDATES", candidates)
     size, intrinsics = (45, 60), torch.tensor([[110.0, 0, 28], [0, 110, 24], [0, 0, 1]])
     near = turned + torch.tensor([0, 0, 800.0])  # where perspective is strong
     drawn = rasterise(project(near, intrinsics), -near[..., 2], head.faces, size)
@@ -54,7 +54,7 @@ def test_gradients_agree_with_finite_differences():
 
 def test_a_mesh_out_of_sight_draws_nothing(head, turned):
     for vertices in (turned + torch.tensor([5000.0, 0, 0]), -turned, turned * torch.nan):
-        assert not see(head, vertices, (16, 16)).coverage.any()
+        assert not rasterise_head(head, vertices, (16, 16)).coverage.any()
 
 
 def test_unwrapping_then_rendering_returns_the_visible_pixels(head, turned):
@@ -62,11 +62,11 @@ def test_unwrapping_then_rendering_returns_the_visible_pixels(head, turned):
     photo = torch.stack([rows / 96, columns / 128, 0.5 + 0.4 * (rows / 5).sin() * (columns / 4).cos()])
     photos = photo.expand(2, -1, -1, -1)
     texture, _, visible = Atlas(head, 384).unwrap(photos, turned)
-    seen = see(head, turned, (96, 128))
+    seen = rasterise_head(head, turned, (96, 128))
     on_face = seen.interpolate(head.face_mask[:, None], head.faces) > 0.99
-    kept = on_face & (look_up(head, visible, seen) > 0.999)
+    kept = on_face & (sample_texture(head, visible, seen) > 0.999)
     assert kept.sum() > 0.93 * on_face.sum() > 4000
-    error = (look_up(head, texture, seen) - photos).abs().amax(1, keepdim=True)[kept]
+    error = (sample_texture(head, texture, seen) - photos).abs().amax(1, keepdim=True)[kept]
     assert error.mean() < 0.003 and error.quantile(0.99) < 0.03
 
 
@@ -74,12 +74,12 @@ def test_hidden_texels_are_those_that_a_ray_cannot_reach(head, turned):
     pytest.importorskip("embreex")
     atlas, vertices = Atlas(head, 128), turned[:1]
     texture, normals, visible = atlas.unwrap(torch.ones(1, 3, 200, 200), vertices)
-    points, normals = atlas.spread(vertices)[0].flatten(1).T, normals[0].flatten(1).T
+    points, normals = atlas.to_texture(vertices)[0].flatten(1).T, normals[0].flatten(1).T
     towards = -torch.nn.functional.normalize(points, dim=1)
     caster = ray_caster(vertices[0].numpy(), head.faces.numpy())
     blocked = torch.from_numpy(caster.blocked((points + 0.3 * normals).numpy(), towards.numpy()))
     facing = ((normals * towards).sum(1) > 0.2) & (
-        atlas.spread(head.face_mask[None, :, None]).flatten() > 0.9
+        atlas.to_texture(head.face_mask[None, :, None]).flatten() > 0.9
     )
     visible = visible.flatten() > 0
     assert (facing & blocked).sum() > 100  # behind the nose and the lips
@@ -93,7 +93,7 @@ def test_a_view_is_recovered_from_the_landmarks_that_it_moves(head, turned):
     view = View(orbit.rotation, torch.tensor([[0.05, -0.02], [0, 0.03]]), torch.tensor([0.9, 1.1]))
     before, after = (
         to_pixels(vertices[:, head.landmark_vertices], (50, 80)) / 50
-        for vertices in (turned, in_view(head, turned, view))
+        for vertices in (turned, to_target_view(head, turned, view))
     )
     found = View.between((torch.eye(3).expand(2, 3, 3), view.rotation), (before, after))
     assert torch.allclose(found.shift, view.shift, atol=2e-3)

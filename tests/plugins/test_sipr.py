@@ -47,7 +47,7 @@ def test_the_light_loss_is_a_mean_over_the_sphere():
 def test_lamps_in_different_pixels_share_weights_as_far_as_they_are_near():
     embedding = LightEmbedding(4, 4, blur=12)
     front, near, far, top = (
-        lamp(*angles)[0, 0].flatten() @ embedding.spread for angles in [(-6, 0), (18, 0), (90, 0), (0, 85)]
+        lamp(*angles)[0, 0].flatten() @ embedding.smoothing for angles in [(-6, 0), (18, 0), (90, 0), (0, 85)]
     )
     # Two Gaussians of deviation σ that lie d apart have a cosine of exp(−d² / 4σ²); pixels widen them a little.
     assert torch.cosine_similarity(front, near, 0) == pytest.approx(math.exp(-1), abs=0.07)

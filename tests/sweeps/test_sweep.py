@@ -10,7 +10,7 @@ import relightlab
 from relightlab import RelightError, Renderer, hookimpl
 from relightlab.cli import app
 from relightlab.config.loading import SHIPPED, parse_overrides
-from relightlab.sweeps.file import read_sweep
+from relightlab.sweeps.jobs import read_sweep
 
 ONE_STEP = ["train.steps=1", "eval.splits=[val]", "eval.max_pairs=2"]
 

@@ -28,11 +28,11 @@ from relightlab.photos.envmaps import envmap_lighting, turned
 from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting, direction, lambert, unit
-from relightlab.viewer.browser import opened
+from relightlab.viewer.browser import open_in_browser
+from relightlab.viewer.envmaps import builtin_maps
 from relightlab.viewer.previews import PreviewModel
-from relightlab.viewer.server import MOST_UPLOAD_BYTES, Viewer
+from relightlab.viewer.server import MAX_UPLOAD_BYTES, Viewer
 from relightlab.viewer.session import Session, open_runs
-from relightlab.viewer.skies import painted_maps
 
 ODD = "<b>&é"
 FRONTAL = {"run": 0, "photo": 0, "lamps": [[0, 0, 1, 1, 1]]}
@@ -87,7 +87,7 @@ def runs(dome_run, trained):
 def viewer(runs, portrait_file):
     session = Session(runs, 128)
     session.add_photo(portrait_file, "face.png")
-    session.add_map(painted_maps()["sunset"], "sunset")
+    session.add_map(builtin_maps()["sunset"], "sunset")
     with Viewer(session) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -122,23 +122,23 @@ def test_it_shows_what_portrait_gives(viewer, runs, portrait_file):
     drawn = draw(viewer, run=1, lamps=[[40, 10, 1, 0.5, 0.2], [-70, 10, 0, 0, 0.5]])
     assert np.abs(drawn - to_bytes(fit_highlights(portrait.relight(lamps))).numpy()).max() <= 1
     sunset = {"run": 1, "map": {"id": 0, "rotation": -100, "exposure": 0.5}}
-    relit = portrait.relight(envmap_lighting(painted_maps()["sunset"], -100, 0.5))
+    relit = portrait.relight(envmap_lighting(builtin_maps()["sunset"], -100, 0.5))
     expected = to_bytes(fit_highlights(relit)).numpy()
     assert np.abs(draw(viewer, **sunset, moving="light") - expected).mean() < 3
     assert np.abs(draw(viewer, **sunset) - expected).max() <= 1
 
 
-def test_drafts_are_close_and_render_their_frames_once_per_viewpoint(runs, monkeypatch):
+def test_previews_are_close_and_render_their_frames_once_per_viewpoint(runs, monkeypatch):
     model, calls = runs[0][1], []
     frames = model.one_light_frames
     monkeypatch.setattr(model, "one_light_frames", lambda *given: calls.append(given) or frames(*given))
-    drafts, encoded = PreviewModel(model), model.encode(torch.ones(1, 3, 16, 16))
-    lighting = envmap_lighting(painted_maps()["sunset"])
+    preview, encoded = PreviewModel(model), model.encode(torch.ones(1, 3, 16, 16))
+    lighting = envmap_lighting(builtin_maps()["sunset"])
     for quality, tolerance in (("stored", 0.015), ("rough", 0.06)):
-        drafts.quality = quality
+        preview.quality = quality
         for view in (None, (30.0, 0.0)):
             for rotation in (0, 77, 200):
-                pair = (each.render(encoded, turned(lighting, rotation), view) for each in (drafts, model))
+                pair = (each.render(encoded, turned(lighting, rotation), view) for each in (preview, model))
                 assert 0 < torch.sub(*(layers["image"] for layers in pair)).abs().mean() < tolerance
     assert len(calls) == 2
 
@@ -201,7 +201,7 @@ def test_it_serves_no_file_but_its_own(viewer, portrait_file):
 
 
 def test_bad_requests_are_refused_and_it_goes_on(viewer):
-    assert ask(viewer, "/photos", b"", Content_Length=str(MOST_UPLOAD_BYTES + 1))[0] == 413
+    assert ask(viewer, "/photos", b"", Content_Length=str(MAX_UPLOAD_BYTES + 1))[0] == 413
     assert ask(viewer, "/photos", b"", Content_Length="-1")[0] == 411
     for scene in (
         b"\xff{",
@@ -320,7 +320,7 @@ def test_the_page_in_a_browser(viewer, tmp_path, monkeypatch):
         page.on("pageerror", lambda error: errors.append(error))
         addresses = queue.Queue()
         monkeypatch.setattr("webbrowser.open", addresses.put)
-        with opened(viewer.url):
+        with open_in_browser(viewer.url):
             page.goto(addresses.get(timeout=60))
             page.wait_for_url(viewer.url)
         user, expect = Page(page), playwright.expect

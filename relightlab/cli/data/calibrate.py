@@ -27,7 +27,7 @@ def command(
 ) -> None:
     """Make a light table, directions and intensities, from a chrome sphere."""
     from relightlab.capture.chrome import Circle, calibrate_folder
-    from relightlab.capture.names import few
+    from relightlab.capture.filenames import short_list
     from relightlab.capture.tables import light_table_text
     from relightlab.console import say
     from relightlab.files import write_text
@@ -39,7 +39,9 @@ def command(
     found = calibrate_folder(folder, Circle(*_three_numbers(circle)) if circle else mask, encoding)
     lights = found.directions
     if found.clipped:
-        say(f"The highlight is clipped in {few(found.clipped)}, so all intensities are 1. Expose less.")
+        say(
+            f"The highlight is clipped in {short_list(found.clipped)}, so all intensities are 1. Expose less."
+        )
     else:
         lights = lights * found.intensities[:, None]
     table = light_table_text(lights, found.names, "name" if names else "source")

@@ -29,7 +29,6 @@ def command(
 ) -> None:
     """Find mirrored or misordered lights and a wrong gamma, and draw contact sheets. Exits 1 on a fault."""
     from relightlab.capture.layout import IGNORE
-    from relightlab.capture.names import file_name
     from relightlab.capture.writing import new_folder
     from relightlab.console import progress
 
@@ -39,7 +38,7 @@ def command(
     with new_folder(out) as scratch, progress("Checking captures", len(captures)) as advance:
         (scratch / IGNORE).touch()
         for capture in captures:
-            name = "__".join(map(file_name, capture.name.split("/")))
+            name = "__".join(map(safe_file_name, capture.name.split("/")))
             reports.append(_report(dataset, capture, scratch / f"{name}.png"))
             advance()
     faulty = sum(bool(report["faults"]) for report in reports)
@@ -60,8 +59,8 @@ def command(
 def _report(dataset: "Dataset", capture: "Capture", sheet: Path) -> dict[str, Any]:
     import numpy as np
 
+    from relightlab.capture.contact_sheet import contact_sheet
     from relightlab.capture.faults import Fault
-    from relightlab.capture.sheet import contact_sheet
     from relightlab.imaging.encoders import save_pixels
 
     try:

@@ -20,7 +20,7 @@ def command(
     plugins: Plugins = None,
 ) -> None:
     """Write albedo, normals and residuals by photometric stereo. data.stereo chooses the fit."""
-    from relightlab.capture.decompose import write_decomposition
+    from relightlab.capture.decomposition import write_decomposition
     from relightlab.capture.layout import IGNORE
     from relightlab.capture.writing import capture_path, new_folder
     from relightlab.console import progress, say

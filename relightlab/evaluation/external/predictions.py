@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from relightlab.capture.names import IMAGE_SUFFIXES, entries
+from relightlab.capture.filenames import IMAGE_SUFFIXES, list_folder
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.errors import RelightError
 from relightlab.evaluation.external.task import Task
@@ -17,12 +17,12 @@ from relightlab.imaging.images import Encoding, linear_to_srgb, read_image, srgb
 
 _MOST_NAMED = 5
 #: A method may overshoot, but not past this range with such a share of all its values, or of one file's.
-_PLAUSIBLE, _MOST_ASTRAY, _MOST_ASTRAY_IN_ONE = (-0.25, 4.0), 0.1, 0.5
+_PLAUSIBLE, _MAX_OUTLIERS, _MAX_OUTLIERS_IN_ONE = (-0.25, 4.0), 0.1, 0.5
 #: Where 0..255 in a 16-bit file ends, and 0..1 in an 8-bit one.
 _DIMMEST_WHITE = 1.01 / 255
-#: The other encoding is clearly better if it leaves at most this share of the misfit, and takes off that much.
+#: The other encoding is clearly better if it leaves at most this share of the error, and takes off that much.
 #: Floats are nearly always linear, so it takes more to doubt them.
-_SHARE_LEFT, _SHARE_LEFT_OF_FLOATS, _LEAST_GAIN = 0.6, 0.38, 0.02
+_SHARE_LEFT, _SHARE_LEFT_OF_FLOATS, _MIN_GAIN = 0.6, 0.38, 0.02
 _QUANTILES = torch.linspace(0.02, 0.98, 49)
 #: About so many values of each pair are compared.
 _SAMPLES = 1000
@@ -34,7 +34,7 @@ class Predictions:
     def __init__(self, folder: Path, task: Task, encoding: Encoding) -> None:
         self.task, self.encoding = task, encoding
         self.files: dict[str, list[Path]] = defaultdict(list)
-        for path in entries(folder):
+        for path in list_folder(folder):
             if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir():
                 self.files[path.stem.lower()].append(path)
         missing = sorted(name for name in map(task.name, task.pairs) if name not in self.files)
@@ -49,14 +49,14 @@ class Predictions:
                 f"{folder} lacks {len(missing)} of {len(task.pairs)} predictions: {named}. {fix}"
             )
         self._check_range(folder)
-        readings: dict[tuple[str, bool], list[Pair]] = defaultdict(list)
+        by_encoding: dict[tuple[str, bool], list[Pair]] = defaultdict(list)
         for pair in task.pairs:
-            readings[self._reading(pair)].append(pair)
-        for (name, is_guess), pairs in readings.items():
+            by_encoding[self._encoding_of(pair)].append(pair)
+        for (name, is_guess), pairs in by_encoding.items():
             if is_guess:
                 self._check_guess(folder, name, pairs)
         #: How the files were read: `linear`, `srgb` or `profile`, joined by + where they differ.
-        self.used_encoding = "+".join(sorted({name for name, _ in readings}))
+        self.used_encoding = "+".join(sorted({name for name, _ in by_encoding}))
 
     def __call__(self, pairs: Sequence[Pair]) -> Tensor:
         """(len(pairs), 3, H, W), linear."""
@@ -65,21 +65,23 @@ class Predictions:
     def _check_range(self, folder: Path) -> None:
         """Scores are taken on values clamped to 0..1, which would hide another scale."""
         low, high = _PLAUSIBLE
-        astray, least, most = {}, 0.0, 0.0
+        outliers, darkest, lightest = {}, 0.0, 0.0
         for pair in self.task.pairs:
             image = self._read(pair)
-            astray[self._file(pair)] = float(((image < low) | (image > high)).float().mean())
-            least, most = min(least, float(image.min())), max(most, float(image.max()))
-        worst = max(astray, key=astray.__getitem__)
-        is_astray = sum(astray.values()) > _MOST_ASTRAY * len(astray) or astray[worst] > _MOST_ASTRAY_IN_ONE
-        if is_astray or 0 < most < _DIMMEST_WHITE:
+            outliers[self._file(pair)] = float(((image < low) | (image > high)).float().mean())
+            darkest, lightest = min(darkest, float(image.min())), max(lightest, float(image.max()))
+        worst = max(outliers, key=outliers.__getitem__)
+        too_many = (
+            sum(outliers.values()) > _MAX_OUTLIERS * len(outliers) or outliers[worst] > _MAX_OUTLIERS_IN_ONE
+        )
+        if too_many or 0 < lightest < _DIMMEST_WHITE:
             raise RelightError(
-                f"The predictions in {folder}, such as {worst.name}, run from {least:.3g} to {most:.3g}. Save them "
-                "with 0 as black, and as white 1 or an integer's largest value: take (x + 1) / 2 for floats of "
-                "−1..1 and x / 255 for 0..255, or clamp what merely overshoots."
+                f"The predictions in {folder}, such as {worst.name}, run from {darkest:.3g} to {lightest:.3g}. "
+                "Save them with 0 as black, and as white 1 or an integer's largest value: take (x + 1) / 2 for "
+                "floats of −1..1 and x / 255 for 0..255, or clamp what merely overshoots."
             )
 
-    def _reading(self, pair: Pair) -> tuple[str, bool]:
+    def _encoding_of(self, pair: Pair) -> tuple[str, bool]:
         """The encoding by which a pair's file is read, and whether only its depth speaks for that."""
         if self.encoding != "auto":
             return self.encoding, False
@@ -106,13 +108,13 @@ class Predictions:
             return
         levels, wanted = (_quantiles(torch.cat(values)) for values in (predicted, true))
         other, convert = ("linear", linear_to_srgb) if guess == "srgb" else ("srgb", srgb_to_linear)
-        misfit, other_misfit = (float((each - wanted).abs().mean()) for each in (levels, convert(levels)))
+        error, other_error = (float((each - wanted).abs().mean()) for each in (levels, convert(levels)))
         share = _SHARE_LEFT if read_header(self._file(pairs[0])).is_integer else _SHARE_LEFT_OF_FLOATS
-        if other_misfit < min(share * misfit, misfit - _LEAST_GAIN):
+        if other_error < min(share * error, error - _MIN_GAIN):
             raise RelightError(
                 f"{len(pairs)} predictions in {folder} have no colour tag. By their depth they are {guess}, but read "
-                f"as {other} their brightness is much nearer to the targets' ({other_misfit:.3f} off, against "
-                f"{misfit:.3f}). Say which they are: --encoding {other} or --encoding {guess}."
+                f"as {other} their brightness is much nearer to the targets' ({other_error:.3f} off, against "
+                f"{error:.3f}). Say which they are: --encoding {other} or --encoding {guess}."
             )
 
     def _file(self, pair: Pair) -> Path:

@@ -18,10 +18,10 @@ from relightlab.interfaces.layers import STANDARD, Inputs, Layers, LayerSpec, de
 from relightlab.interfaces.methods import Loss, Part
 from relightlab.physics import Lighting, View, lighting_to_envmap, lighting_to_harmonics
 from relightlab.registry import Registry
-from relightlab.testing.subject import Subject
+from relightlab.testing.checker import Checker
 
 #: A part that runs before the checked component: a class or a name, alone or with its settings.
-Earlier = type[Part] | str | tuple[type[Part] | str, Mapping[str, Any]]
+Upstream = type[Part] | str | tuple[type[Part] | str, Mapping[str, Any]]
 
 SIZE, ODD_SIZE = (32, 32), (37, 45)
 _ORDER = ("encoder", "renderer", "refiner", "loss")
@@ -33,7 +33,7 @@ _INPUTS = ("source_image", "source_light", "target_light", "target_harmonics", "
 class Case:
     name: str
     size: tuple[int, int] = SIZE
-    #: Which of the bench's three pairs make the batch.
+    #: Which of the harness's three pairs make the batch.
     pairs: tuple[int, ...] = (0, 1)
     #: The height that the component is built for.
     built_for: int = SIZE[0]
@@ -42,10 +42,10 @@ class Case:
     black: bool = False
 
 
-USUAL = Case("in training at 32×32")
-IN_USE = Case("in use at 32×32", training=False)
+TRAIN = Case("in training at 32×32")
+EVAL = Case("in use at 32×32", training=False)
 CASES = (
-    USUAL,
+    TRAIN,
     Case("in training at 37×45", ODD_SIZE, built_for=ODD_SIZE[0]),
     # Not at 32 px, which common backbones reduce to one pixel: batch norm would fail there, and at no real size.
     Case("in training on a batch of one", ODD_SIZE, pairs=(0,), built_for=ODD_SIZE[0]),
@@ -61,22 +61,22 @@ class Sample(NamedTuple):
     guidance: Layers
 
 
-class Bench:
+class Harness:
     def __init__(
-        self, subject: Subject, before: Sequence[Earlier] | None, data: Sequence[str], registry: Registry
+        self, checker: Checker, before: Sequence[Upstream] | None, data: Sequence[str], registry: Registry
     ) -> None:
-        checked = subject.create()
-        self.subject, self._overrides, self._registry = subject, list(data), registry
+        checked = checker.create()
+        self.checker, self._overrides, self._registry = checker, list(data), registry
         self.needs, self.optional, self.needs_guidance = _declared(checked)
         if before is None:
-            self._before = _find_givers(checked.kind, self.needs, self.optional, registry)
+            self._before = _find_upstream(checked.kind, self.needs, self.optional, registry)
         else:
-            self._before = [_resolve(earlier, registry) for earlier in before]
+            self._before = [_resolve(upstream, registry) for upstream in before]
         self._data: dict[tuple[int, int], Splits] = {}
         self._parts: dict[int, list[Part]] = {}
         self._samples: dict[Case, Sample] = {}
         self.specs = dict(STANDARD)
-        for part in (earlier.create() for earlier in self._before):
+        for part in (upstream.create() for upstream in self._before):
             self._require_given(part.needs, f"{part.kind} {part.name} before it")
             self.specs |= {name: describe(name, given) for name, given in part.gives.items()}
         self._require_given(self.needs, "it")
@@ -84,7 +84,7 @@ class Bench:
 
     def _require_given(self, needs: Sequence[str], who: str) -> None:
         for name in needs:
-            self.subject.require(
+            self.checker.require(
                 name in self.specs,
                 f"{who} needs `{name}`, which nothing before it gives. {suggest(name, self.specs)} "
                 "Or pass the part that gives it, as before=[PART].",
@@ -97,7 +97,7 @@ class Bench:
     def sample(self, case: Case) -> Sample:
         """Every layer that could reach the component, and the guidance. What parts give takes a gradient."""
         if case not in self._samples:
-            parts = self._earlier_parts(case.built_for)
+            parts = self._upstream_parts(case.built_for)
             layers, guidance = self._pairs(case)
             with torch.no_grad():
                 for part in parts:
@@ -119,13 +119,13 @@ class Bench:
 
     def _wanted(self) -> set[str]:
         """The guidance that is read, or that stands in for a standard layer."""
-        parts = [earlier.create() for earlier in self._before]
+        parts = [upstream.create() for upstream in self._before]
         wanted = {"source_harmonics", "source_envmap", *self.needs_guidance}
         derived = {name for name, one in self._registry.guidance.items() if one.derive and name in STANDARD}
         return wanted.union(derived, *(part.needs_guidance for part in parts))
 
     def _takes_views(self) -> bool:
-        parts = [earlier.create() for earlier in self._before]
+        parts = [upstream.create() for upstream in self._before]
         read = {*self.needs, *self.optional}.union(*((*part.needs, *part.optional) for part in parts))
         return "target_view" in read
 
@@ -156,11 +156,11 @@ class Bench:
         }
         return Sample(layers | {"source_image": photos * (not case.black)}, batch.guidance)
 
-    def _earlier_parts(self, size: int) -> list[Part]:
+    def _upstream_parts(self, size: int) -> list[Part]:
         if size not in self._parts:
             torch.manual_seed(0)
             self._parts[size], specs = [], dict(STANDARD)
-            for part in (earlier.create() for earlier in self._before):
+            for part in (upstream.create() for upstream in self._before):
                 part.build(inputs_of(part, specs, size))
                 part.prepare(self.captures(size))
                 specs |= {name: describe(name, given) for name, given in part.gives.items()}
@@ -187,17 +187,17 @@ def _declared(component: Any) -> tuple[list[str], list[str], list[str]]:
     return list(component.needs), list(component.optional), list(component.needs_guidance)
 
 
-def _resolve(earlier: Earlier, registry: Registry) -> Subject:
-    part, settings = earlier if isinstance(earlier, tuple) else (earlier, {})
+def _resolve(upstream: Upstream, registry: Registry) -> Checker:
+    part, settings = upstream if isinstance(upstream, tuple) else (upstream, {})
     if not isinstance(part, str):
-        return Subject(part, settings)
+        return Checker(part, settings)
     named = {name: entry.component for kind in _ORDER[:-1] for name, entry in registry.entries[kind].items()}
     if part not in named:
         raise RelightError(f"`before`: there is no part named `{part}`. {suggest(part, named)}")
-    return Subject(named[part], settings)
+    return Checker(named[part], settings)
 
 
-def _find_givers(kind: str, needs: list[str], optional: list[str], registry: Registry) -> list[Subject]:
+def _find_upstream(kind: str, needs: list[str], optional: list[str], registry: Registry) -> list[Checker]:
     """The shortest chain of installed parts that gives the needs that are not standard, and most optional ones."""
     if STANDARD.keys() >= {*needs, *optional}:
         return []
@@ -213,6 +213,6 @@ def _find_givers(kind: str, needs: list[str], optional: list[str], registry: Reg
             known.update(flows[part].gives)
         return unfed, len({*needs} - known), len({*optional} - known), len(chain)
 
-    choices = [[None, *(part for part in flows if part.kind == earlier)] for earlier in kinds]
+    choices = [[None, *(part for part in flows if part.kind == upstream)] for upstream in kinds]
     chains = [[part for part in chain if part] for chain in product(*choices)]
-    return [Subject(part, {}) for part in min(chains, key=shortfall)]
+    return [Checker(part, {}) for part in min(chains, key=shortfall)]

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 
 from relightlab.comparison import formats
-from relightlab.comparison.finding import find_runs
-from relightlab.comparison.page import html
+from relightlab.comparison.discovery import find_runs
+from relightlab.comparison.html_report import html
 from relightlab.comparison.protocols import shared_protocol, shared_split
 from relightlab.comparison.ranking import Ranking
 from relightlab.comparison.rows import make_rows, require_readable
@@ -51,5 +51,5 @@ def compare(
         require_readable(run)
     split = shared_split(finished, split)
     protocol = shared_protocol(finished, split)
-    usual = "dssim" if "dssim" in protocol["metrics"] else next(iter(protocol["metrics"]), "dssim")
-    return RunComparison(make_rows(finished, split), protocol, unfinished, metric or usual, against)
+    default = "dssim" if "dssim" in protocol["metrics"] else next(iter(protocol["metrics"]), "dssim")
+    return RunComparison(make_rows(finished, split), protocol, unfinished, metric or default, against)

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from relightlab.comparison import RunComparison, compare
-from relightlab.comparison.protocols import by_protocol
+from relightlab.comparison.protocols import group_by_protocol
 from relightlab.config.experiment import check_experiment
 from relightlab.config.loading import find_experiment
 from relightlab.console import say
@@ -18,8 +18,8 @@ from relightlab.errors import RelightError
 from relightlab.files import write_text
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run
-from relightlab.sweeps.file import read_sweep
-from relightlab.sweeps.plan import Planned, change_in, plan
+from relightlab.sweeps.jobs import read_sweep
+from relightlab.sweeps.plan import PlannedRun, plan, stale_reason
 from relightlab.training.session import carry_on, start
 
 
@@ -57,10 +57,10 @@ def sweep(
     planned = plan(jobs, path, result.path, Registry(plugins), preset)
     processes.all_gather(None)  # all have seen the folder before one changes it
     for number, run in enumerate(planned, 1):
-        state = "starting" if not run.begun else "finished" if Run(run.folder).finished else "resuming"
+        state = "starting" if not run.started else "finished" if Run(run.folder).finished else "resuming"
         say(f"[{number}/{len(planned)}] {run.settings.name}, seed {run.settings.seed}: {state}")
         try:
-            result.runs.append(_complete(run, plugins))
+            result.runs.append(_train(run, plugins))
         except Exception as error:
             if (
                 processes.size > 1
@@ -72,7 +72,7 @@ def sweep(
         if state != "finished":
             gc.collect()  # a run's networks and optimisers lie in reference cycles
             torch.cuda.empty_cache()
-    for number, (split, runs) in enumerate(by_protocol(result.runs), 1):
+    for number, (split, runs) in enumerate(group_by_protocol(result.runs), 1):
         page = result.path / ("comparison.html" if number == 1 else f"comparison-{number}.html")
         result.comparisons[page] = compare(runs, split=split)
         if processes.is_main:
@@ -80,14 +80,14 @@ def sweep(
     return result
 
 
-def _complete(run: Planned, plugins: list[Plugin]) -> Run:
-    for folder in run.after:
+def _train(run: PlannedRun, plugins: list[Plugin]) -> Run:
+    for folder in run.parents:
         if not (folder / "results.json").is_file():
             raise RelightError(f"It starts from {folder}, which has not finished.")
     registry = Registry(plugins)
-    if not run.begun:
+    if not run.started:
         return start(run.settings, registry, run.folder)
-    if run.after and (change := change_in(run, registry)):  # its parents may have trained only now
+    if run.parents and (change := stale_reason(run, registry)):  # its parents may have trained only now
         raise RelightError(f"It {change}. Remove {run.folder}, and it trains anew.")
     found = Run(run.folder)
     if not found.finished:

@@ -24,27 +24,27 @@ class NoCapture(RelightError):
     """A folder's pictures have nothing to do with any light table."""
 
 
-def folded(name: str) -> str:
+def casefold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def natural(name: str) -> list[str | int]:
+def natural_key(name: str) -> list[str | int]:
     """A sort key that puts 2 before 10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", folded(name)))]
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", casefold(name)))]
 
 
-def entries(folder: Path) -> list[Path]:
+def list_folder(folder: Path) -> list[Path]:
     """What a folder holds, in natural order, without what operating systems hide there."""
     try:
-        found = [p for p in folder.iterdir() if p.name[0] != "." and folded(p.name) not in _SYSTEM_FOLDERS]
+        found = [p for p in folder.iterdir() if p.name[0] != "." and casefold(p.name) not in _SYSTEM_FOLDERS]
     except OSError as error:
         raise RelightError(
             f"{folder} cannot be listed ({error.strerror}). Give a readable folder."
         ) from error
-    return sorted(found, key=lambda path: (natural(path.stem), path.name))
+    return sorted(found, key=lambda path: (natural_key(path.stem), path.name))
 
 
-def pictures(paths: Sequence[Path]) -> list[Path]:
+def image_files(paths: Sequence[Path]) -> list[Path]:
     """HEIC files and arrays count only where they outnumber the other pictures."""
     found = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()]
     usual = [path for path in found if path.suffix.lower() in _USUAL_SUFFIXES]
@@ -60,25 +60,25 @@ def _is_other_array(path: Path) -> bool:
         return True
 
 
-def matching(paths: Sequence[Path], pattern: str) -> list[Path]:
-    return [path for path in paths if fnmatchcase(folded(path.name), folded(pattern))]
+def match_pattern(paths: Sequence[Path], pattern: str) -> list[Path]:
+    return [path for path in paths if fnmatchcase(casefold(path.name), casefold(pattern))]
 
 
-def file_name(text: str) -> str:
+def safe_file_name(text: str) -> str:
     """`text` as one visible, portable path component, which no spreadsheet takes for a formula."""
     name = re.sub(r"[^\w.+ -]", lambda match: quote(match[0], safe=""), text)
     return re.sub(r"^[.+ -]|[. ]$", lambda match: f"%{ord(match[0]):02X}", name) or "_"
 
 
 def distinct_file_names(texts: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
-    """`file_name` of each; numbered if, ignoring case, any would clash with another or with `taken`."""
-    names = [file_name(text) for text in texts]
-    if len({folded(name) for name in (*names, *taken)}) == len(names) + len(taken):
+    """`safe_file_name` of each; numbered if, ignoring case, any would clash with another or with `taken`."""
+    names = [safe_file_name(text) for text in texts]
+    if len({casefold(name) for name in (*names, *taken)}) == len(names) + len(taken):
         return names
     return [f"{index:03d}_{name}" for index, name in enumerate(names)]
 
 
-def few(names: Sequence[str]) -> str:
+def short_list(names: Sequence[str]) -> str:
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
@@ -88,7 +88,7 @@ def match_by_name(table: LightTable, images: Sequence[Path], folder: Path) -> li
     def index(key: Callable[[Path], str]) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}
         for path in images:
-            found.setdefault(folded(key(path)), []).append(path)
+            found.setdefault(casefold(key(path)), []).append(path)
         return found
 
     whole, stems = index(lambda path: path.name), index(lambda path: path.stem)
@@ -96,14 +96,14 @@ def match_by_name(table: LightTable, images: Sequence[Path], folder: Path) -> li
     frames: dict[Path, str] = {}
     missing = []
     for name in table.names:
-        key = folded(name)
+        key = casefold(name)
         found = whole.get(key) or stems.get(key) or stems.get(key.rpartition(".")[0])
         found = found or (numbers.get(str(int(key))) if key.isdecimal() else None)
         if not found:
             missing.append(name)
         elif len(found) > 1:
             raise RelightError(
-                f"{table.path} names {name}, which fits {few([path.name for path in found])} in {folder}. "
+                f"{table.path} names {name}, which fits {short_list([path.name for path in found])} in {folder}. "
                 "Write the whole file name."
             )
         elif found[0] in frames:
@@ -113,6 +113,6 @@ def match_by_name(table: LightTable, images: Sequence[Path], folder: Path) -> li
     if missing:
         raise (RelightError if frames else NoCapture)(
             f"{table.path} has {len(table)} lights, but {folder} holds {len(frames)} of their frames: "
-            f"it lacks {few(missing)}. Add them, remove their lines, or ignore names with data.match=order."
+            f"it lacks {short_list(missing)}. Add them, remove their lines, or ignore names with data.match=order."
         )
     return list(frames)

@@ -17,7 +17,7 @@ MAX_RUNS = 1000
 
 
 @dataclass(kw_only=True)
-class _Listed:
+class _Entry:
     experiment: str
     name: str | None = None
     overrides: list[Any] | None = None
@@ -25,7 +25,7 @@ class _Listed:
 
 
 @dataclass(kw_only=True)
-class _File:
+class _SweepFile:
     experiments: list[Any] | None = None
     overrides: list[Any] | None = None
     grid: dict[str, Any] | None = None
@@ -56,12 +56,12 @@ def read_sweep(path: Path, overrides: Sequence[str] = ()) -> list[Job]:
             "`name` would give every run of the sweep one name. Name the rows in the sweep file."
         )
     try:
-        return _jobs(fill(_File, tree, ""), path, list(overrides))
+        return _jobs(fill(_SweepFile, tree, ""), path, list(overrides))
     except RelightError as error:
         raise RelightError(f"{path}: {error}") from error
 
 
-def _jobs(file: _File, path: Path, given: list[str]) -> list[Job]:
+def _jobs(file: _SweepFile, path: Path, given: list[str]) -> list[Job]:
     if not file.experiments:
         raise RelightError("It lists no experiment. Add a line such as `experiments: [ours_dssim]`.")
     axes = _axes(file, given)
@@ -69,7 +69,7 @@ def _jobs(file: _File, path: Path, given: list[str]) -> list[Job]:
     if count > MAX_RUNS:
         raise RelightError(f"It makes {count:,} runs, past the limit of {MAX_RUNS:,}. Divide it.")
     shared = _overrides(file.overrides, "overrides")
-    listed = [_listed(item, f"experiments[{index}]") for index, item in enumerate(file.experiments)]
+    listed = [_entry(item, f"experiments[{index}]") for index, item in enumerate(file.experiments)]
     seeds = [[f"seed={seed}"] for seed in axes.pop("seed", [])] or [[]]
     jobs = []
     for seed, entry, values in product(seeds, listed, product(*axes.values())):
@@ -87,7 +87,7 @@ def _jobs(file: _File, path: Path, given: list[str]) -> list[Job]:
     return jobs
 
 
-def _axes(file: _File, given: list[str]) -> dict[str, list[Any]]:
+def _axes(file: _SweepFile, given: list[str]) -> dict[str, list[Any]]:
     axes = dict(file.grid or {})
     if file.seeds is not None:
         if "seed" in axes:
@@ -107,10 +107,10 @@ def _axes(file: _File, given: list[str]) -> dict[str, list[Any]]:
     return axes
 
 
-def _listed(item: Any, key: str) -> _Listed:
+def _entry(item: Any, key: str) -> _Entry:
     if not isinstance(item, str | dict):
         raise RelightError(f"`{key}` is {item!r}. Write a file name, or {{experiment: FILE, name: LABEL}}.")
-    entry = _Listed(experiment=item) if isinstance(item, str) else fill(_Listed, item, key)
+    entry = _Entry(experiment=item) if isinstance(item, str) else fill(_Entry, item, key)
     entry.overrides = _overrides(entry.overrides, f"{key}.overrides")
     return entry
 

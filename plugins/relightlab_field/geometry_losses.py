@@ -8,8 +8,8 @@ from torch import Tensor
 from relightlab import GeneralLoss, Inputs, Layers
 from relightlab.nn import masked_mean
 from relightlab.physics import envmap_to_lighting
-from relightlab_field.camera import in_float32, see, size_of
-from relightlab_field.references import skin
+from relightlab_field.baselines import skin_layers
+from relightlab_field.camera import no_autocast, rasterise_head, size_of
 from relightlab_heads import HeadModel, rotation_matrix
 
 
@@ -36,17 +36,17 @@ class HeadPrior(GeneralLoss):
         return torch.cat([shape, colour, 2 * expression, 10 * expression.clamp(max=0)], dim=1).square().sum(1)
 
 
-class _OnHead(GeneralLoss):
+class _HeadLoss(GeneralLoss):
     def build(self, inputs: Inputs) -> None:
         self.head = HeadModel()
 
-    def misfit(self, ours: Sequence[Tensor], true: Sequence[Tensor], which: Tensor) -> Tensor:
+    def aligned_distance(self, predicted: Sequence[Tensor], true: Sequence[Tensor], which: Tensor) -> Tensor:
         """The mean distance of two heads' vertices `which`, after the best shift, turn and scale (Umeyama 1991).
 
         A head is its shape and its expression.
         """
         fitted, wanted = (
-            self.head.vertices(shape, expression, which=which) for shape, expression in (ours, true)
+            self.head.vertices(shape, expression, which=which) for shape, expression in (predicted, true)
         )
         fitted, wanted = fitted - fitted.mean(1, keepdim=True), wanted - wanted.mean(1, keepdim=True)
         with torch.no_grad():
@@ -62,7 +62,7 @@ class _OnHead(GeneralLoss):
         return (self.head.face_mask > 0.5).nonzero()[:, 0]
 
 
-class Photometric(_OnHead):
+class Photometric(_HeadLoss):
     """L1 between the photo and the rasterised head under the photo's own light, by Lambert's law.
 
     It is taken where the head covers the data's face mask, and divided by the photo's mean there, so that dark
@@ -73,11 +73,11 @@ class Photometric(_OnHead):
     needs = ("source_image", "mesh_vertices", "head_colour")
     needs_guidance = ("source_envmap", "source_face_mask")
 
-    @in_float32
+    @no_autocast
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         photo, mask, vertices = layers["source_image"], guidance["source_face_mask"], layers["mesh_vertices"]
-        raster = see(self.head, vertices, size_of(photo))
-        albedo, normals = skin(self.head, vertices, layers["head_colour"], raster)
+        raster = rasterise_head(self.head, vertices, size_of(photo))
+        albedo, normals = skin_layers(self.head, vertices, layers["head_colour"], raster)
         lamps = envmap_to_lighting(guidance["source_envmap"])
         shading = []
         for own, directions, weights in zip(normals, lamps.directions, lamps.weights, strict=True):
@@ -87,7 +87,7 @@ class Photometric(_OnHead):
         return masked_mean(error, mask * raster.coverage) / (masked_mean(photo, mask) + 0.02)
 
 
-class HeadParameters(_OnHead):
+class HeadParameters(_HeadLoss):
     """The distance to the true head: of the face's vertices and of its turn, in millimetres, and of its colour.
 
     Where the head stands is left to the landmarks, since the true camera is not the one that the field assumes.
@@ -97,26 +97,36 @@ class HeadParameters(_OnHead):
     needs = ("head_shape", "head_expression", "head_colour", "head_pose")
     needs_guidance = tuple(f"source_{name}" for name in needs)
 
-    @in_float32
+    @no_autocast
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
-        ours = [layers[name] for name in self.needs]
+        predicted = [layers[name] for name in self.needs]
         true = [guidance[name] for name in self.needs_guidance]
         sparse = self.face[::8]
-        turn = (rotation_matrix(ours[3][:, :3]) - rotation_matrix(true[3][:, :3])).flatten(1).norm(dim=1)
-        tint = (ours[2] - true[2]) @ self.head.colour_basis[:, sparse].flatten(1)
-        # The misfit leaves the head's size open, and this term holds it.
-        size = (ours[0] - true[0]).square().mean(1)
-        return self.misfit(ours[:2], true[:2], sparse) + 5 * turn + 2 * tint.abs().mean(1) + 0.5 * size
+        rotation = (
+            (rotation_matrix(predicted[3][:, :3]) - rotation_matrix(true[3][:, :3])).flatten(1).norm(dim=1)
+        )
+        tint = (predicted[2] - true[2]) @ self.head.colour_basis[:, sparse].flatten(1)
+        # The alignment leaves the head's size open, and this term holds it.
+        size = (predicted[0] - true[0]).square().mean(1)
+        return (
+            self.aligned_distance(predicted[:2], true[:2], sparse)
+            + 5 * rotation
+            + 2 * tint.abs().mean(1)
+            + 0.5 * size
+        )
 
 
-class VertexError(_OnHead):
+class VertexError(_HeadLoss):
     """The mean distance of the face's vertices from the true ones, after the best shift, turn and scale."""
 
     name = "vertex_error_mm"
     needs = ("head_shape", "head_expression")
     needs_guidance = ("source_head_shape", "source_head_expression")
 
-    @in_float32
+    @no_autocast
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
-        ours, true = [layers[name] for name in self.needs], [guidance[name] for name in self.needs_guidance]
-        return self.misfit(ours, true, self.face)
+        predicted, true = (
+            [layers[name] for name in self.needs],
+            [guidance[name] for name in self.needs_guidance],
+        )
+        return self.aligned_distance(predicted, true, self.face)

@@ -16,7 +16,7 @@ def find_runs(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[Run], list[
     for path in map(Path, paths):
         if not path.is_dir():
             raise RelightError(f"{path} is not a folder. Give run folders, or folders that hold them.")
-        found = sorted(_under(path, MAX_DEPTH), key=lambda run: str(run.record.get("started")))
+        found = sorted(_runs_under(path, MAX_DEPTH), key=lambda run: str(run.record.get("started")))
         if not found:
             raise RelightError(
                 f"{path} holds no run within {MAX_DEPTH} levels. Give a folder that `run` or `sweep` wrote."
@@ -32,10 +32,10 @@ def find_runs(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[Run], list[
     return [run for run in runs.values() if run.finished], [run for run in runs.values() if not run.finished]
 
 
-def _under(folder: Path, depth: int) -> Iterator[Run]:
+def _runs_under(folder: Path, depth: int) -> Iterator[Run]:
     if (folder / "run.json").is_file():
         yield Run(folder)
     elif depth:
         for child in sorted(folder.iterdir()):
             if child.is_dir():
-                yield from _under(child, depth - 1)
+                yield from _runs_under(child, depth - 1)

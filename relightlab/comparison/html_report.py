@@ -6,7 +6,7 @@ from functools import partial
 from itertools import cycle
 from statistics import fmean
 
-from relightlab.comparison import spheres
+from relightlab.comparison import light_maps
 from relightlab.comparison.ranking import Ranking
 from relightlab.comparison.rows import Row
 from relightlab.comparison.tables import Table
@@ -34,7 +34,7 @@ def html(ranking: Ranking, tables: Sequence[Table]) -> str:
     rows, split, metric = ranking.rows, ranking.protocol["split"], ranking.metric
     samples = {row.label: one for row in rows if (one := read_samples(row.runs[0].path, split))}
     first = next(iter(samples.values()), None)
-    dots = {row.label: spheres.light_dots(row, split, metric) for row in rows if row.values(metric)}
+    dots = {row.label: light_maps.light_dots(row, split, metric) for row in rows if row.values(metric)}
     values = sorted(
         (dot.value for one in dots.values() for dot in one), reverse=ranking.higher_is_better(metric)
     )
@@ -51,9 +51,9 @@ def html(ranking: Ranking, tables: Sequence[Table]) -> str:
         dots=dots,
         best=best,
         worst=worst,
-        colour=partial(spheres.colour, best=best, worst=worst),
-        scale=[f"rgb{stop}" for stop in spheres.SCALE],
-        radius=spheres.RADIUS,
+        colour=partial(light_maps.colour, best=best, worst=worst),
+        scale=[f"rgb{stop}" for stop in light_maps.SCALE],
+        radius=light_maps.RADIUS,
     )
 
 

@@ -29,7 +29,7 @@ class Dot:
 
 def light_dots(row: Row, split: str, metric: str) -> list[Dot]:
     """Nearby lights are pooled. The map is Lambert's equal-area one, centred on the camera, with y down."""
-    samples = np.array(list(_read(row, split, metric))).reshape(-1, 4)
+    samples = np.array(list(_read_scores(row, split, metric))).reshape(-1, 4)
     samples = samples[np.isfinite(samples).all(1) & samples[:, :3].any(1)]
     directions = samples[:, :3] / np.linalg.norm(samples[:, :3], axis=1, keepdims=True)
     cells = (directions @ _even_directions().T).argmax(1)
@@ -60,7 +60,7 @@ def colour(value: float, best: float, worst: float) -> str:
     return f"#{red:02x}{green:02x}{blue:02x}"
 
 
-def _read(row: Row, split: str, metric: str) -> Sequence[list[float]]:
+def _read_scores(row: Row, split: str, metric: str) -> Sequence[list[float]]:
     """(x, y, z, score) of every pair of every run."""
     samples = []
     for path in (run.path / f"scores_{split}.csv" for run in row.runs):

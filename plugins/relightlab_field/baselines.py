@@ -7,12 +7,12 @@ from torch import Tensor
 
 from relightlab import Inputs, Layers, Renderer
 from relightlab.physics import View, lambert, unit
-from relightlab_field.atlas import look_up
-from relightlab_field.camera import draw, in_float32
+from relightlab_field.atlas import sample_texture
+from relightlab_field.camera import no_autocast, render_head
 from relightlab_heads import HeadModel, Raster, vertex_normals
 
 
-def skin(head: HeadModel, vertices: Tensor, colour: Tensor, raster: Raster) -> tuple[Tensor, Tensor]:
+def skin_layers(head: HeadModel, vertices: Tensor, colour: Tensor, raster: Raster) -> tuple[Tensor, Tensor]:
     """The albedo and unit normals that a raster sees, (B, 3, H, W) each."""
     values = torch.cat([head.albedo(colour), vertex_normals(vertices, head.faces)], dim=-1)
     albedo, normals = raster.interpolate(values, head.faces).chunk(2, dim=1)
@@ -29,15 +29,15 @@ class HeadLambertian(Renderer):
     def build(self, inputs: Inputs) -> None:
         self.head = HeadModel()
 
-    @in_float32
+    @no_autocast
     def forward(self, layers: Layers) -> Layers:
         light = (layers["target_light"][:, None] @ View.unpack(layers["target_view"]).rotation)[:, 0]
 
         def shade(raster: Raster) -> Tensor:
-            albedo, normals = skin(self.head, layers["mesh_vertices"], layers["head_colour"], raster)
+            albedo, normals = skin_layers(self.head, layers["mesh_vertices"], layers["head_colour"], raster)
             return albedo * lambert(normals, light)  # both in the source's camera space
 
-        return draw(self.head, layers, shade, smooth=not self.training)
+        return render_head(self.head, layers, shade, smooth=not self.training)
 
 
 class Reprojection(Renderer):
@@ -51,6 +51,9 @@ class Reprojection(Renderer):
         self.head = HeadModel()
 
     def forward(self, layers: Layers) -> Layers:
-        return draw(
-            self.head, layers, partial(look_up, self.head, layers["uv_photo"]), smooth=not self.training
+        return render_head(
+            self.head,
+            layers,
+            partial(sample_texture, self.head, layers["uv_photo"]),
+            smooth=not self.training,
         )

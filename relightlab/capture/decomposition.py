@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from relightlab.capture.names import distinct_file_names
+from relightlab.capture.filenames import distinct_file_names
 from relightlab.data import Frames, srgb_to_linear, write_image
 from relightlab.data.dataset import DataSettings
 from relightlab.data.register import register

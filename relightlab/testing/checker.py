@@ -19,7 +19,7 @@ class ContractError(AssertionError):
     """A component breaks its contract."""
 
 
-class Subject:
+class Checker:
     """A component's class with its settings at the `smoke` preset."""
 
     def __init__(self, component: type[Component], settings: Mapping[str, Any]) -> None:
@@ -29,13 +29,13 @@ class Subject:
         self.settings = merge(component.presets.get("smoke", {}), plain(settings))
         config: Any = fill(schema(component), self.settings, component.name)
         for preset, values in component.presets.items():
-            with self.trying(f"at the preset {preset}"):
+            with self.case(f"at the preset {preset}"):
                 fill(schema(component), merge(self.settings, values), component.name)
-        with self.trying("with its settings read back from a run folder"):
+        with self.case("with its settings read back from a run folder"):
             fill(schema(component), json.loads(json.dumps(plain(config))), component.name)
 
     def create(self, **changes: Any) -> Any:
-        with self.trying("when it is created"):
+        with self.case("when it is created"):
             return self.component(fill(schema(self.component), self.settings | changes, self.component.name))
 
     def require(self, holds: Any, fault: str) -> None:
@@ -43,7 +43,7 @@ class Subject:
             raise ContractError(f"{self.label}{self._case and ', '}{self._case}: {fault}")
 
     @contextmanager
-    def trying(self, case: str) -> Iterator[None]:
+    def case(self, case: str) -> Iterator[None]:
         """Name the case in any fault, and in any error of the component's own."""
         outer, self._case = self._case, case
         try:
@@ -60,14 +60,14 @@ class Subject:
         """One forward pass, which may read only what it is given, and change neither that nor its own weights' list."""
         weights = set(module.state_dict())
         copies = [tensor.detach().clone() for tensor in tensors_in(arguments)]
-        watched = [_Watched(one) if isinstance(one, dict) else one for one in arguments]
+        tracked = [_TrackedLayers(one) if isinstance(one, dict) else one for one in arguments]
         try:
-            result = module(*watched)
+            result = module(*tracked)
         finally:
             # Declarations that follow the Config make it sound to ask for a layer that is not there.
             asks_freely = vars(module).keys() & {"needs", "optional", "needs_guidance"}
-            for given, member in zip(watched, ("`needs` or `optional`", "`needs_guidance`"), strict=False):
-                if isinstance(given, _Watched):
+            for given, member in zip(tracked, ("`needs` or `optional`", "`needs_guidance`"), strict=False):
+                if isinstance(given, _TrackedLayers):
                     asked = set() if asks_freely else given.asked - {"mask", *getattr(module, "optional", ())}
                     for name in sorted(given.missed | asked):
                         fix = (
@@ -97,16 +97,18 @@ class Subject:
             return {}
         total = torch.stack([(result * torch.randn_like(result)).sum().float() for result in results]).sum()
         found = torch.autograd.grad(total, list(leaves.values()), allow_unused=True)
-        reached = {name: slope for name, slope in zip(leaves, found, strict=True) if slope is not None}
-        for name, slope in reached.items():
+        reached = {
+            name: gradient for name, gradient in zip(leaves, found, strict=True) if gradient is not None
+        }
+        for name, gradient in reached.items():
             self.require(
-                slope.isfinite().all(),
+                gradient.isfinite().all(),
                 f"the gradient of `{name}` is not finite. Look for a root, logarithm or division at 0.",
             )
         return reached
 
 
-class _Watched(dict[str, Any]):
+class _TrackedLayers(dict[str, Any]):
     """Layers that note which absent ones were read, and which were asked for."""
 
     def __init__(self, layers: Layers) -> None:
@@ -136,7 +138,7 @@ def tensors_in(value: Any) -> list[Tensor]:
     return [value] if torch.is_tensor(value) else []
 
 
-def same(first: Any, second: Any) -> bool:
+def allclose(first: Any, second: Any) -> bool:
     """Whether two results agree, up to rounding."""
     a, b = tensors_in(first), tensors_in(second)
     return len(a) == len(b) and all(

@@ -11,7 +11,7 @@ from relightlab.data import Frames, linear_to_srgb, resize
 from relightlab.physics import angles, lambert
 
 _SIDE, _BALL, _GAP, _LINE = 128, 56, 8, 16
-_PAPER, _INK, _ALARM, _LAMP = "#2b2d31", "#e8e8e8", "#ff5a4f", "#ffc83c"
+_BACKGROUND, _TEXT, _MARKED, _LAMP = "#2b2d31", "#e8e8e8", "#ff5a4f", "#ffc83c"
 
 
 def contact_sheet(frames: Frames, title: str, marked: Collection[int] = ()) -> Image.Image:
@@ -24,24 +24,24 @@ def contact_sheet(frames: Frames, title: str, marked: Collection[int] = ()) -> I
     columns = math.ceil(math.sqrt(1.5 * len(pictures) * cell[1] / cell[0]))
     top = 2 * _LINE + _GAP
     size = (columns * cell[0] + _GAP, math.ceil(len(pictures) / columns) * cell[1] + top)
-    sheet = Image.new("RGB", size, _PAPER)
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
-    pen.text((_GAP, _GAP), title, _INK, ImageFont.load_default(18))
+    sheet = Image.new("RGB", size, _BACKGROUND)
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+    draw.text((_GAP, _GAP), title, _TEXT, ImageFont.load_default(18))
     for index, (picture, light, name) in enumerate(zip(pictures, frames.lights, frames.names, strict=True)):
         x, y = _GAP + index % columns * cell[0], top + index // columns * cell[1]
         sheet.paste(_as_image(picture), (x, y))
         if index in marked:
-            pen.rectangle((x, y, x + width - 1, y + height - 1), outline=_ALARM, width=3)
+            draw.rectangle((x, y, x + width - 1, y + height - 1), outline=_MARKED, width=3)
         ball = _ball(light)
         sheet.paste(ball, (x + width + _GAP, y), ball)
         azimuth, elevation = (round(float(angle)) for angle in angles(light))
-        facts = (
+        caption = (
             f"az {azimuth if abs(elevation) < 90 else 0:+d}°\nel {elevation:+d}°\nx {float(light.norm()):.2f}"
         )
-        pen.multiline_text((x + width + _GAP, y + _BALL + 4), facts, _INK, font)
-        while pen.textlength(name := " ".join(name.split()), font) > cell[0] - _GAP:
+        draw.multiline_text((x + width + _GAP, y + _BALL + 4), caption, _TEXT, font)
+        while draw.textlength(name := " ".join(name.split()), font) > cell[0] - _GAP:
             name = "..." + name[4:]
-        pen.text((x, y + cell[1] - _LINE - _GAP + 2), name, _ALARM if index in marked else _INK, font)
+        draw.text((x, y + cell[1] - _LINE - _GAP + 2), name, _MARKED if index in marked else _TEXT, font)
     return sheet
 
 
