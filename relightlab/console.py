@@ -1,9 +1,10 @@
 """Messages and progress for people. They go to standard error, which leaves standard output for results."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -15,6 +16,16 @@ _SECONDS_BETWEEN_LINES = 15
 
 def say(message: str) -> None:
     console.print(message)
+
+
+def table_text(
+    rows: Iterable[Sequence[str]], headers: Sequence[str], style: Any = "plain", align: str = "left"
+) -> str:
+    """A table in one of tabulate's styles. Cells stay as they are written; `align` is for all but the first."""
+    from tabulate import tabulate
+
+    options: dict[str, Any] = {"disable_numparse": True, "preserve_whitespace": True}
+    return tabulate(rows, headers, style, stralign=align, colalign=["left"], **options)
 
 
 @contextmanager

@@ -85,6 +85,5 @@ def _light(path: Path) -> Tensor:
     azimuth, elevation = int(match[2]), int(match[3])
     if (azimuth, elevation) not in INTENSITIES:
         raise RelightError(f"{path} names a light that Yale B does not have. Rename or remove it.")
-    return (
-        direction(-azimuth, elevation) * INTENSITIES[azimuth, elevation]
-    )  # Yale's azimuth grows to the left
+    # Yale's azimuth grows to the left.
+    return direction(-azimuth, elevation) * INTENSITIES[azimuth, elevation]

@@ -76,9 +76,8 @@ class DprRenderer(Renderer):
 
     def forward(self, layers: Layers) -> Layers:
         photo, (seen, *features) = layers["source_image"], layers["dpr_features"]
-        relit = self.network(features, to_dpr(layers["target_harmonics"]))[
-            ..., : seen.shape[2], : seen.shape[3]
-        ]
+        relit = self.network(features, to_dpr(layers["target_harmonics"]))
+        relit = relit[..., : seen.shape[2], : seen.shape[3]]
         if seen.shape[2:] != photo.shape[2:]:  # resampling only the change keeps the photo's detail
             relit = (lightness_of(photo) + _resample(relit - seen, photo.shape[2:])).clamp(0, 1)
         return {"image": with_lightness(photo, relit)}

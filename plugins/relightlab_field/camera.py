@@ -27,11 +27,8 @@ def no_autocast(function: Forward) -> Forward:
 
     @wraps(function)
     def wrapped(*arguments: Any, **options: Any) -> Any:
-        device = torch.accelerator.current_accelerator(check_available=True)
-        with (
-            torch.autocast("cpu", enabled=False),
-            torch.autocast(device.type if device else "cpu", enabled=False),
-        ):
+        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        with torch.autocast("cpu", enabled=False), torch.autocast(device.type, enabled=False):
             return function(*arguments, **options)
 
     return cast(Forward, wrapped)

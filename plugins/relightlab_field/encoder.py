@@ -16,11 +16,7 @@ from relightlab_field.network import Backbone, GeometryNet
 from relightlab_heads import HeadModel, rotation_matrix
 from relightlab_timm.backbones import create_backbone
 
-_FACE_CENTRE = (
-    0.0,
-    -16.0,
-    55.0,
-)  # of the face, in head space: an output of zero puts it in the middle of the picture
+_FACE_CENTRE = (0.0, -16.0, 55.0)  # in head space; an output of zero puts it in the middle of the picture
 _POSE_UNITS = (0.3, 0.3, 0.1, 10.0, 10.0, 40.0)  # radians and millimetres for an output of 1
 _EXPRESSION_UNIT = 0.25
 
@@ -104,11 +100,8 @@ class HeadGeometry(Encoder):
         head, count = self.head, len(identity)
         shape, colour = identity.split([head.shapes, head.colours], dim=1)
         rotation, translation = (motion[:, :6] * motion.new_tensor(_POSE_UNITS)).chunk(2, dim=1)
-        translation = (
-            translation
-            - motion.new_tensor([0, 0, DISTANCE])
-            - rotation_matrix(rotation) @ motion.new_tensor(_FACE_CENTRE)
-        )
+        centre = rotation_matrix(rotation) @ motion.new_tensor(_FACE_CENTRE)
+        translation = translation - motion.new_tensor([0, 0, DISTANCE]) - centre
         pose, expression = torch.cat([rotation, translation], dim=1), _EXPRESSION_UNIT * motion[:, 6:]
         return {
             "head_shape": shape,

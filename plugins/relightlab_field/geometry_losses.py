@@ -108,12 +108,8 @@ class HeadParameters(_HeadLoss):
         tint = (predicted[2] - true[2]) @ self.head.colour_basis[:, sparse].flatten(1)
         # The alignment leaves the head's size open, and this term holds it.
         size = (predicted[0] - true[0]).square().mean(1)
-        return (
-            self.aligned_distance(predicted[:2], true[:2], sparse)
-            + 5 * rotation
-            + 2 * tint.abs().mean(1)
-            + 0.5 * size
-        )
+        distance = self.aligned_distance(predicted[:2], true[:2], sparse)
+        return distance + 5 * rotation + 2 * tint.abs().mean(1) + 0.5 * size
 
 
 class VertexError(_HeadLoss):

@@ -98,9 +98,8 @@ class Backbone(nn.Module):
     def __init__(self, name: str, outputs: tuple[int, int]) -> None:
         super().__init__()
         self.trunk = create_backbone(name, pretrained=False)
-        if getattr(self.trunk, "output_fmt", "NCHW") != "NCHW" or self.trunk.pretrained_cfg.get(
-            "fixed_input_size"
-        ):
+        is_fixed = self.trunk.pretrained_cfg.get("fixed_input_size")
+        if is_fixed or getattr(self.trunk, "output_fmt", "NCHW") != "NCHW":
             raise RelightError(
                 f"model.encoder.backbone: {name} takes one size only. Choose a convolutional one."
             )

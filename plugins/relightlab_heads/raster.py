@@ -57,15 +57,12 @@ def _areas(x: Tensor, y: Tensor) -> Tensor:
 def _nearest_faces(pixels: Tensor, depth: Tensor, faces: Tensor, size: tuple[int, int]) -> Tensor:
     """Test each triangle against the pixels of its bounding box, and keep the nearest hit of each pixel."""
     height, width = size
-    planes = torch.cat(
-        [pixels.movedim(-1, 0) - 0.5, depth[None]]
-    ).nan_to_num()  # centres are now whole numbers
+    planes = torch.cat([pixels.movedim(-1, 0) - 0.5, depth[None]]).nan_to_num()  # centres at whole numbers
     a, b, c = (planes.index_select(2, corner).flatten(1) for corner in faces.T)  # (3,B·F) each
     low, high = torch.minimum(torch.minimum(a, b), c), torch.maximum(torch.maximum(a, b), c)
     first = low[:2].ceil().clamp(min=0)
-    span = (torch.minimum(high[:2].floor(), high.new_tensor([[width - 1], [height - 1]])) - first + 1).clamp(
-        min=0
-    )
+    last = torch.minimum(high[:2].floor(), high.new_tensor([[width - 1], [height - 1]]))
+    span = (last - first + 1).clamp(min=0)
     facing = (b[1] - a[1]) * (c[0] - a[0]) > (b[0] - a[0]) * (c[1] - a[1])
     counts = (span[0] * span[1] * (facing & (low[2] > 0))).long()
     drawn = counts.nonzero()[:, 0]

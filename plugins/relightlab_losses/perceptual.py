@@ -85,10 +85,8 @@ class Lpips(_VggLoss):
         true = self.features(target[is_new], None if mask is None else mask[is_new])
         for ours, reference, head in zip(predicted, true, network.lins, strict=True):
             distance = head((unit(ours) - unit(reference)[which]).square()).float()
-            total = total + masked_mean(
-                distance,
-                None if mask is None else F.adaptive_avg_pool2d(mask, (ours.shape[2], ours.shape[3])),
-            )
+            pooled = None if mask is None else F.adaptive_avg_pool2d(mask, distance.shape[2:])
+            total = total + masked_mean(distance, pooled)
         return total
 
 

@@ -1,8 +1,13 @@
-"""Structural dissimilarity, (1 − SSIM) / 2, at one scale (Wang et al. 2004) and at five (Wang et al. 2003)."""
+"""Structural dissimilarity, (1 − SSIM) / 2, at one scale (Wang et al. 2004) and at five (Wang et al. 2003).
 
+A score without a mask is pytorch-msssim's. That library gives no map, so masks and training use the maps here.
+"""
+
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import pytorch_msssim
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -61,6 +66,11 @@ class _Ssim(torch.autograd.Function):
         return gradient.contiguous(), None
 
 
+def _library_score(similarity: Callable[..., Tensor], x: Tensor, y: Tensor, window: int) -> Tensor:
+    with torch.autocast(x.device.type, enabled=False):
+        return (1 - similarity(x.float(), y.float(), data_range=1, size_average=False, win_size=window)) / 2
+
+
 def _crop_mask(mask: Tensor | None, window: int) -> Tensor | None:
     edge = window // 2
     return None if mask is None else mask[..., edge:-edge, edge:-edge]
@@ -83,6 +93,8 @@ class Dssim(Loss):
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
         x, y = self.spec.to_unit(prediction), self.spec.to_unit(target)
+        if mask is None and not self.training:
+            return _library_score(pytorch_msssim.ssim, x, y, _WINDOW)
         similarity = (
             torch.mul(*ssim_maps(x, y, _WINDOW)) if y.requires_grad else _Ssim.apply(x.float(), y.float())
         )
@@ -104,6 +116,9 @@ class MsDssim(Dssim):
         settings = self.protocol(*prediction.shape[-2:])
         window, weights = settings["window"], prediction.new_tensor(_SCALE_WEIGHTS[: settings["scales"]])
         x, y = self.spec.to_unit(prediction), self.spec.to_unit(target)
+        # The library refuses 32 px and less. It pads an odd side with black, where ours averages what is there.
+        if mask is None and not self.training and all(side > 32 and side % 16 == 0 for side in x.shape[2:]):
+            return _library_score(pytorch_msssim.ms_ssim, x, y, window)
         terms = []
         for scale in range(len(weights)):
             if scale:

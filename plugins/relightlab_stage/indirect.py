@@ -6,6 +6,7 @@ It varies slowly, so it is worked out at the vertices in view, other than those 
 import numpy as np
 from scipy.sparse import csr_array
 
+from relightlab.physics import fibonacci_sphere
 from relightlab_heads import load_asset
 from relightlab_stage.fields import dot, unit
 from relightlab_stage.scene import Scene
@@ -20,7 +21,7 @@ def indirect_irradiance(scene: Scene, vertices: np.ndarray, lamps: np.ndarray) -
     """(N,K,3) irradiance at N sorted vertices from K unit lamps (K,3), other than the direct light."""
     count = len(vertices)
     # A normal plus points spread evenly over a sphere gives directions in proportion to their cosine.
-    directions = unit(1.001 * scene.normals[vertices, None] + _sphere(RAYS))
+    directions = unit(1.001 * scene.normals[vertices, None] + fibonacci_sphere(RAYS).numpy())
     hits = scene.caster.first_hits(np.repeat(_above(scene, vertices), RAYS, 0), directions.reshape(-1, 3))
     reached = scene.faces[hits.face, hits.weights.argmax(1)]
     rays = np.flatnonzero((hits.face >= 0) & (reached < scene.solid))
@@ -66,9 +67,3 @@ def _neighbour_mean(scene: Scene, vertices: np.ndarray) -> csr_array:
     rows, columns = np.repeat(faces, 3, axis=1).ravel(), np.tile(faces, 3).ravel()
     weights = (1 / np.bincount(rows)[rows]).astype(np.float32)
     return csr_array((weights, (rows, columns)), (len(vertices),) * 2)
-
-
-def _sphere(count: int) -> np.ndarray:
-    z = 1 - (2 * np.arange(count) + 1) / count
-    turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
-    return np.column_stack([*(np.sqrt(1 - z * z) * [np.cos(turn), np.sin(turn)]), z]).astype(np.float32)

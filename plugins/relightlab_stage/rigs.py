@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from relightlab import RelightError
+from relightlab.physics import fibonacci_sphere
 
 CAMERA_DISTANCE = 1200.0  # millimetres from the middle of the stage
 # name: (lamps, each camera's azimuth and elevation in degrees)
@@ -35,8 +37,7 @@ def make_rig(name: str) -> Rig:
     index = np.arange(count)
     share = (index + 0.5) / count
     z = 1 - 1.75 * (0.45 * share + 0.55 * share**2.5)
-    turn = index * np.pi * (3 - np.sqrt(5)) + np.pi / 2
-    x, y = np.sqrt(1 - z * z) * [np.cos(turn), np.sin(turn)]
+    x, y, _ = fibonacci_sphere(count, torch.from_numpy(z), np.pi / 2).numpy().T
     directions = np.stack([x, np.where(y < 0, 0.6 * y, y), z], axis=1)  # the body is in the way from below
     intensities = 1 + 0.08 * np.sin(index * 1.7)  # no two lamps are quite alike
     lights = directions * (intensities / np.linalg.norm(directions, axis=1))[:, None]

@@ -58,8 +58,7 @@ class TimmEncoder(Encoder):
         channels_last = getattr(self.backbone, "output_fmt", "NCHW") == "NHWC"
         maps = [level.permute(0, 3, 1, 2) if channels_last else level for level in self.backbone(seen)]
         skips = [self.photo(photo), *(adapt(level) for adapt, level in zip(self.adapters, maps, strict=True))]
-        albedo, normals = self.decoder(skips, layers.get("source_light"))[..., :height, :width].chunk(
-            2, dim=1
-        )
+        decoded = self.decoder(skips, layers.get("source_light"))[..., :height, :width]
+        albedo, normals = decoded.chunk(2, dim=1)
         facing = normals.new_tensor([0, 0, 1])[:, None, None]
         return {"albedo": F.softplus(albedo), "normals": unit(normals + facing)}

@@ -133,8 +133,5 @@ def _measure_highlight(name: str, image: Tensor, circle: Circle) -> tuple[list[f
     across, up = float((highlight * x).sum() / energy), float((highlight * y).sum() / energy)
     towards = math.sqrt(max(0.0, 1 - across**2 - up**2))
     peak = float(image[:, torch.from_numpy(core)].max())
-    return (
-        [2 * towards * across, 2 * towards * up, 2 * towards**2 - 1],
-        float(energy),
-        0.995 <= peak <= 1.00001,
-    )
+    direction = [2 * towards * across, 2 * towards * up, 2 * towards**2 - 1]
+    return direction, float(energy), 0.995 <= peak <= 1.00001

@@ -7,7 +7,8 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from relightlab.data import Frames, linear_to_srgb, resize
+from relightlab.data import Frames, resize
+from relightlab.imaging.images import to_bytes
 from relightlab.physics import angles, lambert
 
 _SIDE, _BALL, _GAP, _LINE = 128, 56, 8, 16
@@ -29,7 +30,7 @@ def contact_sheet(frames: Frames, title: str, marked: Collection[int] = ()) -> I
     draw.text((_GAP, _GAP), title, _TEXT, ImageFont.load_default(18))
     for index, (picture, light, name) in enumerate(zip(pictures, frames.lights, frames.names, strict=True)):
         x, y = _GAP + index % columns * cell[0], top + index // columns * cell[1]
-        sheet.paste(_as_image(picture), (x, y))
+        sheet.paste(Image.fromarray(to_bytes(picture).numpy()), (x, y))
         if index in marked:
             draw.rectangle((x, y, x + width - 1, y + height - 1), outline=_MARKED, width=3)
         ball = _ball(light)
@@ -50,12 +51,8 @@ def _ball(light: Tensor) -> Image.Image:
     side, towards = 4 * _BALL, light / light.norm().clamp(min=1e-9)
     y, x = torch.meshgrid(torch.linspace(1, -1, side), torch.linspace(-1, 1, side), indexing="ij")
     normals = torch.stack([x, y, (1 - x * x - y * y).clamp(min=0).sqrt()])
-    ball = _as_image(0.7 * lambert(normals, towards).expand(3, -1, -1))
+    ball = Image.fromarray(to_bytes(0.7 * lambert(normals, towards).expand(3, -1, -1)).numpy())
     ball.putalpha(Image.fromarray((x * x + y * y <= 1).byte().numpy() * 255))
     centre = (side / 2 * (1 + 0.87 * float(towards[0])), side / 2 * (1 - 0.87 * float(towards[1])))
     ImageDraw.Draw(ball).circle(centre, 14, _LAMP if towards[2] >= 0 else None, _LAMP, 5)
     return ball.reduce(4)
-
-
-def _as_image(picture: Tensor) -> Image.Image:
-    return Image.fromarray((linear_to_srgb(picture) * 255).round().byte().permute(1, 2, 0).numpy())

@@ -58,11 +58,8 @@ class Diagnostics:
     def subset(self, frames: list[int]) -> "Diagnostics":
         """Of these frames alone."""
         subset = copy(self)
-        subset.grey, subset.unclipped, subset.lights = (
-            self.grey[:, frames],
-            self.unclipped[:, frames],
-            self.lights[frames],
-        )
+        subset.grey, subset.unclipped = self.grey[:, frames], self.unclipped[:, frames]
+        subset.lights = self.lights[frames]
         return subset
 
     def error_under_curve(

@@ -158,9 +158,7 @@ class Layout:
             return None
         table = self._table_for(folder, fields)
         found = {role: image_files(self._find(getattr(manifest, role), folder, fields)) for role in _ROLES}
-        if any(
-            path.suffix.lower() == ".npy" for path in images
-        ):  # a mask that cannot be read is then an error
+        if any(path.suffix.lower() == ".npy" for path in images):  # an unreadable mask is then an error
             found["mask"] = found["mask"] or match_pattern(self._find(manifest.mask, folder, fields), "*.npy")
         found |= {role: match_pattern(image_files(here), f"{role}.*") for role in TRUTH_PICTURES}
         found["tensors"] = match_pattern(here, TRUTH_TENSORS)

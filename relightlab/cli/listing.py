@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from relightlab.cli.options import Plugins
-from relightlab.cli.output import print_table
+from relightlab.console import table_text
 from relightlab.errors import RelightError, suggest
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def command(
         ]
         if kind not in KINDS:
             rows += sorted(row for row in _files() if kind in (None, row[0]))
-        print_table([["kind", "name", "package", "needs", "gives"], *rows])
+        print(table_text(rows, ["kind", "name", "package", "needs", "gives"]))
     elif named := [entry for entry in entries if entry.component.name == what]:
         for entry in named:
             _print_component(entry)
@@ -79,4 +79,4 @@ def _print_component(entry: "Entry") -> None:
         if names:
             print(f"{label}: {' '.join(names)}")
     print()
-    print_table([("setting", "default", "values", "meaning"), *settings(component)])
+    print(table_text(settings(component), ["setting", "default", "values", "meaning"]))

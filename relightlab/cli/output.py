@@ -1,17 +1,12 @@
 """Results on standard output, as plain aligned text."""
 
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+from relightlab.console import table_text
 
 if TYPE_CHECKING:
     from relightlab.runs.folder import Run
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 def print_scores(results: dict[str, dict[str, Any]]) -> None:
@@ -33,7 +28,7 @@ def print_scores(results: dict[str, dict[str, Any]]) -> None:
         ]
         for label, scores in (results | groups).items()
     ]
-    print_table([["split", *metrics, "pairs"], *rows])
+    print(table_text(rows, ["split", *metrics, "pairs"]))
     for name, cause in last["missing"].items():
         print(f"{name} is missing: {cause}")
 

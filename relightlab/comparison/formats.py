@@ -2,14 +2,17 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 from rich.cells import cell_len
+from tabulate import DataRow, Line, TableFormat
 
 from relightlab.comparison.ranking import Ranking
 from relightlab.comparison.settings import differing_settings
 from relightlab.comparison.tables import Cell, Table
+from relightlab.console import table_text
 from relightlab.files import csv_text
 
 WIDTH = 120
@@ -21,6 +24,17 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "×": r"$\times$"}
 )
+#: tabulate's own booktabs format would escape the bold face too, and its escapes leave `|`, `[` and `*` as they are.
+_BOOKTABS = TableFormat(
+    lineabove=Line(r"\toprule", "", "", ""),
+    linebelowheader=Line(r"\midrule", "", "", ""),
+    linebetweenrows=None,
+    linebelow=Line(r"\bottomrule", "", "", ""),
+    headerrow=DataRow("", " & ", r" \\"),
+    datarow=DataRow("", " & ", r" \\"),
+    padding=0,
+    with_header_hide=None,
+)
 
 
 def terminal(tables: Sequence[Table]) -> str:
@@ -28,48 +42,38 @@ def terminal(tables: Sequence[Table]) -> str:
     for table in tables:
         starred = any(cell.best for _, cells in table.lines for cell in cells) and table is tables[0]
         notes = " ".join(["* marks the best."] * starred + table.notes)
-        blocks.append("\n".join([*_wrapped(table.title, WIDTH), *_grid(table), *_wrapped(notes, WIDTH)]))
+        blocks.append(f"{_wrapped(table.title, WIDTH)}\n{_grid(table)}\n{_wrapped(notes, WIDTH)}".rstrip())
     return "\n\n".join(blocks) + "\n"
 
 
-def _grid(table: Table) -> list[str]:
-    """A spread goes under its mean, and columns that do not fit go into a further block."""
+def _grid(table: Table) -> str:
+    """A standard deviation goes under its mean, and columns that do not fit go into a further block."""
     names = [_wrapped(row.label, _NAME_WIDTH) for row, _ in table.lines]
-    name_width = max((cell_len(line) for name in names for line in name), default=0)
-
-    def lines_of(cell: Cell) -> list[str]:
-        if table.prose:
-            return _wrapped(cell.text, WIDTH - name_width - 2)
-        return [cell.text + ("*" if cell.best else " "), *([f"{cell.std} "] if cell.std else [])]
-
-    body = [
-        (name, [lines_of(cell) for cell in cells])
+    if table.prose:
+        room = WIDTH - _width("\n".join(names)) - 2
+        texts = [_wrapped(cells[0].text, room) for _, cells in table.lines]
+        return table_text(zip(names, texts, strict=True), (), "plain")
+    rows = [
+        [
+            name,
+            *(
+                f"{cell.text}{'*' if cell.best else ' '}" + f"\n{cell.std} " * bool(cell.std)
+                for cell in cells
+            ),
+        ]
         for name, (_, cells) in zip(names, table.lines, strict=True)
     ]
-    if not table.prose:
-        body.insert(0, ([], [[f"{_one_line(column)} "] for column in table.columns]))
-    widths = [
-        max(cell_len(line) for _, cells in body for line in cells[i]) for i in range(len(table.columns))
-    ]
-    blocks: list[list[int]] = [[]]
-    for index in range(len(widths)):
-        if blocks[-1] and name_width + 1 + sum(widths[i] + 1 for i in (*blocks[-1], index)) > WIDTH:
-            blocks.append([])
-        blocks[-1].append(index)
-    lines = []
-    for block in blocks:
-        for name, cells in body:
-            for level in range(max(len(name), *(len(cells[i]) for i in block))):
-                label, *texts = (
-                    "".join(part[level : level + 1]) for part in (name, *(cells[i] for i in block))
-                )
-                if not table.prose:
-                    texts = [
-                        " " * (widths[i] - cell_len(text)) + text
-                        for i, text in zip(block, texts, strict=True)
-                    ]
-                lines.append(" ".join([label + " " * (name_width + 1 - cell_len(label)), *texts]).rstrip())
-    return lines
+    headers = ["", *(f"{_one_line(column)} " for column in table.columns)]
+
+    def block(start: int, stop: int) -> str:
+        first, *others = ([row[0], *row[start:stop]] for row in (headers, *rows))
+        return table_text(others, first, "plain", "right")
+
+    starts = [1]
+    for column in range(2, len(headers)):
+        if _width(block(starts[-1], column + 1)) > WIDTH:
+            starts.append(column)
+    return "\n".join(block(*span) for span in pairwise([*starts, len(headers)]))
 
 
 def markdown(tables: Sequence[Table]) -> str:
@@ -82,12 +86,7 @@ def markdown(tables: Sequence[Table]) -> str:
 
     blocks = []
     for table in tables:
-        rows = [
-            ["run", *map(escape, table.columns)],
-            [":--", *[":--" if table.prose else "--:"] * len(table.columns)],
-            *([escape(row.label), *map(show, cells)] for row, cells in table.lines),
-        ]
-        grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        grid = _marked_up(table, "pipe", escape, show)
         blocks += [f"**{escape(table.title)}**", grid, escape(" ".join(table.notes))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -103,20 +102,11 @@ def latex(tables: Sequence[Table]) -> str:
     blocks = ["% Needs \\usepackage{booktabs}."]
     for table in tables:
         columns = "p{0.6\\linewidth}" if table.prose else "r" * len(table.columns)
-        lines = [
-            "\\begin{table}",
-            "\\centering",
-            f"\\caption{{{escape(' '.join([f'{table.title}.', *table.notes]))}}}",
-            f"\\begin{{tabular}}{{l{columns}}}",
-            "\\toprule",
-            " & ".join(["run", *map(escape, table.columns)]) + " \\\\",
-            "\\midrule",
-            *(" & ".join([escape(row.label), *map(show, cells)]) + " \\\\" for row, cells in table.lines),
-            "\\bottomrule",
-            "\\end{tabular}",
-            "\\end{table}",
-        ]
-        blocks.append("\n".join(lines))
+        caption = escape(" ".join([f"{table.title}.", *table.notes]))
+        blocks.append(
+            f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n\\begin{{tabular}}{{l{columns}}}\n"
+            f"{_marked_up(table, _BOOKTABS, escape, show)}\n\\end{{tabular}}\n\\end{{table}}"
+        )
     return "\n\n".join(blocks) + "\n"
 
 
@@ -159,10 +149,21 @@ def csv(ranking: Ranking) -> str:
     )
 
 
+def _marked_up(
+    table: Table, style: str | TableFormat, escape: Callable[[str], str], show: Callable[[Cell], str]
+) -> str:
+    rows = [[escape(row.label), *map(show, cells)] for row, cells in table.lines]
+    return table_text(rows, ["run", *map(escape, table.columns)], style, "left" if table.prose else "right")
+
+
+def _width(text: str) -> int:
+    return max(map(cell_len, text.split("\n")))
+
+
 def _one_line(text: str) -> str:
     """Without line breaks, and without the control characters that a terminal would obey."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _wrapped(text: str, width: int) -> list[str]:
-    return textwrap.wrap(_one_line(text), width, break_on_hyphens=False)
+def _wrapped(text: str, width: int) -> str:
+    return textwrap.fill(_one_line(text), width, break_on_hyphens=False)

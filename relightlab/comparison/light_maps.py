@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from relightlab.comparison.rows import Row
 from relightlab.errors import RelightError
+from relightlab.physics import angles, fibonacci_sphere
 
 #: Of the whole sphere's map. The lights at right angles to the camera lie at RADIUS / √2.
 RADIUS = 100
@@ -32,22 +34,17 @@ def light_dots(row: Row, split: str, metric: str) -> list[Dot]:
     samples = np.array(list(_read_scores(row, split, metric))).reshape(-1, 4)
     samples = samples[np.isfinite(samples).all(1) & samples[:, :3].any(1)]
     directions = samples[:, :3] / np.linalg.norm(samples[:, :3], axis=1, keepdims=True)
-    cells = (directions @ _even_directions().T).argmax(1)
+    cells = (directions @ fibonacci_sphere(_CELLS).numpy().T).argmax(1)
     dots = []
     for cell in np.unique(cells):
         members = cells == cell
         total = directions[members].sum(0)
         x, y, z = total / np.linalg.norm(total)
         radius, angle = RADIUS * math.sqrt(max(0, 1 - z) / 2), math.atan2(y, x)
+        azimuth, elevation = (float(degrees) for degrees in angles(torch.tensor([x, y, z])))
+        value, pairs = float(samples[members, 3].mean()), int(members.sum()) // len(row.runs)
         dots.append(
-            Dot(
-                radius * math.cos(angle),
-                -radius * math.sin(angle),
-                math.degrees(math.atan2(x, z)),
-                math.degrees(math.atan2(y, math.hypot(x, z))),
-                float(samples[members, 3].mean()),
-                int(members.sum()) // len(row.runs),
-            )
+            Dot(radius * math.cos(angle), -radius * math.sin(angle), azimuth, elevation, value, pairs)
         )
     return dots
 
@@ -71,10 +68,3 @@ def _read_scores(row: Row, split: str, metric: str) -> Sequence[list[float]]:
         except (OSError, KeyError, TypeError, ValueError, csv.Error) as error:
             raise RelightError(f"{path} cannot be read ({error!r}). Restore it from a copy.") from error
     return samples
-
-
-def _even_directions() -> np.ndarray:
-    """A Fibonacci lattice, (_CELLS, 3)."""
-    index = np.arange(_CELLS)
-    z, angle = 1 - (2 * index + 1) / _CELLS, index * math.pi * (3 - math.sqrt(5))
-    return np.stack([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z], axis=1)

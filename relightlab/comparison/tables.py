@@ -38,18 +38,14 @@ def make_tables(ranking: Ranking) -> list[Table]:
 def _score_table(ranking: Ranking) -> Table:
     protocol, metrics = ranking.protocol, ranking.metrics
     has_seeds = any(len(row.runs) > 1 for row in ranking.rows)
-    lines = [
-        (
-            row,
-            [
-                *(_score_cell(ranking, row, metric) for metric in metrics),
-                Cell(_format_count(row.parameters), row.parameters),
-                Cell(_format_duration(row.seconds) if row.steps else "-", row.seconds),
-                *([Cell(str(len(row.runs)), len(row.runs))] if has_seeds else []),
-            ],
-        )
-        for row in ranking.rows
-    ]
+    lines = []
+    for row in ranking.rows:
+        cells = [_score_cell(ranking, row, metric) for metric in metrics]
+        cells.append(Cell(_format_count(row.parameters), row.parameters))
+        cells.append(Cell(_format_duration(row.seconds) if row.steps else "-", row.seconds))
+        if has_seeds:
+            cells.append(Cell(str(len(row.runs)), len(row.runs)))
+        lines.append((row, cells))
     higher = [metric for metric in metrics if ranking.higher_is_better(metric)]
     notes = ["Lower is better" + (f", except for {', '.join(higher)}." if higher else ".")]
     if has_seeds:
@@ -111,23 +107,19 @@ def _difference_table(ranking: Ranking) -> Table:
     subjects, digits = ranking.protocol["subjects"], _digits(ranking, ranking.metric)
     listed = subjects if 1 < len(subjects) < FEW_SUBJECTS else []
 
-    def signed(value: float) -> str:
-        return f"{value:+.{digits}f}"
+    def signed(value: float | None) -> Cell:
+        return Cell("-" if value is None else f"{value:+.{digits}f}", value)
 
     lines = []
     for row in ranking.rows:
         if (one := ranking.difference(row)) is not None:
+            interval = " to ".join(signed(end).text for end in one.interval or ())
             cells = [
-                Cell(signed(one.mean), one.mean),
+                signed(one.mean),
                 Cell("-" if one.relative is None else f"{one.relative:+.1%}", one.relative),
-                Cell(" to ".join(map(signed, one.interval)), one.interval[0]) if one.interval else Cell("-"),
+                Cell(interval, one.interval[0]) if one.interval else Cell("-"),
                 Cell(f"{one.wins} of {len(one.by_subject)}", one.wins),
-                *(
-                    Cell(signed(one.by_subject[name]), one.by_subject[name])
-                    if name in one.by_subject
-                    else Cell("-")
-                    for name in listed
-                ),
+                *(signed(one.by_subject.get(name)) for name in listed),
             ]
             lines.append((row, cells))
     reference = ranking.reference
@@ -141,15 +133,12 @@ def _difference_table(ranking: Ranking) -> Table:
 
 def _group_table(ranking: Ranking, group: str) -> Table:
     labels, first = ranking.groups[group], ranking.rows[0].scores[0]["groups"][group]
-    return Table(
-        f"{ranking.metric} by {group}",
-        labels,
-        [
-            (row, [_score_cell(ranking, row, ranking.metric, "groups", group, label) for label in labels])
-            for row in ranking.rows
-        ],
-        [f"Pairs: {', '.join(str(first[label]['pairs']) for label in labels)}."],
-    )
+    lines = [
+        (row, [_score_cell(ranking, row, ranking.metric, "groups", group, label) for label in labels])
+        for row in ranking.rows
+    ]
+    note = f"Pairs: {', '.join(str(first[label]['pairs']) for label in labels)}."
+    return Table(f"{ranking.metric} by {group}", labels, lines, [note])
 
 
 def _settings_table(ranking: Ranking) -> Table:
@@ -164,22 +153,14 @@ def _settings_table(ranking: Ranking) -> Table:
 def _format_count(number: int | None) -> str:
     if number is None:
         return "-"
-    return (
-        f"{number / 1e6:.2f} M"
-        if number >= 1e5
-        else f"{number / 1e3:.1f} k"
-        if number >= 1e3
-        else str(number)
-    )
+    if number >= 1e5:
+        return f"{number / 1e6:.2f} M"
+    return f"{number / 1e3:.1f} k" if number >= 1e3 else str(number)
 
 
 def _format_duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
-    return (
-        f"{seconds / 3600:.1f} h"
-        if seconds >= 5400
-        else f"{seconds / 60:.1f} min"
-        if seconds >= 90
-        else f"{seconds:.0f} s"
-    )
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.1f} min" if seconds >= 90 else f"{seconds:.0f} s"

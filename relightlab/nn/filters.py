@@ -41,9 +41,7 @@ class _Filter(torch.autograd.Function):
         with torch.autocast(pictures.device.type, enabled=False):
             planes = F.conv2d(planes, taps, padding=(0, padding), groups=count)
             planes = F.conv2d(planes, taps.view(count, 1, -1, 1), padding=(padding, 0), groups=count)
-        return (
-            planes[0].unflatten(0, pictures.shape[:2]).detach()
-        )  # detached, so that it may be changed in place
+        return planes[0].unflatten(0, pictures.shape[:2]).detach()  # so that it may be changed in place
 
     @staticmethod
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, None, None]:
@@ -61,9 +59,8 @@ def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
     """Each sample's mean under a mask.  (B, C, H, W), (B, 1, H, W) or None → (B,); 0 under an empty mask."""
     if mask is None:
         return values.reshape(len(values), -1).mean(1)
-    if any(
-        side not in (1, own) for side, own in zip(mask.shape[2:], values.shape[2:], strict=False)
-    ) and values.shape[2:] != (1, 1):
+    sides = zip(mask.shape[2:], values.shape[2:], strict=False)
+    if any(side not in (1, own) for side, own in sides) and values.shape[2:] != (1, 1):
         raise ValueError(
             f"masked_mean got values of {tuple(values.shape)} and a mask of {tuple(mask.shape)}. Crop the mask "
             "as the values are cropped."

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from relightlab.data import resize
 from relightlab.model import Model
-from relightlab.physics import Lighting
+from relightlab.physics import Lighting, fibonacci_sphere
 
 _LAMPS = 150
 _FARTHEST = math.radians(135)  # from the camera; lamps beyond it leave no trace on a face
@@ -62,7 +62,4 @@ def fit_strengths(frames: Tensor, picture: Tensor, ridge: float = 0.0) -> Tensor
 
 def _spread(count: int) -> Tensor:
     """A Fibonacci spiral from the camera outwards."""
-    index = torch.arange(count)
-    z = 1 - (1 - math.cos(_FARTHEST)) * (index + 0.5) / count
-    turn, radius = index * math.pi * (3 - math.sqrt(5)), (1 - z * z).sqrt()
-    return torch.stack([radius * turn.cos(), radius * turn.sin(), z], dim=1)
+    return fibonacci_sphere(count, 1 - (1 - math.cos(_FARTHEST)) * (torch.arange(count) + 0.5) / count)

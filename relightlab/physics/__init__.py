@@ -14,7 +14,7 @@ from relightlab.physics.envmaps import (
     solid_angles,
 )
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
-from relightlab.physics.lights import Lighting, angles, direction, luminance
+from relightlab.physics.lights import Lighting, angles, direction, fibonacci_sphere, luminance
 from relightlab.physics.relief import clearance, integrate_normals, pixel_grid
 from relightlab.physics.shading import angular_error, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
@@ -30,6 +30,7 @@ __all__ = [
     "envmap_directions",
     "envmap_to_harmonics",
     "envmap_to_lighting",
+    "fibonacci_sphere",
     "harmonic_basis",
     "harmonic_shading",
     "harmonics_to_envmap",

@@ -1,5 +1,6 @@
 """Directional lights: angles, vectors, and sets of coloured lamps."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -19,6 +20,17 @@ def angles(light: Tensor) -> tuple[Tensor, Tensor]:
     """Azimuth and elevation in degrees of vectors (..., 3) of any length."""
     x, y, z = light.unbind(-1)
     return torch.atan2(x, z).rad2deg(), torch.atan2(y, torch.hypot(x, z)).rad2deg()
+
+
+def fibonacci_sphere(count: int, z: Tensor | None = None, start: float = 0.0) -> Tensor:
+    """Unit vectors (count, 3) that spiral from the camera outwards by the golden angle, from `start` radians.
+
+    They cover the sphere evenly, in float32. With `z` (count,), they stand at those heights and have its dtype.
+    """
+    if z is None:
+        return fibonacci_sphere(count, 1 - (2 * torch.arange(count).double() + 1) / count, start).float()
+    angle, radius = torch.arange(count).to(z) * math.pi * (3 - math.sqrt(5)) + start, (1 - z * z).sqrt()
+    return torch.stack([radius * angle.cos(), radius * angle.sin(), z], dim=1)
 
 
 def luminance(rgb: Tensor, dim: int = -3) -> Tensor:

@@ -52,9 +52,8 @@ def _fit(rgb: Tensor, lights: Tensor, method: Method) -> tuple[Tensor, Tensor]:
     normals = torch.where(scaled.norm(dim=1, keepdim=True) > 1e-6, scaled, scaled.new_tensor([0, 0, 1]))
     normals = F.normalize(normals, dim=1)
     shading = normals @ lights.T
-    albedo = ((weights * shading)[..., None] * rgb).sum(1) / (weights * shading**2).sum(1, True).clamp(
-        min=1e-9
-    )
+    energy = (weights * shading**2).sum(1, keepdim=True).clamp(min=1e-9)
+    albedo = ((weights * shading)[..., None] * rgb).sum(1) / energy
     return albedo.clamp(min=0), normals
 
 

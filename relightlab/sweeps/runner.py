@@ -62,9 +62,7 @@ def sweep(
         try:
             result.runs.append(_train(run, plugins))
         except Exception as error:
-            if (
-                processes.size > 1
-            ):  # the others may know nothing of it, and cannot be taken along to the next run
+            if processes.size > 1:  # the others may know nothing of it, and cannot go on to the next run
                 raise
             expected = isinstance(error, RelightError | OSError)
             result.failed[run.folder] = str(error) if expected else f"{type(error).__name__}: {error}"

@@ -82,9 +82,8 @@ class WandbLogger:
             user_settings = wandb.setup().settings  # from W&B's variables and settings files
             if user_settings.mode == "disabled":
                 return
-            if (
-                user_settings.sweep_id and wandb.run is not None
-            ):  # an agent's trial has one run, where it seeks the score
+            # An agent's trial has one run, where it seeks the score.
+            if user_settings.sweep_id and wandb.run is not None:
                 self.wandb_run, self.borrowed = wandb.run, True
                 self.wandb_run.config.setdefaults(run_config(run))
             else:

@@ -1,6 +1,5 @@
 """Quick, approximate renders, for as long as something is being dragged."""
 
-import math
 from typing import Any, Literal
 
 import torch
@@ -9,16 +8,13 @@ from torch import Tensor
 from relightlab.interfaces.layers import Layers
 from relightlab.model import Model
 from relightlab.photos.lamps import fewer_lamps
-from relightlab.physics import Lighting, direction
+from relightlab.physics import Lighting, fibonacci_sphere
 
 Quality = Literal["exact", "stored", "rough"]
 
 BASIS_LAMPS = 192
 ROUGH_LAMPS = 4
-
-_steps = torch.arange(BASIS_LAMPS) + 0.5
-#: Even steps in height and golden steps in azimuth spread lamps evenly, here about 15° apart.
-_BASIS = direction(_steps * 180 * (3 - math.sqrt(5)), (1 - 2 * _steps / BASIS_LAMPS).asin().rad2deg())
+_BASIS = fibonacci_sphere(BASIS_LAMPS)  # about 15° apart
 
 
 class PreviewModel:

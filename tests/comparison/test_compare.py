@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import statistics
 
@@ -187,11 +188,20 @@ def test_names_stay_text(runs):
     variant(runs, "copy", "formula", lambda config: config.update(name="=A1|\\input{x}\n%"))
     comparison = relightlab.compare(runs)
     assert {ODD, "'=A1|\\input{x}\n%"} <= as_rows(comparison).keys()
-    latex, markdown = comparison.render("latex"), comparison.render("markdown")
+    latex, markdown = (re.sub(" +", " ", comparison.render(format)) for format in ("latex", "markdown"))
     assert r"\textless{}b\textgreater{}=1+1\_\& &" in latex
     assert r"=A1\textbar{}\textbackslash{}input\{x\} \% &" in latex
     assert r"| \<b\>=1+1\_\& |" in markdown and r"| =A1\|\\input{x} % |" in markdown
     assert "<b>" not in comparison.render("html")
+
+
+@pytest.mark.parametrize("format", ["table", "markdown", "latex"])
+def test_names_that_look_like_numbers_stay_as_written(runs, format):
+    named = [
+        variant(runs, "copy", name, lambda config, n=name: config.update(name=n)) for name in ("007", "1.50")
+    ]
+    text = relightlab.compare(named).render(format)
+    assert re.search(r"^\W*007 ", text, re.M) and re.search(r"^\W*1\.50 ", text, re.M)
 
 
 def test_bad_folders_and_options_are_named(runs):

@@ -71,6 +71,25 @@ def test_ms_dssim_is_pytorch_msssims(size, window):
     assert torch.allclose(loss(x, y, None), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "size", [(16, 16), (17, 23), (32, 32), (33, 48), (48, 48), (47, 150), (64, 80), (72, 72), (176, 176)]
+)
+@pytest.mark.parametrize("kind", [Dssim, MsDssim])
+def test_a_score_without_a_mask_is_that_under_a_full_one(kind, size):
+    x, y = pictures(*size)
+    metric = built(kind).eval()
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.allclose(metric(x, y, None), metric(x, y, torch.ones(2, 1, *size)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "function"), [(Dssim, pytorch_msssim.ssim), (MsDssim, pytorch_msssim.ms_ssim)]
+)
+def test_a_score_without_a_mask_is_pytorch_msssims_to_the_bit(kind, function):
+    x, y = pictures(176, 192)
+    assert torch.equal(built(kind).eval()(x, y, None), (1 - function(x, y, 1, size_average=False)) / 2)
+
+
 def test_ms_dssim_leads_out_of_anticorrelation():
     _, y = pictures(64, 64)
     x = (1 - y).requires_grad_()

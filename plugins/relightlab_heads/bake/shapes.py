@@ -65,7 +65,6 @@ def principal_components(
     gram = flat @ flat.T
     energies, components = np.linalg.eigh(root.T @ gram @ root)
     decode = (root @ components[:, ::-1][:, :count]).T
-    decode *= np.sign(decode[np.arange(count), np.abs(decode).argmax(1)])[
-        :, None
-    ]  # eigh's signs are arbitrary
+    largest = decode[np.arange(count), np.abs(decode).argmax(1)]
+    decode *= np.sign(largest)[:, None]  # eigh's signs are arbitrary
     return weights.mean(0), decode, gram @ decode.T / energies[::-1][:count]

@@ -28,6 +28,7 @@ def command(
     plugins: Plugins = None,
 ) -> None:
     """Find mirrored or misordered lights and a wrong gamma, and draw contact sheets. Exits 1 on a fault."""
+    from relightlab.capture.filenames import safe_file_name
     from relightlab.capture.layout import IGNORE
     from relightlab.capture.writing import new_folder
     from relightlab.console import progress

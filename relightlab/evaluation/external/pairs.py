@@ -38,10 +38,8 @@ def write_pairs(
     rows: list[list[str | float]] = [["name", "input", *columns]]
     with progress("Writing", len(task.pairs)) as advance:
         for pair in sorted(task.pairs, key=task.name):
-            inputs, file = (
-                scoring_batch([pair], task.data.dataset.config).inputs,
-                f"inputs/{task.name(pair)}.{format}",
-            )
+            inputs = scoring_batch([pair], task.data.dataset.config).inputs
+            file = f"inputs/{task.name(pair)}.{format}"
             write_image(out / file, inputs["source_image"][0])
             lights = [inputs[f"{light}_light"][0] for light in _LIGHTS]
             numbers = torch.cat([torch.cat([light, torch.stack(angles(light))]) for light in lights])

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from relightlab.capture.filenames import IMAGE_SUFFIXES, list_folder
+from relightlab.capture.filenames import IMAGE_SUFFIXES, list_folder, short_list
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.errors import RelightError
 from relightlab.evaluation.external.task import Task
@@ -15,7 +15,6 @@ from relightlab.imaging.colour import LINEAR, SRGB
 from relightlab.imaging.decoders import read_header
 from relightlab.imaging.images import Encoding, linear_to_srgb, read_image, srgb_to_linear, tagged_space
 
-_MOST_NAMED = 5
 #: A method may overshoot, but not past this range with such a share of all its values, or of one file's.
 _PLAUSIBLE, _MAX_OUTLIERS, _MAX_OUTLIERS_IN_ONE = (-0.25, 4.0), 0.1, 0.5
 #: Where 0..255 in a 16-bit file ends, and 0..1 in an 8-bit one.
@@ -44,9 +43,8 @@ class Predictions:
                 if len(missing) < len(task.pairs)
                 else "Give the pictures' own folder, and the settings and --split that `data pairs` had."
             )
-            named = ", ".join(missing[:_MOST_NAMED]) + (", …" if len(missing) > _MOST_NAMED else "")
             raise RelightError(
-                f"{folder} lacks {len(missing)} of {len(task.pairs)} predictions: {named}. {fix}"
+                f"{folder} lacks {len(missing)} of {len(task.pairs)} predictions: {short_list(missing)}. {fix}"
             )
         self._check_range(folder)
         by_encoding: dict[tuple[str, bool], list[Pair]] = defaultdict(list)
