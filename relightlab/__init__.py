@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from relightlab.evaluation.external.scoring import score
     from relightlab.interfaces.layers import Inputs, Layers, LayerSpec
     from relightlab.interfaces.methods import Encoder, GeneralLoss, Loss, Refiner, Renderer
+    from relightlab.interfaces.optimizer import Optimizer
     from relightlab.model import Model
     from relightlab.photos.estimate import estimate_lighting
     from relightlab.photos.mesh import write_mesh
@@ -37,6 +38,7 @@ _HOMES = {
     "comparison": ("compare",),
     "evaluation.external.scoring": ("score",),
     "interfaces.methods": ("Encoder", "GeneralLoss", "Loss", "Refiner", "Renderer"),
+    "interfaces.optimizer": ("Optimizer",),
     "interfaces.layers": ("Inputs", "Layers", "LayerSpec"),
     "model": ("Model",),
     "photos.estimate": ("estimate_lighting",),
@@ -61,6 +63,7 @@ __all__ = [
     "Lighting",
     "Loss",
     "Model",
+    "Optimizer",
     "Portrait",
     "Refiner",
     "RelightError",

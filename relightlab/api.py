@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from relightlab.config.experiment import check_experiment, check_model, load_experiment
+from relightlab.config.experiment import check_experiment, load_experiment, model_for_inference
 from relightlab.config.loading import merge, parse_overrides
-from relightlab.config.schema import Experiment
+from relightlab.config.schema import Experiment, ModelSettings
 from relightlab.console import say
 from relightlab.data.exposure import find_leak
 from relightlab.data.fingerprints import Description, same_data
@@ -27,7 +27,7 @@ from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run, check_free
 from relightlab.runs.provenance import seen_by
 from relightlab.settings.fields import plain
-from relightlab.settings.trees import first_differences, without_locations
+from relightlab.settings.trees import Tree, first_differences, without_locations
 
 RunPath = str | os.PathLike[str]
 
@@ -47,9 +47,9 @@ def run(
     settings = load_experiment(experiment, overrides, registry, preset)
     if out is not None:
         check_free(Path(out))
-    from relightlab.training.session import start  # slow to import, and `load` needs none of it
+    from relightlab.training.run import train_and_score  # slow to import, and `load` needs none of it
 
-    return start(settings, registry, out)
+    return train_and_score(settings, registry, out)
 
 
 def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Plugin] = ()) -> Run:
@@ -60,7 +60,7 @@ def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Pl
     folder = Run(Path(path))
     if folder.finished:
         return folder
-    from relightlab.training.session import carry_on
+    from relightlab.training.run import train_and_score
 
     registry = Registry(plugins)
     registry.expect(folder.record["components"])
@@ -70,13 +70,15 @@ def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Pl
         raise RelightError(
             f"A begun run keeps its settings ({changes}). Only paths, such as data.root, can change."
         )
-    carry_on(settings, registry, folder)
-    return folder
+    return train_and_score(settings, registry, folder)
 
 
-def load(path: RunPath, *, plugins: Iterable[Plugin] = ()) -> Model:
-    """A run's best weights as a model on the CPU, ready to relight. The run's data is not needed."""
-    return _load(Run(Path(path)), Registry(plugins))
+def load(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Plugin] = ()) -> Model:
+    """A run's best weights as a model on the CPU, ready to relight. The run's data is not needed.
+
+    Overrides may change the model's settings that are marked `inference`.
+    """
+    return _load(Run(Path(path)), parse_overrides(overrides), Registry(plugins))[0]
 
 
 def evaluate(
@@ -87,31 +89,30 @@ def evaluate(
     out: str | Path | None = None,
     plugins: Iterable[Plugin] = (),
 ) -> dict[str, Any]:
-    """Score a run on `val`, `test` or `all` subjects. Overrides of `data` and `eval` apply; the run is not changed.
+    """Score a run on `val`, `test` or `all` subjects. The run is not changed.
 
+    Overrides may change `data`, `eval`, `name` and the model's settings that are marked `inference`.
     With `out`, the same weights and these scores become a new run folder there, for `compare`.
     """
     if split not in _SCORED_SPLITS:
         raise RelightError(f"There is no split `{split}` to score. {suggest(split, _SCORED_SPLITS)}")
     folder, registry, changes = Run(Path(path)), Registry(plugins), parse_overrides(overrides)
-    for key in sorted(changes.keys() - {"data", "eval", "name"}):
-        raise RelightError(
-            f"`{key}` cannot change once a run is trained. Only data.*, eval.* and name can be overridden."
-        )
+    of_model = {key: changes.pop(key) for key in changes.keys() - {"data", "eval", "name"}}
     if out is not None:
         if split == "all":
             raise RelightError("Comparisons are made on val or test. Choose one of them, or leave out --out.")
         check_free(Path(out))
     training = folder.results["training"] if out is not None and not folder.record.get("outside") else {}
     processes = current_processes()
-    model = _load(folder, registry).to(processes.device)
+    model, parts = _load(folder, of_model, registry)
+    model.to(processes.device)
     config = folder.config
     settings = check_experiment(
         merge({key: config[key] for key in ("name", "preset", "data", "eval")}, changes), registry
     )
     data = Splits(settings.data.create())
     mask = settings.eval.mask
-    scorer = Scorer(model, settings.eval.metrics, folder.record["size"], processes, mask)
+    scorer = Scorer(model, settings.eval.metrics, mask)
     data.dataset.expect(wanted_guidance(model, scorer.metrics.values(), [mask]), registry.guidance)
     if mask and "mask" not in changes.get("eval", {}) and lacking(data[split], [mask]):
         say(f"This data has no `{mask}`, so it is scored under its own mask, or whole.")
@@ -132,6 +133,7 @@ def evaluate(
     if out is not None and processes.is_main:
         from relightlab.evaluation.results import write_results  # slow to import
 
+        settings.model = parts
         settings.eval.splits, settings.eval.mask = [split], mask  # type: ignore[list-item]
         with _copying(folder, Path(out), settings, {split: data.describe(split)}, registry) as copy:
             write_results(copy, model, data, {split: scores}, training, processes.device)
@@ -146,10 +148,11 @@ def _copying(
     config, record = run.config, run.record
     trained = plain(check_experiment({key: config[key] for key in ("preset", "data")}, registry).data)
     if without_locations(trained) != without_locations(plain(scoring.data)):
-        config["train"]["data"] = config["train"]["data"] or config["data"]
-    config |= {key: plain(getattr(scoring, key)) for key in ("name", "data", "eval")}
+        for owner in config["train"].get("sources", {}).values() or [config["train"]]:
+            owner["data"] = owner["data"] or config["data"]
+    config |= {key: plain(getattr(scoring, key)) for key in ("name", "data", "model", "eval")}
     chosen = [scoring.data, *scoring.eval.metrics.values()]
-    parts = [key for key in record["code"] if not key.startswith("loss ")]
+    parts = [key for key in record["code"] if not key.startswith(("loss ", "optimizer "))]
     record = record | {
         "data": {key: one for key, one in record["data"].items() if key not in ("val", "test")} | data,
         "components": record["components"] | {choice.key: choice.package for choice in chosen},
@@ -162,15 +165,16 @@ def _copying(
         yield copy
 
 
-def _load(folder: Run, registry: Registry) -> Model:
+def _load(folder: Run, changes: Tree, registry: Registry) -> tuple[Model, ModelSettings]:
     if folder.record.get("outside"):
         raise RelightError(f"{folder.path} holds an outside method's scores and no model. Use `compare`.")
     registry.expect(folder.record["components"])
     registry.note_changes(folder.record["code"])
     if not folder.finished:
         say(f"{folder.path} has not finished: these are its best weights so far.")
+    settings = model_for_inference(folder.config["model"], changes, registry)
     with torch.random.fork_rng(devices=[]):
-        model = Model(check_model(folder.config["model"], registry), folder.record["size"])
+        model = Model(settings, folder.record["size"])
     try:
         model.load_state_dict(folder.weights())
     except RuntimeError as error:
@@ -181,5 +185,5 @@ def _load(folder: Run, registry: Registry) -> Model:
         ) from error
     model.appearance = folder.record.get("appearance")
     if model.appearance is None and (entry := registry.entries["dataset"].get(folder.config["data"]["type"])):
-        model.appearance = entry.component.appearance  # the first runs recorded none
-    return model.to(memory_format=torch.channels_last).eval()
+        model.appearance = getattr(entry.component, "appearance", None)  # the first runs recorded none
+    return model.to(memory_format=torch.channels_last).eval(), settings

@@ -17,7 +17,7 @@ from relightlab.data import resize
 from relightlab.data.pairs import training_batch
 from relightlab.data.rng import BatchRng
 from relightlab.registry import Registry
-from relightlab.training.setup import Setup
+from relightlab.training.run import assemble
 from relightlab_losses import ssim
 
 
@@ -50,17 +50,22 @@ class PlainLoop:
     def __init__(self, experiment, overrides, preset=None, usual_ssim=True):
         registry, self.plain = Registry(), lambda: plain_torch(usual_ssim)
         with self.plain():
-            self.setup = Setup(load_experiment(experiment, overrides, registry, preset), registry)
-        self.setup.initialise()
-        self.optimizer = torch.optim.Adam(self.setup.model.parameters())
+            (self.stage,), _, _ = assemble(load_experiment(experiment, overrides, registry, preset), registry)
+        self.stage.initialise()
+        self.optimizer = torch.optim.Adam(self.stage.model.parameters())
 
     def gradients(self, step):
-        setup, settings = self.setup, self.setup.experiment
-        rng = BatchRng(settings.seed, step, range(settings.train.batch_size), setup.processes.device)
+        stage = self.stage
+        rng = BatchRng(stage.seed, step, range(stage.settings.batch_size), stage.processes.device)
         with self.plain(), mock.patch("relightlab.data.pairs.read_frame", decode):
-            batch = training_batch(setup.data["train"], settings.data.config, rng, setup.guidance)
-            layers = setup.model(batch.inputs)
-            losses = setup.objective(layers, batch.guidance)
+            batch = training_batch(
+                stage.data["train"], stage.data.dataset.config, rng, stage.sources[""].guidance
+            )
+            layers = stage.model.forward_pairs(batch.inputs, {})
+            losses = stage.objective(layers, batch.guidance)
+            losses["total"] = sum(
+                factor * losses[name] for name, factor in stage.objective.factors(0).items()
+            )
             self.optimizer.zero_grad()
             losses["total"].backward()
         return layers, batch.guidance, {name: loss.item() for name, loss in losses.items()}
@@ -69,7 +74,7 @@ class PlainLoop:
         layers, guidance, _ = self.gradients(step)
         self.optimizer.step()
         with self.plain():
-            for name, loss in self.setup.objective.own_losses(layers, guidance).items():
-                self.setup.objective.optimizers[name].zero_grad()
+            for name, loss in self.stage.objective.own_losses(layers, guidance).items():
+                self.stage.objective.optimizers[name].zero_grad()
                 loss.backward()
-                self.setup.objective.optimizers[name].step()
+                self.stage.objective.optimizers[name].step()

@@ -3,9 +3,11 @@
 import csv
 import re
 import unicodedata
+from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import webencodings
 
 from relightlab.errors import RelightError
@@ -63,6 +65,17 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         is_comment = line.lstrip().startswith(("#", "//", "%")) and not _NOT_A_COMMENT.match(line)
         rows.append(Row(index, _split(line.lstrip("#/% ") if is_comment else line, separator), is_comment))
     return rows, separator
+
+
+def read_numbers(path: Path) -> np.ndarray:
+    """(rows, columns): a table of numbers, without whatever stands above its first row of them."""
+    cells = [
+        [parse_number(cell) for cell in row.cells if cell] for row in read_rows(path)[0] if not row.is_comment
+    ]
+    rows = list(dropwhile(lambda row: len(row) < 2 or None in row, cells))
+    if not rows or any(len(row) != len(rows[0]) or None in row for row in rows):
+        raise RelightError(f"{path} is not a table of numbers. Give each line as many as the first.")
+    return np.array(rows)
 
 
 def _split(line: str, separator: str) -> list[str]:

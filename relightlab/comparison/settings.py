@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 
 from relightlab.comparison.rows import Row
 from relightlab.files import digest
-from relightlab.runs.migrations import ancestor_paths
+from relightlab.runs.migrations import ancestor_paths, parts_in
 from relightlab.runs.provenance import deciding_settings
 from relightlab.settings.trees import as_text
 
@@ -54,7 +54,7 @@ def _describe(row: Row) -> Iterator[_Setting]:
         origin = ancestor.get("recipe") or ancestor.get("weights") or digest(ancestor["path"])
         flat[key.partition(" ")[0]] = f"{PureWindowsPath(paths.get(key, '')).name}@{origin[:6]}"
     if "model" in row.config:
-        model = "+".join(flat[f"model.{kind}.type"] for kind in _PARTS if f"model.{kind}.type" in flat)
+        model = "+".join(parts_in(row.config["model"]).values())
         yield "model", "", model, model
     losses = {name: loss["type"] for name, loss in row.config.get("losses", {}).items()}
     if row.steps:
@@ -62,7 +62,7 @@ def _describe(row: Row) -> Iterator[_Setting]:
         short = "+".join(kind if count == 1 else f"{kind}×{count}" for kind, count in counts.items())
         yield "losses", "", short, short
         yield "losses", short, as_text(sorted(losses.items())), f"{short} on {','.join(losses)}"
-        own_data = flat.get("train.data.type", "")
+        own_data = flat.get("train.data.type") or "+".join(row.config["train"].get("sources", ()))
         yield "train.data", "", own_data, own_data
     for key, value in flat.items():
         names = key.split(".")
@@ -72,8 +72,17 @@ def _describe(row: Row) -> Iterator[_Setting]:
             continue
         if names[0] == "losses":
             yield key, as_text(sorted(losses.items())), value, value
-        elif (names[0] == "model" and names[1] in _PARTS) or names[:2] == ["train", "data"]:
+        elif (names[0] == "model" and names[1] in _PARTS) or names[:2] in (
+            ["train", "data"],
+            ["train", "sources"],
+        ):
             if len(names) > 2:
-                yield key, flat[f"{names[0]}.{names[1]}.type"], value, value
+                owners = (".".join(names[:end]) for end in range(len(names) - 1, 1, -1))
+                yield (
+                    key,
+                    next((flat[f"{one}.type"] for one in owners if f"{one}.type" in flat), ""),
+                    value,
+                    value,
+                )
         else:
             yield key, "", value, value

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from difflib import get_close_matches
 from functools import reduce
 from pathlib import Path
@@ -17,7 +17,7 @@ from relightlab.interfaces.component import Component, schema
 from relightlab.registry import Registry
 from relightlab.settings.fields import fill, plain
 from relightlab.settings.presets import DEFAULT_PRESET, LINEAGE, PRESETS, quick_batch_size
-from relightlab.settings.trees import difference
+from relightlab.settings.trees import difference, flatten
 
 _METRICS = {name: {"type": name} for name in ("l1", "l2", "lpips", "dssim", "ms_dssim", "psnr")}
 _DEFAULTS: Tree = {
@@ -62,7 +62,7 @@ def _check_stages(trees: dict[str, Tree], registry: Registry) -> Experiment:
         with naming_stage(name if len(trees) > 1 else ""):
             stage = checked[name] = check_experiment(resolve(tree), registry)
         if "batch_size" not in tree.get("train", {}):
-            stage.train.batch_size = quick_batch_size((stage.train.data or stage.data).config.size)
+            stage.train.batch_size = quick_batch_size(stage.training_size)
     if len(checked) > 1:
         sections = {
             name: {key: plain(getattr(one, key)) for key in SECTIONS} for name, one in checked.items()
@@ -124,24 +124,61 @@ def check_experiment(tree: Tree, registry: Registry) -> Experiment:
         }
 
     experiment.data = choose("dataset", experiment.data, "data", registry, preset)
-    if isinstance(experiment.train.data, dict):
-        shared = {
-            name: getattr(experiment.data.config, name) for name in ("size", "aspect", "hold_out_lights")
-        }
-        experiment.train.data = shared | experiment.train.data
-    if experiment.train.data is not None:
-        experiment.train.data = choose("dataset", experiment.train.data, "train.data", registry, preset)
+    _check_training_data(experiment, registry)
+    optimizer = experiment.optimizer
+    optimizer = {"type": "muon"} | optimizer if isinstance(optimizer, dict) else optimizer
+    experiment.optimizer = choose("optimizer", optimizer, "optimizer", registry, preset)
     experiment.model = check_model(tree.get("model", {}), registry, preset)
     experiment.losses = choose_losses(experiment.losses, "losses")
     experiment.eval.metrics = choose_losses(experiment.eval.metrics, "eval.metrics")
     return experiment
 
 
+def _check_training_data(experiment: Experiment, registry: Registry) -> None:
+    train = experiment.train
+    shared = {name: getattr(experiment.data.config, name) for name in ("size", "aspect", "hold_out_lights")}
+    sources = {name: source for name, source in train.sources.items() if source is not None}
+    if train.data is not None and sources:
+        raise RelightError("Both train.data and train.sources are set. Make the first one of the sources.")
+    train.sources = dict(sources)
+    owners: dict[str, Any] = {"train": train} | {
+        f"train.sources.{name}": one for name, one in sources.items()
+    }
+    for key, owner in owners.items():
+        if owner.data is not None:
+            values = shared | owner.data if isinstance(owner.data, dict) else owner.data
+            owner.data = choose("dataset", values, f"{key}.data", registry, experiment.preset)
+    if len({source.data.config.crop_size for source in experiment.sources().values()}) > 1:
+        raise RelightError("The data of train.sources differ in their size or aspect. Give all the same.")
+
+
 def check_model(tree: Any, registry: Registry, preset: str = DEFAULT_PRESET) -> ModelSettings:
     model = fill(ModelSettings, tree, "model")
-    for kind, value in model.parts().items():
-        setattr(model, kind, choose(kind, value, f"model.{kind}", registry, preset))
-    return model
+    chosen = {
+        key: choose(key.partition(".")[0], value, f"model.{key}", registry, preset)
+        for key, value in model.parts().items()
+    }
+    refiners = [choice for key, choice in chosen.items() if key.startswith("refiner.")]
+    return replace(
+        model,
+        encoder=chosen.get("encoder"),
+        renderer=chosen.get("renderer"),
+        refiner=refiners or chosen.get("refiner"),
+    )
+
+
+def model_for_inference(tree: Tree, changes: Tree, registry: Registry) -> ModelSettings:
+    """A finished run's `model` with `changes` laid over it, which may hold only settings marked `inference`."""
+    allowed = check_model(tree, registry).inference()
+    for key in flatten(changes):
+        if not any(key == name or key.startswith(f"{name}.") for name in allowed):
+            fix = (
+                suggest(key, allowed)
+                if allowed
+                else "This model has no setting that is marked inference=True."
+            )
+            raise RelightError(f"`{key}` cannot change once a run is trained. {fix}")
+    return check_model(merge({"model": tree}, changes)["model"], registry)
 
 
 def dataset_from(overrides: Sequence[str], registry: Registry, preset: str = DEFAULT_PRESET) -> Dataset:

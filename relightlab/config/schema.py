@@ -1,7 +1,8 @@
 """Every setting of an experiment that belongs to no component."""
 
+from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from relightlab.interfaces.component import Component
@@ -30,24 +31,34 @@ class Choice:
 class ModelSettings:
     encoder: Any = setting(None, "An Encoder, or null.")
     renderer: Any = setting(None, "A Renderer.")
-    refiner: Any = setting(None, "A Refiner, or null.")
+    refiner: Any = setting(None, "A Refiner, a list of them that run in order, or null.")
     source_light: bool = setting(True, "Whether the model is told the input's light.")
 
     def parts(self) -> dict[str, Choice]:
-        chosen = {"encoder": self.encoder, "renderer": self.renderer, "refiner": self.refiner}
-        return {kind: choice for kind, choice in chosen.items() if choice is not None}
+        """By their key under `model`: `encoder`, `renderer`, and `refiner` or `refiner.0`, `refiner.1` and so on."""
+        return keyed_parts(vars(self))
+
+    def inference(self) -> dict[str, Any]:
+        """By dotted key, the settings that can change on a finished run."""
+        return {
+            f"model.{key}.{field.name}": plain(getattr(part.config, field.name))
+            for key, part in self.parts().items()
+            for field in fields(part.config)
+            if field.metadata.get("inference")
+        }
+
+
+def keyed_parts(model: Mapping[str, Any]) -> dict[str, Any]:
+    parts = {kind: model.get(kind) for kind in ("encoder", "renderer", "refiner")}
+    if isinstance(parts["refiner"], list):
+        parts |= {f"refiner.{index}": part for index, part in enumerate(parts.pop("refiner") or ())}
+    return {key: part for key, part in parts.items() if part is not None}
 
 
 @dataclass(kw_only=True)
-class OptimizerSettings:
-    type: Literal["muon", "adamw", "sgd"] = setting("muon", "The optimiser.")
-    lr: float = setting(1e-2, "The peak learning rate.", min=0)
-    betas: tuple[float, float] = setting(
-        (0.9, 0.99), "Momentum, and AdamW's second decay.", min=0, max=0.99999
-    )
-    weight_decay: float = setting(0.01, "On kernels and matrices only.", min=0)
-    schedule: Literal["linear", "cosine", "constant"] = setting("linear", "How the rate falls to 0.")
-    warmup: float = setting(0.03, "The share of the steps over which the rate first rises.", min=0, max=1)
+class SourceSettings:
+    share: float = setting(1.0, "Its part of each batch, against the other sources' shares.", min=1e-6)
+    data: Any = setting(None, "A Dataset; by default the experiment's `data`.")
 
 
 @dataclass(kw_only=True)
@@ -71,6 +82,16 @@ class TrainSettings:
     overfit: bool = setting(False, "Train on the first batch again and again, and keep the last weights.")
     mask: str | None = setting("mask", "The data's picture under which losses are taken; null for none.")
     data: Any = setting(None, "A data set that replaces `data` for training and its checks.")
+    sources: dict[str, SourceSettings | None] = setting(
+        {}, "In place of train.data, several data sets by name. The first validates; null drops one."
+    )
+    ema: float | None = setting(
+        None,
+        "The decay of a moving average of the weights, which is validated and kept.",
+        min=0,
+        max=0.999999,
+    )
+    clip: float | None = setting(None, "The largest norm of a step's gradient.", min=1e-12)
 
 
 @dataclass(kw_only=True)
@@ -103,10 +124,25 @@ class Experiment:
     data: Any = setting(None, "A Dataset.")
     model: ModelSettings = setting(ModelSettings())
     losses: dict[str, Any] = setting({}, "Losses by name; null drops one.")
-    optimizer: OptimizerSettings = setting(OptimizerSettings())
+    optimizer: Any = setting({"type": "muon"}, "An Optimizer.")
     train: TrainSettings = setting(TrainSettings())
     stages: list[Any] = setting(
         [], "Overrides that run in order; parts keep their weights from one to the next."
     )
     eval: EvalSettings = setting(EvalSettings())
     wandb: WandbSettings = setting(WandbSettings())
+
+    def sources(self) -> dict[str, SourceSettings]:
+        """What it trains on. Without `train.sources`, that is one source called ""."""
+        named = {name: one for name, one in self.train.sources.items() if one is not None}
+        sources = named or {"": SourceSettings(data=self.train.data)}
+        return {name: replace(one, data=one.data or self.data) for name, one in sources.items()}
+
+    @property
+    def training_size(self) -> int:
+        return next(iter(self.sources().values())).data.config.size
+
+    def components(self) -> list[Choice]:
+        data = [self.data, *(source.data for source in self.sources().values())]
+        losses = [*self.losses.values(), *self.eval.metrics.values()]
+        return [*data, *self.model.parts().values(), *losses, self.optimizer]

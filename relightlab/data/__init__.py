@@ -3,7 +3,7 @@
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Augmentation
 from relightlab.data.specs import Guidance
-from relightlab.imaging.images import linear_to_srgb, read_image, srgb_to_linear, write_image
+from relightlab.imaging.images import linear_to_srgb, read_image, read_photo, srgb_to_linear, write_image
 from relightlab.imaging.resample import centre_crop, cover, resize
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "cover",
     "linear_to_srgb",
     "read_image",
+    "read_photo",
     "resize",
     "srgb_to_linear",
     "write_image",

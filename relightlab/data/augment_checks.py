@@ -18,7 +18,7 @@ def check_augmentation(
 ) -> None:
     """Say what is left out, and refuse what would train on false guidance. The first capture stands for all."""
     entry = entries[0]
-    sample, specs = read_pair(entry, 0, entry, 1, wanted, aligned=False)
+    sample, specs = read_pair(entry, 0, entry, 0, wanted, aligned=False)
     used = possible(options, specs)
     if left_out := [key for key, value in vars(used).items() if value != getattr(options, key)]:
         maps = ", ".join(f"`{name}`" for name, spec in specs.items() if spec.space == "uv")

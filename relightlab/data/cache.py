@@ -61,6 +61,17 @@ class CachedCapture:
     def __len__(self) -> int:
         return len(self.frame_names)
 
+    @property
+    def is_photo(self) -> bool:
+        return len(self) == 1
+
+    def require_lights(self) -> None:
+        if self.is_photo:
+            raise RelightError(
+                f"The data set `{self.dataset.name}` has no lights, so it can neither validate nor be scored. "
+                "List it in train.sources, after one that has."
+            )
+
     @contextmanager
     def open(self) -> Iterator[Any]:
         with safe_open(self.path, "pt") as file:
@@ -217,7 +228,7 @@ def _make(dataset: Dataset, job: _Job) -> None:
         if _is_whole(job):  # another process got here first
             return
         whole = _load(dataset, job.capture)
-        frames = without_held_out(whole, job.capture.name) if job.reduced else whole
+        frames = without_held_out(whole, job.capture.name) if job.reduced and not whole.is_photo else whole
         tensors = {
             key: value.contiguous().clone()
             for key, value in prepare(frames, dataset, job.capture.name).items()

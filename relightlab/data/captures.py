@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from relightlab.errors import RelightError
@@ -44,6 +45,17 @@ class Frames:
     #: What is known of each frame, (K, C, H, W), such as `visibility`.
     frame_truth: Layers = field(default_factory=dict)
 
+    @classmethod
+    def photo(
+        cls, image: Tensor, name: str, mask: Tensor | None = None, truth: Layers | None = None
+    ) -> "Frames":
+        """One picture (3, H, W) whose light is not known. Such data can be one of `train.sources`."""
+        return cls(image[None], torch.zeros(1, 3), [name], mask, truth or {})
+
+    @property
+    def is_photo(self) -> bool:
+        return len(self.images) == 1 and not self.lights.any()
+
     def check(self, capture: str) -> None:
         """Raise a RelightError that names `capture` if the parts do not fit together."""
         for name, value in {
@@ -71,7 +83,7 @@ class Frames:
                 raise RelightError(f"Capture {capture}: {name} holds values that are not finite.")
         if len(self.names) != count:
             raise RelightError(f"Capture {capture} has {count} frames but {len(self.names)} names.")
-        if count < 3:
+        if count < 3 and not self.is_photo:
             raise RelightError(f"Capture {capture} has {count} frames. Add frames up to 3, or remove it.")
         if self.mask is not None and not self.mask.any():
             raise RelightError(

@@ -31,7 +31,7 @@ def exposure_to(data: Splits, split: str) -> Exposure:
         "split": split,
         "data": data.dataset.name,
         "population": data.dataset.population(),
-        "held_out_lights": data.dataset.config.hold_out_lights,
+        "held_out_lights": data.dataset.config.hold_out_lights or data[split][0].is_photo,
         "subjects": thumbnails,
     }
 

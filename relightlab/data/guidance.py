@@ -15,15 +15,17 @@ from relightlab.physics import lambert, lighting_to_envmap, lighting_to_harmonic
 SOURCE_FORMS = {"source_harmonics": lighting_to_harmonics, "source_envmap": lighting_to_envmap}
 #: Guidance that all data has, since it follows from the frames and their lights.
 _ALWAYS = {"image", *SURFACE, *SHADED, *SOURCE_FORMS, "source_image", "source_light", "mask"}
+_OF_ANY_PHOTO = {"source_image", "mask"}
 
 
 def lacking(entries: Sequence[CachedCapture], wanted: Collection[str]) -> list[str]:
     """The wanted guidance that some capture does not have, or else what it would be derived from."""
-    names = {name.removeprefix("source_") for name in set(wanted) - _ALWAYS - {"source_mask"}}
+    is_photo = any(entry.is_photo for entry in entries[:1])
+    names = set(wanted) - (_OF_ANY_PHOTO if is_photo else _ALWAYS) - {"source_mask"}
     absent = set()
     for entry in entries if names else ():
         known, derived = entry.known(), entry.dataset.derived
-        for name in names - known:
+        for name in {name.removeprefix("source_") for name in names} - known:
             absent |= (
                 {*derived[name].needs} - known - {"image", "light", "mask"} if name in derived else {name}
             )

@@ -40,6 +40,9 @@ class Batch:
     #: By layer. `mask` weights every loss; `LAYER_mask` narrows it for one layer.
     guidance: Layers
 
+    def __len__(self) -> int:
+        return len(self.inputs["source_image"])
+
     def to(self, device: torch.device) -> "Batch":
         return Batch(
             *({key: value.to(device) for key, value in part.items()} for part in (self.inputs, self.guidance))
@@ -119,13 +122,13 @@ def _random_pair(
 
     options = settings.augment
     entry = other = entries[pick(len(entries))]
-    source, target = torch.randperm(len(entry), generator=generator)[:2].tolist()
+    source, target = torch.randperm(len(entry), generator=generator).repeat(2)[:2].tolist()  # a photo is both
     cameras = views[entry.capture.name] if views else ()
     if cameras and torch.rand((), generator=generator) < options.new_view:
         other = cameras[pick(len(cameras))]
         target = pick(len(other))
     sample, specs = read_pair(entry, source, other, target, wanted, aligned=settings.register)
-    if torch.rand((), generator=generator) < options.mix:
+    if torch.rand((), generator=generator) < options.mix and not entry.is_photo:
         of_source = {
             name: specs[f"source_{name}"] for name in _of_source(wanted) if f"source_{name}" in specs
         }

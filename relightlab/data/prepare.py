@@ -24,7 +24,7 @@ def prepare(frames: Frames, dataset: Dataset, name: str) -> Layers:
     tensors = {"images": half(images), "lights": frames.lights.float()}
     if frames.mask is not None:
         tensors["mask"] = cover(frames.mask.float(), settings.frame_size)
-    if settings.register:
+    if settings.register and not frames.is_photo:
         images = cover(register(frames.images, frames.lights).float(), settings.frame_size)
         tensors["aligned"] = half(images)
     sizes = frames.images.shape[2:], images.shape[2:]
@@ -37,13 +37,14 @@ def prepare(frames: Frames, dataset: Dataset, name: str) -> Layers:
         for key in (*SURFACE, *SHADED):
             truth.pop(key, None)
             frame_truth.pop(key, None)
-    if unknown := [key for key in ("albedo", "normals") if key not in truth]:
+    if unknown := [key for key in ("albedo", "normals") if key not in truth and not frames.is_photo]:
         if settings.guidance == "truth":
             raise RelightError(f"Capture {name} has no true {unknown[0]}. Set data.guidance=stereo.")
         fitted = photometric_stereo(images, frames.lights, settings.stereo)
         truth = dict(zip(("albedo", "normals"), fitted, strict=True)) | truth
     facing = torch.tensor([0, 0, 1e-6])[:, None, None]  # decides only where there is no surface
-    truth["normals"] = truth["normals"] + facing * (truth["normals"] == 0).all(0)
+    if "normals" in truth:
+        truth["normals"] = truth["normals"] + facing * (truth["normals"] == 0).all(0)
     for known, per_frame in ((truth, False), (frame_truth, True)):
         for key, value in known.items():
             spec = spec_of(key, value.shape[per_frame:], sizes[1], dataset.gives, strict=False)

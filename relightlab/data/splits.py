@@ -57,6 +57,7 @@ class Splits:
         wanted = {split: set(self.subjects[split]) for split in splits if split not in self._ready}
         for split, subjects in wanted.items():
             if not subjects:
+                cached(self.dataset, self._listed[:1])[0].require_lights()
                 raise RelightError(
                     f"The {split} split has no subjects (the data has {len(self.subjects['all'])}). Training "
                     f"needs at least three, one for each split; choose them with data.{split}=[NAME]."
@@ -66,7 +67,8 @@ class Splits:
         entries = cached(
             self.dataset, [capture for capture in self._listed if capture.subject in anyone], reduced
         )
-        if entries and not 0.05 < (strength := entries[0].lights().norm(dim=1).median()) < 20:
+        strength = entries[0].lights().norm(dim=1).median() if entries and not entries[0].is_photo else 1
+        if not 0.05 < strength < 20:
             say(
                 f"The lights of {entries[0].capture.name} have a length of {strength:.3g}. A light is its direction "
                 "times its intensity, and models expect that near 1: scale positions to unit length."
@@ -81,6 +83,7 @@ class Splits:
 
     def pairs(self, split: str) -> list[Pair]:
         """The pairs on which a split is scored."""
+        self[split][0].require_lights()
         pairs = scored_pairs(self[split], self.dataset.config.pair_offsets)
         if self.dataset.config.hold_out_lights:
             held_out = {entry.path: is_held_out(entry.lights()).tolist() for entry in self[split]}

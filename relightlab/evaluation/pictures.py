@@ -56,7 +56,7 @@ def pair_pictures(
     """`input`, each picture layer, `result`, `truth` and `error`: (len(pairs), H, W, 3) each."""
     batch = scoring_batch(pairs, data.dataset.config, model.needs_guidance).to(device)
     with seeded(device):
-        layers = model.eval()(batch.inputs, batch.guidance)
+        layers = model.eval().forward_pairs(batch.inputs, batch.guidance)
     between = [name for name in model.given if name != "image" and model.specs[name].is_picture]
     outcome = outcome_pictures(batch, layers["image"])
     shown = {name: show(layers[name], model.specs[name]) for name in between}

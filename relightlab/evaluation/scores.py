@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from relightlab.data.guidance import lacking
 from relightlab.data.pairs import Pair
 from relightlab.data.splits import Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
-from relightlab.distributed import Processes
+from relightlab.distributed import current_processes
 from relightlab.errors import RelightError, Unavailable
 from relightlab.evaluation.measurement import Measurement
 from relightlab.evaluation.precision import full_precision
@@ -32,6 +32,7 @@ from relightlab.settings.fields import plain
 T = TypeVar("T")
 
 _RESERVED = (
+    "inference",
     "leak",
     "seen_in_training",
     "pairs",
@@ -68,6 +69,8 @@ class Scores:
     protocol: dict[str, Any]
     #: What the model had seen of this split. Such scores are never ranked.
     leak: Leak | None = None
+    #: The model's settings that can change after training, as they were.
+    inference: dict[str, Any] = field(default_factory=dict)
 
     @property
     def means(self) -> dict[str, float]:
@@ -97,6 +100,7 @@ class Scores:
             "groups": {name: means(members) for name, members in groups.items()},
             "subjects": means(subjects),
             "protocol": self.protocol,
+            **({"inference": self.inference} if self.inference else {}),
             **({"seen_in_training": self.leak.subjects, "leak": self.leak.cause} if self.leak else {}),
         }
 
@@ -125,10 +129,8 @@ class Scores:
 class Scorer:
     """A model's metrics. One on a standard layer that the model lacks, such as normals, does not apply."""
 
-    def __init__(
-        self, model: Model, metrics: dict[str, Choice], size: int, processes: Processes, mask: str | None
-    ) -> None:
-        self.model, self.processes, self.mask = model, processes, mask
+    def __init__(self, model: Model, metrics: dict[str, Choice], mask: str | None) -> None:
+        self.model, self.processes, self.mask = model, current_processes(), mask
         self.metrics: dict[str, LossTerm] = {}
         self.missing: dict[str, str] = {}
         for name, choice in metrics.items():
@@ -139,8 +141,8 @@ class Scorer:
             if choice.config.layer in STANDARD and choice.config.layer not in model.specs:
                 continue
             try:
-                metric = LossTerm(f"eval.metrics.{name}", choice, model, size)
-                self.metrics[name] = metric.to(processes.device).eval()
+                metric = LossTerm(f"eval.metrics.{name}", choice, model, model.specs)
+                self.metrics[name] = metric.to(self.processes.device).eval()
             except Unavailable as error:
                 self.missing[name] = str(error)
 
@@ -180,7 +182,7 @@ class Scorer:
             "mask": self.mask if masked else None,
             "metrics": {name: _describe(metric.loss, height, width) for name, metric in metrics.items()},
         }
-        return Scores(pairs, values, missing, protocol)
+        return Scores(pairs, values, missing, protocol, inference=self.model.inference)
 
     def excuse_unguided(self, entries: Sequence[CachedCapture], excusable: Collection[str]) -> None:
         """Of these metrics, record those whose guidance the captures lack as missing. Scoring refuses others."""
@@ -201,7 +203,9 @@ class Scorer:
 
 
 def _describe(metric: LossBase, height: int, width: int) -> dict[str, Any]:
-    settings = {name: value for name, value in plain(metric.config).items() if name != "weight"}
+    settings = {
+        name: value for name, value in plain(metric.config).items() if name not in ("weight", "sources")
+    }
     return (
         {"type": metric.name, "higher_is_better": metric.higher_is_better}
         | settings

@@ -1,4 +1,4 @@
-"""What the five kinds of plugin share: a name and typed settings."""
+"""What all kinds of plugin share: a name and typed settings."""
 
 from dataclasses import fields, make_dataclass
 from functools import cache
@@ -24,6 +24,10 @@ class Component:
     def __init__(self, config: Any = None) -> None:
         super().__init__()
         self.config: Any = config if config is not None else schema(type(self))()
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} {self.name}"
 
     def _lacks(self, method: str) -> RelightError:
         return RelightError(
@@ -52,17 +56,21 @@ def declaration_fault(component: Any) -> str | None:
     """A slip in a component's class that would otherwise surface far from its cause, with its fix."""
     is_component = isinstance(component, type) and issubclass(component, Component)
     if not (is_component and hasattr(component, "kind")):
-        return "offer classes that derive from Encoder, Renderer, Refiner, Loss or Dataset."
+        return "offer classes that derive from Encoder, Renderer, Refiner, Loss, Dataset or Optimizer."
     if not isinstance(getattr(component, "name", None), str):
         return f'give it a `name`, as in name = "{component.__name__.lower()}".'
-    for method in ("__init__", "build", "prepare", "forward", "captures", "load"):
+    for method in ("__init__", "build", "prepare", "forward", "forward_train", "create", "captures", "load"):
         if fault := _signature_fault(component, method):
             return fault
-    for member in ("needs", "optional", "needs_guidance"):
+    for member in ("needs", "optional", "needs_guidance", "train_guidance"):
         if isinstance(getattr(component, member, ()), str):
             return f'`{member}` must be a tuple. For one layer, add a comma: ("albedo",).'
-    if isinstance(getattr(component, "gives", {}), str | tuple | list | set):
-        return '`gives` must map each layer to its channels, as in {"image": 3}.'
+    for member in ("gives", "train_gives"):
+        if isinstance(getattr(component, member, {}), str | tuple | list | set):
+            return f'`{member}` must map each layer to its channels, as in {{"image": 3}}.'
+    for member in ("train_guidance", "train_gives"):
+        if getattr(component, member, None) and component.forward_train.__module__.startswith("relightlab."):
+            return f"it has `{member}`, so write forward_train(self, layers, guidance)."
     for preset in component.presets.keys() - PRESETS.keys():
         return f"its `presets` has `{preset}`, which is no preset. {suggest(str(preset), PRESETS)}"
     if config := vars(component).get("Config"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 @dataclass(kw_only=True)
 class PartSettings:
     lr: float | None = setting(None, "Learning rate of this part, if not optimizer.lr.", min=0)
-    frozen: bool = setting(False, "Keep this part's weights as they start.")
+    frozen: bool | list[str] = setting(
+        False, "Keep this part's weights as they start; or those of some of its modules, such as [backbone]."
+    )
     init_from: Path | None = setting(
         None, "A run folder whose part of the same kind gives the first weights."
     )
@@ -37,6 +39,9 @@ class Part(Component, nn.Module):
     gives: dict[str, Any] = {}  # layer: channels or LayerSpec
     #: Guidance that it reads. Any makes the method an oracle, which is marked, never ranked, and cannot relight.
     needs_guidance: tuple[str, ...] = ()
+    #: Guidance that only `forward_train` reads, and the layers that it returns, if those are not `gives`.
+    train_guidance: tuple[str, ...] = ()
+    train_gives: dict[str, Any] = {}
 
     def build(self, inputs: Inputs) -> None:
         """Create the weights. Called for a new run and for a loaded one, so it reads and downloads nothing."""
@@ -46,6 +51,20 @@ class Part(Component, nn.Module):
 
     def forward(self, layers: Layers) -> Layers:
         raise self._lacks("forward")
+
+    def forward_train(self, layers: Layers, guidance: Layers) -> Layers:
+        """Takes the place of `forward` in an optimiser step, and nowhere else. It returns `train_gives`."""
+        return self(layers)
+
+    def uses_forward_train(self, guidance: Collection[str]) -> bool:
+        """Whether it has one, and this guidance is enough for it."""
+        return type(self).forward_train is not Part.forward_train and set(guidance) >= set(
+            self.train_guidance
+        )
+
+    @property
+    def step_gives(self) -> dict[str, Any]:
+        return self.train_gives or self.gives
 
 
 class Encoder(Part):
@@ -70,7 +89,10 @@ class Refiner(Part):
 class LossSettings:
     layer: str = setting("image", "The predicted layer.")
     target: str | None = setting(None, "What it is compared with, if not the guidance of the same name.")
-    weight: float = setting(1.0, "Its factor in the total loss.", min=0)
+    weight: float | list[tuple[float, float]] = setting(
+        1.0, "Its factor in the total loss; or [share of the steps, factor] pairs, joined by lines.", min=0
+    )
+    sources: list[str] | None = setting(None, "Those of train.sources that it is taken on, if not all.")
 
 
 class LossBase(Component, nn.Module):
@@ -111,6 +133,9 @@ class GeneralLoss(LossBase):
     needs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     needs_guidance: tuple[str, ...] = ()
+    #: It has `self.model`, whose calls then keep the training mode and the gradients. It does not own the model.
+    uses_model: ClassVar[bool] = False
+    model: Any
 
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         """One value per sample, (B,). `guidance` also holds `mask` where the data has one."""

@@ -1,6 +1,7 @@
 """Losses and metrics bound to the layers that they compare."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from torch import Tensor, nn
@@ -16,39 +17,43 @@ from relightlab.model import Model
 class LossTerm(nn.Module):
     """One entry of `losses` or `eval.metrics`, checked against the model's layers."""
 
-    def __init__(self, key: str, choice: Choice, model: Model, size: int) -> None:
+    def __init__(self, key: str, choice: Choice, model: Model, specs: Mapping[str, LayerSpec]) -> None:
+        """`specs` are the model's layers in training, for a loss, or in use, for a metric."""
         super().__init__()
         self.key = key
         self.loss: LossBase = choice.create()
         config = self.loss.config
         if isinstance(self.loss, GeneralLoss):
             needs, self.needs_guidance = list(self.loss.needs), set(self.loss.needs_guidance)
-            optional = [name for name in self.loss.optional if name in model.specs]
+            optional = [name for name in self.loss.optional if name in specs]
         else:
             self.target = config.target or config.layer
             self.against_layer = (
-                config.target is not None and config.target in model.specs and config.target != config.layer
+                config.target is not None and config.target in specs and config.target != config.layer
             )
             needs, optional = [config.layer], []
             self.needs_guidance = set() if self.against_layer else {self.target}
         for name in needs:
-            if name not in model.specs:
-                fix = (
-                    f"Set {key}=null, or choose a part that gives it."
-                    if name in STANDARD
-                    else suggest(name, model.given)
-                )
+            if name not in specs:
+                is_known = name in STANDARD or name in model.specs
+                fix = f"Set {key}=null, or choose a part that gives it." if is_known else suggest(name, specs)
                 raise RelightError(f"`{key}` needs the layer `{name}`, which the model does not give. {fix}")
-        self.reads = needs + optional
+        self.needs, self.reads = needs, needs + optional
+        self._in_loss: Callable[[], AbstractContextManager[None]] = nullcontext
+        if getattr(self.loss, "uses_model", False):
+            vars(self.loss)["model"] = (
+                model  # not as a submodule, which would be saved and trained with the loss
+            )
+            self._in_loss = model.in_loss
         #: For each guidance that it needs: the layer that it is compared with, or that bears its name, if any.
         self.guidance_specs = {
-            name: model.specs.get(
+            name: specs.get(
                 name.removeprefix("source_") if isinstance(self.loss, GeneralLoss) else config.layer
             )
             for name in self.needs_guidance
         }
-        self.loss.spec = model.specs.get(config.layer, self.loss.spec)
-        self.loss.build(Inputs({name: model.specs[name] for name in self.reads}, size))
+        self.loss.spec = specs.get(config.layer, self.loss.spec)
+        self.loss.build(Inputs({name: specs[name] for name in self.reads}, model.size))
 
     def arguments(self, layers: Layers, guidance: Layers) -> tuple[Layers, Layers]:
         """What a general loss has declared, and the data's mask."""
@@ -58,8 +63,16 @@ class LossTerm(nn.Module):
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         """One value per sample, (B,)."""
         if isinstance(self.loss, GeneralLoss):
-            return self._checked(self.loss(*self.arguments(layers, guidance)), len(layers["image"]))
+            with self._in_loss():
+                values = self.loss(*self.arguments(layers, guidance))
+            return self._checked(values, len(layers["source_image"]))
         return self.compare(*self.plain_arguments(layers, guidance))
+
+    def own_loss(self, layers: Layers, guidance: Layers) -> Tensor:
+        assert isinstance(self.loss, GeneralLoss)
+        seen, wanted = self.arguments(layers, guidance)
+        with self._in_loss():
+            return self.loss.own_loss({name: value.detach() for name, value in seen.items()}, wanted)
 
     def compare(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
         """A plain loss's values for its `plain_arguments`."""
@@ -99,7 +112,10 @@ def wanted_guidance(
     model: Model, terms: Iterable[LossTerm], masks: Iterable[str | None]
 ) -> dict[str, LayerSpec | None]:
     """The guidance that a model and its losses or metrics read, with the spec that they imply, for `Dataset.expect`."""
-    wanted = {name: model.specs.get(name.removeprefix("source_")) for name in model.needs_guidance}
+    wanted = {
+        name: model.specs.get(name.removeprefix("source_"))
+        for name in model.needs_guidance | model.train_guidance
+    }
     for term in terms:
         wanted |= {name: wanted.get(name) or spec for name, spec in term.guidance_specs.items()}
     return wanted | {name: LayerSpec(1, role="mask", light_invariant=True) for name in masks if name}

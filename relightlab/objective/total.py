@@ -1,12 +1,14 @@
 """The weighted sum of an experiment's losses, and the training of any network that a loss owns."""
 
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from relightlab.config.schema import Choice
-from relightlab.errors import RelightError
+from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.layers import Layers
 from relightlab.interfaces.methods import GeneralLoss, LossBase
 from relightlab.model import Model
@@ -16,17 +18,32 @@ from relightlab.objective.terms import LossTerm
 class Objective(nn.Module):
     """A loss whose weight is 0 is left out altogether."""
 
-    def __init__(self, losses: dict[str, Choice], model: Model, size: int) -> None:
+    def __init__(self, losses: dict[str, Choice], model: Model, sources: Collection[str] = ("",)) -> None:
         super().__init__()
-        used = {name: choice for name, choice in losses.items() if choice.config.weight}
-        self.terms = {name: LossTerm(f"losses.{name}", choice, model, size) for name, choice in used.items()}
+        specs = model.train_specs(model.train_guidance) if losses else {}
+        self.terms = {
+            name: LossTerm(f"losses.{name}", choice, model, specs)
+            for name, choice in losses.items()
+            if _checked_weight(name, choice.config.weight)
+        }
         self.children_ = nn.ModuleList(self.terms.values())
+        #: For each source, the losses that are taken on it.
+        self.on: dict[str, list[str]] = {source: [] for source in sources}
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
         for name, term in self.terms.items():
             if name == "total":
                 raise RelightError(
                     "`losses.total` is the name of the sum in the log. Give that loss another name."
                 )
+            for source in dict.fromkeys(term.loss.config.sources or sources):
+                if source not in sources:
+                    known = (
+                        suggest(source, sources) if all(sources) else "Set train.sources, or leave it out."
+                    )
+                    raise RelightError(
+                        f"`losses.{name}.sources` names `{source}`, which is no source. {known}"
+                    )
+                self.on[source].append(name)
             if isinstance(term.loss, GeneralLoss) and (optimizer := term.loss.make_optimizer()) is not None:
                 self.optimizers[name] = optimizer
             else:
@@ -39,28 +56,24 @@ class Objective(nn.Module):
         terms = [term for name, term in self.terms.items() if name not in self.optimizers]
         return [weight for term in terms for weight in term.parameters() if weight.requires_grad]
 
-    @property
-    def needs_guidance(self) -> set[str]:
-        return {name for term in self.terms.values() for name in term.needs_guidance}
+    def factors(self, done: float) -> dict[str, float]:
+        """Each loss's factor in the total, once this share of the steps is `done`."""
+        factors = {}
+        for name, term in self.terms.items():
+            weight = term.loss.config.weight
+            if isinstance(weight, list):
+                weight = float(np.interp(done, *np.transpose(weight)))
+            factors[name] = -weight if term.loss.higher_is_better else weight
+        return factors
 
-    def forward(self, layers: Layers, guidance: Layers) -> dict[str, Tensor]:
-        """Each loss's mean over the batch, and their weighted sum as `total`."""
-        values = {name: term(layers, guidance).mean() for name, term in self.terms.items()}
-        signs = {name: -1 if term.loss.higher_is_better else 1 for name, term in self.terms.items()}
-        weighted = [
-            signs[name] * self.terms[name].loss.config.weight * value for name, value in values.items()
-        ]
-        return values | {"total": torch.stack(weighted).sum()}
+    def forward(self, layers: Layers, guidance: Layers, source: str = "") -> dict[str, Tensor]:
+        """Each of the source's losses, as a mean over the batch."""
+        return {name: self.terms[name](layers, guidance).mean() for name in self.on[source]}
 
-    def own_losses(self, layers: Layers, guidance: Layers) -> dict[str, Tensor]:
+    def own_losses(self, layers: Layers, guidance: Layers, source: str = "") -> dict[str, Tensor]:
         """What each of `optimizers` minimises."""
-        values = {}
-        for name in self.optimizers:
-            loss = self.terms[name].loss
-            assert isinstance(loss, GeneralLoss)
-            seen, wanted = self.terms[name].arguments(layers, guidance)
-            values[name] = loss.own_loss({key: value.detach() for key, value in seen.items()}, wanted)
-        return values
+        names = (name for name in self.on[source] if name in self.optimizers)
+        return {name: self.terms[name].own_loss(layers, guidance) for name in names}
 
     def checkpoint(self) -> dict[str, Any]:
         """All that trains, counts or was prepared. Fixed weights, such as LPIPS's, are loaded anew."""
@@ -79,3 +92,16 @@ class Objective(nn.Module):
             self.terms[name].load_state_dict(weights, strict=False)
             if optimizer is not None:
                 self.optimizers[name].load_state_dict(optimizer)
+
+
+def _checked_weight(name: str, weight: float | list[tuple[float, float]]) -> float:
+    """The highest that it gets."""
+    if not isinstance(weight, list):
+        return weight
+    shares = [share for share, _ in weight]
+    if not shares or shares != sorted(shares) or shares[-1] > 1:
+        raise RelightError(
+            f"`losses.{name}.weight` must list [share of the steps, weight] with shares that rise from 0 to at "
+            "most 1, such as [[0, 0], [0.3, 0.5]]."
+        )
+    return max(value for _, value in weight)

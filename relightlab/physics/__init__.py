@@ -14,13 +14,14 @@ from relightlab.physics.envmaps import (
     solid_angles,
 )
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
-from relightlab.physics.lights import Lighting, angles, direction, fibonacci_sphere, luminance
+from relightlab.physics.lights import FRONTAL, Lighting, angles, direction, fibonacci_sphere, luminance
 from relightlab.physics.relief import clearance, integrate_normals, pixel_grid
 from relightlab.physics.shading import angular_error, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
 from relightlab.physics.views import View
 
 __all__ = [
+    "FRONTAL",
     "Lighting",
     "View",
     "angles",

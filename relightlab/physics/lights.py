@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+#: A light of intensity 1 at the camera.
+FRONTAL = (0.0, 0.0, 1.0)
 _LUMA = (0.299, 0.587, 0.114)
 
 

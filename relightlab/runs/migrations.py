@@ -3,17 +3,24 @@
 from typing import Any
 
 from relightlab.config.loading import Tree
+from relightlab.config.schema import keyed_parts
 from relightlab.config.stages import stage_trees
 from relightlab.interfaces.revisions import Code
 from relightlab.settings.trees import locations
 
 
+def parts_in(model: Tree) -> dict[str, str]:
+    """Each part's name, by its key under `model`."""
+    return {key: part["type"] for key, part in keyed_parts(model).items()}
+
+
 def training_components(config: Tree) -> set[str]:
-    """As `KIND NAME`, the components whose code decides the weights: parts, losses, and the metric that selects."""
+    """As `KIND NAME`, the components whose code decides the weights: parts, losses, optimiser, selecting metric."""
     keys = set()
     for stage in stage_trees([config], []).values():
-        parts = stage.get("model", {}).items()
-        keys |= {f"{kind} {part['type']}" for kind, part in parts if isinstance(part, dict)}
+        parts = parts_in(stage.get("model", {})).items()
+        keys |= {f"{key.partition('.')[0]} {name}" for key, name in parts}
+        keys |= {f"optimizer {stage['optimizer']['type']}"} if "optimizer" in stage else set()
         selecting = stage["eval"]["metrics"].get(stage.get("train", {}).get("select"))
         keys |= {f"loss {loss['type']}" for loss in (*stage.get("losses", {}).values(), selecting) if loss}
     return keys
@@ -67,7 +74,7 @@ def upgrade_results(results: dict[str, Any], record: dict[str, Any]) -> dict[str
 
 def _code(record: dict[str, Any], key: str) -> Code:
     package = record.get("components", {}).get(key, "")
-    if package.startswith("relightlab "):
+    if package.startswith("relightlab ") or key.startswith("optimizer "):  # which was no component then
         return {"revision": 1}
     name, _, version = package.rpartition(" ")
     file = record.get("sources", {}).get(key) or (name.endswith(".py") and version)

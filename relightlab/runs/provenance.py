@@ -67,6 +67,11 @@ class Provenance:
 
     def same_but_for_seed(self, other: "Provenance") -> bool:
         ours, theirs = (deciding_settings(one.settings) for one in (self, other))
+        for key in ours.keys() ^ theirs.keys():
+            if (
+                f"{key.rpartition('.')[0]}.type" in ours.keys() & theirs.keys()
+            ):  # a setting that one run predates
+                ours[key] = theirs[key] = None
         return (
             not first_differences(ours, theirs)
             and self.code.keys() == other.code.keys()

@@ -19,11 +19,10 @@ from relightlab.files import digest
 from relightlab.interfaces.revisions import code_of, same_code
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run, check_free
-from relightlab.runs.provenance import Provenance, changed_ancestor
-from relightlab.settings.fields import plain
+from relightlab.runs.provenance import changed_ancestor
 from relightlab.sweeps.jobs import Job
-from relightlab.training.session import stored_provenance
-from relightlab.training.stages import Stages, describe_data
+from relightlab.training import record
+from relightlab.training.run import assemble
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,8 @@ def plan(
             torch.random.fork_rng(devices=[]),
             suppress(Unavailable),
         ):
-            Stages(run.settings, registry).seen()
+            stages, _, data = assemble(run.settings, registry)
+            record.exposures(stages, data, run.settings.eval.splits)
     for run in planned:
         if not run.started:
             check_free(run.folder)
@@ -82,14 +82,13 @@ def stale_reason(run: PlannedRun, registry: Registry) -> str:
     """How a started run differs from the one that is planned, as the end of a sentence. Empty if it does not."""
     found = Run(run.folder)
     registry.expect(found.record["components"])
-    stages = stages_of(run.settings, registry)
-    opened = {name: Splits(stage.train.data.create()) for name, stage in stages.items() if stage.train.data}
     data = Splits(run.settings.data.create())
-    then = stored_provenance(found, registry, run.settings, data)
-    training = {name: opened.get(name, data) for name in stages}
-    now = Provenance.planned(
-        plain(run.settings), describe_data(training, data, run.settings.eval.splits), registry
-    )
+    training = {
+        name: {key: Splits(source.data.create()) for key, source in stage.sources().items()}
+        for name, stage in stages_of(run.settings, registry).items()
+    }
+    then = record.stored_provenance(found, run.settings, data, registry)
+    now = record.provenance(run.settings, training, data, registry)
     if change := then.change(now) or changed_ancestor(found, now):
         return change
     for split in run.settings.eval.splits if found.finished else ():

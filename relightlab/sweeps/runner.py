@@ -20,7 +20,7 @@ from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run
 from relightlab.sweeps.jobs import read_sweep
 from relightlab.sweeps.plan import PlannedRun, plan, stale_reason
-from relightlab.training.session import carry_on, start
+from relightlab.training.run import train_and_score
 
 
 @dataclass
@@ -84,10 +84,12 @@ def _train(run: PlannedRun, plugins: list[Plugin]) -> Run:
             raise RelightError(f"It starts from {folder}, which has not finished.")
     registry = Registry(plugins)
     if not run.started:
-        return start(run.settings, registry, run.folder)
+        return train_and_score(run.settings, registry, run.folder)
     if run.parents and (change := stale_reason(run, registry)):  # its parents may have trained only now
         raise RelightError(f"It {change}. Remove {run.folder}, and it trains anew.")
     found = Run(run.folder)
     if not found.finished:
-        carry_on(replace(run.settings, wandb=check_experiment(found.config, registry).wandb), registry, found)
+        train_and_score(
+            replace(run.settings, wandb=check_experiment(found.config, registry).wandb), registry, found
+        )
     return found

@@ -48,7 +48,7 @@ def _loss(config: dict[str, Any]) -> str:
 
 def _all_public(stages: Sequence[Experiment]) -> bool:
     """Training data counts too: the checks show it, and a model such as the mean face shows what it has learnt."""
-    chosen = [data for stage in stages for data in (stage.data, stage.train.data) if data is not None]
+    chosen = [one for stage in stages for one in stage.components() if one.component.kind == "dataset"]
     return all(vars(data.component).get("public") for data in chosen)
 
 

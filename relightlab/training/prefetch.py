@@ -8,17 +8,17 @@ import loky
 import torch
 
 from relightlab.data.pairs import Batch
-from relightlab.training.setup import Setup
+from relightlab.training.stage import Stage
 
 
 @contextmanager
-def prefetch(setup: Setup, steps: range) -> Iterator[Iterator[list[Batch]]]:
+def prefetch(stage: Stage, steps: range) -> Iterator[Iterator[list[dict[str, Batch]]]]:
     """Yields an iterator of each step's batches, one for each of this process's pieces."""
 
-    def make(step: int) -> list[Batch]:
-        return [setup.batch(0 if setup.experiment.train.overfit else step, places) for places in setup.pieces]
+    def make(step: int) -> list[dict[str, Batch]]:
+        return [stage.batches(0 if stage.settings.overfit else step, places) for places in stage.pieces]
 
-    def ahead() -> Iterator[list[Batch]]:
+    def ahead() -> Iterator[list[dict[str, Batch]]]:
         coming = [worker.submit(make, step) for step in steps[:1]]
         for step in steps:
             coming += [worker.submit(make, step + 1)] if step + 1 in steps else []
@@ -29,8 +29,8 @@ def prefetch(setup: Setup, steps: range) -> Iterator[Iterator[list[Batch]]]:
         if device.type == "cuda" and device.index is not None:
             torch.cuda.set_device(device)
 
-    device, threads = setup.processes.device, torch.get_num_threads()
-    if device.type == "mps" or (device.type == "cpu" and threads * setup.processes.size >= loky.cpu_count()):
+    device, threads = stage.processes.device, torch.get_num_threads()
+    if device.type == "mps" or (device.type == "cpu" and threads * stage.processes.size >= loky.cpu_count()):
         # Torch's threads would wait for the one that had lost its core, and Apple's GPU takes one thread only.
         yield map(make, steps)
         return

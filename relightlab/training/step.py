@@ -1,4 +1,4 @@
-"""One optimiser step: the gradients of a batch, added up over its pieces and the processes, and the update."""
+"""The training step: a batch's gradients, added up over its pieces and the processes, and the update."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -6,79 +6,156 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from relightlab.config.schema import Choice
 from relightlab.data.pairs import Batch
 from relightlab.data.rng import step_seeds
 from relightlab.interfaces.layers import Layers
+from relightlab.interfaces.optimizer import OptimizerSettings
+from relightlab.model import Model
 from relightlab.rng import seed_all
-from relightlab.training.optimizers import make_optimizers
-from relightlab.training.setup import Setup
+from relightlab.training.stage import Stage
 
 
 class TrainingStep:
-    def __init__(self, setup: Setup) -> None:
-        self.setup = setup
+    def __init__(self, stage: Stage) -> None:
+        self.stage, objective = stage, stage.objective
         #: The model's. Losses that own a network have theirs in the objective.
-        self.optimizers = make_optimizers(setup.model, setup.experiment.optimizer, setup.precision)
-        if weights := setup.objective.weights:
-            settings = setup.experiment.optimizer
-            group = {"params": weights, "peak_lr": settings.lr}
-            self.optimizers.append(torch.optim.AdamW([group], betas=settings.betas, weight_decay=0))
-        self._every = [*self.optimizers, *setup.objective.optimizers.values()]
+        self.optimizers = make_optimizers(stage.optimizer, stage.model, stage.precision, objective.weights)
+        self._every = [*self.optimizers, *objective.optimizers.values()]
         self._weights = _weights_of(self.optimizers)
-        self._losses = torch.compile(self._forward) if setup.experiment.train.compile else self._forward
+        self._forward = torch.compile(self._losses) if stage.settings.compile else self._losses
+        #: The number of pairs in a step that each loss is a mean over.
+        self._pairs = {
+            loss: sum(
+                len(stage.sources[name].places) for name, losses in objective.on.items() if loss in losses
+            )
+            for loss in objective.terms
+        }
+        #: With `train.ema`, the average of the weights after each step so far.
+        self.average: dict[str, Tensor] = {}
 
-    def measure(self, step: int, batches: Sequence[Batch], signal: int = 0) -> tuple[dict[str, float], int]:
-        """Leave the whole batch's gradients in the weights, from the `batches` of this process's pieces.
+    def backward(
+        self, step: int, done: float, pieces: Sequence[dict[str, Batch]], signal: int = 0
+    ) -> tuple[dict[str, float], int]:
+        """Leave the whole batch's gradients in the weights, when this share of the stage's steps is `done`.
 
-        Returns each loss, and the highest `signal` of any process, so that all can stop at one step.
+        Returns the losses to log, and the highest `signal` of any process, so that all can stop at one step.
         """
-        setup, objective = self.setup, self.setup.objective
-        if not setup.model.training:
-            setup.model.train()
+        stage, objective, processes = self.stage, self.stage.objective, self.stage.processes
+        if not stage.model.training:
+            stage.model.train()
         for optimizer in self._every:
             optimizer.zero_grad()
-        sums = []
-        for places, batch in zip(setup.pieces, batches, strict=True):
-            # Dropout then needs no saved state.
-            seed_all(step_seeds(setup.experiment.seed, step, places, stream=1)[0])
-            share = len(places) / setup.experiment.train.batch_size
-            with setup.autocast():
-                layers, losses = self._losses(batch.inputs, batch.guidance)
-            (share * losses["total"]).backward(inputs=self._weights)
-            with setup.autocast():
-                own_losses = objective.own_losses(layers, batch.guidance)
-            for name, loss in own_losses.items():
-                (share * loss).backward(inputs=_weights_of([objective.optimizers[name]]))
-                losses[f"{name}_own"] = loss
-            sums.append(share * torch.stack([loss.detach().float() for loss in losses.values()]))
-        values = torch.stack(sums).sum(0)
-        signals = values.new_tensor(
-            [signal * (rank == setup.processes.rank) for rank in range(setup.processes.size)]
-        )
-        totals = setup.processes.all_reduce(torch.cat([values, signals]), _weights_of(self._every)).tolist()
-        return dict(zip(losses, totals, strict=False)), round(max(totals[len(values) :]))
+        factors, zero = objective.factors(done), torch.zeros((), device=processes.device)
+        sums = {
+            (source, loss, is_own): zero
+            for source, losses in objective.on.items()
+            for loss in losses
+            for is_own in {False, loss in objective.optimizers}
+        }
+        for places, batches in zip(stage.pieces, pieces, strict=True):
+            seed_all(step_seeds(stage.seed, step, places, stream=1)[0])  # dropout then needs no saved state
+            with stage.autocast():
+                layers, losses = self._forward(batches)
+            total = sum(
+                (factors[loss] / self._pairs[loss] * value for (_, loss), value in losses.items()), zero
+            )
+            if total.requires_grad:
+                total.backward(inputs=self._weights)
+            for (source, loss), value in losses.items():
+                sums[source, loss, False] = sums[source, loss, False] + value.detach()
+            for source, batch in batches.items():
+                with stage.autocast():
+                    own_losses = objective.own_losses(layers[source], batch.guidance, source)
+                for loss, value in own_losses.items():
+                    weights = _weights_of([objective.optimizers[loss]])
+                    (len(batch) / self._pairs[loss] * value).backward(inputs=weights)
+                    sums[source, loss, True] = sums[source, loss, True] + len(batch) * value.detach().float()
+        signals = zero.new_tensor([signal * (rank == processes.rank) for rank in range(processes.size)])
+        own = torch.cat([torch.stack(list(sums.values())), signals])
+        totals = processes.all_reduce(own, _weights_of(self._every)).tolist()
+        return self._means(dict(zip(sums, totals, strict=False)), factors), round(max(totals[len(sums) :]))
 
     def fault(self, losses: dict[str, float]) -> str | None:
-        """What is not finite after `measure`, if anything."""
+        """What is not finite after `backward`, if anything."""
         for name, value in losses.items():
             if not math.isfinite(value):
                 return f"The loss `{name}` is {value}"
         gradients = [weight.grad for weight in _weights_of(self._every) if weight.grad is not None]
         if not torch.stack([gradient.sum() for gradient in gradients]).isfinite().all():
-            return f"The gradient of the losses ({', '.join(self.setup.objective.terms)}) is not finite"
+            return f"The gradient of the losses ({', '.join(self.stage.objective.terms)}) is not finite"
         return None
 
-    def update(self, rate: float) -> None:
-        """`rate` is the share of the model's peak learning rates."""
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = group["peak_lr"] * rate
+    def update(self, step: int) -> None:
+        """Take the step that follows `step` finished ones of this stage."""
+        stage = self.stage
+        if stage.settings.clip:
+            torch.nn.utils.clip_grad_norm_(self._weights, stage.settings.clip)
+        for group in (group for optimizer in self.optimizers for group in optimizer.param_groups):
+            group["lr"] = group["peak_lr"] * lr_factor(step, stage.steps, stage.optimizer.config)
         for optimizer in self._every:
             optimizer.step()
+        if decay := stage.settings.ema:
+            # Corrected for its start, as Adam's moments are: the untrained weights have no share in it.
+            share = (1 - decay) / (1 - decay ** (step + 1))
+            for name, value in stage.model.state_dict().items():
+                if name in self.average and value.is_floating_point():
+                    self.average[name].lerp_(value, share)
+                else:
+                    self.average[name] = value.clone()
 
-    def _forward(self, inputs: Layers, guidance: Layers) -> tuple[Layers, dict[str, Tensor]]:
-        layers = self.setup.model(inputs, guidance)
-        return layers, self.setup.objective(layers, guidance)
+    def _losses(self, batches: dict[str, Batch]) -> tuple[dict[str, Layers], dict[tuple[str, str], Tensor]]:
+        """Each source's layers, and by source and loss the sum over these pairs."""
+        layers = self.stage.forward(batches)
+        return layers, {
+            (source, loss): len(batch) * value
+            for source, batch in batches.items()
+            for loss, value in self.stage.objective(layers[source], batch.guidance, source).items()
+        }
+
+    def _means(self, sums: dict[tuple[str, str, bool], float], factors: dict[str, float]) -> dict[str, float]:
+        """Each loss and their `total`; with `train.sources`, also as SOURCE/LOSS and SOURCE/total."""
+        means: dict[str, float] = {}
+        for (source, loss, is_own), value in sums.items():
+            scopes = {"": self._pairs[loss], f"{source}/": len(self.stage.sources[source].places)}
+            for prefix in ("", f"{source}/") if source else ("",):
+                shares = {f"{loss}_own": 1.0} if is_own else {loss: 1.0, "total": factors[loss]}
+                for name, factor in shares.items():
+                    means[prefix + name] = means.get(prefix + name, 0.0) + factor * value / scopes[prefix]
+        return dict(sorted(means.items(), key=lambda item: item[0].endswith("total")))
+
+
+def make_optimizers(
+    choice: Choice, model: Model, precision: str, loss_weights: Sequence[Tensor] = ()
+) -> list[torch.optim.Optimizer]:
+    """Between them they hold every trainable weight. Each group's `peak_lr` is its part's rate."""
+    settings, groups = choice.config, []
+    for is_kernel in (False, True):
+        for part in model.parts.values():
+            if weights := [w for w in part.parameters() if w.requires_grad and (w.dim() > 1) == is_kernel]:
+                lr = settings.lr if part.config.lr is None else part.config.lr
+                groups.append(
+                    {"params": weights, "lr": lr, "weight_decay": settings.weight_decay * is_kernel}
+                )
+    maker = choice.create()
+    maker.dtype = getattr(torch, precision)
+    made = maker.create(groups, model) if groups else []
+    optimizers = made if isinstance(made, list) else [made]
+    if loss_weights:
+        optimizers.append(torch.optim.AdamW(loss_weights, settings.lr, settings.betas, weight_decay=0))
+    for group in (group for optimizer in optimizers for group in optimizer.param_groups):
+        group["peak_lr"] = group["lr"]
+    return optimizers
+
+
+def lr_factor(step: int, steps: int, settings: OptimizerSettings) -> float:
+    """The share of the peak rate for the step that follows `step` finished ones."""
+    warmup = settings.warmup * steps
+    if step + 1 < warmup:
+        return (step + 1) / warmup
+    done = max(0.0, step - warmup) / max(1.0, steps - warmup)
+    shapes = {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1.0}
+    return shapes[settings.schedule]
 
 
 def _weights_of(optimizers: Iterable[torch.optim.Optimizer]) -> list[Tensor]:

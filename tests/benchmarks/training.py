@@ -67,7 +67,7 @@ def compare(label, experiment, overrides, preset=None, every=20, turns=7, usual_
         f"train.log_every={every}",
     ]
     meter = InTurns(PlainLoop(experiment, settings, preset, usual_ssim), every)
-    networks = {name: meter.timed(getattr(TrainingStep, name)) for name in ("measure", "update")}
+    networks = {name: meter.timed(getattr(TrainingStep, name)) for name in ("backward", "update")}
     with tempfile.TemporaryDirectory() as out, mock.patch.multiple(TrainingStep, **networks):
         relightlab.run(experiment, settings, preset=preset, out=out, plugins=[meter])
     ratio, seconds, share = map(statistics.median, (meter.ratios, meter.ours, meter.shares))

@@ -25,7 +25,8 @@ from relightlab.data import Guidance, resize
 from relightlab.physics import direction, lambert
 from relightlab.registry import Registry
 from relightlab.testing import ContractError, check_component
-from relightlab.training.setup import Setup
+from relightlab.training.checks import dry_run
+from relightlab.training.run import assemble
 
 NORMAL = LayerSpec(3, role="normal", signed=True)
 RADIANCE = LayerSpec(3, role="radiance")
@@ -116,10 +117,12 @@ def settings(*overrides, **augment):
 def batch(own, *overrides, **augment):
     """The guidance of a run's first batch."""
     registry = Registry([own])
-    setup = Setup(load_experiment("copy_input", settings(*overrides, **augment), registry, "smoke"), registry)
-    setup.initialise()
-    setup.dry_run()
-    return setup.batch(0, range(8)).guidance
+    (stage,), _, _ = assemble(
+        load_experiment("copy_input", settings(*overrides, **augment), registry, "smoke"), registry
+    )
+    stage.initialise()
+    dry_run(stage) if stage.steps else None
+    return stage.batches(0, range(8))[""].guidance
 
 
 def assert_close(first, second, atol=2e-3):

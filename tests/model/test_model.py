@@ -8,7 +8,7 @@ from relightlab.config.experiment import load_experiment
 from relightlab.model import Model
 from relightlab.physics import direction, harmonic_shading
 from relightlab.registry import Registry
-from relightlab.training.setup import Setup
+from relightlab.training import run
 
 
 class Peeking(Encoder):
@@ -95,12 +95,14 @@ def test_albedo_and_normals_share_no_weight():
 @pytest.mark.parametrize("file", ["ours_dssim", "pix2pix_dssim", "sfsnet_retrained", "mean_face"])
 def test_the_target_image_and_guidance_cannot_change_a_prediction(domes, file):
     registry = Registry()
-    setup = Setup(load_experiment(file, domes, registry, "smoke"), registry)
-    setup.initialise()
-    batch, model = setup.batch(0, range(2)), setup.model.eval()
+    (stage,), _, _ = run.assemble(load_experiment(file, domes, registry, "smoke"), registry)
+    stage.initialise()
+    batch, model = stage.batches(0, range(2))[""], stage.model.eval()
     assert set(batch.inputs) == {"source_image", "source_light", "target_light"}
-    honest = model(batch.inputs, batch.guidance)
-    scrambled = model(batch.inputs, {name: torch.rand_like(value) for name, value in batch.guidance.items()})
+    honest = model.forward_pairs(batch.inputs, batch.guidance)
+    scrambled = model.forward_pairs(
+        batch.inputs, {name: torch.rand_like(value) for name, value in batch.guidance.items()}
+    )
     assert all(torch.equal(honest[name], scrambled[name]) for name in model.given)
 
 

@@ -56,7 +56,7 @@ def test_twenty_kills_change_nothing(domes, tmp_path):
     context = multiprocessing.get_context(
         "forkserver"
     )  # real processes, without importing torch twenty times
-    context.set_forkserver_preload(["relightlab.training.session", "torch._dynamo", "pytest"])
+    context.set_forkserver_preload(["relightlab.training.run", "torch._dynamo", "pytest"])
     chance, cut_short = random.Random(0), 0
 
     def wait_for(pattern, process):

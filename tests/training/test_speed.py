@@ -13,45 +13,46 @@ from relightlab.config.experiment import load_experiment
 from relightlab.data.pairs import scoring_batch
 from relightlab.registry import Registry
 from relightlab.training.prefetch import prefetch
-from relightlab.training.setup import Setup
+from relightlab.training.run import assemble
+from relightlab.training.stage import Stage
 from relightlab.training.step import TrainingStep
 from relightlab_losses.perceptual import Lpips
 
 
 def set_up(experiment, overrides):
     registry = Registry()
-    setup = Setup(load_experiment(experiment, overrides, registry, "smoke"), registry)
-    setup.initialise()
-    return setup
+    (stage,), _, _ = assemble(load_experiment(experiment, overrides, registry, "smoke"), registry)
+    stage.initialise()
+    return stage
 
 
 @pytest.mark.parametrize("experiment", ["ours_dssim", "pix2pix_dssim"])
 def test_the_default_step_has_the_plain_loops_gradients(domes, experiment):
     settings = [*domes, "train.precision=float32", "train.batch_size=8", "eval.metrics.lpips=null"]
-    plain, setup = PlainLoop(experiment, settings, "smoke"), set_up(experiment, settings)
+    plain, stage = PlainLoop(experiment, settings, "smoke"), set_up(experiment, settings)
     *_, expected = plain.gradients(5)
-    losses, _ = TrainingStep(setup).measure(5, [setup.batch(5, places) for places in setup.pieces])
+    losses, _ = TrainingStep(stage).backward(5, 0, [stage.batches(5, places) for places in stage.pieces])
     assert {name: losses[name] for name in expected} == pytest.approx(expected, rel=2e-3)
     ours, theirs = (
-        torch.cat([w.grad.flatten() for w in one.model.parameters()]) for one in (setup, plain.setup)
+        torch.cat([w.grad.flatten() for w in one.model.parameters()]) for one in (stage, plain.stage)
     )
     assert (ours - theirs).norm() < 0.03 * theirs.norm()  # the cache holds frames in half precision
-    assert all(weight.is_contiguous() for weight in plain.setup.model.parameters())
-    assert not all(weight.is_contiguous() for weight in setup.model.parameters())
+    assert all(weight.is_contiguous() for weight in plain.stage.model.parameters())
+    assert not all(weight.is_contiguous() for weight in stage.model.parameters())
 
 
 @pytest.mark.parametrize("experiment", ["ours_dssim", "dpr"])  # the second has opaque layers
 @pytest.mark.parametrize("limit", [None, 23])
 def test_scoring_encodes_each_source_once_and_scores_as_pair_by_pair(domes, experiment, limit):
-    setup, encoded = set_up(experiment, [*domes, "eval.metrics.lpips=null"]), []
-    setup.model.encoder.register_forward_pre_hook(lambda _, given: encoded.extend(given[0]["source_image"]))
-    scores = setup.scorer.score(setup.data, "train", limit)
+    stage, encoded = set_up(experiment, [*domes, "eval.metrics.lpips=null"]), []
+    stage.model.encoder.register_forward_pre_hook(lambda _, given: encoded.extend(given[0]["source_image"]))
+    scores = stage.validator.score(stage.data, "train", limit)
     assert (
         len(encoded) == len({(entry.path, source) for entry, source, _ in scores.pairs}) < len(scores.pairs)
     )
     for pair, value in zip(scores.pairs, scores.values["l1"], strict=True):
-        batch = scoring_batch([pair], setup.data.dataset.config)
-        relit = setup.model.relight(
+        batch = scoring_batch([pair], stage.data.dataset.config)
+        relit = stage.model.relight(
             *(batch.inputs[n] for n in ("source_image", "target_light", "source_light"))
         )
         assert (relit.clamp(0, 1) - batch.guidance["image"]).abs().mean() == pytest.approx(value, abs=1e-5)
@@ -82,9 +83,9 @@ def test_making_batches_ahead_leaves_the_number_of_threads_as_it_was(domes, monk
 
 @pytest.mark.parametrize("cores", [1, 1000])
 def test_batches_made_ahead_on_a_free_core_give_the_same_run(domes, trained, tmp_path, monkeypatch, cores):
-    makers, batch, threads = set(), Setup.batch, torch.get_num_threads()
+    makers, batch, threads = set(), Stage.batches, torch.get_num_threads()
     monkeypatch.setattr("loky.cpu_count", lambda: cores)
-    monkeypatch.setattr(Setup, "batch", lambda *given: makers.add(threading.get_ident()) or batch(*given))
+    monkeypatch.setattr(Stage, "batches", lambda *given: makers.add(threading.get_ident()) or batch(*given))
     run = relightlab.run("ours_dssim", [*domes, "eval.metrics.lpips=null"], preset="smoke", out=tmp_path)
     assert same_weights(run, trained) and torch.get_num_threads() == threads
     assert len(makers) == (1 if cores == 1 else 2)

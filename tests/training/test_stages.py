@@ -45,7 +45,7 @@ class Stop:
 def test_a_stage_wins_over_the_file_and_gives_way_to_the_command_line(staged):
     first, second = stages(staged).values()
     assert (first.train.steps, second.train.steps) == (7, 1000)
-    assert (first.optimizer.lr, second.optimizer.lr) == (0.01, 0.002)
+    assert (first.optimizer.config.lr, second.optimizer.config.lr) == (0.01, 0.002)
     assert first.model.refiner is None and "residual" not in first.losses and "residual" in second.losses
     assert [stage.train.steps for stage in stages(staged, preset="smoke").values()] == [4, 4]
     changed = stages(staged, "train.steps=9", "stages.diffuse.train.steps=3", "model.refiner.fold=1")

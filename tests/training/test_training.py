@@ -10,7 +10,7 @@ from support import FIXTURES, log, same_weights, write_yale
 import relightlab
 from relightlab import Loss, RelightError, hookimpl
 from relightlab.physics import direction
-from relightlab.training.optimizers import orthogonalise
+from relightlab_optimizers.muon import orthogonalise
 
 
 def smoke(overrides, out, file="ours_dssim", **options):

@@ -7,7 +7,6 @@ from typing import get_args
 from relightlab.config.loading import parse_overrides
 from relightlab.config.schema import Choice, ModelSettings
 from relightlab.data.pairs import scoring_batch
-from relightlab.distributed import current_processes
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.external.predictions import Predictions
 from relightlab.evaluation.external.task import Task
@@ -59,7 +58,7 @@ def score(
     predict = Predictions(folder, task, encoding)
     size = settings.data.config.size
     model = Model(ModelSettings(renderer=Choice(_External, schema(_External)(), "relightlab")), size)
-    scorer = Scorer(model, settings.eval.metrics, size, current_processes(), settings.eval.mask)
+    scorer = Scorer(model, settings.eval.metrics, settings.eval.mask)
     data.dataset.expect(wanted_guidance(model, scorer.metrics.values(), []), registry.guidance)
     scores = scorer.score(data, split, settings.eval.max_pairs, show_progress=True, predict=predict)
 

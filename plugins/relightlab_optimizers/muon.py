@@ -1,54 +1,13 @@
-"""Optimisers and their schedule."""
+"""The Muon optimiser."""
 
 import math
 from collections import defaultdict
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-
-from relightlab.config.schema import OptimizerSettings
-from relightlab.model import Model
+from torch import Tensor
 
 _SMALL = 10_000  # entries of a matrix, below which bfloat16 saves no time
-
-
-def make_optimizers(
-    model: Model, settings: OptimizerSettings, precision: str = "float32"
-) -> list[torch.optim.Optimizer]:
-    """Optimisers that between them hold every trainable weight. Each group's `peak_lr` is its part's rate."""
-    kernels, others = [], []
-    for part in model.parts.values():
-        trainable = [weight for weight in part.parameters() if weight.requires_grad]
-        lr = settings.lr if part.config.lr is None else part.config.lr
-        rates = {"lr": lr, "peak_lr": lr}
-        if weights := [weight for weight in trainable if weight.dim() > 1]:
-            kernels.append({"params": weights, "weight_decay": settings.weight_decay, **rates})
-        if weights := [weight for weight in trainable if weight.dim() <= 1]:
-            others.append({"params": weights, "weight_decay": 0.0, **rates})
-    optimizers: list[torch.optim.Optimizer] = []
-    if settings.type == "muon" and kernels:
-        convolutions = (module for module in model.modules() if isinstance(module, nn.Conv1d | nn.Conv2d))
-        groups = {c.weight: c.groups for c in convolutions}
-        optimizers.append(Muon(kernels, settings.betas[0], groups, getattr(torch, precision)))
-    else:
-        others += kernels
-    if others and settings.type == "sgd":
-        optimizers.append(torch.optim.SGD(others, momentum=settings.betas[0]))
-    elif others:
-        optimizers.append(torch.optim.AdamW(others, betas=settings.betas, fused=True))
-    return optimizers
-
-
-def lr_factor(step: int, steps: int, settings: OptimizerSettings) -> float:
-    """The share of the peak rate for the step that follows `step` finished ones."""
-    warmup = settings.warmup * steps
-    if step + 1 < warmup:
-        return (step + 1) / warmup
-    done = max(0.0, step - warmup) / max(1.0, steps - warmup)
-    return {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1.0}[
-        settings.schedule
-    ]
 
 
 class Muon(torch.optim.Optimizer):

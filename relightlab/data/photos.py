@@ -1,0 +1,32 @@
+"""Batches of photos without lights. They have no target frame, only a light to relight them to."""
+
+from collections.abc import Collection, Sequence
+
+import torch
+
+from relightlab.data.cache import CachedCapture
+from relightlab.data.dataset import DataSettings
+from relightlab.data.pairs import Batch, training_batch
+from relightlab.data.rng import BatchRng
+from relightlab.physics import FRONTAL
+
+
+def photo_batch(
+    entries: Sequence[CachedCapture],
+    settings: DataSettings,
+    rng: BatchRng,
+    wanted: Collection[str],
+    mask: str | None,
+    lamps: Sequence[CachedCapture],
+) -> Batch:
+    """Each target light is one of a capture in `lamps`. The source light is frontal, as for any new photo."""
+    batch = training_batch(entries, settings, rng, wanted, mask)
+    targets = []
+    for capture, frame in rng.uniform(2).tolist():
+        lights = lamps[int(capture * len(lamps))].lights()
+        targets.append(lights[int(frame * len(lights))])
+    target = torch.stack(targets).to(rng.device) + settings.augment.light_noise * rng.normal(3)
+    batch.inputs |= {"source_light": target.new_tensor(FRONTAL).expand_as(target), "target_light": target}
+    del batch.guidance["image"], batch.guidance["source_light"]
+    batch.guidance["target_light"] = target
+    return batch

@@ -1,0 +1,36 @@
+"""The Optimizer interface."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import nn
+
+from relightlab.interfaces.component import Component
+from relightlab.settings.fields import setting
+
+
+@dataclass(kw_only=True)
+class OptimizerSettings:
+    lr: float = setting(1e-2, "The peak learning rate.", min=0)
+    betas: tuple[float, float] = setting(
+        (0.9, 0.99), "Momentum, and AdamW's second decay.", min=0, max=0.99999
+    )
+    weight_decay: float = setting(0.01, "On kernels and matrices only.", min=0)
+    schedule: Literal["linear", "cosine", "constant"] = setting("linear", "How the rate falls to 0.")
+    warmup: float = setting(0.03, "The share of the steps over which the rate first rises.", min=0, max=1)
+
+
+class Optimizer(Component):
+    """Makes the torch optimisers of a model. The core scales their learning rates by the schedule."""
+
+    kind = "optimizer"
+    Common = OptimizerSettings
+    #: The precision in which the networks train; set before `create`.
+    dtype: torch.dtype = torch.float32
+
+    def create(
+        self, groups: list[dict[str, Any]], model: nn.Module
+    ) -> torch.optim.Optimizer | list[torch.optim.Optimizer]:
+        """`groups` hold every trainable weight, with their `lr` and `weight_decay`: vectors apart from kernels."""
+        raise self._lacks("create")

@@ -1,0 +1,5 @@
+"""Assembling the parts."""
+
+from relightlab.model.model import Angles, Model
+
+__all__ = ["Angles", "Model"]

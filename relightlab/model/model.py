@@ -1,0 +1,158 @@
+"""The model as its users call it: photos and lights in, pictures out."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from relightlab.data.captures import BRIGHTEST_MEAN
+from relightlab.errors import RelightError
+from relightlab.imaging.arrays import Array, from_array
+from relightlab.interfaces.layers import Layers
+from relightlab.model.pipeline import Pipeline
+from relightlab.physics import FRONTAL, Lighting, View
+
+Angles = Tensor | Sequence[float] | None
+
+
+class Model(Pipeline):
+    """Relights pictures. `relightlab.load` returns one.
+
+    Its calls run in eval mode, and pass gradients whenever one of their inputs requires them.
+    """
+
+    #: How the training pictures were framed and coloured, where its run has recorded that.
+    appearance: dict[str, Any] | None = None
+    _in_loss = False
+
+    def forward(
+        self,
+        images: Tensor | Array,
+        target: Tensor | Lighting,
+        source: Tensor | None = None,
+        view: Angles = None,
+    ) -> Tensor:
+        """The same as `relight`."""
+        return self.relight(images, target, source, view)
+
+    def relight(
+        self,
+        images: Tensor | Array,
+        target: Tensor | Lighting,
+        source: Tensor | None = None,
+        view: Angles = None,
+    ) -> Tensor:
+        """Linear RGB (B, 3, H, W) under the `target` light: (B, 3), one (3,) for all, or a Lighting.
+
+        `images` is such a tensor, or one PIL image or (H, W, 3) numpy array.
+        `source` is the input's light. A model that was trained with one takes None as a frontal light.
+        `view` moves the camera round the head to an (azimuth, elevation) in degrees, or (B, 2) of them, where the
+        model `has_views`. Lights stay in the input's camera space, so they do not move with it.
+        """
+        return self.decompose(images, target, source, view)["image"]
+
+    def decompose(
+        self,
+        images: Tensor | Array,
+        target: Tensor | Lighting,
+        source: Tensor | None = None,
+        view: Angles = None,
+    ) -> Layers:
+        """Like `relight`, but every layer by name."""
+        layers = self.render(self.encode(images, source), target, view)
+        device = images.device if isinstance(images, Tensor) else "cpu"
+        return {name: value.to(device) if torch.is_tensor(value) else value for name, value in layers.items()}
+
+    def encode(self, images: Tensor | Array, source: Tensor | None = None) -> Layers:
+        """The first half of `decompose`: the layers that no target changes, on the model's device."""
+        if self.is_oracle:
+            raise RelightError(
+                "This method is an oracle: it reads the guidance, so it cannot relight a new photo."
+            )
+        if isinstance(images, Array):
+            images = from_array(images)[0][None]
+        is_batch = torch.is_tensor(images) and images.dim() == 4 and images.shape[1] == 3
+        if not (is_batch and images.is_floating_point()):
+            raise RelightError(
+                "`images` must be a float tensor (B, 3, H, W) of linear RGB, where 1 is white, or one PIL image "
+                "or numpy array."
+            )
+        if not (self._in_loss or images.mean() <= BRIGHTEST_MEAN):
+            raise RelightError(
+                f"`images` has a mean of {images.mean():.3g}. Pass finite linear RGB, where 1 is white."
+            )
+        device = next((t.device for t in (*self.parameters(), *self.buffers())), images.device)
+        photos = images.to(device, torch.float32).clamp(0, 1)  # as in training
+        source = _per_image(FRONTAL if source is None else source, "source", photos)
+        with self._in_use(photos, source):
+            return self.encode_pairs({"source_image": photos, "source_light": source}, {})
+
+    def render(self, encoded: Layers, target: Tensor | Lighting, view: Angles = None) -> Layers:
+        """The second half of `decompose`, for the result of `encode`."""
+        photos = encoded["source_image"]
+        encoded, turn = self._seen_from(encoded, view)
+        if isinstance(target, Lighting):
+            directions, weights = (
+                part.to(photos).expand(len(photos), -1, -1) for part in (target.directions, target.weights)
+            )
+            with self._in_use(directions, weights, *encoded.values()):
+                layers = self._render_lamps(encoded, Lighting(directions @ turn, weights))
+        else:
+            light = (_per_image(target, "target", photos)[:, None] @ turn)[:, 0]
+            with self._in_use(light, *encoded.values()):
+                layers = self._render(encoded, light, {})
+        return layers | {"image": layers["image"].clamp(min=0)}
+
+    def one_light_frames(self, encoded: Layers, lights: Tensor, view: Angles = None) -> Tensor:
+        """(B, K, 3, H, W): the result of `encode` under each of the (K, 3) `lights`."""
+        photos = encoded["source_image"]
+        encoded, turn = self._seen_from(encoded, view)
+        with self._in_use(lights, *encoded.values()):
+            chunks = self._render_each(encoded, lights.to(photos).expand(len(photos), -1, -1) @ turn)
+            return torch.cat([layers["image"] for _, layers in chunks], dim=1)
+
+    @contextmanager
+    def in_loss(self) -> Iterator[None]:
+        """Within the block, its calls keep the training mode and the weights' gradients."""
+        self._in_loss = True
+        try:
+            yield
+        finally:
+            self._in_loss = False
+
+    @contextmanager
+    def _in_use(self, *inputs: object) -> Iterator[None]:
+        needs_gradient = self._in_loss or any(getattr(value, "requires_grad", False) for value in inputs)
+        if was_training := self.training and not self._in_loss:
+            self.eval()
+        try:
+            with torch.set_grad_enabled(needs_gradient and torch.is_grad_enabled()):
+                yield
+        finally:
+            if was_training:
+                self.train()
+
+    def _seen_from(self, encoded: Layers, view: Angles) -> tuple[Layers, Tensor]:
+        """The layers with `target_view`, and the matrix that takes rows of lights into that view's space."""
+        photos = encoded["source_image"]
+        if view is None:
+            return encoded, torch.eye(3, device=photos.device)
+        if not self.has_views:
+            raise RelightError(
+                "This method keeps the photo's viewpoint. Leave out the view, or use one that takes "
+                "`target_view`, such as reflectance_field."
+            )
+        orbit = View.orbit(_per_image(view, "view", photos, 2))
+        return encoded | {"target_view": orbit.pack()}, orbit.rotation.mT
+
+
+def _per_image(values: Tensor | Sequence[float], name: str, images: Tensor, width: int = 3) -> Tensor:
+    values = torch.as_tensor(values).to(images)
+    if values.shape not in ((width,), (1, width), (len(images), width)):
+        each = "light" if width == 3 else "azimuth and elevation"
+        raise RelightError(
+            f"`{name}` must be ({len(images)}, {width}), one {each} per image, not {tuple(values.shape)}."
+        )
+    return values.expand(len(images), width)

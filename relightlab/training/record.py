@@ -1,0 +1,86 @@
+"""What run.json says of a run, and whether a stored run is the one that some settings describe."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from relightlab.config.experiment import check_experiment, naming_stage, stages_of
+from relightlab.config.schema import Experiment
+from relightlab.data.appearance import describe_appearance
+from relightlab.data.exposure import Exposure, exposure_to, find_leak
+from relightlab.data.fingerprints import Description
+from relightlab.data.splits import Splits
+from relightlab.errors import RelightError
+from relightlab.registry import Registry
+from relightlab.runs.folder import Run
+from relightlab.runs.provenance import Provenance, seen_by
+from relightlab.settings.fields import plain
+from relightlab.training.stage import Stage
+
+
+def describe_run(
+    experiment: Experiment, stages: Sequence[Stage], data: Splits, registry: Registry
+) -> dict[str, Any]:
+    last = stages[-1]
+    chosen = [choice for stage in stages_of(experiment, registry).values() for choice in stage.components()]
+    return {
+        "seed": experiment.seed,
+        "size": last.model.size,
+        "oracle": last.model.is_oracle,
+        "parameters": sum(weight.numel() for weight in last.model.parameters()),
+        "device": last.processes.device.type,
+        "processes": last.processes.size,
+        "threads": torch.get_num_threads(),
+        "precision": last.precision,
+        "components": {choice.key: choice.package for choice in chosen},
+        **provenance(experiment, training_data(stages), data, registry).record(),
+        "appearance": describe_appearance(last.data["train"], last.data.dataset),
+        "seen": exposures(stages, data, experiment.eval.splits),
+    }
+
+
+def training_data(stages: Sequence[Stage]) -> dict[str, dict[str, Splits]]:
+    return {stage.name: {name: source.data for name, source in stage.sources.items()} for stage in stages}
+
+
+def provenance(
+    experiment: Experiment, training: Mapping[str, Mapping[str, Splits]], data: Splits, registry: Registry
+) -> Provenance:
+    """Of a run that began now. `training` holds each stage's sources by name."""
+    used: dict[str, Description] = {split: data.describe(split) for split in experiment.eval.splits}
+    for stage, sources in training.items():
+        suffix = "" if stage == list(training)[-1] else f" ({stage})"
+        (_, first), *others = sources.items()
+        used |= {f"train{suffix}": first.describe("train"), f"check{suffix}": first.describe("val")}
+        used |= {f"train {name}{suffix}": other.describe("train") for name, other in others}
+    return Provenance.planned(plain(experiment), used, registry)
+
+
+def stored_provenance(run: Run, experiment: Experiment, data: Splits, registry: Registry) -> Provenance:
+    """The run's own, in the form that today's settings for that `data` have."""
+    stored = check_experiment(run.config, registry)  # which adds the settings that did not exist then
+    if stored.data.config.pair_offsets == data.dataset.config.pair_offsets:
+        stored.data.config.pair_offsets = experiment.data.config.pair_offsets  # format 1 stored them resolved
+    return replace(Provenance.of(run), settings=plain(stored))
+
+
+def exposures(stages: Sequence[Stage], data: Splits, splits: Sequence[str]) -> list[Exposure]:
+    """All that the weights will have seen, here and in their ancestors. None of it may be in these splits."""
+    seen: list[Exposure] = []
+    for stage in stages:
+        own = [exposure_to(source.data, "train") for source in stage.sources.values()]
+        origins = {("This run would be", "its training data"): [*own, exposure_to(stage.data, "val")]}
+        for key, part in stage.model.parts.items():
+            # A sweep checks its rows before their parents have trained.
+            if (parent := part.config.init_from) and (parent / "run.json").is_file():
+                origins[f"model.{key}.init_from is {parent}, which was", "that run"] = seen_by(Run(parent))
+        for (who, other), found in origins.items():
+            seen += [one for one in found if one not in seen]
+            for leak in filter(None, (find_leak(found, data, split) for split in splits)):
+                with naming_stage(stage.name):
+                    raise RelightError(
+                        f"{who} {leak.cause}. Give data and {other} the same split and hold_out_lights."
+                    )
+    return seen

@@ -1,0 +1,162 @@
+"""A run from top to bottom, be it new or resumed."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from relightlab.config.experiment import naming_stage, stages_of
+from relightlab.config.schema import Experiment
+from relightlab.console import say
+from relightlab.data.splits import Splits
+from relightlab.distributed import current_processes
+from relightlab.errors import RelightError
+from relightlab.evaluation.pictures import sample_panels
+from relightlab.evaluation.results import write_results
+from relightlab.evaluation.scores import Scorer, Scores
+from relightlab.hardware import memory_advice
+from relightlab.objective.terms import wanted_guidance
+from relightlab.registry import Registry
+from relightlab.rng import seeded
+from relightlab.runs.folder import Run
+from relightlab.runs.log import LocalLog
+from relightlab.runs.provenance import changed_ancestor
+from relightlab.settings.fields import plain
+from relightlab.settings.trees import locations
+from relightlab.tracking.wandb import WandbLogger
+from relightlab.training import checks, record
+from relightlab.training.loop import Trainer
+from relightlab.training.signals import Terminated
+from relightlab.training.stage import Stage
+
+
+def train_and_score(experiment: Experiment, registry: Registry, folder: Run | str | Path | None) -> Run:
+    """`folder` is a begun run, whose settings may differ only in their paths, or else the place for a new one."""
+    processes, settings = current_processes(), experiment.eval
+    with (
+        seeded(processes.device, experiment.seed),
+        memory_advice(_memory_advice(experiment)),
+        ExitStack() as lock,
+    ):
+        stages, scorer, data = assemble(experiment, registry)
+        if isinstance(folder, Run):
+            run = _reopen(folder, experiment, stages, data, registry)
+        else:
+            run = _create(folder, experiment, stages, scorer, data, registry)
+        processes.on_main(lambda: lock.enter_context(run.locked()))
+        trainer = Trainer(stages, run, registry.manager.hook, is_initialised=run is not folder)
+        with _listening(trainer, experiment, registry):
+            trainer.train()
+            scores: dict[str, Scores] = {
+                split: scorer.score(data, split, settings.max_pairs, show_progress=True)
+                for split in settings.splits
+            }
+            processes.on_main(lambda: _report(trainer, data, scores))
+    return run
+
+
+def assemble(experiment: Experiment, registry: Registry) -> tuple[list[Stage], Scorer, Splits]:
+    """The stages, the last one's metrics and the data that they score. Settings are checked first, and data last."""
+    stages = []
+    for name, settings in stages_of(experiment, registry).items():
+        with naming_stage(name):
+            stages.append(Stage(name, settings))
+    checks.check_weights(stages)
+    scorer = Scorer(stages[-1].model, experiment.eval.metrics, experiment.eval.mask)
+    is_first_source = next(iter(experiment.sources().values())).data is experiment.data
+    data = stages[-1].data if is_first_source else Splits(experiment.data.create())
+    for stage in stages:
+        terms = [*stage.objective.terms.values(), *stage.validator.metrics.values(), *scorer.metrics.values()]
+        wanted = wanted_guidance(stage.model, terms, (stage.settings.mask, experiment.eval.mask))
+        for splits in (*(source.data for source in stage.sources.values()), *[data] * (stage is stages[-1])):
+            splits.dataset.expect(wanted, registry.guidance)
+        with naming_stage(stage.name):
+            stage.read_data(experiment.eval.splits if stage.data is data else ())
+    data.prepare(experiment.eval.splits)
+    checks.check_guidance(stages)
+    return stages, scorer, data
+
+
+def _create(
+    out: str | Path | None,
+    experiment: Experiment,
+    stages: Sequence[Stage],
+    scorer: Scorer,
+    data: Splits,
+    registry: Registry,
+) -> Run:
+    """The folder is made once everything has run on one batch."""
+    description = record.describe_run(experiment, stages, data, registry)
+    stages[0].initialise()
+    for stage in (stage for stage in stages if stage.steps):
+        with naming_stage(stage.name):
+            checks.dry_run(stage)
+    for split in experiment.eval.splits[:1]:
+        scorer.score(data, split, limit=1)
+
+    def create() -> Run:
+        with Run.creating(out, plain(experiment), description) as run:
+            return run
+
+    return current_processes().on_main(create)
+
+
+def _reopen(
+    run: Run, experiment: Experiment, stages: Sequence[Stage], data: Splits, registry: Registry
+) -> Run:
+    now = record.provenance(experiment, record.training_data(stages), data, registry)
+    then = record.stored_provenance(run, experiment, data, registry)
+    # A run with stages may not have reached the one that reads an ancestor.
+    reads_ancestors = experiment.stages or not any((run.path / "checkpoints").glob("step-*.pt"))
+    if change := then.change(now) or (reads_ancestors and changed_ancestor(run, now)):
+        raise RelightError(f"{run.path} {change}. Restore what it began with, or start a new run.")
+    if locations(now.settings) != locations(then.settings):
+        current_processes().on_main(lambda: run.save_config(now.settings))
+    return run
+
+
+@contextmanager
+def _listening(trainer: Trainer, experiment: Experiment, registry: Registry) -> Iterator[None]:
+    """Tell the listeners of the block's start and end, and the user how to go on if it is stopped."""
+    run, processes = trainer.run, current_processes()
+    registry.manager.register(WandbLogger(list(stages_of(experiment, registry).values())))
+    registry.manager.register(LocalLog())
+    plugins = [word for path in registry.files for word in ("--plugin", str(path))]
+    command = shlex.join(["relightlab", "resume", str(run.path), *plugins])
+    where = processes.device.type + (f" in {processes.size} processes" if processes.size > 1 else "")
+    say(f"Run {run.path}: {run.record['parameters']:,} parameters on {where}, {trainer.stages[-1].precision}")
+    try:
+        with trainer.signals:
+            if processes.is_main:
+                trainer.hook.relightlab_run_start(run=run, step=trainer.progress.step)
+            yield
+    except (KeyboardInterrupt, Terminated):
+        say(f"Stopped, and saved up to step {trainer.saved_step}. Continue with: {command}")
+        raise
+    except OSError as error:
+        kept = f"The checkpoint of step {trainer.saved_step} is whole. " if trainer.saved_step else ""
+        raise RelightError(
+            f"The run in {run.path} has stopped: {error}. {kept}Put that right, then continue with: {command}"
+        ) from error
+    finally:
+        if processes.is_main:
+            trainer.hook.relightlab_run_end(run=run, finished=run.finished)
+
+
+def _report(trainer: Trainer, data: Splits, scored: dict[str, Scores]) -> None:
+    run, model, state, device = trainer.run, trainer.stage.model, trainer.progress, current_processes().device
+    for split, scores in scored.items():
+        panels = sample_panels(model, data, split, device)
+        trainer.hook.relightlab_evaluation(
+            run=run, step=state.step, split=split, scores=scores.summary(), panels=panels, final=True
+        )
+    training = {"steps": state.step, "best_step": state.best_step, "seconds": round(state.seconds, 1)}
+    write_results(run, model, data, scored, training, device)
+
+
+def _memory_advice(experiment: Experiment) -> str:
+    train = experiment.train
+    return (
+        f"Lower train.batch_size (now {train.batch_size}), or keep the batch and take it in more pieces with "
+        f"train.accumulate (now {train.accumulate}). If a piece is one pair already, lower data.size."
+    )
