@@ -8,7 +8,7 @@ import typer
 
 import relightlab
 from relightlab.cli.options import Overrides, Plugins, RunFolder, parse_numbers
-from relightlab.cli.output import print_table
+from relightlab.console import table_text
 
 
 def command(
@@ -59,4 +59,4 @@ def _print_rows(title: str, rows: dict[str, dict[str, Any]]) -> None:
             [name, *("missing" if v is None else f"{v:.4g}" for v in row.values())]
             for name, row in rows.items()
         ]
-        print_table([[title, *next(iter(rows.values()))], *cells])
+        print(table_text(cells, [title, *next(iter(rows.values()))]))
