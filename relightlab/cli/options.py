@@ -1,5 +1,6 @@
 """Arguments that several commands take."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -25,3 +26,9 @@ def parse_numbers(text: str | None, option: str, form: str) -> list[float] | Non
         return [float(part) for part, _ in zip(text.split(","), form.split(","), strict=True)]
     except ValueError as error:
         raise RelightError(f"{option} takes the numbers {form}, not {text!r}.") from error
+
+
+def split_overrides(arguments: list[str]) -> tuple[list[Path], list[str]]:
+    """The paths, and the settings such as model.refiner.steps=8."""
+    overrides = [one for one in arguments if re.match(r"\w+(\.\w+)+=", one) and not Path(one).exists()]
+    return [Path(one) for one in arguments if one not in overrides], overrides

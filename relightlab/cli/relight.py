@@ -6,15 +6,20 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from relightlab.cli.options import Plugins, RunFolder, parse_numbers
+from relightlab.cli.options import Plugins, parse_numbers, split_overrides
 from relightlab.errors import RelightError
 
 _LIGHT = "AZ,EL[,INTENSITY[,COLOUR]]"
 
 
 def command(
-    run: RunFolder,
-    photo: Annotated[Path, typer.Argument(metavar="PHOTO", help="A photo, a video, or a folder of them.")],
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN PHOTO [KEY=VALUE]...",
+            help="A run; a photo, a video or a folder of them; and the model's inference settings.",
+        ),
+    ],
     out: Annotated[Path, Option("--out", "-o", help="The result: a picture, .mp4 or .gif, or a folder.")],
     lights: Annotated[
         list[str] | None,
@@ -68,6 +73,10 @@ def command(
     plugins: Plugins = None,
 ) -> None:
     """Relight a photo, a video or a folder with a trained run."""
+    paths, overrides = split_overrides(arguments)
+    if len(paths) != 2:
+        raise RelightError(f"Give a run and one photo, video or folder, not {len(paths)} paths.")
+    run, photo = paths
     if orbit + spiral + turn > 1:
         raise RelightError("Choose one of --orbit, --spiral and --turn.")
     if (reference or lamps) and (envmap is None or (reference and lamps)):
@@ -103,6 +112,7 @@ def command(
         layers=layers,
         layer_format=layer_format,
         force=force,
+        overrides=overrides,
         plugins=plugins or (),
     )
     print(*written, sep="\n")

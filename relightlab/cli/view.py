@@ -7,11 +7,17 @@ from typing import Annotated
 
 import typer
 
-from relightlab.cli.options import Plugins
+from relightlab.cli.options import Plugins, split_overrides
 
 
 def command(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN_OR_DIR...", help="Runs, or folders of runs.")],
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN_OR_DIR... [KEY=VALUE]...",
+            help="Runs, or folders of runs, and their inference settings.",
+        ),
+    ],
     photo: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A photo to start with; repeatable.")
     ] = None,
@@ -32,7 +38,8 @@ def command(
     from relightlab.viewer.server import Viewer
     from relightlab.viewer.session import Session, open_runs
 
-    session = Session(open_runs(runs, plugin or ()), size)
+    runs, overrides = split_overrides(arguments)
+    session = Session(open_runs(runs, plugin or (), overrides), size)
     # NASA's portrait of Eileen Collins, which is in the public domain.
     for path in photo or [Path(str(files("relightlab.viewer") / "astronaut.jpg"))]:
         session.add_photo(path, path.name)

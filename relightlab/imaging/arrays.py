@@ -22,12 +22,21 @@ def from_array(picture: Array, encoding: Encoding = "auto") -> tuple[Tensor, Ten
         picture = np.asarray(picture if is_deep else picture.convert("RGBA"))
     values = picture[..., None] if picture.ndim == 2 else picture
     is_integer = values.dtype.kind == "u" and values.dtype.itemsize <= 2
-    if values.ndim != 3 or values.shape[2] not in (1, 3, 4) or not (is_integer or values.dtype.kind in "fb"):
+    if (
+        values.ndim != 3
+        or values.shape[2] not in (1, 3, 4)
+        or not (is_integer or values.dtype.kind in "fb")
+        or not values.size
+    ):
         raise RelightError(
             f"The array is {picture.shape} of {picture.dtype}. Pass (H, W, 3) of uint8, uint16 or floats."
         )
     white = np.iinfo(values.dtype).max if is_integer else 1
     channels = torch.from_numpy(np.ascontiguousarray(values, np.float32)).permute(2, 0, 1) / white
+    if not (channels.isfinite().all() and channels.mean() <= 2):
+        raise RelightError(
+            "An array of floats must be finite, with 1 as white. Divide it by 255, or pass uint8."
+        )
     space = SRGB if encoding == "srgb" or (encoding == "auto" and is_integer) else LINEAR
     if encoding == "auto" and profile:
         space = from_profile(profile) or space

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from relightlab.data.faces import Face, face_colour, find_face
 from relightlab.errors import RelightError
+from relightlab.imaging.arrays import Array, from_array
 from relightlab.imaging.images import Encoding, read_photo
 from relightlab.imaging.window import Box, cut
 from relightlab.physics import Lighting
 
-#: A file, or linear (C, H, W).
-Picture = str | os.PathLike[str] | Tensor
+#: A file, a PIL image, a numpy array (H, W, C), or a linear tensor (C, H, W).
+Picture = str | os.PathLike[str] | Array | Tensor
 
 SMALLEST_FACE = 8
 
@@ -36,10 +37,7 @@ def read_shot(
     longest_side: int | None,
     encoding: Encoding,
 ) -> Shot:
-    if isinstance(photo, Tensor):
-        name, pixels, alpha = "the photo", _checked(photo, "photo", 3), None
-    else:
-        name, (pixels, alpha) = str(photo), read_photo(Path(photo), encoding)
+    name, (pixels, alpha) = _name(photo) or "the photo", _read(photo, "photo", encoding)
     height, width = pixels.shape[1:]
     face = box if box is None or isinstance(box, Face) else Face(checked_box(box, (height, width), name))
     outline = None if mask is None else read_mask(mask, (height, width))
@@ -84,14 +82,12 @@ def checked_box(box: Sequence[float], size: tuple[int, int], name: str) -> Box:
 
 def read_mask(mask: Picture, size: tuple[int, int]) -> Tensor:
     """(1, *size), from a picture's alpha, or else its grey levels. It may have another resolution."""
+    name = f"The mask {_name(mask)}".strip()
     if isinstance(mask, Tensor):
-        name, values = (
-            "The mask",
-            _checked(mask.float()[None] if mask.dim() == 2 else mask.float(), "mask", 1),
-        )
+        values = _checked(mask.float()[None] if mask.dim() == 2 else mask.float(), "mask", 1)
     else:
-        colours, alpha = read_photo(Path(mask), "linear")
-        name, values = f"The mask {mask}", colours.mean(0, keepdim=True) if alpha is None else alpha
+        colours, alpha = _read(mask, "mask", "linear")
+        values = colours.mean(0, keepdim=True) if alpha is None else alpha
     height, width = values.shape[1:]
     if abs(math.log(height * size[1] / (width * size[0]))) > 0.02:
         raise RelightError(
@@ -103,13 +99,9 @@ def read_mask(mask: Picture, size: tuple[int, int]) -> Tensor:
 
 
 def read_ambient(ambient: Picture, size: tuple[int, int], encoding: Encoding) -> Tensor:
-    dark = (
-        _checked(ambient, "ambient", 3)
-        if isinstance(ambient, Tensor)
-        else read_photo(Path(ambient), encoding)[0]
-    )
+    dark = _read(ambient, "ambient", encoding)[0]
     if dark.shape[1:] != size:
-        name = "" if isinstance(ambient, Tensor) else f" {ambient}"
+        name = f" {_name(ambient)}".rstrip()
         raise RelightError(
             f"The shot without flash{name} is {dark.shape[2]}×{dark.shape[1]}, but the photo is "
             f"{size[1]}×{size[0]}. Take both with the same camera and settings."
@@ -136,6 +128,19 @@ def as_lighting(target: Tensor | Lighting) -> Lighting:
     if len(target.weights) != 1 or not (target.directions + target.weights).isfinite().all():
         raise RelightError("`target` must hold finite lamps for one photo, (1, K, 3).")
     return Lighting(target.directions.float().cpu(), target.weights.float().cpu())
+
+
+def _name(picture: Picture) -> str:
+    return "" if isinstance(picture, Tensor | Array) else os.fspath(picture)
+
+
+def _read(picture: Picture, role: str, encoding: Encoding) -> tuple[Tensor, Tensor | None]:
+    """Linear (3, H, W), and the alpha."""
+    if isinstance(picture, Tensor):
+        return _checked(picture, role, 3), None
+    return (
+        from_array(picture, encoding) if isinstance(picture, Array) else read_photo(Path(picture), encoding)
+    )
 
 
 def _checked(picture: Tensor, name: str, channels: int) -> Tensor:

@@ -37,7 +37,7 @@ _SOFTENING = 0.7
 class Portrait:
     """Finds the face, transforms its colour and encodes it. `relight` then costs one render.
 
-    photo         a file, or linear (3, H, W)
+    photo         a file, a PIL image, a numpy array (H, W, 3), or a linear tensor (3, H, W)
     box           the face from forehead to chin: left, top, width and height in pixels of the upright photo,
                   or a Face, which has a roll too
     mask          a file or (1, H, W), white on the person; by default the photo's alpha, or one is made

@@ -13,6 +13,7 @@ from relightlab.api import load
 from relightlab.console import progress, say
 from relightlab.data.faces import Face, find_face
 from relightlab.errors import RelightError
+from relightlab.imaging.arrays import Array
 from relightlab.imaging.decoders import HEIC_SUFFIXES
 from relightlab.imaging.images import Encoding, read_profile
 from relightlab.model import Model
@@ -36,7 +37,7 @@ _FIRST_FRAMES = 250
 
 def relight(
     run: File | Model,
-    photo: File,
+    photo: File | Array,
     out: File,
     *,
     lights: Sequence[LightLike] = (),
@@ -59,13 +60,15 @@ def relight(
     layers: File | None = None,
     layer_format: Literal["exr", "png"] = "exr",
     force: bool = False,
+    overrides: Sequence[str] = (),
     plugins: Iterable[Plugin] = (),
 ) -> list[Path]:
     """Relight a photo, a video or a folder of them, and return the files written. The options are the command's.
 
+    `photo` may also be a PIL image or a numpy array.
     In a folder, each bad file is named and the rest are done; a RelightError at the end lists the bad ones.
     """
-    photo, out = Path(photo), Path(out)
+    photo, out = photo if isinstance(photo, Array) else Path(photo), Path(out)
     envmap = None if envmap is None else Path(envmap)
     target = Target(lights, envmap, rotation, exposure, lamps, motion, frames, harmonics)
     if not 1 <= fps <= 240:
@@ -75,13 +78,19 @@ def relight(
     if view is not None and not (len(view) == 2 and abs(view[0]) <= 180 and abs(view[1]) <= 90):
         raise RelightError(f"The view {view} must be an azimuth within ±180 and an elevation within ±90.")
     extras = [Path(path) for path in (envmap, mask, no_flash) if path is not None]
+    if overrides and isinstance(run, Model):
+        raise RelightError("A loaded model takes no overrides. Pass them to relightlab.load.")
     for path in (photo, *extras):
-        if not path.exists():
+        if isinstance(path, Path) and not path.exists():
             raise RelightError(f"{path} does not exist. Check the path.")
-    results = _plan(photo, out, format, bool(motion), {identity(path) for path in extras})
+    if isinstance(photo, Path):
+        results = _plan(photo, out, format, bool(motion), {identity(path) for path in extras})
+    else:
+        results = {}
+        _check_suffix(out.suffix, bool(motion), str(out))
     check = partial(check_outputs, inputs={identity(path) for path in (*results, *extras)}, force=force)
-    check(results.values())
-    model = run if isinstance(run, Model) else load(run, plugins=plugins)
+    check(results.values() or [out])
+    model = run if isinstance(run, Model) else load(run, overrides, plugins=plugins)
     portrait = partial(
         Portrait,
         model,
@@ -93,7 +102,7 @@ def relight(
     )
     rate = Fraction(fps).limit_denominator(1001)
     job = _Job(portrait, target, view, box, rate, f".{layer_format}", encoding, check)
-    if not photo.is_dir():
+    if not (isinstance(photo, Path) and photo.is_dir()):
         return job.do(photo, out, None if layers is None else Path(layers))
     written, failed = [], []
     for path, result in results.items():
@@ -123,8 +132,8 @@ class _Job:
     encoding: Encoding
     check_outputs: Callable[[Iterable[Path]], None]
 
-    def do(self, path: Path, out: Path, layers: Path | None) -> list[Path]:
-        if _is_video(path):
+    def do(self, path: Path | Array, out: Path, layers: Path | None) -> list[Path]:
+        if isinstance(path, Path) and _is_video(path):
             if layers is not None:
                 raise RelightError(f"--layers takes photos, and {path} is a video. Leave the option out.")
             video = Video(path, self.encoding)
@@ -149,7 +158,7 @@ class _Job:
                 raise RelightError(f"{out} is also the name of a layer. Choose another --out.")
             write_layers(portrait, found, layers, self.layer_suffix)
         out.parent.mkdir(parents=True, exist_ok=True)
-        profile = read_profile(path) if self.encoding == "auto" else None
+        profile = read_profile(path) if isinstance(path, Path) and self.encoding == "auto" else None
         write_photo(out, image, portrait.alpha if self.view is None else None, profile)
         return [out, *files]
 

@@ -129,8 +129,13 @@ class Session:
         return self.contents[kind][-1]
 
 
-def open_runs(paths: Iterable[str | os.PathLike[str]], plugins: Sequence[Plugin]) -> list[tuple[Run, Model]]:
-    """The runs at `paths`, and the finished ones in other folders, less those of these that cannot relight."""
+def open_runs(
+    paths: Iterable[str | os.PathLike[str]], plugins: Sequence[Plugin], overrides: Sequence[str] = ()
+) -> list[tuple[Run, Model]]:
+    """The runs at `paths`, and the finished ones in other folders, less those of these that cannot relight.
+
+    Each of the `overrides` goes to the runs that have that inference setting.
+    """
     named = {Path(path).resolve() for path in paths}
     found: dict[Path, Run] = {}
     for path in map(Path, paths):
@@ -150,7 +155,15 @@ def open_runs(paths: Iterable[str | os.PathLike[str]], plugins: Sequence[Plugin]
             raise RelightError(f"The page shows at most {MAX_RUNS} runs. Name those that you want.")
     if not opened:
         raise RelightError("None of these runs can relight a photo. Give a trained model's folder.")
+    unknown = [one for one in overrides if not any(_has_setting(model, one) for _, model in opened)]
+    for index, (run, model) in enumerate(opened):
+        if own := [one for one in overrides if _has_setting(model, one)] + unknown:  # which `load` refuses
+            opened[index] = run, load(run, own, plugins=plugins)
     return opened
+
+
+def _has_setting(model: Model, override: str) -> bool:
+    return override.partition("=")[0] in model.inference
 
 
 def _picture_layers(model: Model) -> list[str]:

@@ -20,6 +20,7 @@ from relightlab.physics import direction
 from relightlab.registry import Registry
 from relightlab.training.run import assemble
 from relightlab.training.sources import divide_batch
+from relightlab.viewer.session import open_runs
 
 # Without batch statistics, one step of plain SGD shows the gradient itself.
 PLUGIN = """
@@ -326,3 +327,26 @@ def test_all_of_it_trains_alike_in_two_processes(run, domes):
     one = run(*ALL)
     assert torch.allclose(vector(Run("two")), vector(one), atol=1e-5)
     assert log(Run("two"))[0] == pytest.approx(log(one)[0], rel=1e-4)
+
+
+def test_relight_and_view_take_inference_settings(run, cli):
+    done, pixels = run(*PEEK), np.random.default_rng(0).integers(60, 200, (48, 48, 3), np.uint8)
+    Image.fromarray(pixels).save("photo.png")
+    options = ["--light", "30,0", "--box", "8,8,32,32", "--plugin", "mine.py"]
+    assert cli("relight", done.path, "photo.png", "-o", "usual.png", *options)[0] == 0
+    assert cli("relight", done.path, "photo.png", "model.refiner.gain=0", "-o", "off.png", *options)[0] == 0
+    same = {
+        "lights": ["30,0"],
+        "box": (8, 8, 32, 32),
+        "overrides": ["model.refiner.gain=0"],
+        "plugins": ["mine.py"],
+    }
+    relightlab.relight(done, pixels, "array.png", **same)
+    relightlab.relight(done, Image.open("photo.png"), "pil.png", **same)
+    usual, off, array, pil = (
+        np.asarray(Image.open(f"{name}.png")) for name in ("usual", "off", "array", "pil")
+    )
+    assert (usual != off).any() and np.abs(array.astype(int) - off).max() <= 1 and (pil == array).all()
+    (_, model), _ = open_runs([done.path, run().path], ["mine.py"], ["model.refiner.gain=0"])
+    assert model.refiner.config.gain == 0
+    assert "cannot change" in cli("view", done.path, "model.refiner.gian=0", "--plugin", "mine.py")[2]
