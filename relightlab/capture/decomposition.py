@@ -1,15 +1,39 @@
 """A capture's photometric stereo as files: albedo, normals, and what the fit leaves of each frame."""
 
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import torch
 
+from relightlab.capture.check import examine_capture
 from relightlab.capture.filenames import distinct_file_names
-from relightlab.data import Frames, srgb_to_linear, write_image
-from relightlab.data.dataset import DataSettings
+from relightlab.capture.layout import IGNORE
+from relightlab.capture.writing import capture_path, new_folder
+from relightlab.console import progress, say
+from relightlab.data import Capture, Frames, srgb_to_linear, write_image
+from relightlab.data.dataset import Dataset, DataSettings
 from relightlab.data.register import register
 from relightlab.errors import RelightError
 from relightlab.physics import angular_error, lambert, photometric_stereo
+
+
+def decompose_captures(dataset: Dataset, captures: list[Capture], out: Path) -> dict[str, Any]:
+    """Write the results to the new folder `out`, and return each capture's scores with their means."""
+    scores = {}
+    with new_folder(out) as scratch, progress("Fitting captures", len(captures)) as advance:
+        (scratch / IGNORE).touch()
+        for capture in captures:
+            frames = dataset.load(capture)
+            frames.check(capture.name)
+            for fault in examine_capture(dataset, capture, frames).faults:
+                say(f"{capture.name}: {fault.message}")
+            place = scratch / capture_path(capture.name) if len(captures) > 1 else scratch
+            scores[capture.name] = write_decomposition(frames, dataset.config, place, capture.name)
+            advance()
+    keys = sorted({key for score in scores.values() for key in score})
+    means = {key: fmean(score[key] for score in scores.values() if key in score) for key in keys}
+    return {**means, "method": dataset.config.stereo, "out": str(out), "captures": scores}
 
 
 def write_decomposition(frames: Frames, settings: DataSettings, folder: Path, name: str) -> dict[str, float]:

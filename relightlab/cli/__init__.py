@@ -4,22 +4,7 @@ import sys
 
 import typer
 
-from relightlab.cli import (
-    cache,
-    compare,
-    dashboard,
-    data,
-    evaluate,
-    listing,
-    new_plugin,
-    relight,
-    resume,
-    run,
-    score,
-    score_photos,
-    sweep,
-    view,
-)
+from relightlab.cli import data, relight, score_photos, scoring, tools, training, view
 from relightlab.errors import RelightError
 
 app = typer.Typer(
@@ -29,19 +14,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("run")(run.command)
-app.command("resume")(resume.command)
-app.command("eval")(evaluate.command)
-app.command("sweep")(sweep.command)
-app.command("compare")(compare.command)
-app.command("score")(score.command)
-app.command("dashboard")(dashboard.command)
+app.command("run")(training.run)
+app.command("resume")(training.resume)
+app.command("eval")(scoring.evaluate)
+app.command("sweep")(training.sweep)
+app.command("compare")(scoring.compare)
+app.command("score")(scoring.score)
+app.command("dashboard")(tools.dashboard)
 app.command("relight")(relight.command)
 app.command("score-photos")(score_photos.command)
 app.command("view")(view.command)
-app.command("cache")(cache.command)
-app.command("list")(listing.command)
-app.command("new-plugin")(new_plugin.command)
+app.command("cache")(tools.cache)
+app.command("list")(tools.list_installed)
+app.command("new-plugin")(tools.new_plugin)
 app.add_typer(data.app, name="data")
 
 

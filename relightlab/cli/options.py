@@ -8,6 +8,7 @@ import typer
 
 from relightlab.errors import RelightError
 
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as data.size=64.")
 ]

@@ -1,4 +1,4 @@
-"""What a component declares, in words. `relightlab list` and the generated reference both show it."""
+"""What is installed, and what a component declares, in words, for `relightlab list` and the reference."""
 
 import dataclasses
 import inspect
@@ -6,13 +6,19 @@ import json
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
+from relightlab.config.loading import installed_experiments, read_yaml
+from relightlab.console import say
 from relightlab.data.dataset import Dataset
+from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.component import Component, schema
 from relightlab.interfaces.methods import Loss
+from relightlab.registry import KINDS, Entry
 from relightlab.settings.fields import fields_of, fill, plain
 
+_LISTED_KINDS = (*KINDS, "experiment", "sweep")
 
-class Flow(NamedTuple):
+
+class DeclaredLayers(NamedTuple):
     """A component's layers at its default settings."""
 
     #: `[name]` is optional, and `guidance:name` is guidance.
@@ -27,28 +33,65 @@ class Setting(NamedTuple):
     meaning: str
 
 
+def kind_named(word: str) -> str | None:
+    """The kind for which `word` stands, in the singular or the plural."""
+    return next((kind for kind in _LISTED_KINDS if word.lower() in (kind, f"{kind}s", f"{kind}es")), None)
+
+
+def entries_named(name: str, entries: list[Entry]) -> list[Entry]:
+    if named := [entry for entry in entries if entry.component.name == name]:
+        return named
+    known = [*_LISTED_KINDS, *(entry.component.name for entry in entries)]
+    raise RelightError(f"There is no kind or component `{name}`. {suggest(name, known)}")
+
+
+def installed_rows(entries: list[Entry], kind: str | None) -> list[list[str]]:
+    """The kind, name, package, needs and gives of all that is installed, or of one kind."""
+    rows = [
+        [
+            entry.component.kind,
+            entry.component.name,
+            entry.package,
+            *map(" ".join, declared_layers(entry.component)),
+        ]
+        for entry in entries
+        if kind in (None, entry.component.kind)
+    ]
+    return (
+        rows if kind in KINDS else rows + sorted(row for row in _experiment_rows() if kind in (None, row[0]))
+    )
+
+
+def _experiment_rows() -> Iterator[list[str]]:
+    for path, package in installed_experiments().items():
+        try:
+            yield ["sweep" if "experiments" in read_yaml(path) else "experiment", path.name, package, "", ""]
+        except RelightError as error:
+            say(f"An experiment of {package} is left out: {error}")
+
+
 def summary(component: type[Component]) -> str:
     """The first paragraph of its docstring."""
     return " ".join(inspect.cleandoc(component.__doc__ or "").partition("\n\n")[0].split())
 
 
-def flow(component: type[Component]) -> Flow:
+def declared_layers(component: type[Component]) -> DeclaredLayers:
     if issubclass(component, Dataset):
-        return Flow([], [])
+        return DeclaredLayers([], [])
     try:  # `__init__` may set the declarations from the Config
         declared: Any = component(fill(schema(component), component.presets.get("quick", {}), ""))
     except Exception:  # it cannot do without some setting, so only its class can tell
         declared = component
     if isinstance(declared, Loss):
         config = declared.config
-        return Flow([config.layer, config.target or f"guidance:{config.layer}"], [])
+        return DeclaredLayers([config.layer, config.target or f"guidance:{config.layer}"], [])
     needs = [
         *getattr(declared, "needs", ()),
         *(f"[{name}]" for name in getattr(declared, "optional", ())),
         *(f"guidance:{name}" for name in getattr(declared, "needs_guidance", ())),
     ]
     unknown = declared is component and "__init__" in vars(component)
-    return Flow(needs + ["(by its settings)"] * unknown, list(getattr(declared, "gives", ())))
+    return DeclaredLayers(needs + ["(by its settings)"] * unknown, list(getattr(declared, "gives", ())))
 
 
 def settings(component: type[Component]) -> list[Setting]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-from relightlab.config.catalogue import Setting, flow, setting_rows, settings, summary
+from relightlab.config.catalogue import Setting, declared_layers, setting_rows, settings, summary
 from relightlab.config.json_schema import experiment_schema
 from relightlab.files import write_text
 from relightlab.interfaces.component import Component
@@ -43,7 +43,7 @@ def _paragraphs(components: list[type[Component]]) -> Iterator[str]:
             yield f"{_escaped(summary(component))} In `{component.__module__.partition('.')[0]}`.".strip()
             layers = [
                 f"- {label.capitalize()}: {', '.join(f'`{name}`' for name in names)}"
-                for label, names in flow(component)._asdict().items()
+                for label, names in declared_layers(component)._asdict().items()
                 if names
             ]
             if layers:

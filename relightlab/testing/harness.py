@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from relightlab.config.catalogue import flow
+from relightlab.config.catalogue import declared_layers
 from relightlab.config.experiment import dataset_from
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.data.splits import LazyFrames, Splits
@@ -203,7 +203,7 @@ def _find_upstream(kind: str, needs: list[str], optional: list[str], registry: R
         return []
     kinds = _ORDER[: _ORDER.index(kind)]
     flows = {
-        entry.component: flow(entry.component) for entry in registry.all() if entry.component.kind in kinds
+        entry.component: declared_layers(entry.component) for entry in registry.all() if entry.component.kind in kinds
     }
 
     def shortfall(chain: list[type[Component]]) -> tuple[int, int, int, int]:

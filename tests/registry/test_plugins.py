@@ -13,7 +13,7 @@ from support import offering
 
 import relightlab
 from relightlab import RelightError, Renderer, setting
-from relightlab.config.catalogue import flow, settings
+from relightlab.config.catalogue import declared_layers, settings
 from relightlab.config.experiment import load_experiment
 from relightlab.config.loading import SHIPPED, find_experiment
 from relightlab.devtools.scaffold import write_plugin
@@ -205,7 +205,7 @@ def test_a_component_with_a_required_setting_is_listed():
         def __init__(self, config):
             super().__init__(config)
 
-    assert flow(Lookup).needs == ["albedo", "(by its settings)"]
+    assert declared_layers(Lookup).needs == ["albedo", "(by its settings)"]
     assert [row[:3] for row in settings(Lookup)[:2]] == [("table", "required", ""), ("gain", "1.0", "0 to 2")]
 
 
