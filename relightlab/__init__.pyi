@@ -1,20 +1,25 @@
 # The public names. lazy_loader reads this file, and so do type checkers.
 
-from .api import evaluate as evaluate, load as load, resume as resume, run as run
+from .api import evaluate as evaluate
+from .api import load as load
+from .api import resume as resume
+from .api import run as run
 from .comparison import compare as compare
-from .data.captures import Capture as Capture, Frames as Frames
+from .data.captures import Capture as Capture
+from .data.captures import Frames as Frames
 from .data.dataset import Dataset as Dataset
-from .errors import RelightError as RelightError, Unavailable as Unavailable
+from .errors import RelightError as RelightError
+from .errors import Unavailable as Unavailable
 from .evaluation.external.scoring import score as score
 from .hooks import hookimpl as hookimpl
-from .interfaces.layers import Inputs as Inputs, Layers as Layers, LayerSpec as LayerSpec
-from .interfaces.methods import (
-    Encoder as Encoder,
-    GeneralLoss as GeneralLoss,
-    Loss as Loss,
-    Refiner as Refiner,
-    Renderer as Renderer,
-)
+from .interfaces.layers import Inputs as Inputs
+from .interfaces.layers import Layers as Layers
+from .interfaces.layers import LayerSpec as LayerSpec
+from .interfaces.methods import Encoder as Encoder
+from .interfaces.methods import GeneralLoss as GeneralLoss
+from .interfaces.methods import Loss as Loss
+from .interfaces.methods import Refiner as Refiner
+from .interfaces.methods import Renderer as Renderer
 from .model import Model as Model
 from .photos.estimate import estimate_lighting as estimate_lighting
 from .photos.mesh import write_mesh as write_mesh

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import relightlab
-from relightlab.cli.options import Overrides, Plugins, RunFolder, parse_numbers
+from relightlab.cli.options import AsJson, Overrides, Plugins, RunFolder, parse_numbers
 from relightlab.console import table_text
 
 
@@ -27,7 +27,7 @@ def command(
     ] = "*",
     sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a contact sheet.")] = None,
     force: Annotated[bool, typer.Option("--force", help="The sheet may replace any other file.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
     plugins: Plugins = None,
 ) -> None:
     """Score how well a run relights real photos. Name captures with data.* settings."""

@@ -203,7 +203,9 @@ def _find_upstream(kind: str, needs: list[str], optional: list[str], registry: R
         return []
     kinds = _ORDER[: _ORDER.index(kind)]
     flows = {
-        entry.component: declared_layers(entry.component) for entry in registry.all() if entry.component.kind in kinds
+        entry.component: declared_layers(entry.component)
+        for entry in registry.all()
+        if entry.component.kind in kinds
     }
 
     def shortfall(chain: list[type[Component]]) -> tuple[int, int, int, int]:

@@ -187,3 +187,12 @@ def test_a_plugin_files_data_set_loads_in_worker_processes(cli, tmp_path, monkey
     options = ["--preset", "smoke", "--out", tmp_path / "run", "--plugin", tmp_path / "noise.py"]
     assert cli("run", "copy_input", "data.type=noise", *options)[0] == 0
     assert f",{os.getpid()}-" not in (tmp_path / "run" / "scores_test.csv").read_text()
+
+
+def test_public_names_and_submodules_load_on_first_use():
+    code = (
+        "import relightlab as r; r.data.Frames, r.physics.lambert, [getattr(r, name) for name in r.__all__]"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert {"run", "Encoder", "RelightError"} <= set(relightlab.__all__) <= set(dir(relightlab))
+    assert "data" not in relightlab.__all__ and not hasattr(relightlab, "nothing")
