@@ -20,6 +20,7 @@ from .interfaces.methods import GeneralLoss as GeneralLoss
 from .interfaces.methods import Loss as Loss
 from .interfaces.methods import Refiner as Refiner
 from .interfaces.methods import Renderer as Renderer
+from .interfaces.optimizer import Optimizer as Optimizer
 from .model import Model as Model
 from .photos.estimate import estimate_lighting as estimate_lighting
 from .photos.mesh import write_mesh as write_mesh

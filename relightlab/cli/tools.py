@@ -18,7 +18,7 @@ def list_installed(
         str | None,
         typer.Argument(
             metavar="[KIND|NAME]",
-            help="encoder, renderer, refiner, loss, dataset, experiment, sweep, or a component.",
+            help="encoder, renderer, refiner, loss, dataset, optimizer, experiment, sweep, or a component.",
         ),
     ] = None,
     schema: Annotated[

@@ -12,7 +12,7 @@ from relightlab.config.catalogue import summary
 from relightlab.config.loading import REFERENCE
 from relightlab.config.schema import Experiment
 from relightlab.config.stages import SECTIONS
-from relightlab.data.dataset import Augmentation
+from relightlab.data.dataset import DataSettings
 from relightlab.interfaces.component import Component, schema
 from relightlab.registry import KINDS
 from relightlab.settings.fields import group_schema
@@ -49,10 +49,13 @@ def experiment_schema(components: Iterable[type[Component]]) -> Json:
     top = settings["properties"]
     model, train, evaluation = (top[name]["properties"] for name in ("model", "train", "eval"))
     top["preset"]["enum"] = list(PRESETS)
-    for place in (top["data"], train["data"]):
+    source = train["sources"]["additionalProperties"]["anyOf"][0]["properties"]
+    for place in (top["data"], train["data"], source["data"]):
         place["allOf"] = [_link("dataset")]
-    for kind in ("encoder", "renderer", "refiner"):
-        model[kind]["allOf"] = [_link(kind)]
+    for kind, group in (("encoder", model), ("renderer", model), ("optimizer", top)):
+        group[kind]["allOf"] = [_link(kind)]
+    by_index = _closed({}) | {"patternProperties": {r"^\d+$": _link("refiner")}}
+    model["refiner"]["anyOf"] = [_link("refiner"), {"type": "array", "items": _link("refiner")}, by_index]
     for place in (top["losses"], evaluation["metrics"]):
         place["additionalProperties"] = _link("loss")
     top["extends"] = {"type": "string", "description": "A file beside this one, or an installed experiment."}
@@ -60,7 +63,8 @@ def experiment_schema(components: Iterable[type[Component]]) -> Json:
         "description": "Settings by preset."
     }
     stage = _closed({name: {"$ref": f"#/properties/{name}"} for name in (*SECTIONS, "vars")})
-    stage["properties"] |= {"name": {}, "data": _closed({"augment": _group(Augmentation)})}
+    augment = _group(DataSettings)["properties"]["augment"]
+    stage["properties"] |= {"name": {}, "data": _closed({"augment": augment})}
     top["stages"] = {
         "description": top["stages"]["description"],
         "type": ["array", "object", "null"],

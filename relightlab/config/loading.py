@@ -11,6 +11,7 @@ from relightlab.data.dataset import DataSettings
 from relightlab.errors import RelightError, suggest
 from relightlab.installed import experiment_folders
 from relightlab.interfaces.methods import LossSettings, PartSettings
+from relightlab.interfaces.optimizer import OptimizerSettings
 from relightlab.settings.trees import Tree, by_index, flatten
 from relightlab.settings.yaml_io import MAX_DEPTH, parse_yaml, read_mapping
 
@@ -135,6 +136,8 @@ def _common_settings(path: tuple[str, ...]) -> set[str] | None:
             return {field.name for field in fields(PartSettings)} - {"init_from"}
         case ("losses", _) | ("eval", "metrics", _):
             return {field.name for field in fields(LossSettings)}
+        case ("optimizer",):
+            return {field.name for field in fields(OptimizerSettings)}
     return None
 
 

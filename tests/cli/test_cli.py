@@ -10,6 +10,7 @@ HALF_LAMBERT = """
 from dataclasses import dataclass
 
 import torch
+import relightlab
 from relightlab import Layers, Renderer, hookimpl
 
 

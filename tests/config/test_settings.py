@@ -125,3 +125,8 @@ def test_a_nested_group_starts_from_its_default_and_shares_nothing():
     assert fill(Outer, {"inner": {"depth": "2"}}, "").inner == Inner([5], 2)
     with pytest.raises(RelightError, match=r"^`inner.depth` must be a whole number"):
         fill(Outer, {"inner": {"depth": True}}, "")
+
+
+def test_another_optimizer_keeps_the_common_settings():
+    base = {"optimizer": {"type": "mine", "lr": 0.1, "rho": 2}}
+    assert merge(base, {"optimizer": {"type": "sgd"}}) == {"optimizer": {"type": "sgd", "lr": 0.1}}
