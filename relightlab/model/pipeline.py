@@ -38,7 +38,7 @@ class Pipeline(nn.Module):
             self._add(key, choice.create())
         if isinstance(settings.refiner, list):
             self.refiner = nn.ModuleList(part for part in self.parts.values() if part.kind == "refiner")
-        if "image" not in self.given:
+        if "image" not in self.specs:
             raise RelightError(
                 "Nothing in the model gives `image`. Set model.renderer.type to a renderer that does."
             )

@@ -8,11 +8,14 @@ import torch
 from relightlab.data.dataset import Dataset
 from relightlab.interfaces.component import Component, declaration_fault
 from relightlab.interfaces.methods import LossBase
+from relightlab.interfaces.optimizer import Optimizer
 from relightlab.registry import Plugin, Registry
+from relightlab.rng import seeded
 from relightlab.testing.checker import Checker, ContractError
 from relightlab.testing.datasets import check_dataset
 from relightlab.testing.harness import Harness, Upstream
 from relightlab.testing.losses import check_loss
+from relightlab.testing.optimizers import check_optimizer
 from relightlab.testing.parts import check_part
 
 __all__ = ["ContractError", "check_component"]
@@ -37,9 +40,11 @@ def check_component(
     if fault := declaration_fault(component):
         raise ContractError(f"{getattr(component, '__name__', component)}: {fault}")
     checker = Checker(component, settings or {})
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+    with seeded(torch.device("cpu")), torch.enable_grad():
         if issubclass(component, Dataset):
             check_dataset(checker)
+        elif issubclass(component, Optimizer):
+            check_optimizer(checker)
         elif issubclass(component, LossBase):
             check_loss(checker, Harness(checker, before, data, Registry(plugins)), differentiable)
         else:

@@ -1,5 +1,6 @@
 """The component under test, and the checks that all kinds share."""
 
+import io
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,10 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from relightlab.config.loading import merge
+from relightlab.config.schema import Choice
 from relightlab.errors import RelightError, Unavailable
 from relightlab.interfaces.component import Component, schema
 from relightlab.interfaces.layers import Layers
+from relightlab.rng import seed_all
 from relightlab.settings.fields import fill, plain
+from relightlab.testing.cases import Case
 
 
 class ContractError(AssertionError):
@@ -34,9 +38,14 @@ class Checker:
         with self.case("with its settings read back from a run folder"):
             fill(schema(component), json.loads(json.dumps(plain(config))), component.name)
 
+    def choice(self, **changes: Any) -> Choice:
+        return Choice(
+            self.component, fill(schema(self.component), self.settings | changes, self.component.name), ""
+        )
+
     def create(self, **changes: Any) -> Any:
         with self.case("when it is created"):
-            return self.component(fill(schema(self.component), self.settings | changes, self.component.name))
+            return self.choice(**changes).create()
 
     def require(self, holds: Any, fault: str) -> None:
         if not holds:
@@ -56,26 +65,21 @@ class Checker:
         finally:
             self._case = outer
 
-    def call(self, module: nn.Module, *arguments: Any) -> Any:
-        """One forward pass, which may read only what it is given, and change neither that nor its own weights' list."""
+    def call(self, module: nn.Module, case: Case, *arguments: Any, in_step: bool = False) -> Any:
+        """One seeded pass, which may read only what it is given, and change neither that nor its weights' list."""
         weights = set(module.state_dict())
         copies = [tensor.detach().clone() for tensor in tensors_in(arguments)]
         tracked = [_TrackedLayers(one) if isinstance(one, dict) else one for one in arguments]
+        function: Any = module.forward_train if in_step else module
+        seed_all(0)
         try:
-            result = module(*tracked)
+            with torch.set_grad_enabled(case.training), torch.autocast("cpu", torch.bfloat16, case.bfloat16):
+                result = function(*tracked)
         finally:
-            # Declarations that follow the Config make it sound to ask for a layer that is not there.
-            asks_freely = vars(module).keys() & {"needs", "optional", "needs_guidance"}
-            for given, member in zip(tracked, ("`needs` or `optional`", "`needs_guidance`"), strict=False):
+            members = ("`needs` or `optional`", "`train_guidance`" if in_step else "`needs_guidance`")
+            for given, member in zip(tracked, members, strict=False):
                 if isinstance(given, _TrackedLayers):
-                    asked = set() if asks_freely else given.asked - {"mask", *getattr(module, "optional", ())}
-                    for name in sorted(given.missed | asked):
-                        fix = (
-                            "Ask for it with get()"
-                            if name in ("mask", *getattr(module, "optional", ()))
-                            else f"Add it to {member}"
-                        )
-                        self.require(False, f"it reads `{name}`, which it is not given. {fix}.")
+                    self._require_declared(module, given, member)
         self.require(
             all(map(torch.equal, copies, tensors_in(arguments))),
             "it changes its input in place, which others read too. Make a new tensor.",
@@ -85,6 +89,14 @@ class Checker:
                 False, f"`{name}` is created in forward(), so it would not train or load. Use build()."
             )
         return result
+
+    def _require_declared(self, module: nn.Module, given: "_TrackedLayers", member: str) -> None:
+        optional = {"mask", *getattr(module, "optional", ())}
+        # Declarations that follow the Config make it sound to ask for a layer that is not there.
+        asks_freely = vars(module).keys() & {"needs", "optional", "needs_guidance", "train_guidance"}
+        for name in sorted(given.missed | (set() if asks_freely else given.asked - optional)):
+            fix = "Ask for it with get()" if name in optional else f"Add it to {member}"
+            self.require(False, f"it reads `{name}`, which it is not given. {fix}.")
 
     def require_finite(self, values: Any, what: str) -> None:
         self.require(all(tensor.isfinite().all() for tensor in tensors_in(values)), f"{what} is not finite.")
@@ -136,6 +148,13 @@ def tensors_in(value: Any) -> list[Tensor]:
     if isinstance(value, list | tuple):
         return [tensor for item in value for tensor in tensors_in(item)]
     return [value] if torch.is_tensor(value) else []
+
+
+def saved_and_loaded(state: Any) -> Any:
+    """As a checkpoint gives it back."""
+    file = io.BytesIO()
+    torch.save(state, file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
 def allclose(first: Any, second: Any) -> bool:

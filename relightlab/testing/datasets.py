@@ -14,10 +14,10 @@ from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
 from relightlab.data.pairs import training_batch
 from relightlab.data.rng import BatchRng
-from relightlab.data.specs import spec_of
+from relightlab.data.specs import SHADED, spec_of
 from relightlab.data.splits import SPLITS, Splits
+from relightlab.testing.cases import ODD_SIZE, SIZE
 from relightlab.testing.checker import Checker, allclose
-from relightlab.testing.harness import ODD_SIZE, SIZE
 
 
 def check_dataset(checker: Checker) -> None:
@@ -45,6 +45,7 @@ def check_dataset(checker: Checker) -> None:
         with checker.case("on its way to a worker process"):
             other = cloudpickle.loads(cloudpickle.dumps(other))
     ends = captures[:1] + captures[1:][-1:]
+    is_photo = set()
     for capture in ends:
         with checker.case(f"in load() of {capture.name}"):
             frames = _load(checker, dataset, capture)
@@ -52,13 +53,16 @@ def check_dataset(checker: Checker) -> None:
                 _same_frames(frames, _load(checker, other, capture)),
                 "the frames differ from one call to the next. Seed what is random by the capture.",
             )
+            is_photo.add(frames.is_photo)
+            checker.require(len(is_photo) == 1, "it mixes photos with lit captures. Make two data sets.")
     with checker.case(f"in load() of {capture.name}, with only its `files` in reach"):
         _check_files(checker, dataset, capture, frames)
     for (height, width), count in ((SIZE, 2), (ODD_SIZE, 1)):
         with checker.case(f"in a training batch of {count} at {height}×{width}"):
             sized = checker.create(size=height, aspect=width / height)
             listed = [one for one in sized.captures() if one.name in {end.name for end in ends}]
-            batch = training_batch(cached(sized, listed), sized.config, BatchRng(0, 0, range(count)))
+            rng, wanted = BatchRng(0, 0, range(count)), list(frames.truth) if frames.is_photo else SHADED
+            batch = training_batch(cached(sized, listed), sized.config, rng, wanted)
             for name, value in batch.guidance.items():
                 checker.require_finite(value, f"the guidance `{name}`")
 
@@ -78,7 +82,8 @@ def _load(checker: Checker, dataset: Dataset, capture: Capture) -> Frames:
     for name, shape in shapes.items():
         spec_of(name, shape, frames.images.shape[2:], dataset.gives)
     checker.require(
-        frames.lights.any(), "all its lights are zero. Give each its direction times its intensity."
+        frames.is_photo or frames.lights.any(),
+        "all its lights are zero. Give each its direction times its intensity, or return Frames.photo().",
     )
     return frames
 

@@ -1,9 +1,8 @@
 """What a part or a loss is tried on: pairs at several sizes, and the parts that must come before it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -14,46 +13,22 @@ from relightlab.data.splits import LazyFrames, Splits
 from relightlab.data.views import other_views
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.component import Component
-from relightlab.interfaces.layers import STANDARD, Inputs, Layers, LayerSpec, describe
+from relightlab.interfaces.layers import STANDARD, Layers, LayerSpec, describe
 from relightlab.interfaces.methods import Loss, Part
+from relightlab.model import Model
 from relightlab.physics import Lighting, View, lighting_to_envmap, lighting_to_harmonics
 from relightlab.registry import Registry
+from relightlab.testing.cases import ODD_SIZE, SIZE, Case
 from relightlab.testing.checker import Checker
+from relightlab.testing.models import PartialModel, whole_model
 
 #: A part that runs before the checked component: a class or a name, alone or with its settings.
 Upstream = type[Part] | str | tuple[type[Part] | str, Mapping[str, Any]]
 
-SIZE, ODD_SIZE = (32, 32), (37, 45)
+_Model = TypeVar("_Model", bound=Model)
 _ORDER = ("encoder", "renderer", "refiner", "loss")
 #: The standard layers that are a model's inputs, and which therefore take no gradient.
 _INPUTS = ("source_image", "source_light", "target_light", "target_harmonics", "target_envmap", "target_view")
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    size: tuple[int, int] = SIZE
-    #: Which of the harness's three pairs make the batch.
-    pairs: tuple[int, ...] = (0, 1)
-    #: The height that the component is built for.
-    built_for: int = SIZE[0]
-    training: bool = True
-    bfloat16: bool = False
-    black: bool = False
-
-
-TRAIN = Case("in training at 32×32")
-EVAL = Case("in use at 32×32", training=False)
-CASES = (
-    TRAIN,
-    Case("in training at 37×45", ODD_SIZE, built_for=ODD_SIZE[0]),
-    # Not at 32 px, which common backbones reduce to one pixel: batch norm would fail there, and at no real size.
-    Case("in training on a batch of one", ODD_SIZE, pairs=(0,), built_for=ODD_SIZE[0]),
-    Case("in use at 37×45, after training at 32×32", ODD_SIZE, training=False),
-    Case("in use on a batch of one", pairs=(0,), training=False),
-    Case("in training on black photos", black=True),
-    Case("in training under bfloat16 autocast", bfloat16=True),
-)
 
 
 class Sample(NamedTuple):
@@ -73,22 +48,44 @@ class Harness:
         else:
             self._before = [_resolve(upstream, registry) for upstream in before]
         self._data: dict[tuple[int, int], Splits] = {}
-        self._parts: dict[int, list[Part]] = {}
+        self._models: dict[int, PartialModel] = {}
         self._samples: dict[Case, Sample] = {}
-        self.specs = dict(STANDARD)
-        for part in (upstream.create() for upstream in self._before):
-            self._require_given(part.needs, f"{part.kind} {part.name} before it")
-            self.specs |= {name: describe(name, given) for name, given in part.gives.items()}
-        self._require_given(self.needs, "it")
+        upstream = self._assemble(SIZE[0])
+        self.specs = upstream.specs
+        for part in upstream.parts.values():
+            self.specs = {
+                name: describe(name, given) for name, given in part.train_gives.items()
+            } | self.specs
+        self._require_given(self.needs, self.specs, "it")
         self.optional = [name for name in self.optional if name in self.specs]
+        #: The optional layers that a model may lack. It always has the target.
+        self.dispensable = [name for name in self.optional if not name.startswith("target_")]
+        self._takes_views = upstream.has_views or "target_view" in (*self.needs, *self.optional)
+        derived = {name for name, one in registry.guidance.items() if one.derive and name in STANDARD}
+        #: The guidance that is read, or that stands in for a standard layer.
+        self._wanted = {"source_harmonics", "source_envmap", *self.needs_guidance, *derived}.union(
+            getattr(checked, "train_guidance", ()), upstream.needs_guidance, upstream.train_guidance
+        )
 
-    def _require_given(self, needs: Sequence[str], who: str) -> None:
+    def _require_given(self, needs: Sequence[str], specs: Mapping[str, LayerSpec], who: str) -> None:
         for name in needs:
             self.checker.require(
-                name in self.specs,
-                f"{who} needs `{name}`, which nothing before it gives. {suggest(name, self.specs)} "
+                name in specs,
+                f"{who} needs `{name}`, which nothing before it gives. {suggest(name, specs)} "
                 "Or pass the part that gives it, as before=[PART].",
             )
+
+    def layer_specs(self, optional: bool) -> dict[str, LayerSpec]:
+        """What the component is built for, with its optional layers or without."""
+        return {name: spec for name, spec in self.specs.items() if optional or name not in self.dispensable}
+
+    def reads(self, case: Case) -> list[str]:
+        return [name for name in (*self.needs, *self.optional) if name in self.layer_specs(case.optional)]
+
+    def whole_model(self, size: int) -> Model:
+        """For a loss to run."""
+        torch.manual_seed(0)
+        return self._prepared(whole_model([upstream.choice() for upstream in self._before], size))
 
     def captures(self, size: int) -> LazyFrames:
         """What `prepare` sees, for a component that is built for `size`."""
@@ -97,37 +94,23 @@ class Harness:
     def sample(self, case: Case) -> Sample:
         """Every layer that could reach the component, and the guidance. What parts give takes a gradient."""
         if case not in self._samples:
-            parts = self._upstream_parts(case.built_for)
+            if case.built_for not in self._models:
+                self._models[case.built_for] = self._prepared(self._assemble(case.built_for))
             layers, guidance = self._pairs(case)
             with torch.no_grad():
-                for part in parts:
-                    seen = {name: layers[name] for name in (*part.needs, *part.optional) if name in layers}
-                    layers |= part(seen | {name: guidance[name] for name in part.needs_guidance})
-            self._samples[case] = Sample(layers, guidance)
+                self._samples[case] = Sample(self._models[case.built_for].run(layers, guidance), guidance)
         layers, guidance = self._samples[case]
         return Sample({name: _fresh(value, name not in _INPUTS) for name, value in layers.items()}, guidance)
 
     def _splits(self, size: tuple[int, int]) -> Splits:
         if size not in self._data:
             shape = [f"data.size={size[0]}", f"data.aspect={size[1] / size[0]}"]
-            overrides = self._overrides or ["data.views=2"] * self._takes_views()
+            overrides = self._overrides or ["data.views=2"] * self._takes_views
             dataset = dataset_from([*overrides, *shape], self._registry, "smoke")
-            specs = {name: self.specs.get(name.removeprefix("source_")) for name in self._wanted()}
+            specs = {name: self.specs.get(name.removeprefix("source_")) for name in self._wanted}
             dataset.expect(specs, self._registry.guidance)
             self._data[size] = Splits(dataset)
         return self._data[size]
-
-    def _wanted(self) -> set[str]:
-        """The guidance that is read, or that stands in for a standard layer."""
-        parts = [upstream.create() for upstream in self._before]
-        wanted = {"source_harmonics", "source_envmap", *self.needs_guidance}
-        derived = {name for name, one in self._registry.guidance.items() if one.derive and name in STANDARD}
-        return wanted.union(derived, *(part.needs_guidance for part in parts))
-
-    def _takes_views(self) -> bool:
-        parts = [upstream.create() for upstream in self._before]
-        read = {*self.needs, *self.optional}.union(*((*part.needs, *part.optional) for part in parts))
-        return "target_view" in read
 
     def _pairs(self, case: Case) -> Sample:
         """The guidance stands in for the standard layers, which a real model would predict."""
@@ -135,12 +118,12 @@ class Harness:
         entries = data["train"]
         pairs = [Pair(entries[0], 0, 1), Pair(entries[-1], 1, 2), Pair(entries[0], 2, 0)]
         views = other_views(entries)
-        views_differ = self._takes_views() and all(views.values())
+        views_differ = self._takes_views and all(views.values())
         try:
             batch = scoring_batch(
                 [pairs[index] for index in case.pairs],
                 data.dataset.config,
-                self._wanted(),
+                self._wanted,
                 views if views_differ else None,
             )
         except RelightError as error:
@@ -156,21 +139,19 @@ class Harness:
         }
         return Sample(layers | {"source_image": photos * (not case.black)}, batch.guidance)
 
-    def _upstream_parts(self, size: int) -> list[Part]:
-        if size not in self._parts:
-            torch.manual_seed(0)
-            self._parts[size], specs = [], dict(STANDARD)
-            for part in (upstream.create() for upstream in self._before):
-                part.build(inputs_of(part, specs, size))
-                part.prepare(self.captures(size))
-                specs |= {name: describe(name, given) for name, given in part.gives.items()}
-                self._parts[size].append(part.eval())
-        return self._parts[size]
+    def _assemble(self, size: int) -> PartialModel:
+        torch.manual_seed(0)
+        model = PartialModel(STANDARD, size)
+        for part in (upstream.create() for upstream in self._before):
+            self._require_given(part.needs, model.specs, f"{part.label} before it")
+            model.append(part)
+        return model
 
-
-def inputs_of(part: Part, specs: Mapping[str, LayerSpec], size: int) -> Inputs:
-    read = {name: specs[name] for name in (*part.needs, *part.optional) if name in specs}
-    return Inputs(read | {name: describe(name, STANDARD.get(name, 1)) for name in part.needs_guidance}, size)
+    def _prepared(self, model: _Model) -> _Model:
+        for part in model.parts.values():
+            part.prepare(self.captures(model.size))
+            part.eval()
+        return model
 
 
 def _fresh(value: Any, takes_gradient: bool) -> Any:

@@ -1,16 +1,19 @@
 """The contract of a Loss and a GeneralLoss."""
 
-import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from relightlab.interfaces.layers import Inputs
 from relightlab.interfaces.methods import GeneralLoss, Loss, LossBase
-from relightlab.testing.checker import Checker, allclose
-from relightlab.testing.harness import CASES, EVAL, SIZE, TRAIN, Case, Harness
+from relightlab.objective.terms import LossTerm
+from relightlab.testing.cases import CASES, EVAL, SIZE, TRAIN, Case
+from relightlab.testing.checker import Checker, allclose, saved_and_loaded
+from relightlab.testing.harness import Harness
+from relightlab.testing.models import PartialModel
 
 _NOISE = 0.05
 
@@ -33,11 +36,10 @@ def check_loss(checker: Checker, harness: Harness, differentiable: bool) -> None
     ):
         with checker.case(name):
             _check_case(checker, loss, TRAIN, *_arguments(harness, loss, TRAIN, **change))
-    if harness.optional:
-        with checker.case(f"without its optional {', '.join(harness.optional)}"):
-            layers, guidance = _arguments(harness, loss, TRAIN)
-            bare = _build(checker, harness, SIZE[0], optional=False)
-            _check_case(checker, bare, TRAIN, {name: layers[name] for name in harness.needs}, guidance)
+    if harness.dispensable:
+        with checker.case(f"without its optional {', '.join(harness.dispensable)}"):
+            bare, case = _build(checker, harness, SIZE[0], optional=False), replace(TRAIN, optional=False)
+            _check_case(checker, bare, case, *_arguments(harness, bare, case))
     with checker.case("as a metric"):
         _check_metric(checker, harness, loss)
     if isinstance(loss, GeneralLoss):
@@ -50,12 +52,15 @@ def check_loss(checker: Checker, harness: Harness, differentiable: bool) -> None
 def _build(
     checker: Checker, harness: Harness, size: int, optional: bool = True, prepared: bool = True
 ) -> LossBase:
+    specs, uses_model = harness.layer_specs(optional), getattr(checker.component, "uses_model", False)
+    model = harness.whole_model(size) if uses_model else PartialModel(specs, size)
     torch.manual_seed(0)  # a resumed run has the seed that it began with
-    loss: LossBase = checker.create()
-    loss.spec = harness.specs.get(loss.config.layer, loss.spec)
-    read = (*harness.needs, *(harness.optional if optional else ()))
     with checker.case(f"in build() for {size} px"):
-        loss.build(Inputs({name: harness.specs[name] for name in read}, size))
+        loss = LossTerm(checker.component.name, checker.choice(), model, specs).loss
+        checker.require(
+            not {*loss.parameters()} & {*model.parameters()},
+            "it holds weights of the model, which would be saved and trained twice. Reach them through `self.model`.",
+        )
     if prepared:
         captures = harness.captures(size)
         with checker.case("in prepare()"):
@@ -85,16 +90,30 @@ def _arguments(
         )
     known = {name: guidance[name].clone() for name in harness.needs_guidance}
     return (
-        {name: predicted(name) for name in (*harness.needs, *harness.optional)},
+        {name: predicted(name) for name in harness.reads(case)},
         known | ({} if mask is None else {"mask": mask.clone()}),
     )
 
 
+@contextmanager
+def _mode(checker: Checker, loss: LossBase, training: bool) -> Iterator[None]:
+    """The loss, and any model that it runs, as in a step or as in scoring."""
+    loss.train(training)
+    if not (isinstance(loss, GeneralLoss) and loss.uses_model):
+        yield
+        return
+    modes = [module.training for module in loss.model.train(training).modules()]
+    with loss.model.in_loss():
+        yield
+    checker.require(
+        modes == [module.training for module in loss.model.modules()],
+        "it leaves the model in another mode. After eval() or train(), switch back.",
+    )
+
+
 def _run(checker: Checker, loss: LossBase, case: Case, *arguments: Any) -> Tensor:
-    loss.train(case.training)
-    torch.manual_seed(0)
-    with torch.set_grad_enabled(case.training), torch.autocast("cpu", torch.bfloat16, case.bfloat16):
-        values = checker.call(loss, *arguments)
+    with _mode(checker, loss, case.training):
+        values = checker.call(loss, case, *arguments)
     shape = tuple(values.shape) if torch.is_tensor(values) else type(values).__name__
     checker.require(
         shape == (len(case.pairs),),
@@ -105,8 +124,10 @@ def _run(checker: Checker, loss: LossBase, case: Case, *arguments: Any) -> Tenso
 
 
 def _check_case(checker: Checker, loss: LossBase, case: Case, *arguments: Any) -> dict[str, Tensor]:
-    """The gradients of the layers."""
+    """The gradients of the layers, and of the weights of a model that it runs."""
     sources = arguments[0] if isinstance(loss, GeneralLoss) else {loss.config.layer: arguments[0]}
+    if isinstance(loss, GeneralLoss) and loss.uses_model:
+        sources = sources | dict(loss.model.named_parameters())
     return checker.gradients(_run(checker, loss, case, *arguments), sources)
 
 
@@ -115,6 +136,10 @@ def _check_metric(checker: Checker, harness: Harness, loss: LossBase) -> None:
         return _run(checker, loss, case, *_arguments(harness, loss, case, **change))
 
     usual = value()
+    checker.require(
+        allclose(usual, value()),
+        "two calls under one seed differ. Draw from the global generator of torch, numpy or random.",
+    )
     checker.require(
         allclose(usual[0], value(replace(EVAL, pairs=(0, 2)))[0]),
         "a sample's value depends on the rest of its batch. Keep the batch axis out of sums and means.",
@@ -142,7 +167,8 @@ def _check_own_training(checker: Checker, harness: Harness, loss: GeneralLoss) -
     if (optimizer := loss.make_optimizer()) is None:
         return
     layers, guidance = _arguments(harness, loss, TRAIN)
-    value = loss.train().own_loss({name: layer.detach() for name, layer in layers.items()}, guidance)
+    with _mode(checker, loss, True):
+        value = loss.own_loss({name: layer.detach() for name, layer in layers.items()}, guidance)
     checker.require(
         value.numel() == 1 and value.requires_grad, "own_loss() must return a scalar with a gradient."
     )
@@ -156,10 +182,10 @@ def _check_own_training(checker: Checker, harness: Harness, loss: GeneralLoss) -
 
 
 def _check_resuming(checker: Checker, harness: Harness, loss: LossBase) -> None:
-    file = io.BytesIO()
-    torch.save(loss.state_dict(), file)
     resumed = _build(checker, harness, SIZE[0], prepared=False)
-    resumed.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    resumed.load_state_dict(saved_and_loaded(loss.state_dict()))
+    if isinstance(loss, GeneralLoss) and isinstance(resumed, GeneralLoss) and loss.uses_model:
+        resumed.model.load_state_dict(loss.model.state_dict())
     checker.require(
         allclose(*(_run(checker, one, EVAL, *_arguments(harness, one, EVAL)) for one in (loss, resumed))),
         "its value differs, so a resumed run would too. Keep what prepare() or training sets in parameters or buffers.",

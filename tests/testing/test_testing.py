@@ -5,6 +5,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from support import YALE_LAMPS, blotches, sphere
@@ -19,6 +20,7 @@ from relightlab import (
     GeneralLoss,
     LayerSpec,
     Loss,
+    Optimizer,
     Refiner,
     RelightError,
     Renderer,
@@ -48,7 +50,9 @@ def settings_for(component, domes, folder):
     """The data sets that read files need some."""
     if component.name == "yale_b":
         return {"root": domes[1].removeprefix("data.root=")}
-    if component.name == "folder":
+    if component.name == "photos":
+        write_dome(folder)
+    elif component.name == "folder":
         lines = [f"{name} {light}" for name, light in write_dome(folder).items()]
         (folder / "lights.lp").write_text("\n".join([str(len(lines)), *lines]))
     elif component.name == "diligent":
@@ -108,6 +112,64 @@ class Critic(GeneralLoss):
         return self(layers, guidance).mean()
 
 
+class Denoiser(Refiner):
+    name = "denoiser"
+    needs = ("image",)
+    gives = {"image": 3}
+    train_guidance = ("image",)
+    train_gives = {"noise": 3, "true_noise": 3}
+
+    def build(self, inputs):
+        self.network = nn.Sequential(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3))
+
+    def forward_train(self, layers, guidance):
+        noise = torch.randn_like(layers["image"])
+        return {"noise": self.network(self.target(guidance) + noise), "true_noise": noise}
+
+    def target(self, guidance):
+        return guidance["image"]
+
+    @torch.no_grad()
+    def forward(self, layers):
+        noisy = layers["image"] + np.random.rand() * torch.randn_like(layers["image"])
+        return {"image": noisy - self.network(noisy)}
+
+
+class RoundTrip(GeneralLoss):
+    name = "round_trip"
+    needs = ("source_image", "source_light")
+    uses_model = True
+
+    def forward(self, layers, guidance):
+        return masked_mean((self.relit(layers) - layers["source_image"]).square(), guidance.get("mask"))
+
+    def relit(self, layers):
+        return self.model.relight(layers["source_image"], layers["source_light"])
+
+
+class Momentum(Optimizer):
+    name = "momentum"
+
+    def create(self, groups, model):
+        return torch.optim.SGD(groups, momentum=0.9)
+
+
+class CountsOutsideItsState(torch.optim.SGD):
+    count = 0
+
+    def step(self):
+        self.count += 1
+        for _ in range(self.count):
+            super().step()
+
+
+class IgnoresTheSchedule(torch.optim.SGD):
+    def step(self):
+        for group in self.param_groups:
+            group["lr"] = 0.01
+        super().step()
+
+
 class Greys(Dataset):
     name = "greys"
 
@@ -116,6 +178,11 @@ class Greys(Dataset):
 
     def load(self, capture):
         return frames()
+
+
+class Snapshots(Greys):
+    def load(self, capture):
+        return Frames.photo(torch.full((3, 8, 8), 0.5), capture.name)
 
 
 def frames(**changes):
@@ -151,6 +218,24 @@ def hides_a_layer(self, inputs):
 
 def fixes_the_size(self, inputs):
     self.gain = nn.Parameter(torch.ones(inputs.size, inputs.size + 8 * (inputs.size % 2)))
+
+
+def keeps_the_target(self, guidance):
+    self.kept = guidance["image"].mean()
+    return guidance["image"]
+
+
+def leaves_eval_mode(self, layers):
+    self.model.eval()
+    return RoundTrip.relit(self, layers)
+
+
+def fresh_noise():
+    return np.random.default_rng().random()
+
+
+def stepping(optimizer):
+    return broken(Momentum, create=lambda self, groups, model: optimizer(groups))
 
 
 @dataclass
@@ -200,6 +285,46 @@ FAULTS = {
     "loading: AttributeError": drawing(
         lambda self, x: x["albedo"] * self.mean, prepare=learns_a_plain_attribute
     ),
+    # Random numbers
+    "in use: two calls under one seed differ": drawing(lambda self, x: x["albedo"] * fresh_noise()),
+    "forward_train..: two calls under one seed": broken(
+        Denoiser, target=lambda self, known: known["image"] * fresh_noise()
+    ),
+    "as a metric: two calls": measuring(lambda x, y, mask: masked_mean((x - y).abs(), mask) * fresh_noise()),
+    # Training that differs from use
+    r"forward_train..: it declares that it gives \['noise'\]": broken(Denoiser, train_gives={"noise": 3}),
+    "`noise` must have the shape .2, 1, .*`train_gives`": broken(
+        Denoiser, train_gives={"noise": 1, "true_noise": 3}
+    ),
+    "forward_train..: no gradient reaches its weights": broken(
+        Denoiser, forward_train=torch.no_grad()(Denoiser.forward_train)
+    ),
+    "reads `albedo`.*`train_guidance`": broken(Denoiser, target=lambda self, known: known["albedo"]),
+    "forward_train.. without a mask: it reads `mask`": broken(
+        Denoiser, target=lambda self, known: known["mask"]
+    ),
+    "forward_train..: it changes its input": broken(
+        Denoiser, target=lambda self, known: known["image"].mul_(2)
+    ),
+    "32×32: AttributeError.*kept": broken(
+        Denoiser, target=keeps_the_target, forward=lambda self, x: {"image": x["image"] * self.kept}
+    ),
+    "the target could reach a score": broken(
+        Denoiser, kept=1, target=keeps_the_target, forward=lambda self, x: {"image": x["image"] * self.kept}
+    ),
+    # Losses that run the model
+    "round_trip.*no gradient reaches": broken(RoundTrip, relit=torch.no_grad()(RoundTrip.relit)),
+    "holds weights of the model": broken(
+        RoundTrip, build=lambda self, _: setattr(self, "copy", self.model.encoder)
+    ),
+    "leaves the model in another mode": broken(RoundTrip, relit=leaves_eval_mode),
+    # Optimisers
+    "0 optimisers hold": stepping(lambda groups: torch.optim.SGD(groups[1:])),
+    "2 optimisers hold": stepping(lambda groups: [torch.optim.SGD(groups), torch.optim.SGD(groups[:1])]),
+    "the loss does not fall": stepping(lambda groups: torch.optim.SGD(groups, maximize=True)),
+    "a weight is not finite": stepping(lambda groups: torch.optim.SGD(groups, momentum=float("inf"))),
+    "its next step differs": stepping(CountsOutsideItsState),
+    "no schedule would work": stepping(IgnoresTheSchedule),
     # Plain losses
     r"one value per sample, \(2,\), but returned \(\)": measuring(lambda x, y, mask: (x - y).abs().mean()),
     "no gradient reaches the prediction": measuring(lambda x, y, mask: masked_mean((x > y).float(), mask)),
@@ -247,12 +372,15 @@ FAULTS = {
     "truth `depth` is not finite": broken(
         Greys, load=lambda self, _: frames(truth={"depth": torch.ones(1) / 0})
     ),
+    "mixes photos with lit captures": broken(
+        Greys, load=lambda self, one: frames() if one.name == "a" else Snapshots.load(self, one)
+    ),
     "1 is white": broken(Greys, load=lambda self, _: frames(images=torch.full((3, 3, 8, 8), 200.0))),
     "worker process": broken(Greys, uses_processes=True, lock=threading.Lock()),
 }
 
 
-@pytest.mark.parametrize("sound", [Scale, Distance, Critic, Greys])
+@pytest.mark.parametrize("sound", [Scale, Denoiser, Distance, Critic, RoundTrip, Momentum, Greys, Snapshots])
 def test_the_components_that_get_broken_are_sound_and_leave_the_seed_alone(sound):
     state = torch.get_rng_state()
     check_component(sound)
@@ -329,6 +457,14 @@ def test_earlier_parts_are_given_or_found():
     check_component(last, before=[Coder, (Decoder, {"frozen": True})])
     check_component(last, before=["coder", "decoder"], plugins=[Plugin()])
     check_component(last, plugins=[Plugin()])
+
+
+def test_a_loss_reads_training_layers_and_runs_the_parts_before_it():
+    check_component(Distance, {"layer": "noise"}, before=[Denoiser])
+    decoded = broken(RoundTrip, relit=lambda self, x: self.model.encode(x["source_image"])["reconstruction"])
+    check_component(decoded, before=["sfsnet"])
+    with pytest.raises(ContractError, match="reconstruction"):
+        check_component(decoded)
 
 
 def test_guidance_comes_from_the_data_that_is_named(domes):
