@@ -6,11 +6,12 @@ import sys
 import pytest
 from support import command, write_yale
 
+import relightlab
+
 HALF_LAMBERT = """
 from dataclasses import dataclass
 
 import torch
-import relightlab
 from relightlab import Layers, Renderer, hookimpl
 
 
