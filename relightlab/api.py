@@ -27,7 +27,7 @@ from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run, check_free
 from relightlab.runs.provenance import seen_by
 from relightlab.settings.fields import plain
-from relightlab.settings.trees import Tree, first_differences, without_locations
+from relightlab.settings.trees import Tree, first_differences, without_paths
 
 RunPath = str | os.PathLike[str]
 
@@ -63,10 +63,10 @@ def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Pl
     from relightlab.training.run import train_and_score
 
     registry = Registry(plugins)
-    registry.expect(folder.record["components"])
+    registry.remember_packages(folder.record["components"])
     settings = load_experiment(folder.path / "config.yaml", overrides, registry)
     stored = plain(check_experiment(folder.config, registry))
-    if changes := first_differences(without_locations(stored), without_locations(plain(settings))):
+    if changes := first_differences(without_paths(stored), without_paths(plain(settings))):
         raise RelightError(
             f"A begun run keeps its settings ({changes}). Only paths, such as data.root, can change."
         )
@@ -147,7 +147,7 @@ def _copying(
     """A new run with the weights, log and provenance of `run`, to be scored by other settings."""
     config, record = run.config, run.record
     trained = plain(check_experiment({key: config[key] for key in ("preset", "data")}, registry).data)
-    if without_locations(trained) != without_locations(plain(scoring.data)):
+    if without_paths(trained) != without_paths(plain(scoring.data)):
         for owner in config["train"].get("sources", {}).values() or [config["train"]]:
             owner["data"] = owner["data"] or config["data"]
     config |= {key: plain(getattr(scoring, key)) for key in ("name", "data", "model", "eval")}
@@ -168,8 +168,8 @@ def _copying(
 def _load(folder: Run, changes: Tree, registry: Registry) -> tuple[Model, ModelSettings]:
     if folder.record.get("outside"):
         raise RelightError(f"{folder.path} holds an outside method's scores and no model. Use `compare`.")
-    registry.expect(folder.record["components"])
-    registry.note_changes(folder.record["code"])
+    registry.remember_packages(folder.record["components"])
+    registry.warn_of_changed_code(folder.record["code"])
     if not folder.finished:
         say(f"{folder.path} has not finished: these are its best weights so far.")
     settings = model_for_inference(folder.config["model"], changes, registry)

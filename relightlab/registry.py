@@ -44,23 +44,23 @@ class Registry:
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
         #: The guidance that plugins describe or derive, by name.
         self.guidance: dict[str, Guidance] = {}
-        self._left_out: dict[str, str] = {}
-        self._recorded: dict[str, str] = {}
+        self._load_errors: dict[str, str] = {}
+        self._run_packages: dict[str, str] = {}
         for point, package in entry_points():
             try:
-                offered = self._register(point.load(), point.value)
+                components = self._register(point.load(), point.value)
             except (Exception, SystemExit) as error:
-                self._left_out[package.partition(" ")[0]] = _cause(error)
+                self._load_errors[package.partition(" ")[0]] = _cause(error)
                 cause = _cause(error).replace(f"The plugin {point.value}", "It", 1)
                 say(f"The plugin {point.value} ({package}) is left out: {cause}")
             else:
-                self._add(offered, package)
+                self._add(components, package)
         given = [plugins] if isinstance(plugins, str | Path) else list(plugins)
         #: The plugin files, as the user named them.
         self.files = [Path(plugin) for plugin in given if isinstance(plugin, str | Path)]
         for path in dict.fromkeys(path.resolve() for path in self.files):
-            offered = self._register(_run_file(path), path.name)
-            self._add(offered, f"{path.name} {hashlib.sha256(path.read_bytes()).hexdigest()[:8]}")
+            components = self._register(_import_file(path), path.name)
+            self._add(components, f"{path.name} {hashlib.sha256(path.read_bytes()).hexdigest()[:8]}")
         for plugin in (plugin for plugin in given if not isinstance(plugin, str | Path)):
             name = getattr(plugin, "__name__", type(plugin).__name__)
             self._add(self._register(plugin, name), name)
@@ -69,11 +69,11 @@ class Registry:
         """Every component, by kind and then by name."""
         return [entry for named in self.entries.values() for _, entry in sorted(named.items())]
 
-    def expect(self, packages: dict[str, str]) -> None:
+    def remember_packages(self, packages: dict[str, str]) -> None:
         """Take note of a run's components, so that `find` can name the package of one that is absent."""
-        self._recorded = packages
+        self._run_packages = packages
 
-    def note_changes(self, recorded: dict[str, Code]) -> None:
+    def warn_of_changed_code(self, recorded: dict[str, Code]) -> None:
         """Say which of a run's components are now other code."""
         for key, then in recorded.items():
             kind, _, name = key.partition(" ")
@@ -93,16 +93,14 @@ class Registry:
         if name in self.entries[kind]:
             return self.entries[kind][name]
         absent = f"`{key}`: there is no {kind} named `{name}`."
-        if package := self._recorded.get(f"{kind} {name}"):
-            raise RelightError(f"{absent} {self._how_to_get(package)}")
+        if package := self._run_packages.get(f"{kind} {name}"):
+            raise RelightError(f"{absent} {self._install_advice(package)}")
         fix = "If it comes from a plugin, install that or pass --plugin FILE."
-        if self._left_out:
-            fix = (
-                f"If it comes from {' or '.join(self._left_out)}, mend the fault for which that was left out."
-            )
+        if self._load_errors:
+            fix = f"If it comes from {' or '.join(self._load_errors)}, mend the fault for which that was left out."
         raise RelightError(f"{absent} {suggest(name, self.entries[kind])} {fix}")
 
-    def _how_to_get(self, package: str) -> str:
+    def _install_advice(self, package: str) -> str:
         """Advice for an `Entry.package` that a run has recorded."""
         source, _, version = package.rpartition(" ")
         if not source:
@@ -110,20 +108,20 @@ class Registry:
         if source.endswith(".py"):
             return f"The run took it from the plugin file {source}. Pass that again with --plugin FILE."
         origin = f"The run took it from the package {source}, version {version}"
-        if source in self._left_out:
-            return f"{origin}, which is installed but does not load: {self._left_out[source]}"
+        if source in self._load_errors:
+            return f"{origin}, which is installed but does not load: {self._load_errors[source]}"
         return f"{origin}. Install that."
 
     def _register(self, plugin: object, name: str) -> list[type]:
         """The plugin's components. One that is refused does not stay as a listener either."""
         try:
-            return self._offered(plugin, name)
+            return self._check_plugin(plugin, name)
         except Exception:
             if self.manager.is_registered(plugin):
                 self.manager.unregister(plugin)
             raise
 
-    def _offered(self, plugin: object, name: str) -> list[type]:
+    def _check_plugin(self, plugin: object, name: str) -> list[type]:
         try:
             self.manager.register(plugin, f"{name}@{id(plugin)}")
             self.manager.check_pending()
@@ -144,38 +142,38 @@ class Registry:
                     f"The plugin {name} has {hook}(), which is never called. Put @hookimpl above it."
                 )
         try:
-            offered: object = getattr(plugin, "relightlab_components", list)() or []
+            returned: object = getattr(plugin, "relightlab_components", list)() or []
         except Exception as error:
             raise RelightError(
                 f"The plugin {name} fails in relightlab_components(): {_cause(error)}"
             ) from error
-        if not isinstance(offered, list | tuple):
+        if not isinstance(returned, list | tuple):
             raise RelightError(f"The plugin {name}: relightlab_components() must return a list of classes.")
-        for component in offered:
+        for component in returned:
             if fault := declaration_fault(component):
                 raise RelightError(
                     f"The plugin {name} offers {getattr(component, '__name__', component)}: {fault}"
                 )
         self._add_guidance(plugin, name)
-        return list(offered)
+        return list(returned)
 
     def _add_guidance(self, plugin: object, name: str) -> None:
-        offered: object = getattr(plugin, "relightlab_guidance", list)() or []
-        if not isinstance(offered, list | tuple) or not all(
-            isinstance(one, Guidance) and isinstance(one.spec, LayerSpec) for one in offered
+        returned: object = getattr(plugin, "relightlab_guidance", list)() or []
+        if not isinstance(returned, list | tuple) or not all(
+            isinstance(one, Guidance) and isinstance(one.spec, LayerSpec) for one in returned
         ):
             raise RelightError(
                 f"The plugin {name}: relightlab_guidance() must return a list of Guidance(name, LayerSpec(...))."
             )
-        for one in offered:
+        for one in returned:
             if self.guidance.get(one.name, one) != one:
                 raise RelightError(
                     f"The plugin {name} offers the guidance `{one.name}`, which another describes otherwise. Rename it."
                 )
-        self.guidance |= {one.name: one for one in offered}
+        self.guidance |= {one.name: one for one in returned}
 
-    def _add(self, offered: list, package: str) -> None:
-        for component in offered:
+    def _add(self, components: list, package: str) -> None:
+        for component in components:
             if other := self.entries[component.kind].get(component.name):
                 is_file = package.partition(" ")[0].endswith(".py")
                 fix = (
@@ -194,7 +192,7 @@ def _cause(error: BaseException) -> str:
     return str(error) if isinstance(error, RelightError) else f"{type(error).__name__}: {error}"
 
 
-def _run_file(path: Path) -> ModuleType:
+def _import_file(path: Path) -> ModuleType:
     """Import a plugin file under a name of its own, so that it cannot hide an installed module."""
     if not path.is_file():
         raise RelightError(f"The plugin {path} is not a file. Give the path of a .py file.")

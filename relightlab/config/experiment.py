@@ -8,7 +8,14 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from relightlab.config.loading import Tree, find_experiment, merge, parse_overrides, read_chain, resolve
+from relightlab.config.loading import (
+    Tree,
+    find_experiment,
+    merge,
+    parse_overrides,
+    read_extends_chain,
+    resolve,
+)
 from relightlab.config.schema import Choice, Experiment, ModelSettings
 from relightlab.config.stages import SECTIONS, stage_trees
 from relightlab.data.dataset import Dataset
@@ -16,7 +23,7 @@ from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.component import Component, schema
 from relightlab.registry import Registry
 from relightlab.settings.fields import fill, plain
-from relightlab.settings.presets import DEFAULT_PRESET, LINEAGE, PRESETS, quick_batch_size
+from relightlab.settings.presets import DEFAULT_PRESET, PRESET_CHAIN, PRESETS, quick_batch_size
 from relightlab.settings.trees import difference, flatten
 
 _METRICS = {name: {"type": name} for name in ("l1", "l2", "lpips", "dssim", "ms_dssim", "psnr")}
@@ -31,7 +38,7 @@ def load_experiment(
 ) -> Experiment:
     """Lay these over one another: the files, the preset, the files' own `presets:`, and the overrides."""
     path = find_experiment(file)
-    trees = read_chain(path)
+    trees = read_extends_chain(path)
     if "experiments" in trees[-1]:
         raise RelightError(f"{path} is a sweep, not an experiment. Run it with: relightlab sweep {file}")
     changes = parse_overrides(overrides)
@@ -45,10 +52,10 @@ def load_experiment(
         raise RelightError(f"There is no setting `{key}` in {path}. Did you mean `extends`?")
     for tree in trees[:-1]:
         tree.pop("name", None)
-    own_preset = _merged([*trees, changes]).get("preset")
+    own_preset = next((tree["preset"] for tree in (changes, *reversed(trees)) if "preset" in tree), None)
     preset = _check_preset(preset or own_preset or DEFAULT_PRESET)
     by_preset = [_presets_of(tree, path) for tree in trees]
-    overlays = [presets[name] for presets in by_preset for name in LINEAGE[preset] if name in presets]
+    overlays = [presets[name] for presets in by_preset for name in PRESET_CHAIN[preset] if name in presets]
     files, stronger = [_DEFAULTS, {"name": path.stem}, *trees], [PRESETS[preset], *overlays]
     unchanged = _merged(list(stage_trees(files, stronger).values()))
     _refuse_unknown_names(changes, _merged(trees).get("vars", {}), unchanged.get("losses", {}))
@@ -202,7 +209,7 @@ def choose(kind: str, values: Any, key: str, registry: Registry, preset: str) ->
             f"`{key}` needs a `type`{instead}. Set {key}.type={example}; `relightlab list` shows the names."
         )
     entry = registry.find(kind, values["type"], f"{key}.type")
-    defaults = [entry.component.presets.get(name, {}) for name in LINEAGE[preset]]
+    defaults = [entry.component.presets.get(name, {}) for name in PRESET_CHAIN[preset]]
     settings = _merged([*defaults, {name: value for name, value in values.items() if name != "type"}])
     for name in sorted(settings.keys() - _setting_names(entry.component), key=str):
         if owners := [

@@ -22,7 +22,7 @@ _PACKAGE = Path(__file__).parents[1]
 #: A wheel holds the experiments inside the package; a checkout, beside it.
 SHIPPED = _PACKAGE / "experiments" if (_PACKAGE / "experiments").is_dir() else _PACKAGE.parent / "experiments"
 
-_OF_ONE_DATA_SET = {"train", "val", "test", "pair_offsets", "background"}
+_DATASET_SPECIFIC = {"train", "val", "test", "pair_offsets", "background"}
 #: A W&B agent writes null as Python does.
 _NULLS = ("null", "Null", "NULL", "~", "None")
 
@@ -63,7 +63,7 @@ def read_yaml(path: Path) -> Tree:
     return read_mapping(path, MAX_BYTES) or {}
 
 
-def read_chain(path: Path) -> list[Tree]:
+def read_extends_chain(path: Path) -> list[Tree]:
     """A file and all that it `extends`, the most basic first."""
     paths: list[Path] = []
     trees: list[Tree] = []
@@ -98,23 +98,23 @@ def parse_overrides(overrides: Sequence[str]) -> Tree:
             value = parse_yaml(text, f"The value of `{key}`", (*_NULLS, ""))
         for name in reversed(names):
             value = {name: value}
-        tree = merge(tree, value, keep_on_new_type=True)
+        tree = merge(tree, value, keep_old_settings=True)
     return tree
 
 
-def merge(base: Tree, change: Tree, keep_on_new_type: bool = False, path: tuple[str, ...] = ()) -> Tree:
+def merge(base: Tree, change: Tree, keep_old_settings: bool = False, path: tuple[str, ...] = ()) -> Tree:
     """`change` laid over `base`. A component that gets another `type` keeps only its kind's common settings.
 
     A mapping changes a list by index, unless it has a `type`: then that one component replaces the list.
     """
     retyped = "type" in base and change.get("type", base["type"]) != base["type"]
-    if retyped and not keep_on_new_type and (common := _common_settings(path)) is not None:
+    if retyped and not keep_old_settings and (common := _common_settings(path)) is not None:
         base = {key: value for key, value in base.items() if key in common}
     merged = dict(base)
     for key, value in change.items():
         old, place = base.get(key), (*path, str(key))
         if isinstance(value, dict) and isinstance(old, dict):
-            value = merge(old, value, keep_on_new_type, place)
+            value = merge(old, value, keep_old_settings, place)
         elif isinstance(value, dict) and isinstance(old, list) and "type" not in value and key != "stages":
             items, changes = by_index(old), {str(index): item for index, item in value.items()}
             for index in sorted(changes.keys() - items.keys()):
@@ -123,7 +123,7 @@ def merge(base: Tree, change: Tree, keep_on_new_type: bool = False, path: tuple[
                     f"There is no `{dotted}.{index}`: `{dotted}` is a list of {len(old)}. "
                     f"Name an item by its index from 0, as in {dotted}.0, or give a whole list."
                 )
-            value = list(merge(items, changes, keep_on_new_type, place).values())
+            value = list(merge(items, changes, keep_old_settings, place).values())
         merged[key] = value
     return merged
 
@@ -131,7 +131,7 @@ def merge(base: Tree, change: Tree, keep_on_new_type: bool = False, path: tuple[
 def _common_settings(path: tuple[str, ...]) -> set[str] | None:
     match path:
         case ("data",) | ("train", "data") | ("train", "sources", _, "data"):
-            return {field.name for field in fields(DataSettings)} - _OF_ONE_DATA_SET
+            return {field.name for field in fields(DataSettings)} - _DATASET_SPECIFIC
         case ("model", _) | ("model", "refiner", _):
             return {field.name for field in fields(PartSettings)} - {"init_from"}
         case ("losses", _) | ("eval", "metrics", _):

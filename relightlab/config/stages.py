@@ -12,35 +12,37 @@ MAX_STAGES = 16
 SECTIONS = ("model", "losses", "optimizer", "train", "data")
 
 
-def stage_trees(files: Sequence[Tree], stronger: Sequence[Tree]) -> dict[str, Tree]:
+def stage_trees(files: Sequence[Tree], overrides: Sequence[Tree]) -> dict[str, Tree]:
     """Each stage's whole tree by name, or {"": tree} without stages.
 
-    A stage's settings win over the `files` and give way to the `stronger` trees of presets and the command line,
+    A stage's settings win over the `files` and give way to the `overrides` of presets and the command line,
     except inside a component that the stage drops or replaces.
     """
     stages: Tree = {}
     base: Tree = {}
     for tree in files:
-        stages, base = _changed(stages, tree), merge(base, _without_stages(tree))
+        stages, base = _update_stages(stages, tree), merge(base, _without_stages(tree))
     trees = {name: merge(base, stage) for name, stage in stages.items()}
-    for tree in stronger:
+    for tree in overrides:
         by_name, shared = tree.get("stages", {}), _without_stages(tree)
         if not isinstance(by_name, dict):
-            stages, by_name = _changed(stages, tree), {}
+            stages, by_name = _update_stages(stages, tree), {}
             trees = {name: merge(base, stage) for name, stage in stages.items()}
         for name in sorted(by_name.keys() - stages.keys()):
             raise RelightError(f"There is no stage `stages.{name}`. {suggest(name, stages)}")
-        stages = _changed(stages, {"stages": by_name})
-        anywhere = [*trees.values(), base]
+        stages = _update_stages(stages, {"stages": by_name})
+        all_trees = [*trees.values(), base]
         trees = {
-            name: merge(merge(trees[name], _applying(shared, stage, base, anywhere)), by_name.get(name, {}))
+            name: merge(
+                merge(trees[name], _applicable(shared, stage, base, all_trees)), by_name.get(name, {})
+            )
             for name, stage in stages.items()
         }
         base = merge(base, shared)
     return trees or {"": base}
 
 
-def _changed(stages: Tree, tree: Tree) -> Tree:
+def _update_stages(stages: Tree, tree: Tree) -> Tree:
     """A list replaces the stages; a mapping changes them by name, and null drops one."""
     given = tree.get("stages", {})
     stages = merge(stages, given) if isinstance(given, dict) else _by_name(given)
@@ -80,25 +82,25 @@ def _without_stages(tree: Tree) -> Tree:
     return {key: value for key, value in tree.items() if key != "stages"}
 
 
-def _applying(changes: Tree, stage: Tree, base: Tree, anywhere: list[Tree]) -> Tree:
+def _applicable(changes: Tree, stage: Tree, base: Tree, all_trees: list[Tree]) -> Tree:
     """The changes, without those to components that this stage has dropped, replaced or never had."""
     kept = {}
     for key, value in changes.items():
         if not isinstance(value, dict):
             kept[key] = value
             continue
-        own, usual, *others = (_group(tree, key) for tree in (stage, base, *anywhere))
+        own, usual, *others = (_subtree(tree, key) for tree in (stage, base, *all_trees))
         dropped = key in stage and stage[key] is None
         replaced = "type" in own and "type" in usual and own["type"] != usual["type"]
         here = any("type" in one or "0" in one for one in (own, usual)) or "type" in value
         absent = not here and any("type" in other for other in others)
         if not (dropped or replaced or absent) and (
-            (inner := _applying(value, own, usual, others)) or not value
+            (inner := _applicable(value, own, usual, others)) or not value
         ):
             kept[key] = inner
     return kept
 
 
-def _group(tree: Tree, key: str) -> Tree:
+def _subtree(tree: Tree, key: str) -> Tree:
     inner = tree.get(key)
     return by_index(inner) if isinstance(inner, list) else inner if isinstance(inner, dict) else {}

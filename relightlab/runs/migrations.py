@@ -6,7 +6,7 @@ from relightlab.config.loading import Tree
 from relightlab.config.schema import keyed_parts
 from relightlab.config.stages import stage_trees
 from relightlab.interfaces.revisions import Code
-from relightlab.settings.trees import locations
+from relightlab.settings.trees import path_settings
 
 
 def parts_in(model: Tree) -> dict[str, str]:
@@ -57,7 +57,7 @@ def ancestor_paths(config: Tree) -> dict[str, str]:
     """By setting, the runs and files that parts and losses start from. A stage's are `KEY (STAGE)`."""
     paths: dict[str, str] = {}
     for name, stage in stage_trees([config], []).items():
-        own = locations({key: stage[key] for key in ("model", "losses") if key in stage})
+        own = path_settings({key: stage[key] for key in ("model", "losses") if key in stage})
         paths |= {f"{key} ({name})" if name else key: path for key, path in own.items()}
     return paths
 

@@ -16,7 +16,7 @@ from relightlab.interfaces.revisions import Code, same_code
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run
 from relightlab.runs.migrations import ancestor_paths, training_components
-from relightlab.settings.trees import first_differences, flatten, without_locations
+from relightlab.settings.trees import first_differences, flatten, without_paths
 
 #: Settings that do not decide the weights. The protocol stands for `eval`.
 _INCIDENTAL = ("seed", "wandb", "eval", "train.checkpoint_seconds", "train.log_every")
@@ -49,9 +49,7 @@ class Provenance:
 
     def change(self, now: "Provenance") -> str:
         """How the same run would be made otherwise now, as the end of a sentence. Empty if it would not."""
-        then_settings, now_settings = (
-            without_locations(one.settings) | {"wandb": None} for one in (self, now)
-        )
+        then_settings, now_settings = (without_paths(one.settings) | {"wandb": None} for one in (self, now))
         if changes := first_differences(then_settings, now_settings):
             return f"was made with other settings ({changes})"
         for key, code in now.code.items():
@@ -98,7 +96,7 @@ def deciding_settings(config: Tree) -> dict[str, Any]:
     """By dotted key. Paths are left out, since their content is recorded."""
     return {
         key: value
-        for key, value in flatten(without_locations(config)).items()
+        for key, value in flatten(without_paths(config)).items()
         if not any(key == name or key.startswith(f"{name}.") for name in _INCIDENTAL)
     }
 

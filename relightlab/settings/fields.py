@@ -9,7 +9,7 @@ from copy import deepcopy
 from dataclasses import MISSING
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal, NoReturn, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NoReturn, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from pydantic_core import CoreSchema, PydanticCustomError, SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
@@ -80,7 +80,7 @@ def plain(value: Any) -> Any:
 def fill(schema: type[T], values: Any, key: str) -> T:
     """An instance of the dataclass `schema` from a mapping. `key` is its place in the file, for messages."""
     try:
-        return _validator(schema).validate_python(values)
+        return _validator(cast(type, schema)).validate_python(values)
     except ValidationError as failure:
         # Of a union's members, the one that took the value furthest knows best what is wrong with it.
         error = max(failure.errors(), key=lambda error: len(error["loc"]))

@@ -19,7 +19,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 #: A preset also takes what components and experiments say of the presets listed before its own name.
-LINEAGE = {name: (name,) for name in PRESETS} | {"highres": ("paper", "highres")}
+PRESET_CHAIN = {name: (name,) for name in PRESETS} | {"highres": ("paper", "highres")}
 
 
 def quick_batch_size(size: int) -> int:

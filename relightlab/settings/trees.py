@@ -26,24 +26,24 @@ def flatten(tree: Tree, prefix: str = "") -> dict[str, Any]:
     return leaves
 
 
-def is_location(value: Any) -> bool:
+def _is_path(value: Any) -> bool:
     """Settings hold every path as an absolute one."""
     return isinstance(value, str) and (
         PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()
     )
 
 
-def locations(tree: Tree) -> dict[str, str]:
-    return {key: value for key, value in flatten(tree).items() if is_location(value) and key not in _LABELS}
+def path_settings(tree: Tree) -> dict[str, str]:
+    return {key: value for key, value in flatten(tree).items() if _is_path(value) and key not in _LABELS}
 
 
-def without_locations(tree: Any) -> Any:
+def without_paths(tree: Any) -> Any:
     """The settings as they are wherever their files lie."""
     if isinstance(tree, dict):
-        return {key: value if key in _LABELS else without_locations(value) for key, value in tree.items()}
+        return {key: value if key in _LABELS else without_paths(value) for key, value in tree.items()}
     if isinstance(tree, list):
-        return [without_locations(item) for item in tree]
-    return "(a path)" if is_location(tree) else tree
+        return [without_paths(item) for item in tree]
+    return "(a path)" if _is_path(tree) else tree
 
 
 def as_text(value: Any) -> str:
@@ -55,7 +55,7 @@ def as_text(value: Any) -> str:
 
 def difference(old: Tree, new: Tree) -> Tree:
     """The overrides that turn one complete tree into another. A component of another `type` is given whole."""
-    changes = {}
+    changes: Tree = {}
     for name in old | new:
         before, after = old.get(name), new.get(name)
         if isinstance(before, dict) and isinstance(after, dict) and before.get("type") == after.get("type"):

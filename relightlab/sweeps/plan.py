@@ -81,7 +81,7 @@ def plan(
 def stale_reason(run: PlannedRun, registry: Registry) -> str:
     """How a started run differs from the one that is planned, as the end of a sentence. Empty if it does not."""
     found = Run(run.folder)
-    registry.expect(found.record["components"])
+    registry.remember_packages(found.record["components"])
     data = Splits(run.settings.data.create())
     training = {
         name: {key: Splits(source.data.create()) for key, source in stage.sources().items()}

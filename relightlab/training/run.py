@@ -22,7 +22,7 @@ from relightlab.runs.folder import Run
 from relightlab.runs.log import LocalLog
 from relightlab.runs.provenance import changed_ancestor
 from relightlab.settings.fields import plain
-from relightlab.settings.trees import locations
+from relightlab.settings.trees import path_settings
 from relightlab.tracking.wandb import WandbLogger
 from relightlab.training import checks, record
 from relightlab.training.loop import Trainer
@@ -110,7 +110,7 @@ def _reopen(
     reads_ancestors = experiment.stages or not any((run.path / "checkpoints").glob("step-*.pt"))
     if change := then.change(now) or (reads_ancestors and changed_ancestor(run, now)):
         raise RelightError(f"{run.path} {change}. Restore what it began with, or start a new run.")
-    if locations(now.settings) != locations(then.settings):
+    if path_settings(now.settings) != path_settings(then.settings):
         current_processes().on_main(lambda: run.save_config(now.settings))
     return run
 
