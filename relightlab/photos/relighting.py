@@ -186,7 +186,7 @@ class _Job:
 
 def _first_face(video: Video) -> Face:
     for image, _ in islice(video, 0, _FIRST_FRAMES, 10):
-        if face := find_face(image):
+        if face := find_face(image, smallest=max(24, max(image.shape) / 32)):
             return face
     raise no_face(f"the first {_FIRST_FRAMES} frames of {video.path}")
 
