@@ -7,7 +7,7 @@ from scipy.special import sph_harm_y
 from support import blotches, sphere
 
 from relightlab import physics
-from relightlab.physics import Lighting, direction
+from relightlab.physics import Lighting, direction, fibonacci_sphere
 from relightlab_datasets.diligent import Diligent
 
 
@@ -126,3 +126,10 @@ def test_stereo_on_diligent(real_data, name, published, bound):
 
     assert error("least_squares") == pytest.approx(published, abs=0.03)
     assert error() < bound
+
+
+def test_a_fibonacci_sphere_is_even_and_starts_at_the_camera():
+    points = fibonacci_sphere(200)
+    assert torch.allclose(points.T @ points / 200, torch.eye(3) / 3, atol=0.005)
+    nearest = torch.cdist(points, points).topk(2, largest=False).values[:, 1]
+    assert nearest.max() < 1.25 * nearest.min() and points[0, 2] > 0.99
