@@ -51,9 +51,5 @@ class Reprojection(Renderer):
         self.head = HeadModel()
 
     def forward(self, layers: Layers) -> Layers:
-        return render_head(
-            self.head,
-            layers,
-            partial(sample_texture, self.head, layers["uv_photo"]),
-            smooth=not self.training,
-        )
+        shade = partial(sample_texture, self.head, layers["uv_photo"])
+        return render_head(self.head, layers, shade, smooth=not self.training)

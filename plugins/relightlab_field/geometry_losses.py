@@ -121,8 +121,6 @@ class VertexError(_HeadLoss):
 
     @no_autocast
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
-        predicted, true = (
-            [layers[name] for name in self.needs],
-            [guidance[name] for name in self.needs_guidance],
-        )
+        predicted = [layers[name] for name in self.needs]
+        true = [guidance[name] for name in self.needs_guidance]
         return self.aligned_distance(predicted, true, self.face)

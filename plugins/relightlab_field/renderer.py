@@ -105,10 +105,8 @@ class UvUNet(Renderer):
     @no_autocast
     def _target(self, layers: Layers, normals: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The light in head space (B, 3); the target view's normals; ⟨n, ℓ⟩; and three lobes round the mirror angle."""
-        rotation, light = (
-            View.unpack(layers["target_view"]).rotation,
-            F.normalize(layers["target_light"], dim=1),
-        )
+        rotation = View.unpack(layers["target_view"]).rotation
+        light = F.normalize(layers["target_light"], dim=1)
         on_head = (light[:, None] @ rotation @ rotation_matrix(layers["head_pose"][:, :3]))[:, 0]
         normals = (rotation @ normals.flatten(2)).view_as(normals)
         halfway = F.normalize(light + light.new_tensor([0, 0, 1]), dim=1)

@@ -56,11 +56,8 @@ class _Ssim(torch.autograd.Function):
         by_error = (luminance_error - 1).mul_(twice).div_(variances)
         by_energy = (by_error * structure_error).neg_()
         by_gap = (structure_error - 1).mul_(twice).div_(squares)
-        by_mean = (
-            (by_gap - by_error)
-            .mul_(offset)
-            .addcmul_(by_gap.mul_(luminance_error).add_(by_energy), mean_x, value=-1)
-        )
+        by_mean = (by_gap - by_error).mul_(offset)
+        by_mean.addcmul_(by_gap.mul_(luminance_error).add_(by_energy), mean_x, value=-1)
         spread = partial(filter_full, window=gaussian_window(_WINDOW, _SIGMA))
         gradient = spread(by_mean).addcmul_(spread(by_error), error).addcmul_(spread(by_energy), x)
         return gradient.contiguous(), None

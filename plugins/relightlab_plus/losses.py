@@ -57,9 +57,8 @@ class ShadowIou(GeneralLoss):
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         counted = _facing(guidance)
         predicted, true = layers["visibility"] < 0.5, guidance["visibility"] < 0.5
-        both, either = (
-            (shadow * counted).flatten(1).sum(1) for shadow in (predicted & true, predicted | true)
-        )
+        both = ((predicted & true) * counted).flatten(1).sum(1)
+        either = ((predicted | true) * counted).flatten(1).sum(1)
         return torch.where(either > 0, both / either.clamp(min=1e-6), 1.0)
 
 

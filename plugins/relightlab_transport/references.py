@@ -39,9 +39,8 @@ def gather_references(captures: Sequence[Frames], size: int) -> dict[str, Tensor
     shape = working_size(captures[0].images.shape[2], captures[0].images.shape[3], size)
 
     def appearance(frames: Frames) -> Tensor:
-        return resized_crop(
-            torch.cat([frames.truth["normals"], frames.truth["albedo"].expand(3, -1, -1)]), shape
-        )
+        maps = torch.cat([frames.truth["normals"], frames.truth["albedo"].expand(3, -1, -1)])
+        return resized_crop(maps, shape)
 
     mean = sum(map(appearance, captures), torch.zeros(())) / len(captures)
     distances = [float((appearance(frames) - mean).abs().mean()) for frames in captures]

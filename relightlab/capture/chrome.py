@@ -74,9 +74,7 @@ def calibrate(frames: Iterable[tuple[str, Tensor]], circle: Circle) -> Calibrati
 def calibrate_folder(folder: Path, sphere: Circle | Path | None, encoding: Encoding = "auto") -> Calibration:
     """A folder's frames in natural order. `sphere` is a circle, a mask, or None for the folder's mask."""
     images, roles = image_files(list_folder(folder)), Manifest()
-    masks, ambient, full = (
-        match_pattern(images, pattern) for pattern in (roles.mask, roles.ambient, roles.full)
-    )
+    masks, ambient, full = (match_pattern(images, one) for one in (roles.mask, roles.ambient, roles.full))
     if sphere is None:
         if len(masks) != 1:
             raise RelightError(

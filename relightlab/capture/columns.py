@@ -133,9 +133,8 @@ def _under_header(path: Path, header: Row, body: list[Row], separator: str) -> C
     body = [row for row in body if not _is_header(row)]
     if not body:
         raise RelightError(f"{path} has a header but no lights. Add a line for each.")
-    rows = [
-        _fit_to_header(path, row, header, where.get("name") if separator == " " else None) for row in body
-    ]
+    name_at = where.get("name") if separator == " " else None
+    rows = [_fit_to_header(path, row, header, name_at) for row in body]
     wanted = [*(XYZ if where.keys() >= set(XYZ) else ANGLES), "intensity", *(RGB if "blue" in where else ())]
     values = {}
     for meaning in (meaning for meaning in wanted if meaning in where):

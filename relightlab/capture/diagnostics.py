@@ -62,9 +62,7 @@ class Diagnostics:
         subset.lights = self.lights[frames]
         return subset
 
-    def error_under_curve(
-        self, curve: Callable[[Tensor], Tensor], inverse: Callable[[Tensor], Tensor]
-    ) -> float:
+    def curve_error(self, curve: Callable[[Tensor], Tensor], inverse: Callable[[Tensor], Tensor]) -> float:
         """The median error in lit pixels when the fit is made on `curve(grey)` and brought back.
 
         Each lamp's strength is fitted too: tables often lack it, and its error would hide the curve's.
@@ -76,9 +74,8 @@ class Diagnostics:
             fitted = (self.fit(grey, lights) @ lights.T).clamp(min=0)
             weights = lit * fitted / (1 + (10 * (grey - fitted) / grey.mean(1, keepdim=True)).square())
             ridge = 1e-6 * (weights * fitted).sum(0).max() + 1e-20  # leaves a dark frame's lamp as it is
-            lights = (
-                lights * (((weights * grey).sum(0) + ridge) / ((weights * fitted).sum(0) + ridge))[:, None]
-            )
+            gains = ((weights * grey).sum(0) + ridge) / ((weights * fitted).sum(0) + ridge)
+            lights = lights * gains[:, None]
         predicted = inverse((self.fit(grey, lights) @ lights.T).clamp(min=0))
         return float(((predicted - self.grey).abs() / level)[lit].median())
 

@@ -145,11 +145,8 @@ def _axes_fault(diagnostics: Diagnostics, axes: str | None) -> Fault | None:
     if not cost < costs[0][0] - _BETTER_AXES:
         return None
     mirrored = [axis for axis, sign in zip("xyz", matrix.diagonal(), strict=True) if sign < 0]
-    what = (
-        f"are mirrored in {' and '.join(mirrored)}"
-        if matrix.diagonal().all()
-        else "have their axes exchanged"
-    )
+    is_mirror = matrix.diagonal().all()
+    what = f"are mirrored in {' and '.join(mirrored)}" if is_mirror else "have their axes exchanged"
     doubt = ", unless the subject is hollow" if mirrored == ["x", "y"] else ""
     if axes is None:
         fix = f"Turn each (x, y, z) into ({axes_text(matrix)})."
@@ -165,14 +162,10 @@ def _gamma_fault(diagnostics: Diagnostics) -> Fault | None:
     def encode(values: Tensor) -> Tensor:  # sRGB's curve, carried on above 1
         return linear_to_srgb(values) + values.clamp(min=1) ** (1 / 2.4) - 1
 
-    own = diagnostics.error_under_curve(torch.clone, torch.clone)
+    own = diagnostics.curve_error(torch.clone, torch.clone)
     error, encoding, what = min(
-        (diagnostics.error_under_curve(srgb_to_linear, encode), "srgb", "still hold sRGB's curve"),
-        (
-            diagnostics.error_under_curve(encode, srgb_to_linear),
-            "linear",
-            "were linear before they were decoded",
-        ),
+        (diagnostics.curve_error(srgb_to_linear, encode), "srgb", "still hold sRGB's curve"),
+        (diagnostics.curve_error(encode, srgb_to_linear), "linear", "were linear before they were decoded"),
     )
     if not (own > _EXACT and error < _BETTER_GAMMA * own):
         return None

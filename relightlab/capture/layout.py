@@ -77,9 +77,8 @@ class Layout:
     ) -> None:
         self.root, self._lights = root, lights
         self._entries, self._read_table = cache(list_folder), cache(read_light_table)
-        own = [
-            path for name in (MANIFEST, "capture.yml") for path in match_pattern(self._entries(root), name)
-        ]
+        here = self._entries(root)
+        own = [path for name in (MANIFEST, "capture.yml") for path in match_pattern(here, name)]
         self.manifest_path = manifest or _at_most_one(own, "manifests")
         described = read_manifest(self.manifest_path) if self.manifest_path else Manifest()
         self.manifest = replace(described, **changes)
@@ -94,7 +93,7 @@ class Layout:
             )
         folders = {take.name: take.subject for take in takes}
         try:
-            self.subjects = Subjects(self.manifest, folders, {path.name for path in self._entries(root)})
+            self.subjects = Subjects(self.manifest, folders, {path.name for path in here})
         except RelightError as error:
             raise RelightError(f"{self.manifest_path}: {error}") from error
         self.takes = [
@@ -180,11 +179,8 @@ class Layout:
                 )
             numbering = numbering_of(counted, frames, table.index)
         full += found.pop("full")
-        extras = {
-            role: path
-            for role, paths in found.items()
-            if (path := _at_most_one(paths, f"files for the {role}"))
-        }
+        chosen = {role: _at_most_one(paths, f"files for the {role}") for role, paths in found.items()}
+        extras = {role: path for role, path in chosen.items() if path}
         return Take(
             name=name,
             subject=fields["subject"],
@@ -221,12 +217,8 @@ class Layout:
         """A pattern with a slash starts at the root; one without looks in `folder`."""
         found = [self.root if "/" in pattern else folder]
         for part in Path(_fill_pattern(pattern, fields)).parts:
-            found = [
-                path
-                for parent in found
-                if parent.is_dir()
-                for path in match_pattern(self._entries(parent), part)
-            ]
+            folders = filter(Path.is_dir, found)
+            found = [path for parent in folders for path in match_pattern(self._entries(parent), part)]
         return found
 
     def _table_for(self, folder: Path, fields: dict[str, str]) -> LightTable:
@@ -236,10 +228,8 @@ class Layout:
         patterns = [self.manifest.lights] if self.manifest.lights else _TABLES
         for step in (folder.relative_to(self.root), *folder.relative_to(self.root).parents):
             above = self.root / step
-            for place in (
-                above,
-                *match_pattern(self._subfolders(above), "assembly-files"),
-            ):  # RTIBuilder's place
+            rti_builder = match_pattern(self._subfolders(above), "assembly-files")
+            for place in (above, *rti_builder):
                 found = [path for pattern in patterns for path in self._find(pattern, place, fields)]
                 if path := _at_most_one(found, "light tables"):
                     return self._read_table(path)
