@@ -30,8 +30,8 @@ def docs(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def reference(session: nox.Session) -> None:
-    """Write docs/components.md and docs/experiment.schema.json anew. A test fails while they are stale."""
-    session.run(sys.executable, "-m", "relightlab.devtools.reference", "docs")
+    """Write the reference pages and the JSON Schema in docs/ anew. A test fails while they are stale."""
+    session.run(sys.executable, "-m", "tools.reference", "docs")
 
 
 @nox.session

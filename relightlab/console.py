@@ -15,6 +15,7 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 def say(message: str) -> None:
+    """Print one message on standard error."""
     console.print(message)
 
 

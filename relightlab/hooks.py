@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from relightlab.data.specs import Guidance
     from relightlab.runs.folder import Run
 
+#: Marks a function as the implementation of a hook.
 hookimpl = pluggy.HookimplMarker("relightlab")
 hookspec = pluggy.HookspecMarker("relightlab")
 
 
 @hookspec
 def relightlab_components() -> list[type] | None:
-    """Return the Encoder, Renderer, Refiner, Loss and Dataset classes that the plugin offers."""
+    """Return the Encoder, Renderer, Refiner, Loss, Dataset and Optimizer classes that the plugin offers."""
 
 
 @hookspec
@@ -33,7 +34,7 @@ def relightlab_run_start(run: Run, step: int) -> None:
 
 @hookspec
 def relightlab_step(run: Run, step: int, values: dict[str, float]) -> None:
-    """Losses, learning rate and speed, averaged over the last `train.log_every` steps."""
+    """Every `train.log_every` steps, with the mean losses, the learning rate and the speed."""
 
 
 @hookspec

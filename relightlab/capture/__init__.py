@@ -1,4 +1,4 @@
-"""Users' own captures: light tables, the folder layout, calibration and checks. See docs/captures.md."""
+"""Users' own captures: light tables, the folder layout, calibration and checks."""
 
 from relightlab.capture.chrome import Circle, calibrate, circle_of
 from relightlab.capture.delimited import read_numbers

@@ -31,8 +31,10 @@ def axes_text(matrix: Tensor) -> str:
 class Camera:
     """A camera's pose on the stage: a calibration's matrix, or the angles from which it looks at the head."""
 
-    rotation: tuple[Vector, Vector, Vector] | None = setting(None, "From the table's frame to the camera's.")
-    azimuth: float = setting(0.0, "Degrees round the stage's vertical.")
+    rotation: tuple[Vector, Vector, Vector] | None = setting(
+        None, "A calibration's 3×3 matrix from the table's own frame to the camera's."
+    )
+    azimuth: float = setting(0.0, "Or, measured after `axes`, degrees round the stage's vertical.")
     elevation: float = setting(0.0, "Degrees above the head.", min=-90, max=90)
     roll: float = setting(0.0, "Degrees by which the camera is turned anticlockwise, seen from behind.")
 

@@ -43,6 +43,8 @@ class Fault:
 
 @dataclass
 class Verdict:
+    """What `examine` found in a capture."""
+
     faults: list[Fault] = field(default_factory=list)
     #: The share of the light that a Lambertian fit leaves over; None where the lights could not be judged.
     unexplained: float | None = None

@@ -29,25 +29,49 @@ class Split:
 @dataclass(kw_only=True)
 class Manifest:
     version: int = setting(VERSION, "The layout's version.", min=1)
-    folders: str = setting("", "Where captures lie, such as {camera}/{subject}_{sequence}.")
+    folders: str = setting(
+        "",
+        "Where captures lie, with {subject}, {sequence}, {camera} and *; by default they are sought four deep.",
+    )
     frames: str = setting("*", "Which of a folder's images belong to the capture.")
-    mask: str = setting("*mask.*", "The mask.")
-    ambient: str = setting("*ambient.*", "The frame with every lamp off.")
-    full: str = setting("full_*", "The fully lit frames.")
+    mask: str = setting(
+        "*mask.*",
+        "The mask: a pattern in the capture's folder or, with a /, from the root. It may use the three fields.",
+    )
+    ambient: str = setting("*ambient.*", "Likewise, the frame with every lamp off.")
+    full: str = setting("full_*", "Likewise, the fully lit frames.")
     full_every: int = setting(0, "Frames 0, n, 2n … in natural order are fully lit.", min=0)
     full_at: list[int] = setting([], "These frames, counted from 0 in natural order, are fully lit.", min=0)
-    encoding: Encoding = setting("auto", "How the frames' values relate to light.")
-    exposure: float = setting(1.0, "A factor on every frame.", min=1e-9, max=1e9)
-    lights: str = setting("", "The light table, if it has another name.")
-    match: Literal["name", "order"] = setting("name", "Whether the table's names count.")
-    axes: str = setting("x,y,z", "The table's axes that point right, up and to the camera.")
-    centre: Vector = setting((0.0, 0.0, 0.0), "The head's position in the table's frame.")
-    cameras: dict[str, Camera] = setting({}, "Poses, where lights are in the stage's frame.")
-    camera_axes: str = setting("x,y,z", "The axes that a camera's rotation leads to.")
-    subjects: dict[str, str] = setting({}, "Whom a folder shows, where its name does not say.")
-    groups: dict[str, dict[str, str]] = setting({}, "Labels by subject or capture.")
-    split: Split | None = setting(None, "The subjects of each split.")
-    pair_offsets: list[int] = setting([7], "The scored pairs.", min=1)
+    encoding: Encoding = setting("auto", "auto goes by the tags; untagged 8 bits are sRGB, and more linear.")
+    exposure: float = setting(
+        1.0, "A factor on every frame. Models see values from 0 to 1.", min=1e-9, max=1e9
+    )
+    lights: str = setting("", "The light table's name or pattern, if it is not a usual one.")
+    match: Literal["name", "order"] = setting("name", "`order` ignores the table's names.")
+    axes: str = setting(
+        "x,y,z",
+        "The table's axes that point right, up and to the camera. OpenCV's are x,-y,-z; with z up and the "
+        "camera at −y, they are x,z,-y.",
+    )
+    centre: Vector = setting(
+        (0.0, 0.0, 0.0), "The head's position, where the table holds the lamps' positions."
+    )
+    cameras: dict[str, Camera] = setting(
+        {}, "Each camera's pose. With it, lights are in the stage's frame, and are turned into each camera's."
+    )
+    camera_axes: str = setting("x,y,z", "As `axes`, for the frame that a camera's rotation leads to.")
+    subjects: dict[str, str] = setting(
+        {}, "Whom a folder shows, as {ID20001: anna}, which keeps one person's sequences in one split."
+    )
+    groups: dict[str, dict[str, str]] = setting(
+        {}, "Labels by which scores are also reported, as {anna: {skin_tone: V-VI}}."
+    )
+    split: Split | None = setting(
+        None,
+        "The lists train, val and test. Without train, the other subjects train. By default a tenth validates "
+        "and a tenth tests.",
+    )
+    pair_offsets: list[int] = setting([7], "The scored pairs, unless data.pair_offsets is set.", min=1)
 
 
 def read_manifest(path: Path) -> Manifest:

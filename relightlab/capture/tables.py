@@ -35,6 +35,7 @@ class LightTable:
 
 
 def read_light_table(path: Path) -> LightTable:
+    """Read a delimited text, an .lp or a .npy file of lamps."""
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise RelightError(

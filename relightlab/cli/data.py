@@ -35,7 +35,11 @@ def check(
     as_json: AsJson = False,
     plugins: Plugins = None,
 ) -> None:
-    """Find mirrored or misordered lights and a wrong gamma, and draw contact sheets. Exits 1 on a fault."""
+    """Find mirrored or misordered lights and a wrong gamma, and draw contact sheets. Exits 1 on a fault.
+
+    A sheet shows each frame beside a ball under the same light. The dot on the ball is the lamp, and a ring is a lamp
+    behind the subject. data.type=NAME reads any other data set that has a data.root.
+    """
     from relightlab.capture.check import check_captures
     from relightlab.config.capture_folder import open_folder
 
@@ -80,7 +84,12 @@ def stereo(
     as_json: AsJson = False,
     plugins: Plugins = None,
 ) -> None:
-    """Write albedo, normals and residuals by photometric stereo. data.stereo chooses the fit."""
+    """Write albedo, normals and residuals by photometric stereo. data.stereo chooses the fit.
+
+    Each is written as EXR with true values and as PNG for viewing, and several captures get a folder each. Frames in
+    the folder layout are shrunk to 512 px unless data.size says more. Where the true normals are there, it prints the
+    mean angle to them under the mask, as normal_error_degrees with --json.
+    """
     from relightlab.capture.decomposition import decompose_captures
     from relightlab.config.capture_folder import open_folder
 
@@ -111,7 +120,10 @@ def calibrate(
     ] = False,
     plugins: Plugins = None,
 ) -> None:
-    """Make a light table, directions and intensities, from a chrome sphere."""
+    """Make a light table, directions and intensities, from a chrome sphere.
+
+    The table is in the frames' natural order. If any highlight is clipped, all intensities are 1, and it says so.
+    """
     from relightlab.capture.chrome import Circle, calibrate_folder
     from relightlab.capture.filenames import short_list
     from relightlab.capture.tables import light_table_text
@@ -149,7 +161,11 @@ def render(
     preset: Preset = None,
     plugins: Plugins = None,
 ) -> None:
-    """Write a data set, by default the virtual stage, as a folder of captures."""
+    """Write a data set, by default the virtual stage, as a folder of captures.
+
+    It holds float EXR frames, masks, truth, groups and the split. Read back at the same data.size and data.margin, it
+    gives the same pairs. At another size, pictures are resized, but truth that counts in pixels is not.
+    """
     from relightlab.capture import export
     from relightlab.config.experiment import DEFAULT_PRESET, dataset_from
     from relightlab.registry import Registry

@@ -27,7 +27,10 @@ def evaluate(
     as_json: AsJson = False,
     plugins: Plugins = None,
 ) -> None:
-    """Score a run, on its own data or on other data. The run is not changed."""
+    """Score a run, on its own data or on other data. The run is not changed.
+
+    Settings may change data.*, eval.*, name and the model's inference settings.
+    """
     scores = relightlab.evaluate(run, overrides or (), split=split, out=out, plugins=plugins or ())
     if not is_main():
         return
@@ -57,7 +60,11 @@ def score(
     preset: Preset = None,
     plugins: Plugins = None,
 ) -> None:
-    """Score an outside method's predictions, as a row for `compare`."""
+    """Score an outside method's predictions, as a row for `compare`.
+
+    It writes a run folder without weights, and logs nothing to W&B. The row takes the name of the predictions' folder
+    unless name= is given. Scores with one name and different seed= are one row with its spread.
+    """
     run = relightlab.score(
         predictions,
         overrides or (),
@@ -83,19 +90,26 @@ def compare(
     ] = None,
     format: Annotated[
         str | None,
-        typer.Option(help="table, markdown, csv, latex or html; by default as --out's suffix says."),
+        typer.Option(
+            help="table, markdown, csv, latex (for booktabs) or html; by default as --out's suffix says."
+        ),
     ] = None,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="A new file, in place of standard output.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace --out if it exists.")] = False,
-    metric: Annotated[str | None, typer.Option(help="Of differences and groups; by default dssim.")] = None,
+    metric: Annotated[
+        str | None, typer.Option(help="Of the differences, groups and spheres; by default dssim.")
+    ] = None,
     against: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="The row to take differences from; by default the best."),
     ] = None,
 ) -> None:
-    """Put finished runs side by side, if they were scored by one protocol."""
+    """Put finished runs side by side, if they were scored by one protocol.
+
+    Runs are looked for up to three levels down, and unfinished ones are named and left out.
+    """
     if out is not None and out.exists() and not (force and out.is_file()):
         raise RelightError(
             f"{out} already exists and is left as it is. Choose another file, or pass --force."

@@ -85,7 +85,10 @@ def dashboard(
         typer.Option("--metric", metavar="NAME", help="In place of the usual six; repeatable."),
     ] = None,
 ) -> None:
-    """Add a view that compares the runs to a W&B project."""
+    """Add a view that compares the runs to a W&B project, and print its address.
+
+    It needs the extra `dashboard`, a key, and a project with runs.
+    """
     from relightlab.tracking.dashboard import METRICS, save_dashboard
 
     print(save_dashboard(entity, project, group, split, metrics or METRICS))

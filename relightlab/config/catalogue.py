@@ -125,8 +125,8 @@ def setting_rows(group: Any, prefix: str = "") -> Iterator[Setting]:
 
 def _values(hint: Any, least: float | None, most: float | None) -> str:
     if least is not None:
-        return f">= {least:g}" if most is None else f"{least:g} to {most:g}"
+        return f">= {least:.10g}" if most is None else f"{least:.10g} to {most:.10g}"
     if most is not None:
-        return f"<= {most:g}"
+        return f"<= {most:.10g}"
     literals = [option for option in (hint, *get_args(hint)) if get_origin(option) is Literal]
     return ", ".join(str(choice) for literal in literals for choice in get_args(literal))

@@ -63,7 +63,7 @@ class SourceSettings:
 
 @dataclass(kw_only=True)
 class TrainSettings:
-    steps: int = setting(1000, "Optimiser steps.", min=0)
+    steps: int = setting(1000, "Optimiser steps. Presets change this and the batch size.", min=0)
     batch_size: int = setting(
         8, "Pairs a step, over all processes. The quick preset takes 6 above 96 px.", min=1
     )
@@ -78,7 +78,9 @@ class TrainSettings:
     precision: Literal["auto", "float32", "bfloat16"] = setting(
         "auto", "Of the networks in training; auto is bfloat16 where the hardware has it."
     )
-    compile: bool = setting(False, "Compile the model and its losses with torch.compile.")
+    compile: bool = setting(
+        False, "Pass the model and its losses through torch.compile. A CPU needs a C++ compiler."
+    )
     overfit: bool = setting(False, "Train on the first batch again and again, and keep the last weights.")
     mask: str | None = setting("mask", "The data's picture under which losses are taken; null for none.")
     data: Any = setting(None, "A data set that replaces `data` for training and its checks.")
@@ -87,27 +89,37 @@ class TrainSettings:
     )
     ema: float | None = setting(
         None,
-        "The decay of a moving average of the weights, which is validated and kept.",
+        "The decay of a moving average of the weights and batch statistics, which is validated and kept.",
         min=0,
         max=0.999999,
     )
-    clip: float | None = setting(None, "The largest norm of a step's gradient.", min=1e-12)
+    clip: float | None = setting(None, "A step's gradient is scaled down to at most this norm.", min=1e-12)
 
 
 @dataclass(kw_only=True)
 class EvalSettings:
-    splits: list[Literal["val", "test"]] = setting(["val", "test"], "What a run scores at its end.")
-    metrics: dict[str, Any] = setting({}, "Losses used as metrics, by name; null drops one.")
+    splits: list[Literal["val", "test"]] = setting(
+        ["val", "test"], "What a run scores at its end. Use [val] while tuning."
+    )
+    metrics: dict[str, Any] = setting(
+        {}, "Losses used as metrics, by name; null drops one. lpips=null saves most of the time of scoring."
+    )
     max_pairs: int | None = setting(None, "Score only so many pairs, spread over the split.", min=1)
-    mask: str | None = setting("mask", "The data's picture under which scores are taken; null for none.")
+    mask: str | None = setting(
+        "mask", "The data's picture under which scores are taken, such as face_mask; null for none."
+    )
 
 
 @dataclass(kw_only=True)
 class WandbSettings:
-    mode: Literal["auto", "offline", "disabled"] = setting("auto", "auto is online when there is a key.")
+    mode: Literal["auto", "offline", "disabled"] = setting(
+        "auto", "auto is online when there is a key, and heeds WANDB_MODE."
+    )
     project: str | None = setting(None, "The W&B project; by default WANDB_PROJECT, or else relightlab.")
-    entity: str | None = setting(None, "The W&B team, if not your default.")
-    group: str | None = setting(None, "The W&B group; in a sweep, by default the sweep's name.")
+    entity: str | None = setting(None, "The W&B team; by default WANDB_ENTITY, or else your default team.")
+    group: str | None = setting(
+        None, "The W&B group; by default WANDB_RUN_GROUP, or else in a sweep its name."
+    )
     pictures: bool | None = setting(
         None, "Log sample pictures; by default only if all the run's data is public."
     )
@@ -116,11 +128,14 @@ class WandbSettings:
 
 @dataclass(kw_only=True)
 class Experiment:
-    name: str = setting("experiment", "By default the file's name.")
+    name: str = setting("experiment", "The row's label in comparisons; by default the file's name.")
     method: str | None = setting(None, "The method's name in comparisons and W&B, such as pix2pix.")
     preset: str = setting("quick", "Chosen with --preset.")
     seed: int = setting(0, "Of the first weights and of the batches.", min=0, max=2**32 - 1)
-    vars: dict[str, Any] = setting({}, "Your own values, for use as ${vars.NAME}.")
+    vars: dict[str, Any] = setting(
+        {},
+        "Your own values, for use as ${vars.NAME}. The shipped experiments take their distance from vars.loss.",
+    )
     data: Any = setting(None, "A Dataset.")
     model: ModelSettings = setting(ModelSettings())
     losses: dict[str, Any] = setting({}, "Losses by name; null drops one.")

@@ -17,10 +17,12 @@ BRIGHTEST_MEAN = 2.0
 class Capture:
     """A capture as a data set lists it, before any pixel is read."""
 
+    #: Splits keep a subject's captures together.
     subject: str
     #: Unique within the data set, such as "anna/smile/cam2".
     name: str
-    #: Every file that loading reads. The cache follows their changes; the fingerprint, their content.
+    #: Every file that loading reads, a shared light table too. The cache follows these and `version`. With neither,
+    #: every run reads the capture anew.
     files: tuple[Path, ...] = ()
     #: Text that changes when anything else that decides the pixels or the lights does.
     version: str = ""
@@ -36,11 +38,12 @@ class Capture:
 class Frames:
     """A capture's pixels, in the library's conventions."""
 
-    images: Tensor  # (K, 3, H, W), linear
-    lights: Tensor  # (K, 3), in camera space: direction × intensity
-    names: list[str]  # K
-    mask: Tensor | None = None  # (1, H, W), 0..1
-    #: What is known of the capture: pictures (C, H, W) such as `albedo` and `normals`, or other tensors.
+    images: Tensor  # (K, 3, H, W), linear, where 1 is white
+    lights: Tensor  # (K, 3), in camera space: direction × an intensity near 1, not a position
+    names: list[str]  # of the K frames
+    mask: Tensor | None = None  # (1, H, W), 0..1: where losses and scores are taken
+    #: What is known of the capture: pictures (C, H, W) such as `albedo` and `normals`, or other tensors. Without
+    #: those two, photometric stereo gives them.
     truth: Layers = field(default_factory=dict)
     #: What is known of each frame, (K, C, H, W), such as `visibility`.
     frame_truth: Layers = field(default_factory=dict)

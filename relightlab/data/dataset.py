@@ -20,21 +20,27 @@ class Augmentation:
     flip_horizontal: float = setting(0.5, "Chance of mirroring left and right.", min=0, max=1)
     flip_vertical: float = setting(0.0, "Chance of mirroring top and bottom.", min=0, max=1)
     intensity: tuple[float, float] = setting(
-        (0.6, 1.1), "Range of the factor on a frame and its light.", min=0
+        (0.6, 1.1), "Range of the factor on a frame and its light, drawn apart for input and target.", min=0
     )
-    light_noise: float = setting(0.01, "Standard deviation of the noise on lights.", min=0)
+    light_noise: float = setting(
+        0.01, "Standard deviation of the noise on the lights that the model is told.", min=0
+    )
     crop: bool = setting(True, "Crop anywhere in the frame, not at its centre.")
     shift: float = setting(0.03, "Largest further shift of the crop.", min=0, max=0.5)
     zoom: float = setting(0.05, "Largest change of scale.", min=0, max=0.5)
     warp: float = setting(0.015, "Standard deviation of a smooth random warp.", min=0, max=0.2)
     texture: float = setting(0.1, "Contrast of a random texture multiplied into the albedo.", min=0, max=2)
-    mix: float = setting(0.0, "Chance that the input is lit by a random environment.", min=0, max=1)
+    mix: float = setting(
+        0.0, "Chance that the input is a sum of frames under a random coloured environment.", min=0, max=1
+    )
     mix_sharpness: float = setting(100.0, "From 1, smooth environments only, to hard lamps too.", min=1)
     fill: float = setting(
         0.0, "Chance that such an environment has a soft light from the front.", min=0, max=1
     )
     backdrop: float = setting(0.0, "Chance of a random background outside the input's mask.", min=0, max=1)
-    camera: float = setting(0.0, "Chance of a camera's tint, tone curve, blur and noise.", min=0, max=1)
+    camera: float = setting(
+        0.0, "Chance of a camera's tint, tone curve, blur and noise on the input.", min=0, max=1
+    )
     new_view: float = setting(
         0.5, "Chance that the target is another camera's, for a model that takes a view.", min=0, max=1
     )
@@ -43,24 +49,45 @@ class Augmentation:
 @dataclass(kw_only=True)
 class DataSettings:
     size: int = setting(128, "Height in pixels of what a model sees.", min=16, max=4096)
-    aspect: float = setting(1.0, "Its width over its height.", min=0.25, max=4)
-    margin: float = setting(0.0, "How much larger than the crop frames are kept.", min=0, max=1)
-    train: list[str] | None = setting(None, "Training subjects, if not the data set's own choice.")
+    aspect: float = setting(
+        1.0, "Its width over its height. Frames are resized to cover that, and cropped.", min=0.25, max=4
+    )
+    margin: float = setting(
+        0.0, "How much larger than the crop frames are kept. 135 rows for 128 are 0.055.", min=0, max=1
+    )
+    train: list[str] | None = setting(None, "Training subjects. One who is named leaves their usual split.")
     val: list[str] | None = setting(None, "Validation subjects, likewise.")
     test: list[str] | None = setting(None, "Test subjects, likewise.")
-    pair_offsets: list[int] = setting([7], "Frame i is scored as relit to frame (i + offset) mod n.", min=1)
+    pair_offsets: list[int] = setting(
+        [7],
+        "Of n frames, frame i is scored as relit to (i + offset) mod n. Offsets that n divides are dropped, "
+        "and 1 serves if none is left.",
+        min=1,
+    )
     hold_out_lights: bool = setting(
         False, "Keep a quarter of the directions out of training, and score on them."
     )
     guidance: Literal["auto", "truth", "stereo"] = setting(
         "auto", "Where albedo and normals come from; auto takes the truth where the data has it."
     )
-    stereo: Method = setting("robust", "The photometric-stereo fit.")
+    stereo: Method = setting(
+        "robust",
+        "The photometric-stereo fit. robust discounts shadows and highlights, and lit is least squares over "
+        "the frames that light a pixel.",
+    )
     shadow_fraction: float = setting(
         0.5, "Visibility is 0 below this fraction of the diffuse render.", min=0, max=1
     )
-    register: bool = setting(False, "Align a capture's frames for guidance and training.")
-    background: float = setting(0.0, "The losses' weight outside the mask; scores ignore it.", min=0, max=1)
+    register: bool = setting(
+        False,
+        "Shift frames onto their capture's mean position for guidance and training, but not for scoring.",
+    )
+    background: float = setting(
+        0.0,
+        "The losses' weight outside the mask, where a model otherwise paints anything. Scores ignore it.",
+        min=0,
+        max=1,
+    )
     augment: Augmentation = setting(Augmentation())
 
     @property
@@ -83,7 +110,8 @@ class Dataset(Component):
     uses_processes: ClassVar[bool] = False
     #: Whatever its settings, its pictures are synthetic or published, so W&B gets some unasked. Not inherited.
     public: ClassVar[bool] = False
-    #: How its pictures look, in the terms of a run's `appearance`, if they are cropped too tightly to find a face in.
+    #: For faces that are cropped too tightly to be found, as a run's `appearance`: `face` is their box's centre x and
+    #: y, from the picture's centre, and its side, in picture heights. Photos are then cropped alike.
     appearance: ClassVar[dict[str, Any] | None] = None
     #: Describes its `truth` and `frame_truth`: by name, channels or a LayerSpec. Standard layers need no entry.
     gives: Mapping[str, int | LayerSpec] = {}

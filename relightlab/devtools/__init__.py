@@ -1,1 +1,1 @@
-"""Tools for those who write plugins and the manual."""
+"""Tools for those who write plugins."""

@@ -33,6 +33,7 @@ _HDR_WHITE = 203
 
 
 def srgb_to_linear(values: Tensor) -> Tensor:
+    """The inverse of the sRGB curve, for values in 0..1."""
     return torch.where(
         values <= 0.04045, values / 12.92, ((values.clamp(min=0.04045) + 0.055) / 1.055) ** 2.4
     )

@@ -33,5 +33,6 @@ def cover(pictures: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def centre_crop(pictures: Tensor, size: tuple[int, int]) -> Tensor:
+    """The middle `size` of (..., H, W)."""
     top, left = (pictures.shape[-2] - size[0]) // 2, (pictures.shape[-1] - size[1]) // 2
     return pictures[..., top : top + size[0], left : left + size[1]]

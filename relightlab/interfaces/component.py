@@ -10,9 +10,15 @@ from relightlab.settings.presets import PRESETS
 
 
 class Component:
-    """A plugin class, chosen in YAML by `type: <name>`. Its nested `Config` dataclass is its schema."""
+    """A plugin class, chosen in YAML by `type: <name>`. `relightlab list` shows its docstring's first paragraph.
+
+    Its nested dataclass `Config` holds its settings, which may be of type bool, int, float, str, Path or Literal, or
+    lists, tuples, dicts or dataclasses of those. A field without a default is required. A field that is named as a
+    common setting of its kind, such as a loss's `layer`, changes that setting's default.
+    """
 
     kind: ClassVar[str]
+    #: Its `type` in experiments.
     name: ClassVar[str]
     #: A shipped component raises it whenever its results change. Other plugins' code is hashed instead.
     revision: ClassVar[int] = 1
@@ -23,6 +29,7 @@ class Component:
 
     def __init__(self, config: Any = None) -> None:
         super().__init__()
+        #: Its checked settings.
         self.config: Any = config if config is not None else schema(type(self))()
 
     @property

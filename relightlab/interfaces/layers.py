@@ -6,6 +6,7 @@ from typing import Literal
 
 from torch import Tensor
 
+#: Tensors by name.
 Layers = dict[str, Tensor]
 
 
@@ -76,15 +77,16 @@ def describe(name: str, given: int | LayerSpec) -> LayerSpec:
 
 
 class Inputs(dict[str, LayerSpec]):
-    """The descriptions of the layers that a component will receive, and the training size in pixels."""
+    """The LayerSpec of each layer that a component will receive, by its name."""
 
     def __init__(self, specs: Mapping[str, LayerSpec], size: int) -> None:
         super().__init__(specs)
+        #: The height in pixels of the training pictures.
         self.size = size
 
     def names(self, space: str) -> list[str]:
         return [name for name, spec in self.items() if spec.space == space]
 
     def channels(self, space: str) -> int:
-        """The total width of the inputs in one space."""
+        """The total width of the inputs in one space: of all pictures for `image`, or all vectors for `vector`."""
         return sum(self[name].channels for name in self.names(space))

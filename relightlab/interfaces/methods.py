@@ -30,26 +30,34 @@ class PartSettings:
 
 
 class Part(Component, nn.Module):
-    """A step of the model. It receives the layers that it `needs` and returns those that it `gives`."""
+    """A step of the model. It receives the layers that it `needs` and returns those that it `gives`.
+
+    Write `__init__(self, config)` only to set these declarations from the Config, after `super().__init__(config)`.
+    """
 
     Common = PartSettings
+    #: The layers that something before it must give.
     needs: tuple[str, ...] = ()
-    #: Layers that it takes when something before it gives them.
+    #: Layers that it takes when something before it gives them. Read them with `layers.get(NAME)`.
     optional: tuple[str, ...] = ()
-    gives: dict[str, Any] = {}  # layer: channels or LayerSpec
+    #: Each returned layer's channels or LayerSpec. A layer replaces an earlier one of its name.
+    gives: dict[str, Any] = {}
     #: Guidance that it reads. Any makes the method an oracle, which is marked, never ranked, and cannot relight.
     needs_guidance: tuple[str, ...] = ()
-    #: Guidance that only `forward_train` reads, and the layers that it returns, if those are not `gives`.
+    #: Guidance that only `forward_train` reads, such as `image`, the target frame. It also gets the data's `mask`.
     train_guidance: tuple[str, ...] = ()
+    #: The layers that `forward_train` returns, if those are not `gives`. Every other layer keeps the value that it
+    #: had before. A later `forward_train` may list these under `optional`.
     train_gives: dict[str, Any] = {}
 
     def build(self, inputs: Inputs) -> None:
         """Create the weights. Called for a new run and for a loaded one, so it reads and downloads nothing."""
 
     def prepare(self, captures: Sequence[Frames]) -> None:
-        """Fill weights or buffers once, before a new run's first step. `captures` are the training split's."""
+        """Fill buffers or fetch pretrained weights, once, before a new run. `captures` are the training split's."""
 
     def forward(self, layers: Layers) -> Layers:
+        """Return the layers in `gives`, for any height, width and batch size."""
         raise self._lacks("forward")
 
     def forward_train(self, layers: Layers, guidance: Layers) -> Layers:
@@ -88,7 +96,7 @@ class Refiner(Part):
 @dataclass(kw_only=True)
 class LossSettings:
     layer: str = setting("image", "The predicted layer.")
-    target: str | None = setting(None, "What it is compared with, if not the guidance of the same name.")
+    target: str | None = setting(None, "Another layer or guidance to compare it with, such as source_image.")
     weight: float | list[tuple[float, float]] = setting(
         1.0, "Its factor in the total loss; or [share of the steps, factor] pairs, joined by lines.", min=0
     )
@@ -100,6 +108,7 @@ class LossBase(Component, nn.Module):
 
     kind = "loss"
     Common = LossSettings
+    #: As a metric, it ranks higher values first.
     higher_is_better: ClassVar[bool] = False
     #: Pixels at a picture's edge that it hardly sees. In training, the core mirrors as many round the picture.
     blind_edge: ClassVar[int] = 0
@@ -130,8 +139,11 @@ class Loss(LossBase):
 class GeneralLoss(LossBase):
     """A loss that receives the layers and the guidance that it declares, and may train a network of its own."""
 
+    #: The layers that it must receive.
     needs: tuple[str, ...] = ()
+    #: Layers that it takes when the model gives them.
     optional: tuple[str, ...] = ()
+    #: The guidance that it reads.
     needs_guidance: tuple[str, ...] = ()
     #: It has `self.model`, whose calls then keep the training mode and the gradients. It does not own the model.
     uses_model: ClassVar[bool] = False

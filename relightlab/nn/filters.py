@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 
 def gaussian_window(size: int, sigma: float) -> tuple[float, ...]:
+    """`size` weights that sum to 1."""
     taps = [math.exp(-((i - (size - 1) / 2) ** 2) / (2 * sigma**2)) for i in range(size)]
     return tuple(tap / sum(taps) for tap in taps)
 

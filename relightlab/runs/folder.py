@@ -39,6 +39,7 @@ class Run:
     """A run folder. `relightlab.run` returns one, and `Run(path)` opens one."""
 
     def __init__(self, path: str | Path, _record: dict[str, Any] | None = None) -> None:
+        #: The folder.
         self.path = Path(path)
         #: Format version, seed, package versions, and provenance.
         self.record: dict[str, Any] = _record or self._read_record()
@@ -121,6 +122,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
+        """Whether it has its results."""
         return (self.path / "results.json").is_file()
 
     @property
@@ -136,10 +138,12 @@ class Run:
 
     @property
     def report(self) -> Path:
+        """The path of its HTML report."""
         return self.path / "report.html"
 
     @property
     def log(self) -> Path:
+        """The path of its log, which has one JSON object a line."""
         return self.path / "metrics.jsonl"
 
     def save_weights(self, weights: Mapping[str, Tensor]) -> None:
@@ -148,6 +152,7 @@ class Run:
             scratch.write_bytes(save_tensors(tensors, {"format_version": str(FORMAT_VERSION)}))
 
     def weights(self) -> dict[str, Tensor]:
+        """The best weights, as a model's state dict."""
         path = self.path / "model.safetensors"
         if not path.is_file() and self.finished:
             raise RelightError(

@@ -35,7 +35,25 @@ def check_component(
     `settings` are laid over its defaults at the `smoke` preset. Standard layers come from the guidance of the
     virtual stage, or of the data that the `data.*` overrides in `data` describe. Other layers come from the
     parts in `before`, each a class, a name, or either with its settings; by default, from installed parts that
-    give them. A loss that serves only as a metric need not be `differentiable`.
+    give them. A loss that serves only as a metric need not be `differentiable`. `plugins` are files with
+    components that `before` or `data` name.
+
+    - Any Config must take each preset's defaults, and be storable in a run folder.
+    - Parts and losses must have finite values and gradients: at 32×32 and 37×45, in a batch of one, on black photos,
+      in bfloat16 and without optional layers. They read only what they declare and change no input. In use, a sample
+      does not depend on its batch. They give the same under one seed, and after saving and loading.
+    - A part returns exactly the layers and shapes that it declares. If it has weights, they get a gradient.
+    - `forward_train` returns `train_gives`, reads only `train_guidance`, and gives the weights a gradient. `forward`
+      works without it, and uses nothing that it kept of a batch outside the saved weights and buffers.
+    - A loss gives one value per sample and a gradient, both finite without a mask, under an empty one, and on a perfect
+      prediction. A plain Loss heeds the mask and does not prefer noise to perfection. A network of its own trains.
+    - A loss with `uses_model` holds none of the model's weights, and leaves its mode alone. The model is made of the
+      parts in `before`, with tiny networks in place of a missing encoder or renderer.
+    - An optimiser has each weight exactly once, and a few steps lower a loss. Nothing moves at a rate of 0, and the
+      next step is the same after saving and loading.
+    - A data set's listing, split and frames are valid and repeat, and its truth fits `gives`. A capture with `files`
+      and no `version` reads no other file under the Config's folders. Its batches are finite, and it does not mix
+      photos with lit captures. Only the first and the last capture are read.
     """
     if fault := declaration_fault(component):
         raise ContractError(f"{getattr(component, '__name__', component)}: {fault}")
