@@ -1,4 +1,4 @@
-# `nox -s docs` builds the site. The home page and the order of the pages come from README.md.
+# `nox -s docs` builds the site. The home page and the navigation come from README.md.
 site_name: relightlab
 use_directory_urls: false  # so that it opens from a folder too
 hooks: [docs/site_hooks.py]
@@ -8,7 +8,7 @@ exclude_docs: |
 theme:
   name: material
   font: false  # nothing is fetched from other hosts
-  features: [content.code.copy, navigation.footer]
+  features: [content.code.copy, navigation.footer, navigation.sections]
   palette:
     - {media: "(prefers-color-scheme: light)", scheme: default}
     - {media: "(prefers-color-scheme: dark)", scheme: slate}

@@ -16,11 +16,12 @@ from mkdocs.config import load_config
 from mkdocs.exceptions import Abort
 from support import YALE_LAMPS, blotches, sphere
 
+import relightlab
 from relightlab.config.loading import SHIPPED, read_yaml
 from relightlab.data import write_image
-from relightlab.devtools.reference import generated_files
 from relightlab.physics import direction, lambert
 from relightlab.testing import ContractError, check_component
+from tools.reference import generated_files
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(?:Save this as\s`(\S+)`:\n\n)?```(\w*)\n(.*?)```", re.DOTALL)
@@ -88,6 +89,22 @@ def test_the_examples_of_each_kind_train_and_keep_their_contracts(cli, empty_fol
     check_component(names["Gain"])
 
 
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\]\(docs/([^)#]+\.md)\)", (ROOT / "README.md").read_text("utf-8")))
+    assert listed == {path.relative_to(ROOT / "docs").as_posix() for path in (ROOT / "docs").rglob("*.md")}
+
+
+def test_the_reference_has_every_command_and_public_name(cli):
+    files = generated_files()
+    for group in ((), ("data",)):
+        commands = re.findall(r"^  (\S+)  ", cli(*group, "--help")[1].partition("Commands:")[2], re.MULTILINE)
+        assert commands
+        for command in set(commands) - {"data"}:
+            assert f"\n## {' '.join([*group, command])}\n" in files["commands.md"]
+    for name in relightlab.__all__:
+        assert f"\n### `{name}`\n" in files["api.md"]
+
+
 def test_the_generated_files_are_current():
     stale = [
         name for name, text in generated_files().items() if (ROOT / "docs" / name).read_text("utf-8") != text
@@ -140,7 +157,10 @@ def test_the_site_takes_any_page_refuses_broken_links_and_needs_no_other_host(tm
     (tmp_path / "docs").mkdir()
     for file in ("mkdocs.yml", "docs/site_hooks.py"):
         shutil.copy(ROOT / file, tmp_path / file)
-    (tmp_path / "README.md").write_text("# Home\n\nSee [this](docs/new.md#a--b).")
+    (tmp_path / "README.md").write_text(
+        "# Home\n\nSee [this](docs/new.md#a--b).\n\n| Page |\n|---|\n| **Guides** |\n| [First](docs/one.md) |\n"
+    )
+    (tmp_path / "docs" / "one.md").write_text("# One")
     (tmp_path / "code.py").write_text("found = x[0](y)\n")
     page = tmp_path / "docs" / "new.md"
     page.write_text("# New\n\n## A & b\n\n[Code](../code.py) and [home](../README.md).")
@@ -152,6 +172,8 @@ def test_the_site_takes_any_page_refuses_broken_links_and_needs_no_other_host(tm
     pages = site()
     assert 'href="new.html#a--b"' in pages["index.html"] and "found" in pages["code.py.html"]
     assert 'href="source/code.py.html"' in pages["new.html"]
+    navigation = re.findall(r'class="md-ellipsis">\s*(\w+)', pages["new.html"])
+    assert "Home Guides First New" in " ".join(navigation)
     assert not re.findall(r'<(?:link|script|img)[^>]*"(?:https?:)?//[^>]*>', "".join(pages.values()))
     page.write_text(page.read_text().replace("code.py", "gone.py"))
     with pytest.raises(Abort):
