@@ -21,12 +21,19 @@ def command(
     ] = None,
     shadowed: Annotated[Path | None, typer.Option(metavar="DIR", help="Faces in an object's shadow.")] = None,
     clear: Annotated[Path | None, typer.Option(metavar="DIR", help="The same photos without it.")] = None,
-    portraits: Annotated[Path | None, typer.Option(metavar="DIR", help="Faces in soft white light.")] = None,
+    portraits: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Faces in soft white light, also in subfolders.")
+    ] = None,
     only: Annotated[
         str, typer.Option(metavar="PATTERN", help="Only the portraits with such a name, without its suffix.")
     ] = "*",
-    sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a contact sheet.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="The sheet may replace any other file.")] = False,
+    sheet: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a PNG or JPEG with up to ten examples of each measure."),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="The sheet may replace any file but a scored photo.")
+    ] = False,
     as_json: AsJson = False,
     plugins: Plugins = None,
 ) -> None:

@@ -15,6 +15,17 @@ class LayerSpec:
     """What a layer holds. Pictures (`image` and `uv` space) are (B, channels, H, W), vectors (B, channels).
 
     Its space and role decide how it is resized, flipped, scaled, summed over lamps and shown.
+
+    - `radiance` is light that leaves the subject. It scales with its frame's light, is summed over lamps, and takes
+      the augmentation's texture.
+    - `reflectance`, such as an albedo, takes the texture.
+    - `normal` is unit vectors in camera space, which a flip turns.
+    - `light` is a light in any form. It scales with its frame and, with three channels, a flip turns it.
+    - `mask` is weights, which stay within 0..1.
+    - `pixels` is (N, 2) points in the picture, and `intrinsics` a 3×3 camera matrix. They follow resizing, crops,
+      shifts and zooms.
+    - `geometry` is the scene in three dimensions, such as a pose. It stays true under crops, shifts and zooms.
+    - Of `other`, only the pixels move.
     """
 
     channels: int
@@ -26,7 +37,7 @@ class LayerSpec:
     signed: bool = False
     #: For radiance and reflectance: it is proportional to the albedo, as shading and highlights are not.
     textured: bool = True
-    #: It is the same under every lamp.
+    #: It is the same under every lamp, as a fully lit picture is, so it is neither scaled nor summed.
     light_invariant: bool = False
 
     @property

@@ -71,7 +71,7 @@ def _entry(module: str, name: str) -> Iterator[str]:
         yield f"```python\n{_wrapped(name, node)}\n```"
         yield from paragraphs(ast.get_docstring(node) or "")
     else:
-        yield f"```python\n{ast.unparse(node)}\n```"
+        yield "\n".join(["```python", *lines[node.lineno - 1 : node.end_lineno], "```"])
         yield escaped(_comment(node, lines))
 
 
