@@ -6,6 +6,7 @@ import runpy
 import shlex
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import jsonschema
@@ -92,6 +93,15 @@ def test_the_examples_of_each_kind_train_and_keep_their_contracts(cli, empty_fol
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\]\(docs/([^)#]+\.md)\)", (ROOT / "README.md").read_text("utf-8")))
     assert listed == {path.relative_to(ROOT / "docs").as_posix() for path in (ROOT / "docs").rglob("*.md")}
+
+
+def test_the_diagram_shows_the_layers_of_the_contract():
+    contract = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"][
+        "contracts"
+    ][0]
+    diagram = (ROOT / "docs/images/architecture.svg").read_text("utf-8")
+    drawn = re.findall(r'<text x="24"[^>]*>([^<]+)', diagram)
+    assert ["__main__", *drawn] == [layer.replace(" |", ",") for layer in contract["layers"]]
 
 
 def test_the_reference_has_every_command_and_public_name(cli):

@@ -46,7 +46,7 @@ class Model(Pipeline):
     ) -> Tensor:
         """Linear RGB (B, 3, H, W) under the `target` light: (B, 3), one (3,) for all, or a Lighting.
 
-        `images` is such a tensor, or one PIL image or (H, W, 3) numpy array.
+        `images` is such a tensor, or one PIL image or (H, W, 3) numpy array, of sRGB integers or linear floats.
         `source` is the input's light. A model that was trained with one takes None as a frontal light.
         `view` moves the camera round the head to an (azimuth, elevation) in degrees, or (B, 2) of them, where the
         model `has_views`. Lights stay in the input's camera space, so they do not move with it.

@@ -26,6 +26,7 @@ class View:
 
     @classmethod
     def unpack(cls, layer: Tensor) -> "View":
+        """The inverse of `pack`."""
         return cls(layer[:, :9].unflatten(1, (3, 3)), layer[:, 9:11], layer[:, 11])
 
     @classmethod
