@@ -32,6 +32,8 @@ from relightlab.settings.trees import Tree, first_differences, without_paths
 RunPath = str | os.PathLike[str]
 
 _SCORED_SPLITS = ("val", "test", "all")
+#: Under `data` in a run's record.
+_OF_SCORING = ("val", "test", "scored maps")
 
 
 def run(
@@ -154,7 +156,7 @@ def _copying(
     chosen = [scoring.data, *scoring.eval.metrics.values()]
     parts = [key for key in record["code"] if not key.startswith(("loss ", "optimizer "))]
     record = record | {
-        "data": {key: one for key, one in record["data"].items() if key not in ("val", "test")} | data,
+        "data": {key: one for key, one in record["data"].items() if key not in _OF_SCORING} | data,
         "components": record["components"] | {choice.key: choice.package for choice in chosen},
         "code": record["code"] | {key: registry.code(key) for key in parts},
         "seen": seen_by(run),

@@ -85,7 +85,7 @@ def command(
         parse_numbers(view, "--view", "AZ,EL"),
         parse_numbers(box, "--box", "LEFT,TOP,WIDTH,HEIGHT"),
     )
-    from relightlab.photos.envmaps import DEFAULT_LAMPS
+    from relightlab.imaging.envmaps import DEFAULT_LAMPS
     from relightlab.photos.relighting import relight
 
     written = relight(

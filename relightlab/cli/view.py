@@ -33,8 +33,8 @@ def command(
 ) -> None:
     """Drag the light over a photo, live, with several runs side by side."""
     from relightlab.console import say
+    from relightlab.physics.skies import builtin_maps
     from relightlab.viewer.browser import open_in_browser, spare_core
-    from relightlab.viewer.envmaps import builtin_maps
     from relightlab.viewer.server import Viewer
     from relightlab.viewer.session import Session, open_runs
 

@@ -80,6 +80,8 @@ def _score_table(ranking: Ranking) -> Table:
         f"{protocol['data']}, {protocol['split']}: {protocol['pairs']} pairs of "
         f"{subjects} subject{'s' * (subjects != 1)} at {width}×{height}"
     )
+    if maps := protocol.get("envmaps"):
+        title += f", under {maps['count']} environment map{'s' * (maps['count'] != 1)}"
     if lacking := [row.label for row in ranking.rows if not row.values(ranking.metric)]:
         notes.append(f"Without {ranking.metric}, and so left out of the differences: {', '.join(lacking)}.")
     return Table(title, [*metrics, "params", "training", *(["seeds"] if has_seeds else [])], lines, notes)

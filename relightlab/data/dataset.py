@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from relightlab.data.captures import Capture, Frames
@@ -11,6 +12,9 @@ from relightlab.interfaces.component import Component
 from relightlab.interfaces.layers import LayerSpec
 from relightlab.physics.stereo import Method
 from relightlab.settings.fields import plain, setting
+
+#: The built-in environment maps, or a folder of them.
+MapSet = Literal["builtin"] | Path
 
 
 @dataclass(kw_only=True)
@@ -37,6 +41,9 @@ class Augmentation:
     fill: float = setting(
         0.0, "Chance that such an environment has a soft light from the front.", min=0, max=1
     )
+    target_mix: float = setting(0.0, "Chance that the target is lit by an environment map.", min=0, max=1)
+    target_maps: MapSet | None = setting(None, "Those maps: builtin, a folder, or null for random ones.")
+    target_lamps: int = setting(4, "The most lamps that stand for such a map.", min=2, max=2048)
     backdrop: float = setting(0.0, "Chance of a random background outside the input's mask.", min=0, max=1)
     camera: float = setting(
         0.0, "Chance of a camera's tint, tone curve, blur and noise on the input.", min=0, max=1
@@ -64,6 +71,11 @@ class DataSettings:
         "and 1 serves if none is left.",
         min=1,
     )
+    envmaps: MapSet | None = setting(
+        None, "Score under environment maps in place of single lamps: builtin, or a folder of them."
+    )
+    envmap_rotations: int = setting(6, "At how many rotations each map is scored.", min=1, max=360)
+    envmap_sources: int = setting(4, "How many of a capture's frames are relit to each of those.", min=1)
     hold_out_lights: bool = setting(
         False, "Keep a quarter of the directions out of training, and score on them."
     )

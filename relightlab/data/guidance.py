@@ -7,7 +7,7 @@ from torch import Tensor
 
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
-from relightlab.data.specs import SHADED, SURFACE
+from relightlab.data.specs import SHADED, SURFACE, spec_of
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.layers import Layers
 from relightlab.physics import lambert, lighting_to_envmap, lighting_to_harmonics
@@ -39,6 +39,21 @@ def require_guidance(entries: Sequence[CachedCapture], wanted: Collection[str], 
             advice = fix if len(names) > 1 and fix else suggest(names[0], _ALWAYS | entry.known())
             listed = ", ".join(f"`{name}`" for name in names)
             raise RelightError(f"Capture {entry.capture.name} has no guidance for {listed}. {advice}")
+
+
+def of_one_lamp(entry: CachedCapture, wanted: Collection[str]) -> set[str]:
+    """The wanted guidance that describes the target under its one lamp, and so is false of a sum of frames."""
+    names = {name for name in wanted if not name.startswith("source_")} - {"image"}
+    with entry.open() as file:
+        per_frame = {key.removeprefix("frame/") for key in file.keys() if key.startswith("frame/")}  # noqa: SIM118
+    first, last = (read_frame(entry, index, names, aligned=False) for index in (0, len(entry) - 1))
+    found = names.intersection(SHADED)
+    for name in names & first.keys():
+        spec = spec_of(name, first[name].shape, first["image"].shape[1:], entry.dataset.gives)
+        varies = name in per_frame or not torch.equal(first[name], last[name])
+        if varies and spec.role in ("radiance", "light", "mask", "other") and not spec.light_invariant:
+            found.add(name)
+    return found
 
 
 def read_frame(entry: CachedCapture, index: int, wanted: Collection[str], aligned: bool) -> Layers:

@@ -9,6 +9,7 @@ from relightlab.data.specs import Specs
 from relightlab.interfaces.layers import Layers
 from relightlab.physics import Lighting, envmap_directions, envmap_to_lighting, luminance, random_envmap
 from relightlab.physics.envmaps import ENVMAP_SIZE
+from relightlab.physics.lamps import tinted
 
 
 def gather(lighting: Lighting, directions: Tensor) -> Lighting:
@@ -48,8 +49,8 @@ def random_mix(
 
 
 def _weighted_sum(frames: Tensor, colours: Tensor) -> Tensor:
-    """(K, C, ...) under K lamps of these `colours`. What is not RGB takes their luminance."""
-    factors = colours if frames.shape[1] == 3 else luminance(colours, dim=1)[:, None]
+    """(K, C, ...) under K lamps of these `colours`."""
+    factors = tinted(colours, frames.shape[1])
     return (frames * factors.view(*factors.shape, *[1] * (frames.dim() - 2))).sum(0)
 
 

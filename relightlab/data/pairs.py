@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from relightlab.data.augment import augment, crop
 from relightlab.data.cache import CachedCapture
 from relightlab.data.camera_effects import add_camera_effects
 from relightlab.data.dataset import DataSettings
+from relightlab.data.envmaps import Envmaps, MapTarget, random_target
 from relightlab.data.guidance import SOURCE_FORMS, add_shading, read_frame
 from relightlab.data.mixing import random_mix
 from relightlab.data.rng import BatchRng
@@ -19,6 +21,7 @@ from relightlab.data.views import VIEW_GUIDANCE, target_view
 from relightlab.errors import RelightError
 from relightlab.interfaces.layers import STANDARD, Layers, LayerSpec
 from relightlab.physics import Lighting
+from relightlab.physics.lamps import coloured
 
 _INPUTS = ("source_image", "source_light", "target_light")
 #: The input's K lamps, each (K, 3).
@@ -26,12 +29,31 @@ _LAMPS = {
     "source_directions": LayerSpec(3, "vector", "normal"),
     "source_weights": LayerSpec(3, "vector", "radiance"),
 }
+#: A target that is a sum of K frames: their lights, and the factor on each, both (K, 3).
+_TARGET_LAMPS = {
+    "target_lamps": LayerSpec(3, "vector", "light"),
+    "target_colours": LayerSpec(3, "vector", "radiance", light_invariant=True),
+}
 
 
 class Pair(NamedTuple):
     entry: CachedCapture
     source: int
-    target: int
+    target: int | MapTarget
+
+    @property
+    def source_name(self) -> str:
+        return self.entry.frame_names[self.source]
+
+    @property
+    def target_name(self) -> str:
+        return self.target.name if isinstance(self.target, MapTarget) else self.entry.frame_names[self.target]
+
+    def colours(self) -> Tensor:
+        """(K, 3): the share that each of the capture's frames has in the target."""
+        if isinstance(self.target, MapTarget):
+            return self.target.colours
+        return F.one_hot(torch.tensor(self.target), len(self.entry)).float()[:, None].expand(-1, 3)
 
 
 @dataclass
@@ -59,6 +81,13 @@ def scored_pairs(entries: Sequence[CachedCapture], offsets: Sequence[int]) -> li
     return pairs
 
 
+def pairs_under_maps(entry: CachedCapture, targets: Sequence[MapTarget], sources: int) -> list[Pair]:
+    """Evenly spaced frames, each relit to every one of the `targets`; by target."""
+    count = min(sources, len(entry))
+    frames = [(2 * index + 1) * len(entry) // (2 * count) for index in range(count)]
+    return [Pair(entry, source, target) for target in targets for source in frames]
+
+
 def scoring_batch(
     pairs: Sequence[Pair],
     settings: DataSettings,
@@ -70,15 +99,30 @@ def scoring_batch(
     With `views`, from `other_views`, each target is the same lamp's frame from the scene's next camera.
     """
     wanted = {*wanted, *SURFACE, *SHADED, *(() if views is None else VIEW_GUIDANCE)}
-    samples = []
+    summed = {pair.entry.path: pair.entry for pair in pairs if isinstance(pair.target, MapTarget)}
+    samples, frames = [], {path: _all_frames(entry) for path, entry in summed.items()}
     for entry, source, target in pairs:
-        other = entry if views is None else views[entry.capture.name][0]
-        lamp = entry.frame_names[target]
-        target = other.frame_names.index(lamp) if lamp in other.frame_names else target % len(other)
-        samples.append(
-            crop(*read_pair(entry, source, other, target, wanted, aligned=False), settings.crop_size)
-        )
+        if isinstance(target, MapTarget):
+            sample, specs = read_pair(entry, source, entry, source, wanted, aligned=False)
+            sample |= _summed(frames[entry.path], entry.lights(), target.colours)
+        else:
+            other = entry if views is None else views[entry.capture.name][0]
+            lamp = entry.frame_names[target]
+            target = other.frame_names.index(lamp) if lamp in other.frame_names else target % len(other)
+            sample, specs = read_pair(entry, source, other, target, wanted, aligned=False)
+        samples.append(crop(sample, specs | _TARGET_LAMPS, settings.crop_size))
     return _finish(_stack(samples), settings, wanted)
+
+
+def _all_frames(entry: CachedCapture) -> Tensor:
+    with entry.open() as file:
+        return file.get_tensor("images").float()
+
+
+def _summed(frames: Tensor, lights: Tensor, colours: Tensor) -> Layers:
+    """The target that is the sum of (K, 3, H, W) `frames`, each times its colour."""
+    image = (frames * colours[..., None, None]).sum(0)
+    return {"image": image, "target_lamps": lights, "target_colours": colours}
 
 
 def training_batch(
@@ -88,16 +132,20 @@ def training_batch(
     wanted: Collection[str] = SHADED,
     mask: str | None = "mask",
     views: Mapping[str, Sequence[CachedCapture]] | None = None,
+    maps: Envmaps | None = None,
 ) -> Batch:
     """Random pairs, augmented on `rng`'s device. They depend on nothing but the arguments, so resuming is exact.
 
-    The guidance called `mask` weights the losses. With `views`, some targets are another camera's.
+    The guidance called `mask` weights the losses. With `views`, some targets are another camera's. `maps` are
+    those of `target_mix`, with which the guidance `one_lamp`, (B,), marks the pairs whose target is one frame.
     """
     options = settings.augment
     wanted = {*wanted, *([mask] if mask else []), *(VIEW_GUIDANCE if views else ())}
     wanted |= {"source_mask"} if options.backdrop else set()
     wanted |= {*SURFACE, *SHADED} if wanted.intersection(SHADED) else set()
-    samples = [_random_pair(entries, settings, generator, wanted, views) for generator in rng.generators]
+    samples = [
+        _random_pair(entries, settings, generator, wanted, views, maps) for generator in rng.generators
+    ]
     specs = {name: spec for _, own in samples for name, spec in own.items()}
     layers = {name: value.to(rng.device) for name, value in _stack([one for one, _ in samples]).items()}
     batch = _finish(add_camera_effects(augment(layers, specs, options, rng), options, rng), settings, wanted)
@@ -106,7 +154,12 @@ def training_batch(
     if weights is not None:
         batch.guidance["mask"] = weights.clamp(min=settings.background)
     for name in ("source_light", "target_light"):
-        batch.inputs[name] = batch.inputs[name] + options.light_noise * rng.normal(3)
+        noise = options.light_noise * rng.normal(3)
+        batch.inputs[name] = batch.inputs[name] + noise
+    if "target_lamps" in batch.inputs:
+        one_lamp = batch.guidance["one_lamp"] = ~batch.inputs["target_colours"][:, 1:].flatten(1).any(1)
+        one_lamp &= (batch.inputs["target_colours"][:, 0] == 1).all(1)
+        batch.inputs["target_lamps"] = batch.inputs["target_lamps"] + (noise * one_lamp[:, None])[:, None]
     return batch
 
 
@@ -116,6 +169,7 @@ def _random_pair(
     generator: torch.Generator,
     wanted: Collection[str],
     views: Mapping[str, Sequence[CachedCapture]] | None,
+    maps: Envmaps | None,
 ) -> tuple[Layers, Specs]:
     def pick(count: int) -> int:
         return int(torch.randint(count, (), generator=generator))
@@ -135,8 +189,35 @@ def _random_pair(
         mixed, lamps = random_mix(entry, of_source, generator, options.mix_sharpness, options.fill)
         sample |= {f"source_{name}": value for name, value in mixed.items()}
         sample["source_directions"], sample["source_weights"] = lamps.directions[0], lamps.weights[0]
+    if options.target_mix and not entry.is_photo:
+        sample |= _random_target(other, sample["target_light"], settings, generator, maps)
+        specs |= _TARGET_LAMPS
     where = torch.rand(2, generator=generator) if options.crop else None
     return crop(sample, specs, settings.crop_size, where), specs
+
+
+def _random_target(
+    entry: CachedCapture,
+    light: Tensor,
+    settings: DataSettings,
+    generator: torch.Generator,
+    maps: Envmaps | None,
+) -> Layers:
+    """By chance a sum of a few frames, or else the one `light` as a list. Dark lamps fill it to its full length."""
+    options = settings.augment
+    target = {"target_lamps": light[None], "target_colours": torch.ones(1, 3)}
+    if torch.rand((), generator=generator) < options.target_mix:
+        lights = entry.lights()
+        chosen, colours = random_target(lights, maps, options.target_lamps, options.mix_sharpness, generator)
+        with entry.open() as file:
+            stored = file.get_slice("aligned" if settings.register else "images")
+            frames = torch.stack([stored[index] for index in chosen.tolist()])
+        target = _summed(frames.float(), lights[chosen], colours)
+    lamps, dark = target["target_lamps"], options.target_lamps - len(target["target_lamps"])
+    return target | {
+        "target_lamps": torch.cat([lamps, lamps[:1].expand(dark, 3)]),
+        "target_colours": F.pad(target["target_colours"], (0, 0, 0, dark)),
+    }
 
 
 def _of_source(wanted: Collection[str]) -> set[str]:
@@ -193,7 +274,7 @@ def _stack(samples: list[Layers]) -> Layers:
 
     def stack(name: str) -> Tensor:
         values = [sample[name] for sample in samples]
-        if name in _LAMPS:
+        if name in _LAMPS or name in _TARGET_LAMPS:
             return torch.nn.utils.rnn.pad_sequence(values, batch_first=True)
         if len(shapes := sorted({tuple(value.shape) for value in values})) > 1:
             raise RelightError(
@@ -211,7 +292,10 @@ def _finish(layers: Layers, settings: DataSettings, wanted: Collection[str]) -> 
     layers["source_image"], layers["image"] = layers["source_image"].clamp(0, 1), layers["image"].clamp(0, 1)
     if "visibility" in wanted:
         add_shading(layers, settings)
-    inputs = {name: layers[name] for name in _INPUTS}
+    target = {name: layers.pop(name) for name in _TARGET_LAMPS if name in layers}
+    if target:
+        layers["target_light"] = coloured(*target.values()).to_vector()
+    inputs = {name: layers[name] for name in _INPUTS} | target
     if all(name in wanted for name in VIEW_GUIDANCE):
         inputs["target_view"] = target_view(layers)
     return Batch(inputs, layers)

@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
+
+import torch
 
 from relightlab.console import say
 from relightlab.data.cache import CachedCapture, cached, recipe
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
+from relightlab.data.envmaps import Envmaps
 from relightlab.data.fingerprints import Description, file_digests
 from relightlab.data.held_out import is_held_out
-from relightlab.data.pairs import Pair, scored_pairs
+from relightlab.data.pairs import Pair, pairs_under_maps, scored_pairs
 from relightlab.errors import RelightError, suggest
 from relightlab.files import digest
 from relightlab.interfaces.revisions import code_of
@@ -47,6 +51,7 @@ class Splits:
         everyone = sorted({capture.subject for capture in self._listed})
         self.subjects = _divide(dataset, everyone) | {"all": everyone}
         self._ready: dict[str, list[CachedCapture]] = {}
+        self._pairs: dict[str, list[Pair]] = {}
 
     def captures(self, split: str) -> list[Capture]:
         subjects = set(self.subjects[split])
@@ -81,17 +86,49 @@ class Splits:
             self.prepare([split])
         return self._ready[split]
 
+    @cached_property
+    def scored_maps(self) -> Envmaps | None:
+        source = self.dataset.config.envmaps
+        return Envmaps(source, "data.envmaps") if source else None
+
+    @cached_property
+    def training_maps(self) -> Envmaps | None:
+        options = self.dataset.config.augment
+        is_used = options.target_mix and options.target_maps
+        return Envmaps(options.target_maps, "data.augment.target_maps") if is_used else None
+
+    def describe_maps(self) -> dict[str, Any]:
+        """What scoring under maps adds to the protocol."""
+        if self.scored_maps is None:
+            return {}
+        settings, maps = self.dataset.config, self.scored_maps
+        described = {"count": len(maps.maps), "fingerprint": maps.fingerprint}
+        return {
+            "envmaps": described
+            | {"rotations": settings.envmap_rotations, "sources": settings.envmap_sources}
+        }
+
     def pairs(self, split: str) -> list[Pair]:
         """The pairs on which a split is scored."""
         self[split][0].require_lights()
-        pairs = scored_pairs(self[split], self.dataset.config.pair_offsets)
-        if self.dataset.config.hold_out_lights:
-            held_out = {entry.path: is_held_out(entry.lights()).tolist() for entry in self[split]}
-            if not (pairs := [pair for pair in pairs if held_out[pair.entry.path][pair.target]]):
-                raise RelightError(
-                    f"No light of the {split} split lies in the held-out patches. Set data.hold_out_lights=false."
-                )
-        return pairs
+        if split not in self._pairs:
+            self._pairs[split] = [pair for entry in self[split] for pair in self._pairs_of(entry)]
+        if not self._pairs[split]:
+            raise RelightError(
+                f"No light of the {split} split lies in the held-out patches. Set data.hold_out_lights=false."
+            )
+        return list(self._pairs[split])
+
+    def _pairs_of(self, entry: CachedCapture) -> list[Pair]:
+        settings, lights = self.dataset.config, entry.lights()
+        usable = (
+            is_held_out(lights) if settings.hold_out_lights else torch.ones(len(lights), dtype=torch.bool)
+        )
+        if self.scored_maps is None or not usable.any():
+            frames = usable.nonzero()[:, 0].tolist()
+            return [pair for pair in scored_pairs([entry], settings.pair_offsets) if pair.target in frames]
+        targets = self.scored_maps.targets(lights, settings.envmap_rotations, usable)
+        return pairs_under_maps(entry, targets, settings.envmap_sources)
 
     def describe(self, split: str) -> Description:
         """The split's subjects and a fingerprint of its content, which does not depend on where it lies."""

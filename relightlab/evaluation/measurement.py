@@ -6,6 +6,7 @@ by target, so that one such as LPIPS can look at each target once.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 
 import torch
@@ -13,7 +14,8 @@ from torch import Tensor
 
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
-from relightlab.data.pairs import Pair, scoring_batch
+from relightlab.data.pairs import Batch, Pair, scoring_batch
+from relightlab.evaluation.envmaps import summed_renders
 from relightlab.interfaces.layers import Layers
 from relightlab.interfaces.methods import GeneralLoss
 from relightlab.model import Model
@@ -64,7 +66,8 @@ class Measurement:
 
     def _seed(self, stream: str, pair: Pair) -> None:
         if self._is_stochastic:
-            seed_all((stream, pair.entry.capture.name, pair.source, stream == "encode" or pair.target))
+            target = pair.target if isinstance(pair.target, int) else pair.target_name
+            seed_all((stream, pair.entry.capture.name, pair.source, stream == "encode" or target))
 
     def _measure(
         self, pairs: Sequence[Pair], advance: Callable[[int], None] | None
@@ -104,6 +107,10 @@ class Measurement:
         for index in held:
             entry, source, _ = pairs[index]
             by_source[entry.path, source].append(index)
+        if self.settings.envmaps and self.model.sums_lamps and self.predict is None:
+            for own in by_source.values():
+                yield from self._under_maps(pairs, own)
+            return
         # Sources with equally many targets stay one batch: only a part knows how to divide its opaque layers.
         for _, alike in groupby(sorted(by_source.values(), key=len), len):
             sources = list(alike)
@@ -115,10 +122,22 @@ class Measurement:
                         layers, guidance = self._run([pairs[i] for i in indices], names, new_view, encoded)
                         yield from ((indices, name, layers, guidance) for name in names)
 
-    def _run(
-        self, pairs: list[Pair], names: list[str], new_view: bool, encoded: Layers
-    ) -> tuple[Layers, Layers]:
-        """`encoded` is filled at the first call for these sources."""
+    def _under_maps(
+        self, pairs: Sequence[Pair], own: list[int]
+    ) -> Iterator[tuple[Sequence[int], str, Layers, Layers]]:
+        """Like `_results`, for the pairs of one source."""
+        with self._watching():
+            sums = summed_renders(
+                self.model, [pairs[i] for i in own], self.settings, self.device, self._at_once, self._seed
+            )
+        sums["image"] = sums["image"].clamp(0, 1)
+        for rows in (slice(start, start + self._at_once) for start in range(0, len(own), self._at_once)):
+            batch, guidance = self._batch([pairs[i] for i in own[rows]], list(self.metrics), new_view=False)
+            layers = {name: value[rows] for name, value in sums.items()} | batch.inputs
+            yield from ((own[rows], name, layers, guidance) for name in self.metrics)
+
+    def _batch(self, pairs: list[Pair], names: list[str], new_view: bool) -> tuple[Batch, Layers]:
+        """The pairs, and their guidance as these metrics see it."""
         wanted = self.model.needs_guidance.union(
             [self.mask] if self.mask else [], *(self.metrics[name].needs_guidance for name in names)
         )
@@ -126,18 +145,31 @@ class Measurement:
         guidance = {name: value for name, value in batch.guidance.items() if name != "mask"}
         if (mask := batch.guidance.get(self.mask or "")) is not None:
             guidance["mask"], self.masked = mask, True
+        return batch, guidance
+
+    def _run(
+        self, pairs: list[Pair], names: list[str], new_view: bool, encoded: Layers
+    ) -> tuple[Layers, Layers]:
+        """`encoded` is filled at the first call for these sources."""
+        batch, guidance = self._batch(pairs, names, new_view)
         if self.predict is not None:
             layers = batch.inputs | {"image": self.predict(pairs).to(self.device)}
         else:
-            before = rng_state(self.device)
-            if not encoded or self.model.is_oracle:  # an oracle's encoder may read the target's guidance
-                self._seed("encode", pairs[0])
-                encoded |= self.model.encode_pairs(batch.inputs, batch.guidance)
-            self._seed("render", pairs[0])
-            layers = self.model.render_pairs(encoded, batch.inputs, batch.guidance)
-            if not self._is_stochastic and rng_state(self.device) != before:
-                raise _Stochastic
+            with self._watching():
+                if not encoded or self.model.is_oracle:  # an oracle's encoder may read the target's guidance
+                    self._seed("encode", pairs[0])
+                    encoded |= self.model.encode_pairs(batch.inputs, batch.guidance)
+                self._seed("render", pairs[0])
+                layers = self.model.render_pairs(encoded, batch.inputs, batch.guidance)
         return layers | {"image": layers["image"].clamp(0, 1)}, guidance
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        """For the first random number that the model draws."""
+        before = rng_state(self.device)
+        yield
+        if not self._is_stochastic and rng_state(self.device) != before:
+            raise _Stochastic
 
 
 def _runs(indices: Iterable[int], key: Callable[[int], object]) -> Iterator[list[int]]:

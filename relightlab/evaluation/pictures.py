@@ -11,6 +11,7 @@ from torch import Tensor
 
 from relightlab.data.pairs import Batch, Pair, scoring_batch
 from relightlab.data.splits import Splits
+from relightlab.evaluation.envmaps import summed_renders
 from relightlab.evaluation.precision import full_precision
 from relightlab.evaluation.scores import spread
 from relightlab.imaging.images import linear_to_srgb
@@ -54,10 +55,17 @@ def pair_pictures(
     model: Model, data: Splits, pairs: Sequence[Pair], device: torch.device
 ) -> dict[str, np.ndarray]:
     """`input`, each picture layer, `result`, `truth` and `error`: (len(pairs), H, W, 3) each."""
-    batch = scoring_batch(pairs, data.dataset.config, model.needs_guidance).to(device)
+    settings = data.dataset.config
+    batch = scoring_batch(pairs, settings, model.needs_guidance).to(device)
     with seeded(device):
-        layers = model.eval().forward_pairs(batch.inputs, batch.guidance)
-    between = [name for name in model.given if name != "image" and model.specs[name].is_picture]
+        if settings.envmaps and model.sums_lamps:
+            sums = [summed_renders(model.eval(), [pair], settings, device, len(pairs)) for pair in pairs]
+            layers = {name: torch.cat([own[name] for own in sums]) for name in sums[0]}
+        else:
+            layers = model.eval().forward_pairs(batch.inputs, batch.guidance)
+    between = [
+        name for name in model.given if name != "image" and name in layers and model.specs[name].is_picture
+    ]
     outcome = outcome_pictures(batch, layers["image"])
     shown = {name: show(layers[name], model.specs[name]) for name in between}
     return {"input": outcome["input"]} | shown | outcome

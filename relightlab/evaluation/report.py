@@ -80,9 +80,9 @@ def write_report(
 
 def _one_per_target(rows: Iterable[int], pairs: Sequence[Pair]) -> list[int]:
     """The first few rows that differ in their target, or one bad frame would fill the gallery."""
-    first: dict[tuple[str, int], int] = {}
+    first: dict[tuple[str, str], int] = {}
     for row in rows:
-        first.setdefault((pairs[row].entry.capture.name, pairs[row].target), row)
+        first.setdefault((pairs[row].entry.capture.name, pairs[row].target_name), row)
     return list(first.values())[:_GALLERY_SIZE]
 
 
@@ -90,8 +90,8 @@ def _gallery(
     model: Model, data: Splits, pairs: Sequence[Pair], notes: Sequence[str], device: torch.device
 ) -> dict[str, Any]:
     captions = [
-        (entry.capture.name, f"{entry.frame_names[source]} →", entry.frame_names[target], note)
-        for (entry, source, target), note in zip(pairs, notes, strict=True)
+        (pair.entry.capture.name, f"{pair.source_name} →", pair.target_name, note)
+        for pair, note in zip(pairs, notes, strict=True)
     ]
     return {"captions": captions, "pictures": pair_pictures(model, data, pairs, device)}
 

@@ -33,12 +33,8 @@ def write_samples(
     grid = np.vstack([np.hstack([_thumbnail(picture) for picture in pictures[row]]) for row in ROWS])
     save_pixels(folder / f"samples_{split}.png", grid)
     names = [
-        {
-            "capture": entry.capture.name,
-            "source": entry.frame_names[source],
-            "target": entry.frame_names[target],
-        }
-        for entry, source, target in pairs
+        {"capture": pair.entry.capture.name, "source": pair.source_name, "target": pair.target_name}
+        for pair in pairs
     ]
     write_json(folder / f"samples_{split}.json", {"rows": ROWS, "pairs": names})
 

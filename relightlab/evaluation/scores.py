@@ -13,7 +13,7 @@ from relightlab.config.schema import Choice
 from relightlab.console import progress
 from relightlab.data.cache import CachedCapture
 from relightlab.data.exposure import Leak
-from relightlab.data.guidance import lacking
+from relightlab.data.guidance import lacking, of_one_lamp
 from relightlab.data.pairs import Pair
 from relightlab.data.splits import Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
@@ -27,6 +27,7 @@ from relightlab.interfaces.methods import LossBase
 from relightlab.interfaces.revisions import code_of
 from relightlab.model import Model
 from relightlab.objective.terms import LossTerm
+from relightlab.physics import luminance
 from relightlab.settings.fields import plain
 
 T = TypeVar("T")
@@ -111,17 +112,12 @@ class Scores:
             for entry in {pair.entry.path: pair.entry for pair in self.pairs}.values()
         }
         rows = []
-        for index, (entry, source, target) in enumerate(self.pairs):
-            numbers = [
-                *lights[entry.path][target].tolist(),
-                *(values[index] for values in self.values.values()),
-            ]
-            names = [
-                entry.capture.subject,
-                entry.capture.name,
-                entry.frame_names[source],
-                entry.frame_names[target],
-            ]
+        for index, pair in enumerate(self.pairs):
+            entry, _, target = pair
+            own = lights[entry.path]
+            light = own[target] if isinstance(target, int) else luminance(target.colours, dim=1) @ own
+            numbers = [*light.tolist(), *(values[index] for values in self.values.values())]
+            names = [entry.capture.subject, entry.capture.name, pair.source_name, pair.target_name]
             rows.append([*names, *(round(number, 7) for number in numbers)])
         return csv_text([header, *rows])
 
@@ -161,6 +157,7 @@ class Scorer:
         pairs = spread(data.pairs(split), limit)
         views = other_views(data[split])
         missing = self.missing | self._without_views(data[split], views)
+        missing |= self._without_sums(data[split][0]) if settings.envmaps else {}
         metrics = {name: metric for name, metric in self.metrics.items() if name not in missing}
         height, width = settings.crop_size
         measure = Measurement(self.model, metrics, settings, self.mask, views, self.processes.device, predict)
@@ -176,6 +173,7 @@ class Scorer:
             **data.describe(split),
             "pair_offsets": settings.pair_offsets,
             **({"lights": "held out"} if settings.hold_out_lights else {}),
+            **data.describe_maps(),
             "pairs": len(pairs),
             "size": [height, width],
             "margin": settings.margin,
@@ -189,6 +187,29 @@ class Scorer:
         for name, metric in self.metrics.items():
             if name in excusable and (names := lacking(entries, metric.needs_guidance)):
                 self.missing[name] = f"The data has no {', '.join(names)}."
+
+    def _without_sums(self, entry: CachedCapture) -> dict[str, str]:
+        """The metrics that cannot be taken under environment maps, with the cause."""
+        model, specs = self.model, self.model.specs
+        for name in () if model.sums_lamps else sorted(of_one_lamp(entry, model.needs_guidance)):
+            raise RelightError(
+                f"This oracle renders a map in one pass, but the guidance `{name}` that it reads belongs to one "
+                "lamp. Set data.envmaps=null, or let a part read `target_light`."
+            )
+        layers = {
+            name
+            for name in model.under_many_lamps(specs)
+            if not model.sums_lamps or specs[name].space != "opaque"
+        }
+        missing = {}
+        for name, metric in self.metrics.items():
+            if metric.loss.new_view:
+                missing[name] = "Environment maps are scored from the input's camera."
+            elif name not in self.missing and (
+                absent := metric.of_one_lamp(layers, of_one_lamp(entry, metric.needs_guidance))
+            ):
+                missing[name] = f"`{absent[0]}` has no sum over the lamps of an environment map."
+        return missing
 
     def _without_views(
         self, entries: Sequence[CachedCapture], views: dict[str, list[CachedCapture]]

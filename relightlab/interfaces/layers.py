@@ -48,6 +48,11 @@ class LayerSpec:
     def scales_with_light(self) -> bool:
         return self.role in ("radiance", "light") and not self.light_invariant
 
+    @property
+    def adds_up(self) -> bool:
+        """Whether it is, under several lamps, the sum of what it is under each."""
+        return self.is_picture and self.role == "radiance" and not self.light_invariant
+
     def to_unit(self, values: Tensor) -> Tensor:
         """Map the layer's nominal range to 0..1."""
         return (values + 1) / 2 if self.signed else values

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Self
 
 import cloudpickle
+import torch
 from torch import Tensor, nn
 
 from relightlab.config.schema import ModelSettings
@@ -11,6 +12,7 @@ from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.layers import STANDARD, Inputs, Layers, LayerSpec, describe
 from relightlab.interfaces.methods import Part
 from relightlab.physics import Lighting, View, lighting_to_envmap, lighting_to_harmonics
+from relightlab.physics.lamps import coloured, tinted
 
 _TARGET_FORMS = {"target_harmonics": lighting_to_harmonics, "target_envmap": lighting_to_envmap}
 _TARGETS = {name: STANDARD[name] for name in ("target_light", "target_view", *_TARGET_FORMS)}
@@ -91,6 +93,27 @@ class Pipeline(nn.Module):
     def reads(self, name: str) -> bool:
         return any(name in names for names in self._reads.values())
 
+    @property
+    def sums_lamps(self) -> bool:
+        """Whether several lamps take it a render each. A model that reads only a map or harmonics takes one."""
+        return self.reads("target_light")
+
+    def under_many_lamps(self, specs: Mapping[str, LayerSpec], in_step: bool = False) -> set[str]:
+        """Those of its layers that have a value under several lamps, which a lamp's cast shadow has not."""
+        later = [part for part in self.parts.values() if part.kind != "encoder"]
+        per_lamp = set(_TARGET_FORMS).union(*(part.gives for part in later))
+        per_lamp = per_lamp.union(*(part.train_gives for part in later if in_step))
+        return {
+            name
+            for name, spec in specs.items()
+            if not (self.sums_lamps and name in per_lamp) or spec.adds_up or spec.light_invariant
+        }
+
+    def can_repeat(self, encoded: Layers) -> bool:
+        """Only a part knows how its opaque layers hold a batch."""
+        specs = self.specs | self.train_specs(self.train_guidance) if self.training else self.specs
+        return all(specs[name].space != "opaque" for name in encoded)
+
     def train_specs(self, guidance: Collection[str]) -> dict[str, LayerSpec]:
         """The layers of an optimiser step on data that has this `guidance`."""
         specs = self._source_specs()
@@ -141,7 +164,44 @@ class Pipeline(nn.Module):
     ) -> Layers:
         """For any pairs that have those sources."""
         view = {"target_view": inputs["target_view"]} if "target_view" in inputs else {}
-        return self._render(encoded | view, inputs["target_light"], guidance, in_step)
+        if "target_lamps" not in inputs:
+            return self._render(encoded | view, inputs["target_light"], guidance, in_step)
+        lamps, colours = inputs["target_lamps"], inputs["target_colours"]
+        if self.sums_lamps:
+            layers = self._render_sum(encoded | view, lamps, colours, guidance, in_step)
+        else:
+            layers = self._render(encoded | view, coloured(lamps, colours), guidance, in_step)
+        return layers | {"target_light": inputs["target_light"]}
+
+    def _render_sum(
+        self, encoded: Layers, lamps: Tensor, colours: Tensor, guidance: Layers, in_step: bool
+    ) -> Layers:
+        """Σ colour · render over each pair's own (B, K, 3) lamps. What does not add up is the first lamp's."""
+        layers = self._render(encoded, lamps[:, 0], guidance, in_step)
+        specs = self.train_specs(guidance) if in_step else self.specs
+        sums = {
+            name: value * tinted(colours[:, 0], value.shape[1])[..., None, None]
+            for name, value in layers.items()
+            if specs[name].adds_up and value is not encoded.get(name)
+        }
+        pairs, others = colours[:, 1:].any(2).nonzero().T
+        if is_plain := self.can_repeat(encoded):  # then dark lamps cost nothing
+            passes = [(pairs, others + 1)] if len(pairs) else []
+        else:
+            passes = [(torch.arange(len(lamps)).to(pairs), lamp + 1) for lamp in others.unique()]
+        shown = (self.needs_guidance | self.train_guidance | {"mask"}) & guidance.keys()
+        for rows, slots in passes:
+            own = (
+                {name: value.index_select(0, rows) for name, value in encoded.items()}
+                if is_plain
+                else encoded
+            )
+            known = {name: guidance[name][rows] for name in shown}
+            more = self._render(own, lamps[rows, slots], known, in_step)
+            for name, total in sums.items():
+                factors = tinted(colours[rows, slots], total.shape[1])[..., None, None]
+                sums[name] = total.index_add(0, rows, more[name] * factors)
+        return layers | sums
 
     def _render(
         self, layers: Layers, target: Tensor | Lighting, guidance: Layers, in_step: bool = False
@@ -158,7 +218,7 @@ class Pipeline(nn.Module):
 
     def _render_lamps(self, encoded: Layers, lighting: Lighting) -> Layers:
         """Light adds up: sum the radiance layers of one render per lamp. Other per-lamp layers have no sum."""
-        if not self.reads("target_light"):
+        if not self.sums_lamps:
             return self._render(encoded, lighting, {})
         total: Layers = {}
         for lamps, layers in self._render_each(encoded, lighting.directions):
@@ -173,9 +233,7 @@ class Pipeline(nn.Module):
     def _render_each(self, encoded: Layers, lights: Tensor) -> Iterator[tuple[slice, Layers]]:
         """For a few of the (B, K, 3) lights at a time: which they are, and the new pictures, (B, k, C, H, W)."""
         photos = encoded["source_image"]
-        # Only a part knows how its opaque layers hold a batch.
-        is_plain = all(self.specs[name].space != "opaque" for name in encoded)
-        at_once = max(1, _PIXELS_AT_ONCE // photos[:, 0].numel()) if is_plain else 1
+        at_once = max(1, _PIXELS_AT_ONCE // photos[:, 0].numel()) if self.can_repeat(encoded) else 1
         later = [name for part in self.parts.values() if part.kind != "encoder" for name in part.gives]
         pictures = [name for name in later if self.specs[name].is_picture]
         for start in range(0, lights.shape[1], at_once):

@@ -1,6 +1,6 @@
 """Losses and metrics bound to the layers that they compare."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
@@ -54,6 +54,13 @@ class LossTerm(nn.Module):
         }
         self.loss.spec = specs.get(config.layer, self.loss.spec)
         self.loss.build(Inputs({name: specs[name] for name in self.reads}, model.size))
+
+    def of_one_lamp(self, summable: Collection[str], lamp_guidance: Collection[str]) -> list[str]:
+        """What it reads that has no value under several lamps: layers beyond `summable`, and `lamp_guidance`."""
+        layers = [*self.reads, *([self.target] if getattr(self, "against_layer", False) else [])]
+        return [name for name in layers if name not in summable] + sorted(
+            self.needs_guidance.intersection(lamp_guidance)
+        )
 
     def arguments(self, layers: Layers, guidance: Layers) -> tuple[Layers, Layers]:
         """What a general loss has declared, and the data's mask."""

@@ -29,6 +29,8 @@ class Objective(nn.Module):
         self.children_ = nn.ModuleList(self.terms.values())
         #: For each source, the losses that are taken on it.
         self.on: dict[str, list[str]] = {source: [] for source in sources}
+        #: Those of them that are 0 for a pair whose target is a sum of frames.
+        self.of_one_lamp: dict[str, list[str]] = {}
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
         for name, term in self.terms.items():
             if name == "total":
@@ -68,7 +70,10 @@ class Objective(nn.Module):
 
     def forward(self, layers: Layers, guidance: Layers, source: str = "") -> dict[str, Tensor]:
         """Each of the source's losses, as a mean over the batch."""
-        return {name: self.terms[name](layers, guidance).mean() for name in self.on[source]}
+        values = {name: self.terms[name](layers, guidance) for name in self.on[source]}
+        for name in self.of_one_lamp.get(source, ()):
+            values[name] = values[name] * guidance["one_lamp"]
+        return {name: value.mean() for name, value in values.items()}
 
     def own_losses(self, layers: Layers, guidance: Layers, source: str = "") -> dict[str, Tensor]:
         """What each of `optimizers` minimises."""

@@ -15,9 +15,9 @@ from relightlab.data.faces import Face, find_face
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array
 from relightlab.imaging.decoders import HEIC_SUFFIXES
+from relightlab.imaging.envmaps import DEFAULT_LAMPS
 from relightlab.imaging.images import Encoding, read_profile
 from relightlab.model import Model
-from relightlab.photos.envmaps import DEFAULT_LAMPS
 from relightlab.photos.inputs import no_face
 from relightlab.photos.outputs import PICTURE_SUFFIXES, fit_highlights, layer_files, write_layers, write_photo
 from relightlab.photos.overwriting import check_outputs, identity

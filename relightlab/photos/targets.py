@@ -10,8 +10,8 @@ from PIL import ImageColor
 from torch import Tensor
 
 from relightlab.errors import RelightError, suggest
+from relightlab.imaging.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
 from relightlab.imaging.images import srgb_to_linear
-from relightlab.photos.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
 from relightlab.physics import Lighting, direction, harmonics_to_lighting, lighting_to_harmonics
 
 Motion = Literal["orbit", "spiral", "turn"]

@@ -58,6 +58,8 @@ class Provenance:
                 return f"was made with {cause} of the {key}"
         for split, description in now.data.items():
             if split in self.data and not same_data(then := self.data[split], description):
+                if " maps" in split:
+                    return f"was made with other environment maps (the {split} have changed)"
                 moved = sorted(set(description["subjects"]) ^ set(then.get("subjects", ())))
                 cause = f"its subjects differ in {', '.join(moved)}" if moved else "its content differs"
                 return f"was made with other data (the {split} split has changed: {cause})"

@@ -78,6 +78,8 @@ def dry_run(stage: Stage) -> None:
     for source in stage.sources.values():
         check_augmentation(source.data["train"], source.guidance, source.data.dataset.config.augment)
     model, objective = stage.model.train(), stage.objective
+    if names := sorted({name for names in objective.of_one_lamp.values() for name in names}):
+        say(f"Under target_mix, only the pairs with one lamp count for the losses {', '.join(names)}.")
     both = nn.ModuleList([model, objective])
     built = {*model.state_dict(), *objective.state_dict()}
     buffers = {name: buffer.clone() for name, buffer in both.named_buffers()}

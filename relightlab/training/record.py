@@ -50,11 +50,17 @@ def provenance(
 ) -> Provenance:
     """Of a run that began now. `training` holds each stage's sources by name."""
     used: dict[str, Description] = {split: data.describe(split) for split in experiment.eval.splits}
+    maps = {"scored maps": data.scored_maps}
     for stage, sources in training.items():
         suffix = "" if stage == list(training)[-1] else f" ({stage})"
         (_, first), *others = sources.items()
         used |= {f"train{suffix}": first.describe("train"), f"check{suffix}": first.describe("val")}
         used |= {f"train {name}{suffix}": other.describe("train") for name, other in others}
+        maps[f"check maps{suffix}"] = first.scored_maps
+        maps |= {f"{name or 'train'} target maps{suffix}": one.training_maps for name, one in sources.items()}
+    used |= {
+        key: {"subjects": list(one.maps), "fingerprint": one.fingerprint} for key, one in maps.items() if one
+    }
     return Provenance.planned(plain(experiment), used, registry)
 
 

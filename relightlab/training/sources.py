@@ -28,7 +28,9 @@ class Source:
         entries, settings = self.data["train"], self.data.dataset.config
         if entries[0].is_photo:
             return photo_batch(entries, settings, rng, self.guidance, mask, lamps)
-        return training_batch(entries, settings, rng, self.guidance, mask, self.views)
+        return training_batch(
+            entries, settings, rng, self.guidance, mask, self.views, self.data.training_maps
+        )
 
 
 def divide_batch(shares: dict[str, float], batch_size: int) -> dict[str, range]:

@@ -22,6 +22,7 @@ from relightlab.model import Model
 from relightlab.objective.total import Objective
 from relightlab.runs.folder import Run
 from relightlab.runs.migrations import parts_in
+from relightlab.training.envmaps import losses_of_one_lamp
 from relightlab.training.sources import Source, divide_batch, joined
 
 #: Metrics that are cheap enough for every check on validation, beside `train.select`.
@@ -87,6 +88,10 @@ class Stage:
                 VIEW_GUIDANCE if source.views else (),
                 *(self.objective.terms[loss].needs_guidance for loss in self.objective.on[name]),
             )
+            if self.steps and source.data.dataset.config.augment.target_mix and not entries[0].is_photo:
+                self.objective.of_one_lamp[name] = losses_of_one_lamp(
+                    self.model, self.objective, name, source
+                )
 
     def initialise(self, before: "Stage | None" = None) -> None:
         """Each part's first weights: those of the stage `before`, or its `init_from`, or else its `prepare` step."""

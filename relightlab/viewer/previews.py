@@ -7,8 +7,8 @@ from torch import Tensor
 
 from relightlab.interfaces.layers import Layers
 from relightlab.model import Model
-from relightlab.photos.lamps import fewer_lamps
 from relightlab.physics import Lighting, fibonacci_sphere
+from relightlab.physics.lamps import fewer_lamps
 
 Quality = Literal["exact", "stored", "rough"]
 

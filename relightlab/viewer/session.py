@@ -18,10 +18,10 @@ from relightlab.console import say
 from relightlab.data.faces import Face, find_face
 from relightlab.errors import RelightError
 from relightlab.evaluation.pictures import data_uri, show
+from relightlab.imaging.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
 from relightlab.imaging.images import read_photo, to_bytes
 from relightlab.imaging.window import Box, cut
 from relightlab.model import Model
-from relightlab.photos.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
 from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting

@@ -12,9 +12,9 @@ import torch
 from photos import PORTRAIT, arguments_with_run
 
 import relightlab
-from relightlab.photos.envmaps import REFERENCE_SIZE, envmap_lighting, read_envmap
+from relightlab.imaging.envmaps import REFERENCE_SIZE, envmap_lighting, read_envmap
 from relightlab.physics.envmaps import envmap_directions
-from relightlab.viewer.envmaps import builtin_maps
+from relightlab.physics.skies import builtin_maps
 
 ROTATIONS = range(0, 360, 45)
 

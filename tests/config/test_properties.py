@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from relightlab import RelightError, physics
 from relightlab.config.experiment import check_experiment, load_experiment, stages_of
-from relightlab.photos.envmaps import envmap_lighting
+from relightlab.imaging.envmaps import envmap_lighting
 from relightlab.photos.targets import lamp, through_harmonics
 from relightlab.registry import Registry
 from relightlab.settings.fields import plain

@@ -7,8 +7,9 @@ import torch
 
 import relightlab
 from relightlab.errors import RelightError
+from relightlab.imaging.envmaps import DEFAULT_LAMPS
 from relightlab.imaging.images import write_image
-from relightlab.photos.envmaps import DEFAULT_LAMPS, envmap_lighting, neutral_exposure, read_envmap, turned
+from relightlab.photos.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
 from relightlab.physics import Lighting, direction
 from relightlab.physics.envmaps import envmap_directions, envmap_to_lighting, random_envmap
 

@@ -23,13 +23,13 @@ from test_compare import QUIET_BROWSER
 import relightlab
 from relightlab import Renderer
 from relightlab.errors import RelightError
+from relightlab.imaging.envmaps import envmap_lighting, turned
 from relightlab.imaging.images import to_bytes, write_image
-from relightlab.photos.envmaps import envmap_lighting, turned
 from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting, direction, lambert, unit
+from relightlab.physics.skies import builtin_maps
 from relightlab.viewer.browser import open_in_browser
-from relightlab.viewer.envmaps import builtin_maps
 from relightlab.viewer.previews import PreviewModel
 from relightlab.viewer.server import MAX_UPLOAD_BYTES, Viewer
 from relightlab.viewer.session import Session, open_runs

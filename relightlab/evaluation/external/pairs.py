@@ -10,7 +10,11 @@ from relightlab.data.pairs import scoring_batch
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.external.task import Task
 from relightlab.files import csv_text, write_text
+from relightlab.imaging.envmaps import REFERENCE_SIZE
 from relightlab.imaging.images import write_image
+from relightlab.interfaces.layers import Layers
+from relightlab.physics import lighting_to_envmap
+from relightlab.physics.lamps import coloured
 from relightlab.physics.lights import angles
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import check_free
@@ -28,13 +32,16 @@ def write_pairs(
     preset: str | None = None,
     plugins: Iterable[Plugin] = (),
 ) -> int:
-    """Write what a model is given, and nothing else: inputs/ and pairs.csv. Returns the count."""
+    """Write what a model is given, and nothing else: inputs/, pairs.csv and any targets/. Returns the count."""
     if format not in _FORMATS:
         raise RelightError(f"Inputs cannot be written as `{format}`. {suggest(format, _FORMATS)}")
     check_free(out)
     task = Task(overrides, split, Registry(plugins), preset)
     (out / "inputs").mkdir(parents=True)
     columns = [f"{light}_{part}" for light in _LIGHTS for part in ("x", "y", "z", "azimuth", "elevation")]
+    if task.data.scored_maps:
+        (out / "targets").mkdir()
+        columns += ["lamps", "envmap"]
     rows: list[list[str | float]] = [["name", "input", *columns]]
     with progress("Writing", len(task.pairs)) as advance:
         for pair in sorted(task.pairs, key=task.name):
@@ -43,7 +50,22 @@ def write_pairs(
             write_image(out / file, inputs["source_image"][0])
             lights = [inputs[f"{light}_light"][0] for light in _LIGHTS]
             numbers = torch.cat([torch.cat([light, torch.stack(angles(light))]) for light in lights])
-            rows.append([task.name(pair), file, *(float(f"{number:.9g}") for number in numbers.tolist())])
+            files = _write_target(out, task.name(pair), inputs) if task.data.scored_maps else []
+            rows.append([task.name(pair), file, *_exact(numbers), *files])
             advance()
     write_text(out / "pairs.csv", csv_text(rows))
     return len(task.pairs)
+
+
+def _write_target(out: Path, name: str, inputs: Layers) -> list[str]:
+    """The lamps that lit a pair's truth, as a table and as a map. Returns the two files."""
+    lamps, colours = inputs["target_lamps"], inputs["target_colours"]
+    table, envmap = f"targets/{name}.csv", f"targets/{name}.exr"
+    lit = torch.cat([lamps[0], colours[0]], dim=1)[colours[0].any(1)]
+    write_text(out / table, csv_text([["x", "y", "z", "red", "green", "blue"], *map(_exact, lit)]))
+    write_image(out / envmap, lighting_to_envmap(coloured(lamps, colours), REFERENCE_SIZE)[0])
+    return [table, envmap]
+
+
+def _exact(numbers: torch.Tensor) -> list[float]:
+    return [float(f"{number:.9g}") for number in numbers.tolist()]

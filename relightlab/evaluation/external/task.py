@@ -31,8 +31,8 @@ class Task:
 
     def name(self, pair: Pair) -> str:
         """A digest, so that it tells nothing of the target, and predictions of other pairs are not found."""
-        entry, source, target = pair
-        frames = entry.frame_names[source], entry.frame_names[target]
-        margin = self.data.dataset.config.margin
+        entry, settings, maps = pair.entry, self.data.dataset.config, self.data.scored_maps
+        frames = [pair.source_name, pair.target_name]
+        frames += [maps.fingerprint, settings.hold_out_lights] if maps else []
         # The letter keeps a spreadsheet or a CSV reader from taking the digest for a number.
-        return "p" + digest(entry.content, entry.capture.name, frames, margin)[:15]
+        return "p" + digest(entry.content, entry.capture.name, frames, settings.margin)[:15]

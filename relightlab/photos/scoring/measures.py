@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from relightlab.data.faces import Face, find_face
+from relightlab.imaging.envmaps import REFERENCE_SIZE, envmap_lighting
 from relightlab.imaging.images import linear_to_srgb
 from relightlab.imaging.resample import cover
 from relightlab.imaging.window import rolled_window, upright
 from relightlab.model import Model
-from relightlab.photos.envmaps import REFERENCE_SIZE, envmap_lighting
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting, direction
 

@@ -4,9 +4,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.physics import Lighting
+from relightlab.physics.lights import Lighting, luminance
 
 _ROUNDS = 8
+
+
+def tinted(colours: Tensor, channels: int) -> Tensor:
+    """Lamps' colours (..., 3) as factors on a picture of so many channels. What is not RGB takes their luminance."""
+    return colours if channels == 3 else luminance(colours, dim=-1)[..., None]
+
+
+def coloured(lamps: Tensor, colours: Tensor) -> Lighting:
+    """From white lamps as vectors, and a factor on each colour of each, both (B, K, 3)."""
+    return Lighting(F.normalize(lamps, dim=-1), colours * lamps.norm(dim=-1, keepdim=True))
 
 
 def fewer_lamps(lighting: Lighting, count: int) -> Lighting:

@@ -1,14 +1,17 @@
-"""A few painted environment maps, so that the page has some without any file."""
+"""A few painted environment maps, so that the viewer and the scores have some without any file."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from relightlab.physics import direction
 from relightlab.physics.envmaps import envmap_directions
+from relightlab.physics.lights import direction
 
 Colour = tuple[float, float, float]
+
+#: Scores under these maps record it. Raise it with any change to them.
+REVISION = 1
 
 
 def builtin_maps() -> dict[str, Tensor]:
