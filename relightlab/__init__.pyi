@@ -5,6 +5,7 @@ from .api import load as load
 from .api import resume as resume
 from .api import run as run
 from .comparison import compare as compare
+from .data.augment import Augmenter as Augmenter
 from .data.captures import Capture as Capture
 from .data.captures import Frames as Frames
 from .data.dataset import Dataset as Dataset

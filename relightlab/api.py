@@ -154,7 +154,7 @@ def _copying(
             owner["data"] = owner["data"] or config["data"]
     config |= {key: plain(getattr(scoring, key)) for key in ("name", "data", "model", "eval")}
     chosen = [scoring.data, *scoring.eval.metrics.values()]
-    parts = [key for key in record["code"] if not key.startswith(("loss ", "optimizer "))]
+    parts = [key for key in record["code"] if not key.startswith(("loss ", "optimizer ", "augmentation "))]
     record = record | {
         "data": {key: one for key, one in record["data"].items() if key not in _OF_SCORING} | data,
         "components": record["components"] | {choice.key: choice.package for choice in chosen},

@@ -21,7 +21,7 @@ from relightlab.interfaces.component import Component, declaration_fault
 from relightlab.interfaces.layers import LayerSpec
 from relightlab.interfaces.revisions import Code, code_of, same_code
 
-KINDS = ("encoder", "renderer", "refiner", "loss", "dataset", "optimizer")
+KINDS = ("encoder", "renderer", "refiner", "loss", "dataset", "augmentation", "optimizer")
 _HOOKS = [name for name in vars(hooks) if name.startswith("relightlab_")]
 
 #: A Python file, or any object with hook implementations.

@@ -14,7 +14,6 @@ from PIL import Image
 
 from relightlab.config.experiment import load_experiment
 from relightlab.data import resize
-from relightlab.data.pairs import training_batch
 from relightlab.data.rng import BatchRng
 from relightlab.registry import Registry
 from relightlab.training.run import assemble
@@ -58,9 +57,7 @@ class PlainLoop:
         stage = self.stage
         rng = BatchRng(stage.seed, step, range(stage.settings.batch_size), stage.processes.device)
         with self.plain(), mock.patch("relightlab.data.pairs.read_frame", decode):
-            batch = training_batch(
-                stage.data["train"], stage.data.dataset.config, rng, stage.sources[""].guidance
-            )
+            batch = stage.sources[""].batch(rng, "mask", stage.data["train"])
             layers = stage.model.forward_pairs(batch.inputs, {})
             losses = stage.objective(layers, batch.guidance)
             losses["total"] = sum(

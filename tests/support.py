@@ -10,7 +10,10 @@ import torch
 from PIL import Image
 
 from relightlab import hookimpl
+from relightlab.config.experiment import choose_augmentations
+from relightlab.data import pairs
 from relightlab.physics import direction
+from relightlab.registry import Registry
 from relightlab_datasets.yale_strobes import INTENSITIES
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -47,6 +50,12 @@ def write_yale(root, subjects=(1, 2, 4, 9)):
         (folder / f"{folder.name}_P00A+095E+00.pgm.bad").write_bytes(b"P5")
         (folder / "WS_FTP.LOG").write_text("transferred")
     return root
+
+
+def training_batch(entries, settings, *arguments):
+    """With the augmentations that the settings turn on."""
+    chosen = choose_augmentations(settings.augment, "data.augment", Registry(), "smoke")
+    return pairs.training_batch(entries, settings, [choice.create() for choice in chosen], *arguments)
 
 
 COMMAND = [sys.executable, "-m", "relightlab"]

@@ -18,7 +18,8 @@ def list_installed(
         str | None,
         typer.Argument(
             metavar="[KIND|NAME]",
-            help="encoder, renderer, refiner, loss, dataset, optimizer, experiment, sweep, or a component.",
+            help="encoder, renderer, refiner, loss, dataset, augmentation, optimizer, experiment, sweep, "
+            "or a component.",
         ),
     ] = None,
     schema: Annotated[
@@ -58,7 +59,9 @@ def list_installed(
 
 def new_plugin(
     name: Annotated[str, typer.Argument(help="Of the component and its experiment, such as soft_shadow.")],
-    kind: Annotated[str, typer.Option(help="encoder, renderer, refiner, loss or dataset.")] = "renderer",
+    kind: Annotated[
+        str, typer.Option(help="encoder, renderer, refiner, loss, dataset, augmentation or optimizer.")
+    ] = "renderer",
     out: Annotated[Path | None, typer.Option(help="A new folder for the package; by default NAME.")] = None,
 ) -> None:
     """Write an installable package with one working component, its experiment and its test."""

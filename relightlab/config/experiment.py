@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from difflib import get_close_matches
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from relightlab.config.loading import (
     Tree,
@@ -18,7 +18,8 @@ from relightlab.config.loading import (
 )
 from relightlab.config.schema import Choice, Experiment, ModelSettings
 from relightlab.config.stages import SECTIONS, stage_trees
-from relightlab.data.dataset import Dataset
+from relightlab.data.augment import Shipped, shipped_augmentations
+from relightlab.data.dataset import Augmentation, Dataset
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.component import Component, schema
 from relightlab.registry import Registry
@@ -138,7 +139,28 @@ def check_experiment(tree: Tree, registry: Registry) -> Experiment:
     experiment.model = check_model(tree.get("model", {}), registry, preset)
     experiment.losses = choose_losses(experiment.losses, "losses")
     experiment.eval.metrics = choose_losses(experiment.eval.metrics, "eval.metrics")
+    for name, source in experiment.sources().items() if experiment.losses else ():
+        owner = "" if source.data is experiment.data else f"train.sources.{name}." if name else "train."
+        options, key = source.data.config.augment, f"{owner}data.augment"
+        source.data.augmentations = choose_augmentations(options, key, registry, preset)
     return experiment
+
+
+def choose_augmentations(options: Augmentation, key: str, registry: Registry, preset: str) -> list[Choice]:
+    """The shipped ones that `options` turn on and its `extra` ones, in order. Those gain their defaults there."""
+    listed = options.extra if isinstance(options.extra, list) else [options.extra]
+    extra = [
+        choose("augmentation", values, f"{key}.extra.{index}", registry, preset)
+        for index, values in enumerate(listed)
+        if values is not None
+    ]
+    options.extra = plain(extra) or None
+    shipped, chain = shipped_augmentations(options), []
+    for name in (*get_args(Shipped), None):
+        chain += [choice for choice in extra if choice.config.before == name]
+        if name in shipped:
+            chain.append(choose("augmentation", {"type": name} | shipped[name], key, registry, preset))
+    return chain
 
 
 def _check_training_data(experiment: Experiment, registry: Registry) -> None:

@@ -54,8 +54,7 @@ def experiment_schema(components: Iterable[type[Component]]) -> Json:
         place["allOf"] = [_link("dataset")]
     for kind, group in (("encoder", model), ("renderer", model), ("optimizer", top)):
         group[kind]["allOf"] = [_link(kind)]
-    by_index = _closed({}) | {"patternProperties": {r"^\d+$": _link("refiner")}}
-    model["refiner"]["anyOf"] = [_link("refiner"), {"type": "array", "items": _link("refiner")}, by_index]
+    model["refiner"]["anyOf"] = _one_or_several("refiner")
     for place in (top["losses"], evaluation["metrics"]):
         place["additionalProperties"] = _link("loss")
     top["extends"] = {"type": "string", "description": "A file beside this one, or an installed experiment."}
@@ -97,7 +96,15 @@ def _kind(components: list[type[Component]]) -> Json:
 
 
 def _group(group: type) -> Json:
-    return _Draft7().generate(group_schema(group))
+    described = _Draft7().generate(group_schema(group))
+    if issubclass(group, DataSettings):
+        described["properties"]["augment"]["properties"]["extra"]["anyOf"] = _one_or_several("augmentation")
+    return described
+
+
+def _one_or_several(kind: str) -> list[Json]:
+    by_index = _closed({}) | {"patternProperties": {r"^\d+$": _link(kind)}}
+    return [_link(kind), {"type": "array", "items": _link(kind)}, by_index]
 
 
 def _closed(properties: Json) -> Json:

@@ -134,6 +134,8 @@ def _common_settings(path: tuple[str, ...]) -> set[str] | None:
             return {field.name for field in fields(DataSettings)} - _DATASET_SPECIFIC
         case ("model", _) | ("model", "refiner", _):
             return {field.name for field in fields(PartSettings)} - {"init_from"}
+        case (*_, "augment", "extra") | (*_, "augment", "extra", _):
+            return {"before"}
         case ("losses", _) | ("eval", "metrics", _):
             return {field.name for field in fields(LossSettings)}
         case ("optimizer",):

@@ -14,6 +14,8 @@ class Choice:
 
     def __init__(self, component: type[Component], config: Any, package: str) -> None:
         self.component, self.config, self.package = component, config, package
+        #: Of a data set that trains, in the order in which they run.
+        self.augmentations: list[Choice] = []
 
     @property
     def key(self) -> str:
@@ -160,4 +162,5 @@ class Experiment:
     def components(self) -> list[Choice]:
         data = [self.data, *(source.data for source in self.sources().values())]
         losses = [*self.losses.values(), *self.eval.metrics.values()]
-        return [*data, *self.model.parts().values(), *losses, self.optimizer]
+        augmentations = [one for choice in data for one in choice.augmentations]
+        return [*data, *augmentations, *self.model.parts().values(), *losses, self.optimizer]

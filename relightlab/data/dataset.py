@@ -51,6 +51,7 @@ class Augmentation:
     new_view: float = setting(
         0.5, "Chance that the target is another camera's, for a model that takes a view.", min=0, max=1
     )
+    extra: Any = setting(None, "A further augmentation by its `type`, or a list of them that run in order.")
 
 
 @dataclass(kw_only=True)

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.data.augment import augment, crop
+from relightlab.data.augment import Augmenter, augment, crop
 from relightlab.data.cache import CachedCapture
-from relightlab.data.camera_effects import add_camera_effects
 from relightlab.data.dataset import DataSettings
 from relightlab.data.envmaps import Envmaps, MapTarget, random_target
 from relightlab.data.guidance import SOURCE_FORMS, add_shading, read_frame
@@ -128,6 +127,7 @@ def _summed(frames: Tensor, lights: Tensor, colours: Tensor) -> Layers:
 def training_batch(
     entries: Sequence[CachedCapture],
     settings: DataSettings,
+    augmenters: Sequence[Augmenter],
     rng: BatchRng,
     wanted: Collection[str] = SHADED,
     mask: str | None = "mask",
@@ -141,14 +141,14 @@ def training_batch(
     """
     options = settings.augment
     wanted = {*wanted, *([mask] if mask else []), *(VIEW_GUIDANCE if views else ())}
-    wanted |= {"source_mask"} if options.backdrop else set()
+    wanted |= {name for augmenter in augmenters for name in augmenter.needs_guidance}
     wanted |= {*SURFACE, *SHADED} if wanted.intersection(SHADED) else set()
     samples = [
         _random_pair(entries, settings, generator, wanted, views, maps) for generator in rng.generators
     ]
     specs = {name: spec for _, own in samples for name, spec in own.items()}
     layers = {name: value.to(rng.device) for name, value in _stack([one for one, _ in samples]).items()}
-    batch = _finish(add_camera_effects(augment(layers, specs, options, rng), options, rng), settings, wanted)
+    batch = _finish(augment(layers, specs, augmenters, rng), settings, wanted)
     weights = batch.guidance.get(mask or "")
     batch.guidance.pop("mask", None)
     if weights is not None:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import torch
 
+from relightlab.data.augment import Augmenter
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
 from relightlab.data.pairs import Batch, training_batch
@@ -14,13 +15,14 @@ from relightlab.physics import FRONTAL
 def photo_batch(
     entries: Sequence[CachedCapture],
     settings: DataSettings,
+    augmenters: Sequence[Augmenter],
     rng: BatchRng,
     wanted: Collection[str],
     mask: str | None,
     lamps: Sequence[CachedCapture],
 ) -> Batch:
     """Each target light is one of a capture in `lamps`. The source light is frontal, as for any new photo."""
-    batch = training_batch(entries, settings, rng, wanted, mask)
+    batch = training_batch(entries, settings, augmenters, rng, wanted, mask)
     targets = []
     for capture, frame in rng.uniform(2).tolist():
         lights = lamps[int(capture * len(lamps))].lights()

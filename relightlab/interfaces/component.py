@@ -63,10 +63,20 @@ def declaration_fault(component: Any) -> str | None:
     """A slip in a component's class that would otherwise surface far from its cause, with its fix."""
     is_component = isinstance(component, type) and issubclass(component, Component)
     if not (is_component and hasattr(component, "kind")):
-        return "offer classes that derive from Encoder, Renderer, Refiner, Loss, Dataset or Optimizer."
+        return "offer classes that derive from Encoder, Renderer, Refiner, Loss, Dataset, Augmenter or Optimizer."
     if not isinstance(getattr(component, "name", None), str):
         return f'give it a `name`, as in name = "{component.__name__.lower()}".'
-    for method in ("__init__", "build", "prepare", "forward", "forward_train", "create", "captures", "load"):
+    for method in (
+        "__init__",
+        "build",
+        "prepare",
+        "forward",
+        "forward_train",
+        "create",
+        "check",
+        "captures",
+        "load",
+    ):
         if fault := _signature_fault(component, method):
             return fault
     for member in ("needs", "optional", "needs_guidance", "train_guidance"):

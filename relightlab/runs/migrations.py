@@ -1,11 +1,15 @@
 """Records and results of earlier formats, as today's. The files themselves are never changed."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from relightlab.config.loading import Tree
 from relightlab.config.schema import keyed_parts
 from relightlab.config.stages import stage_trees
+from relightlab.data.augment import shipped_augmentations
+from relightlab.data.dataset import Augmentation
 from relightlab.interfaces.revisions import Code
+from relightlab.settings.fields import plain
 from relightlab.settings.trees import path_settings
 
 
@@ -15,7 +19,7 @@ def parts_in(model: Tree) -> dict[str, str]:
 
 
 def training_components(config: Tree) -> set[str]:
-    """As `KIND NAME`, the components whose code decides the weights: parts, losses, optimiser, selecting metric."""
+    """As `KIND NAME`, the components whose code decides the weights, the selecting metric among them."""
     keys = set()
     for stage in stage_trees([config], []).values():
         parts = parts_in(stage.get("model", {})).items()
@@ -23,7 +27,30 @@ def training_components(config: Tree) -> set[str]:
         keys |= {f"optimizer {stage['optimizer']['type']}"} if "optimizer" in stage else set()
         selecting = stage["eval"]["metrics"].get(stage.get("train", {}).get("select"))
         keys |= {f"loss {loss['type']}" for loss in (*stage.get("losses", {}).values(), selecting) if loss}
+        if any(stage.get("losses", {}).values()):
+            keys |= {f"augmentation {name}" for name in _augmentations_in(stage)}
     return keys
+
+
+def _augmentations_in(stage: Tree) -> Iterator[str]:
+    train = stage["train"]
+    for owner in list(filter(None, train.get("sources", {}).values())) or [train]:
+        stored = (owner.get("data") or stage["data"]).get("augment", {})
+        options = Augmentation(**{key: value for key, value in stored.items() if hasattr(Augmentation, key)})
+        yield from shipped_augmentations(options)
+        yield from (extra["type"] for extra in options.extra or ())
+
+
+def upgrade_code(code: dict[str, Code], config: Tree) -> dict[str, Code]:
+    """A run from before augmentations were components had their first revision."""
+    keys = (key for key in sorted(training_components(config)) if key.startswith("augmentation "))
+    return {key: {"revision": 1} for key in keys} | code
+
+
+def is_later_default(key: str, value: Any) -> bool:
+    """Whether a setting under `data.augment`, which another run may predate, is at its default."""
+    _, found, name = key.rpartition("data.augment.")
+    return bool(found) and plain(Augmentation()).get(name) == value
 
 
 def upgrade_record(record: dict[str, Any], config: Tree) -> dict[str, Any]:
@@ -74,7 +101,9 @@ def upgrade_results(results: dict[str, Any], record: dict[str, Any]) -> dict[str
 
 def _code(record: dict[str, Any], key: str) -> Code:
     package = record.get("components", {}).get(key, "")
-    if package.startswith("relightlab ") or key.startswith("optimizer "):  # which was no component then
+    if package.startswith("relightlab ") or key.startswith(
+        ("optimizer ", "augmentation ")
+    ):  # no components then
         return {"revision": 1}
     name, _, version = package.rpartition(" ")
     file = record.get("sources", {}).get(key) or (name.endswith(".py") and version)

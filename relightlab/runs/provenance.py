@@ -15,7 +15,7 @@ from relightlab.files import digest, file_digest
 from relightlab.interfaces.revisions import Code, same_code
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run
-from relightlab.runs.migrations import ancestor_paths, training_components
+from relightlab.runs.migrations import ancestor_paths, is_later_default, training_components, upgrade_code
 from relightlab.settings.trees import first_differences, flatten, without_paths
 
 #: Settings that do not decide the weights. The protocol stands for `eval`.
@@ -35,7 +35,9 @@ class Provenance:
 
     @classmethod
     def of(cls, run: Run) -> "Provenance":
-        return cls(run.config, *(run.record.get(key, {}) for key in ("data", "code", "ancestors")))
+        data, code, ancestors = (run.record.get(key, {}) for key in ("data", "code", "ancestors"))
+        config = run.config
+        return cls(config, data, upgrade_code(code, config), ancestors)
 
     @classmethod
     def planned(cls, settings: Tree, data: dict[str, Description], registry: Registry) -> "Provenance":
@@ -68,8 +70,9 @@ class Provenance:
     def same_but_for_seed(self, other: "Provenance") -> bool:
         ours, theirs = (deciding_settings(one.settings) for one in (self, other))
         for key in ours.keys() ^ theirs.keys():
-            if (
-                f"{key.rpartition('.')[0]}.type" in ours.keys() & theirs.keys()
+            is_of_component = f"{key.rpartition('.')[0]}.type" in ours.keys() & theirs.keys()
+            if is_of_component or is_later_default(
+                key, (ours | theirs)[key]
             ):  # a setting that one run predates
                 ours[key] = theirs[key] = None
         return (

@@ -5,12 +5,14 @@ from typing import Any
 
 import torch
 
+from relightlab.data.augment import Augmenter
 from relightlab.data.dataset import Dataset
 from relightlab.interfaces.component import Component, declaration_fault
 from relightlab.interfaces.methods import LossBase
 from relightlab.interfaces.optimizer import Optimizer
 from relightlab.registry import Plugin, Registry
 from relightlab.rng import seeded
+from relightlab.testing.augmentations import check_augmenter
 from relightlab.testing.checker import Checker, ContractError
 from relightlab.testing.datasets import check_dataset
 from relightlab.testing.harness import Harness, Upstream
@@ -60,7 +62,9 @@ def check_component(
     checker = Checker(component, settings or {})
     with seeded(torch.device("cpu")), torch.enable_grad():
         if issubclass(component, Dataset):
-            check_dataset(checker)
+            check_dataset(checker, Registry(plugins))
+        elif issubclass(component, Augmenter):
+            check_augmenter(checker, data, Registry(plugins))
         elif issubclass(component, Optimizer):
             check_optimizer(checker)
         elif issubclass(component, LossBase):

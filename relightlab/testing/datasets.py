@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import cloudpickle
 import torch
 
+from relightlab.config.experiment import choose_augmentations
 from relightlab.data.cache import cached
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
@@ -16,11 +17,12 @@ from relightlab.data.pairs import training_batch
 from relightlab.data.rng import BatchRng
 from relightlab.data.specs import SHADED, spec_of
 from relightlab.data.splits import SPLITS, Splits
+from relightlab.registry import Registry
 from relightlab.testing.cases import ODD_SIZE, SIZE
 from relightlab.testing.checker import Checker, allclose
 
 
-def check_dataset(checker: Checker) -> None:
+def check_dataset(checker: Checker, registry: Registry) -> None:
     """The listing is checked whole, and the pixels of the first and the last capture."""
     dataset = checker.create(size=SIZE[0])
     with checker.case("in captures() and split()"):
@@ -62,7 +64,10 @@ def check_dataset(checker: Checker) -> None:
             sized = checker.create(size=height, aspect=width / height)
             listed = [one for one in sized.captures() if one.name in {end.name for end in ends}]
             rng, wanted = BatchRng(0, 0, range(count)), list(frames.truth) if frames.is_photo else SHADED
-            batch = training_batch(cached(sized, listed), sized.config, rng, wanted)
+            chosen = choose_augmentations(sized.config.augment, "augment", registry, "smoke")
+            batch = training_batch(
+                cached(sized, listed), sized.config, [one.create() for one in chosen], rng, wanted
+            )
             for name, value in batch.guidance.items():
                 checker.require_finite(value, f"the guidance `{name}`")
 

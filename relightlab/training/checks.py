@@ -13,6 +13,7 @@ from relightlab.data.guidance import lacking, require_guidance
 from relightlab.data.pairs import Batch
 from relightlab.errors import RelightError
 from relightlab.interfaces.layers import Layers
+from relightlab.rng import rng_state
 from relightlab.training.stage import Stage
 
 
@@ -76,7 +77,7 @@ def _check_source(stage: Stage, name: str) -> None:
 def dry_run(stage: Stage) -> None:
     """Take one batch of each source through the model and the losses, and leave no trace of it."""
     for source in stage.sources.values():
-        check_augmentation(source.data["train"], source.guidance, source.data.dataset.config.augment)
+        check_augmentation(source.data["train"][0], source.guidance, source.augmenters)
     model, objective = stage.model.train(), stage.objective
     if names := sorted({name for names in objective.of_one_lamp.values() for name in names}):
         say(f"Under target_mix, only the pairs with one lamp count for the losses {', '.join(names)}.")
@@ -86,7 +87,13 @@ def dry_run(stage: Stage) -> None:
     batches: dict[str, Batch] = {}
     losses: Layers = {}
     for source in stage.sources.values():
+        before = rng_state(stage.processes.device)
         batches |= stage.batches(0, source.places[: len(stage.pieces[0])])
+        if rng_state(stage.processes.device) != before:
+            raise RelightError(
+                "An augmentation or derived guidance draws from a global random generator, so a resumed run would "
+                "differ. Draw from an augmentation's `rng` alone."
+            )
     for name, layers in stage.forward(batches).items():
         losses |= objective(layers, batches[name].guidance, name)
         objective.own_losses(layers, batches[name].guidance, name)

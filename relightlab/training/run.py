@@ -68,6 +68,8 @@ def assemble(experiment: Experiment, registry: Registry) -> tuple[list[Stage], S
     for stage in stages:
         terms = [*stage.objective.terms.values(), *stage.validator.metrics.values(), *scorer.metrics.values()]
         wanted = wanted_guidance(stage.model, terms, (stage.settings.mask, experiment.eval.mask))
+        augmenters = (one for source in stage.sources.values() for one in source.augmenters)
+        wanted = {name: None for one in augmenters for name in one.needs_guidance} | wanted
         for splits in (*(source.data for source in stage.sources.values()), *[data] * (stage is stages[-1])):
             splits.dataset.expect(wanted, registry.guidance)
         with naming_stage(stage.name):

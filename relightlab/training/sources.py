@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 
 import torch
 
+from relightlab.data.augment import Augmenter
 from relightlab.data.cache import CachedCapture
 from relightlab.data.pairs import Batch, training_batch
 from relightlab.data.photos import photo_batch
@@ -19,6 +20,7 @@ class Source:
     data: Splits
     #: Its places in each step's batch.
     places: range
+    augmenters: list[Augmenter]
     #: What its batches hold, and the other cameras of its captures. Both are set once the data is read.
     guidance: set[str] = field(default_factory=set)
     views: dict[str, list[CachedCapture]] | None = None
@@ -27,9 +29,9 @@ class Source:
         """Photos without lights get theirs from the captures `lamps`."""
         entries, settings = self.data["train"], self.data.dataset.config
         if entries[0].is_photo:
-            return photo_batch(entries, settings, rng, self.guidance, mask, lamps)
+            return photo_batch(entries, settings, self.augmenters, rng, self.guidance, mask, lamps)
         return training_batch(
-            entries, settings, rng, self.guidance, mask, self.views, self.data.training_maps
+            entries, settings, self.augmenters, rng, self.guidance, mask, self.views, self.data.training_maps
         )
 
 

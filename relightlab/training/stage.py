@@ -55,7 +55,12 @@ class Stage:
             raise RelightError(f"train.select is `{train.select}`, which is not a usable metric. {cause}")
 
         places = divide_batch({name: source.share for name, source in chosen.items()}, train.batch_size)
-        self.sources = {name: Source(Splits(one.data.create()), places[name]) for name, one in chosen.items()}
+        self.sources = {
+            name: Source(
+                Splits(one.data.create()), places[name], [own.create() for own in one.data.augmentations]
+            )
+            for name, one in chosen.items()
+        }
         #: The first source's, which validates.
         self.data = next(iter(self.sources.values())).data
 

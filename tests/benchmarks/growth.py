@@ -13,9 +13,11 @@ import torch
 from support import write_yale
 
 import relightlab
+from relightlab.config.experiment import choose_augmentations
 from relightlab.data.pairs import training_batch
 from relightlab.data.rng import BatchRng
 from relightlab.data.splits import Splits
+from relightlab.registry import Registry
 from relightlab_datasets.yale import YaleB
 
 
@@ -55,12 +57,13 @@ def in_a_new_process(*arguments):
 def batch_ratio(few, many):
     """Making the batch is the one part of a step that touches the data set. Alternating cancels the drift."""
     sets = [Splits(YaleB(YaleB.Config(root=root, size=64))) for root in (few, many)]
-    ratios = []
+    chosen = choose_augmentations(sets[0].dataset.config.augment, "data.augment", Registry(), "quick")
+    augmenters, ratios = [choice.create() for choice in chosen], []
     for step in range(200):
         times = []
         for data in sets:
             start = time.perf_counter()
-            training_batch(data["train"], data.dataset.config, BatchRng(0, step, range(8)))
+            training_batch(data["train"], data.dataset.config, augmenters, BatchRng(0, step, range(8)))
             times.append(time.perf_counter() - start)
         ratios.append(times[1] / times[0])
     return statistics.median(ratios)

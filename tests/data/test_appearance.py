@@ -8,14 +8,14 @@ from torch.nn import functional as F
 
 import relightlab
 from relightlab import Capture, Dataset, Frames, RelightError
-from relightlab.data import Augmentation
 from relightlab.data.appearance import describe_appearance
-from relightlab.data.camera_effects import add_camera_effects
+from relightlab.data.augment import augment
 from relightlab.data.rng import BatchRng
 from relightlab.data.splits import Splits
 from relightlab.imaging.images import read_image
 from relightlab.imaging.window import Box, Window, cut
 from relightlab.physics import direction
+from relightlab_augmentations import Backdrop, Camera
 
 
 def appearance_of(picture):
@@ -62,13 +62,12 @@ def test_a_model_relights_photos_with_its_runs_record_and_without(trained, tmp_p
         assert red / blue == pytest.approx(own_red / own_blue, rel=0.15)
 
 
-def snapshots(**options):
+def snapshots(backdrop=0, camera=0):
     mask = sphere(32, 32, radius=0.6)[1].expand(200, 1, 32, 32)
     layers = {"source_image": 0.3 * mask.expand(-1, 3, -1, -1), "source_mask": mask}
     layers["target_image"] = layers["source_image"].clone()
-    changed = add_camera_effects(
-        layers, Augmentation(**options), BatchRng(0, 0, range(len(layers["source_image"])))
-    )
+    augmenters = [Backdrop(Backdrop.Config(backdrop)), Camera(Camera.Config(camera))]
+    changed = augment(layers, {}, augmenters, BatchRng(0, 0, range(200)))
     assert torch.equal(changed["target_image"], 0.3 * mask.expand(-1, 3, -1, -1))
     return changed["source_image"] - changed["target_image"], mask
 
@@ -78,9 +77,7 @@ def test_backdrops_come_at_their_chance_and_leave_the_person_alone():
     assert not (change * mask).any() and change.min() >= 0
     assert change.flatten(1).any(1).float().mean() == pytest.approx(0.3, abs=0.1)
     with pytest.raises(RelightError, match="needs a mask"):
-        add_camera_effects(
-            {"source_image": change}, Augmentation(backdrop=1), BatchRng(0, 0, range(len(change)))
-        )
+        augment({"source_image": change}, {}, [Backdrop()], BatchRng(0, 0, range(len(change))))
 
 
 def test_a_camera_changes_inputs_a_little_at_its_chance():

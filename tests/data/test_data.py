@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from support import COMMAND, YALE_LAMPS, blotches, sphere, write_yale
+from support import COMMAND, YALE_LAMPS, blotches, sphere, training_batch, write_yale
 
 from relightlab import Capture, Dataset, Frames, RelightError
 from relightlab.config.experiment import dataset_from
 from relightlab.data import resize
-from relightlab.data.pairs import scored_pairs, scoring_batch, training_batch
+from relightlab.data.pairs import scored_pairs, scoring_batch
 from relightlab.data.register import find_shifts
 from relightlab.data.rng import BatchRng
 from relightlab.data.splits import Splits

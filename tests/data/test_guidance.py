@@ -212,7 +212,8 @@ def test_uv_guidance_of_any_size_is_left_alone(size, capsys):
     )
     guidance = batch(own, loss_on("atlas"), "data.margin=0.25", **WILD)
     assert torch.equal(guidance["atlas"], atlas.expand(8, -1, -1, -1))
-    assert capsys.readouterr().err.count("flip_horizontal, flip_vertical, texture: left out") == 1
+    said = capsys.readouterr().err
+    assert said.count("flips: left out") == said.count("texture: left out") == 1
     kept = WILD | {"flip_horizontal": 0, "flip_vertical": 0, "texture": 0}
     assert torch.equal(guidance["image"], batch(own, "data.margin=0.25", **kept)["image"])
 

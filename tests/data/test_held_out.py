@@ -3,13 +3,12 @@
 import pytest
 import torch
 from PIL import Image
-from support import write_yale
+from support import training_batch, write_yale
 
 import relightlab
 from relightlab import RelightError
 from relightlab.config.experiment import dataset_from, load_experiment
 from relightlab.data.held_out import is_held_out
-from relightlab.data.pairs import training_batch
 from relightlab.data.rng import BatchRng
 from relightlab.data.splits import Splits
 from relightlab.physics import direction

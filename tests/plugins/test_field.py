@@ -6,13 +6,13 @@ import pytest
 import torch
 import trimesh
 from scipy.spatial.transform import Rotation
-from support import sphere
+from support import sphere, training_batch
 
 import relightlab
 from relightlab import Encoder, Inputs, Lighting, RelightError
 from relightlab.config.experiment import check_model, dataset_from, load_experiment
 from relightlab.data import Augmentation, Frames, read_image
-from relightlab.data.pairs import scored_pairs, scoring_batch, training_batch
+from relightlab.data.pairs import scored_pairs, scoring_batch
 from relightlab.data.rng import BatchRng
 from relightlab.data.splits import Splits
 from relightlab.data.views import other_views

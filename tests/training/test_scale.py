@@ -12,12 +12,11 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from support import log, same_weights
+from support import log, same_weights, training_batch
 
 import relightlab
 from relightlab import RelightError
 from relightlab.config.experiment import dataset_from
-from relightlab.data.pairs import training_batch
 from relightlab.data.rng import BatchRng
 from relightlab.data.splits import Splits
 from relightlab.registry import Registry

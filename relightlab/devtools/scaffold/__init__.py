@@ -21,6 +21,8 @@ _PLACES = {
     "refiner": 'model:\n  refiner: {type: "$name"}\nlosses:\n  visibility: null  # this refiner gives none',
     "loss": 'losses:\n  image: {type: "$name", epsilon: 0.01}',
     "dataset": 'data: {type: "$name"}',
+    "augmentation": 'data:\n  augment:\n    extra:\n      - {type: "$name", chance: 0.5}',
+    "optimizer": 'optimizer: {type: "$name", lr: 0.001}',
 }
 
 

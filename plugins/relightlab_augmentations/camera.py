@@ -1,35 +1,46 @@
 """Random changes that make a stage's input frame look like an ordinary photo. The target stays clean."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.data.dataset import Augmentation
-from relightlab.data.rng import BatchRng
-from relightlab.errors import RelightError
-from relightlab.interfaces.layers import Layers
+from relightlab import Augmenter, Layers, setting
+from relightlab.data import BatchRng, Specs
 from relightlab.nn import gaussian_blur
 from relightlab.physics import luminance
 
 
-def add_camera_effects(layers: Layers, options: Augmentation, rng: BatchRng) -> Layers:
-    """The batch with backdrops behind its inputs, and a camera's faults in them."""
-    images = layers["source_image"]
+class Backdrop(Augmenter):
+    """Puts a random background outside the input's mask."""
 
-    def some(chance: float) -> Tensor:
-        return rng.uniform(1, 1, 1) < chance
+    name = "backdrop"
+    needs_guidance = ("source_mask",)
 
-    if options.backdrop:
-        if "source_mask" not in layers:
-            raise RelightError(
-                "data.augment.backdrop needs a mask for every capture. Add them, or set it to 0."
-            )
-        behind = (1 - layers["source_mask"]) * some(options.backdrop)
+    @dataclass
+    class Config:
+        chance: float = setting(0.5, "For each pair.", min=0, max=1)
+
+    def forward(self, layers: Layers, specs: Specs, rng: BatchRng) -> Layers:
+        images = layers["source_image"]
+        behind = (1 - layers["source_mask"]) * (rng.uniform(1, 1, 1) < self.config.chance)
         # The frame's own edge pixels already hold only the subject's share of light.
-        images = images * (behind < 1) + behind * _backdrops(images.shape, rng)
-    if options.camera:
-        images = torch.where(some(options.camera), _through_camera(images, rng), images)
-    return layers | {"source_image": images}
+        return {"source_image": images * (behind < 1) + behind * _backdrops(images.shape, rng)}
+
+
+class Camera(Augmenter):
+    """Gives the input a camera's tint, tone curve, blur and noise."""
+
+    name = "camera"
+
+    @dataclass
+    class Config:
+        chance: float = setting(0.5, "For each pair.", min=0, max=1)
+
+    def forward(self, layers: Layers, specs: Specs, rng: BatchRng) -> Layers:
+        images, chosen = layers["source_image"], rng.uniform(1, 1, 1) < self.config.chance
+        return {"source_image": torch.where(chosen, _through_camera(images, rng), images)}
 
 
 def _backdrops(shape: torch.Size, rng: BatchRng) -> Tensor:
