@@ -52,10 +52,11 @@ def shipped_augmentations(options: Augmentation) -> dict[str, dict[str, Any]]:
         "backdrop": {"chance": options.backdrop},
         "camera": {"chance": options.camera},
     }
-    return {
+    always: dict[str, dict[str, Any]] = {
         "flip": {"horizontal": options.flip_horizontal, "vertical": options.flip_vertical},
         "intensity": {"range": options.intensity},
-    } | {name: settings for name, settings in optional.items() if any(settings.values())}
+    }
+    return always | {name: settings for name, settings in optional.items() if any(settings.values())}
 
 
 def augment(layers: Layers, specs: Specs, augmenters: Iterable[Augmenter], rng: BatchRng) -> Layers:

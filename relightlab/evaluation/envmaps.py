@@ -38,6 +38,7 @@ def summed_renders(
         own = [Pair(entry, source, lamp) for lamp in lamps]
         if model.is_oracle:
             batch = scoring_batch(own, settings, model.needs_guidance).to(device)
+            seed("encode", own[0])
             shown = model.encode_pairs(batch.inputs, batch.guidance)
         else:
             shown = encoded if len(lamps) == 1 else _repeated(encoded, len(lamps))

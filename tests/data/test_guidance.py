@@ -108,6 +108,7 @@ def settings(*overrides, **augment):
         "data.type=domes",
         "model={encoder: {type: constant}, renderer: {type: lambertian}}",
         "losses.reads.type=reads",
+        "train.batch_size=8",
         "eval.metrics.lpips=null",
         *(f"data.augment.{key}={value}" for key, value in (STILL | augment).items()),
         *overrides,

@@ -51,5 +51,5 @@ def test_only_held_out_targets_are_scored_and_never_ranked_with_others(domes, tr
     with pytest.raises(RelightError, match=r"different protocols.*lights"):
         relightlab.compare([run, trained])
     relightlab.evaluate(trained, [HOLD, "eval.metrics.lpips=null"])
-    assert "not new to it" in capsys.readouterr().err
+    assert "trained on the lights" in capsys.readouterr().err
     assert load_experiment("sfsnet_pretrained", [*domes, HOLD], Registry()).train.data.config.hold_out_lights

@@ -9,12 +9,13 @@ import torch
 from support import blotches, log, offering, same_weights, sphere
 
 import relightlab
-from relightlab import Capture, Dataset, Frames, Refiner, RelightError, Renderer, hookimpl
+from relightlab import Capture, Dataset, Encoder, Frames, LayerSpec, Refiner, RelightError, Renderer, hookimpl
 from relightlab.config.experiment import dataset_from, load_experiment
 from relightlab.data import read_image, write_image
 from relightlab.data.held_out import is_held_out
 from relightlab.data.pairs import scoring_batch
 from relightlab.data.splits import Splits
+from relightlab.evaluation.envmaps import summed_renders
 from relightlab.evaluation.external.pairs import write_pairs
 from relightlab.physics import envmap_directions, envmap_to_lighting, fibonacci_sphere, solid_angles
 from relightlab.registry import Registry
@@ -79,7 +80,25 @@ class Peek(Gain):
         return self(layers)
 
 
-PLUGINS = [offering(Spheres, WholeMap, Gain, Noisy, Peek)]
+class Listed(Encoder):
+    """An opaque layer, which the core can neither repeat nor divide."""
+
+    name, needs, gives = "listed", ("source_image",), {"photos": LayerSpec(3, "opaque")}
+
+    def forward(self, layers):
+        return {"photos": list(layers["source_image"])}
+
+
+class Linear(Renderer):
+    name, needs, gives = "linear", ("photos", "target_light"), {"image": 3}
+
+    def forward(self, layers):
+        return {
+            "image": torch.stack(layers["photos"]) * layers["target_light"].norm(dim=1)[:, None, None, None]
+        }
+
+
+PLUGINS = [offering(Listed, Linear, Spheres, WholeMap, Gain, Noisy, Peek)]
 DATA = [
     "data.type=spheres",
     "data.size=16",
@@ -239,6 +258,21 @@ def test_training_pairs_stay_true_through_flips_and_avoid_held_out_lights(maps):
     assert Gain.rows == colours.any(2).sum()
     piece = stage.batches(0, range(5, 9))[""]
     torch.testing.assert_close(piece.inputs, {name: value[5:9] for name, value in batch.inputs.items()})
+
+
+def test_a_model_with_opaque_layers_sums_its_lamps_too():
+    model = "model={encoder: {type: listed}, renderer: {type: linear}}"
+    stage = first_stage(*TRAIN, model, "data.augment.target_mix=0.7", "train.batch_size=4", *MAPS)
+
+    def expected(inputs):
+        power = (inputs["target_lamps"].norm(dim=2, keepdim=True) * inputs["target_colours"]).sum(1)
+        return inputs["source_image"] * power[..., None, None]
+
+    batches = stage.batches(0, range(4))
+    torch.testing.assert_close(stage.forward(batches)[""]["image"], expected(batches[""].inputs))
+    pairs, settings = stage.data.pairs("val")[::2], stage.data.dataset.config
+    scored = summed_renders(stage.model.eval(), pairs, settings, torch.device("cpu"), at_once=8)
+    torch.testing.assert_close(scored["image"], expected(scoring_batch(pairs, settings).inputs))
 
 
 def test_a_loss_without_a_sum_counts_only_for_pairs_with_one_lamp():

@@ -189,7 +189,9 @@ def test_two_processes_stop_together_and_resume_exactly(domes, tmp_path):
     assert same_weights(resumed, unbroken) and log(resumed) == log(unbroken)
 
 
-EVERY_CHANGE = "data.augment={flip_vertical: 0.5, mix: 0.5, fill: 0.5, backdrop: 0.5, camera: 0.5}"
+EVERY_CHANGE = (
+    "data.augment={flip_vertical: 0.5, mix: 0.5, target_mix: 0.5, fill: 0.5, backdrop: 0.5, camera: 0.5}"
+)
 
 
 @pytest.fixture(scope="module")
