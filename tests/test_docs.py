@@ -82,12 +82,13 @@ def test_the_examples_of_each_kind_train_and_keep_their_contracts(cli, empty_fol
             write_image(Path("portraits", name, f"{azimuth}_{elevation}.png"), frame.expand(3, -1, -1))
     text = (ROOT / "docs/plugins.md").read_text()
     examples = text[text.index("## Every component") : text.index("## Testing")]
-    _, with_metric, _, checked, _ = follow(examples, cli, "eval.metrics.lpips=null", "eval.splits=[test]")
+    _, with_metric, _, checked, _, _ = follow(examples, cli, "eval.metrics.lpips=null", "eval.splits=[test]")
     assert "faulty: 0" in checked
     assert "huber" in with_metric.splitlines()[0]
     names = {name: value for file in Path().glob("*.py") for name, value in runpy.run_path(file).items()}
     exec(BLOCK.search(text, text.index("## Testing"))[3], names)
     check_component(names["Gain"])
+    check_component(names["Vignette"])
 
 
 def test_the_readme_lists_every_page():

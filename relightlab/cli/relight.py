@@ -32,7 +32,9 @@ def command(
     exposure: Annotated[
         float | None, Option(help="Stops on the map's own values. By default it is as bright as one lamp.")
     ] = None,
-    lamps: Annotated[int | None, Option(min=1, help="The most lamps that stand for the map.")] = None,
+    lamps: Annotated[
+        int | None, Option(min=1, help="The most lamps that stand for the map; 64 by default.")
+    ] = None,
     reference: Annotated[bool, Option("--reference", help="One lamp for each of 64×32 pixels.")] = False,
     orbit: Annotated[bool, Option("--orbit", help="A lamp that circles the face.")] = False,
     spiral: Annotated[bool, Option("--spiral", help="A lamp that spirals from top to bottom.")] = False,

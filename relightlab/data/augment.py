@@ -36,7 +36,16 @@ class Augmenter(Component):
         """Before training, with one pair that has no batch axis: raise a RelightError for what cannot follow."""
 
     def forward(self, layers: Layers, specs: Specs, rng: BatchRng) -> Layers:
-        """Those of a batch's `layers` that it changes: frames, lights and guidance, as `specs` describes them."""
+        """Those of a batch's `layers` that it changes: frames, lights and guidance, as `specs` describes them.
+
+        Each keeps its shape. `layers` holds the target `image`, its `target_light` and the guidance that the run reads.
+        Names that start with `source_` describe the input, whose lamps are `source_directions` and `source_weights`,
+        (B, K, 3). Under `target_mix`, `target_lamps` and `target_colours` decide the target's light.
+
+        A change of geometry or of light must reach every layer that it concerns; `relightlab.data.move_pixels` moves
+        landmarks and intrinsics. `rng.uniform(*shape)` and `rng.normal(*shape)` give (B, *shape), from one generator
+        for each pair.
+        """
         raise self._lacks("forward")
 
 

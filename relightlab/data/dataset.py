@@ -42,7 +42,9 @@ class Augmentation:
         0.0, "Chance that such an environment has a soft light from the front.", min=0, max=1
     )
     target_mix: float = setting(0.0, "Chance that the target is lit by an environment map.", min=0, max=1)
-    target_maps: MapSet | None = setting(None, "Those maps: builtin, a folder, or null for random ones.")
+    target_maps: MapSet | None = setting(
+        None, "Those maps: builtin, a folder, or null for random ones, which leave the scored maps unseen."
+    )
     target_lamps: int = setting(4, "The most lamps that stand for such a map.", min=2, max=2048)
     backdrop: float = setting(0.0, "Chance of a random background outside the input's mask.", min=0, max=1)
     camera: float = setting(

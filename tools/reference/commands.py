@@ -31,7 +31,7 @@ def commands_page() -> Iterator[str]:
         yield f"```\n{' '.join(['relightlab', name, *arguments, '[OPTIONS]'])}\n```"
         yield from paragraphs(command.help)
         # A bar would end the cell, even within a code span.
-        rows = [(f"`{key.replace('|', ', ')}`", escaped(text)) for key, text in (arguments | options).items()]
+        rows = [(f"`{key.replace('|', '/')}`", escaped(text)) for key, text in (arguments | options).items()]
         yield table(("Argument", "Meaning"), rows)
 
 
