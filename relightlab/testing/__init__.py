@@ -53,6 +53,8 @@ def check_component(
       parts in `before`, with tiny networks in place of a missing encoder or renderer.
     - An optimiser has each weight exactly once, and a few steps lower a loss. Nothing moves at a rate of 0, and the
       next step is the same after saving and loading.
+    - An augmentation gives finite values, changes no input, and draws from no global generator. A pair comes out the
+      same each time, alone or in a batch.
     - A data set's listing, split and frames are valid and repeat, and its truth fits `gives`. A capture with `files`
       and no `version` reads no other file under the Config's folders. Its batches are finite, and it does not mix
       photos with lit captures. Only the first and the last capture are read.
