@@ -100,7 +100,8 @@ def _member(node: ast.stmt, lines: list[str]) -> Iterator[str]:
     elif isinstance(node, ast.AnnAssign):
         value, comment = node.value, _comment(node, lines)
         if isinstance(value, ast.Call) and ast.unparse(value.func) == "setting":
-            value, comment = value.args[0], "".join(map(ast.literal_eval, value.args[1:]))
+            comment = "".join(ast.literal_eval(text) for text in value.args[1:])
+            value = value.args[0]
         default = f" = {ast.unparse(value)}" if value else ""
         yield f"- `{_name(node)}: {ast.unparse(node.annotation)}{default}`: {escaped(comment)}".rstrip(": ")
 
