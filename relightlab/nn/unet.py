@@ -1,7 +1,7 @@
 """A U-Net whose depth follows the training size, with independent groups and a conditioning vector."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -10,6 +10,8 @@ from torch.nn import functional as F
 
 _COARSEST_SIDE = 4
 _EMBEDDING = 64
+
+Norm = Callable[[int], nn.Module]
 
 
 def pad_to_multiple(pictures: Tensor, multiple: int) -> Tensor:
@@ -24,9 +26,11 @@ def as_planes(layers: Sequence[Tensor]) -> Tensor:
     return torch.cat([x if x.dim() == 4 else x[..., None, None].expand(-1, -1, *size) for x in layers], dim=1)
 
 
-def _block(before: int, after: int, groups: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
+def _block(
+    before: int, after: int, groups: int, norm: Norm, stride: int = 1, kernel: int = 3
+) -> nn.Sequential:
     convolution = nn.Conv2d(before, after, kernel, stride, 1, groups=groups, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
+    return nn.Sequential(convolution, norm(after), nn.ReLU(inplace=True))
 
 
 class UNetDecoder(nn.Module):
@@ -37,14 +41,20 @@ class UNetDecoder(nn.Module):
     """
 
     def __init__(
-        self, widths: Sequence[int], out_channels: int, groups: int = 1, condition: int = 0, unfold: int = 1
+        self,
+        widths: Sequence[int],
+        out_channels: int,
+        groups: int = 1,
+        condition: int = 0,
+        unfold: int = 1,
+        norm: Norm = nn.BatchNorm2d,
     ) -> None:
         super().__init__()
         self.unfold = unfold
         self.narrow = nn.ModuleList(
             nn.Conv2d(coarse, fine, 1, groups=groups, bias=False) for fine, coarse in pairwise(widths)
         )
-        self.blocks = nn.ModuleList(_block(width, width, groups) for width in widths)
+        self.blocks = nn.ModuleList(_block(width, width, groups, norm) for width in widths)
         self.head = None
         if out_channels:
             self.head = nn.Conv2d(widths[0], groups * out_channels * unfold**2, 3, padding=1, groups=groups)
@@ -86,6 +96,7 @@ class UNet(nn.Module):
     so on; the last serves all finer levels. Groups see the same input and share no weight. With `fold` 2, the
     first convolution has stride 2 and the last predicts 2×2 pixels, as in pix2pix, which saves the dearest level.
     With no `out_channels` it gives the finest level's features, at 1 / `fold` of the size, for a head of your own.
+    `norm` makes the normalisation for a number of channels.
     """
 
     def __init__(
@@ -97,18 +108,21 @@ class UNet(nn.Module):
         groups: int = 1,
         condition: int = 0,
         fold: int = 1,
+        norm: Norm = nn.BatchNorm2d,
     ) -> None:
         super().__init__()
         levels = max(1, round(math.log2(size / fold / _COARSEST_SIDE)) + 1)
         channels = [groups * widths[min(level, len(widths) - 1)] for level in reversed(range(levels))]
         self.stride = 1 if out_channels else fold
         self.multiple = fold * 2 ** (levels - 1)
-        self.down = nn.ModuleList([_block(in_channels, channels[0], groups=1, stride=fold, kernel=fold + 2)])
+        self.down = nn.ModuleList([_block(in_channels, channels[0], 1, norm, stride=fold, kernel=fold + 2)])
         for fine, coarse in pairwise(channels):
             self.down.append(
-                nn.Sequential(_block(fine, coarse, groups, stride=2), _block(coarse, coarse, groups))
+                nn.Sequential(
+                    _block(fine, coarse, groups, norm, stride=2), _block(coarse, coarse, groups, norm)
+                )
             )
-        self.up = UNetDecoder(channels, out_channels, groups, condition, fold)
+        self.up = UNetDecoder(channels, out_channels, groups, condition, fold, norm)
 
     def forward(self, pictures: Tensor, condition: Tensor | None = None) -> Tensor:
         height, width = pictures.shape[-2:]
