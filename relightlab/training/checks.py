@@ -47,7 +47,7 @@ def check_guidance(stages: Sequence[Stage]) -> None:
         for name in filter(None, stage.sources):
             with naming_stage(stage.name):
                 _check_source(stage, name)
-    for source in sources:
+    for source in (source for source in sources if lacking(source.data["train"], source.guidance)):
         alike = [one.guidance for one in sources if one.data.dataset.name == source.data.dataset.name]
         wanted = source.guidance.union(*alike) if len(sources) == len(training) else source.guidance
         require_guidance(source.data["train"], wanted, "This experiment cannot train without them.")
