@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from support import write_photos
+
 import relightlab
 from relightlab.config.loading import SHIPPED, read_yaml
 
@@ -33,7 +35,12 @@ def short_run(name, out, overrides=()):
     ]
     if name == "reflectance_field":
         settings.append("losses.imagenet=null")  # it would download VGG-16
-    return relightlab.run(name, [*settings, *overrides], preset="smoke", out=out)
+    if name == "flow":
+        settings.append("losses.lpips=null")  # likewise
+    with TemporaryDirectory() as folder:
+        if name == "cycle":
+            settings.append(f"train.sources.wild.data.root={write_photos(Path(folder, 'photos'))}")
+        return relightlab.run(name, [*settings, *overrides], preset="smoke", out=out)
 
 
 def curves(run):

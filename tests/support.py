@@ -58,6 +58,14 @@ def training_batch(entries, settings, *arguments):
     return pairs.training_batch(entries, settings, [choice.create() for choice in chosen], *arguments)
 
 
+def write_photos(root):
+    """Three pictures without lights."""
+    root.mkdir()
+    for number in range(3):
+        Image.fromarray((255 * blotches(48, 40, number)[0]).byte().numpy()).save(root / f"{number}.png")
+    return root
+
+
 COMMAND = [sys.executable, "-m", "relightlab"]
 
 

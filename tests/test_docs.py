@@ -11,11 +11,12 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+import torch
 import yaml
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
 from mkdocs.exceptions import Abort
-from support import YALE_LAMPS, blotches, sphere
+from support import YALE_LAMPS, blotches, log, sphere, write_photos
 
 import relightlab
 from relightlab.config.loading import SHIPPED, read_yaml
@@ -29,7 +30,10 @@ BLOCK = re.compile(r"(?:Save this as\s`(\S+)`:\n\n)?```(\w*)\n(.*?)```", re.DOTA
 
 
 def follow(text, cli, *overrides):
-    """Save each file that the text says to save, and run its shell commands. Returns what they printed."""
+    """Save each file that the text says to save, and run its shell commands.
+
+    Returns what each printed; for a script, its variables.
+    """
     printed = []
     for file, language, code in BLOCK.findall(text):
         if file:
@@ -37,13 +41,17 @@ def follow(text, cli, *overrides):
         for program, *arguments in map(shlex.split, code.splitlines() if language == "sh" else ()):
             if program == "cp":
                 shutil.copy(*arguments)
+            elif program == "python":
+                printed.append(runpy.run_path(*arguments))
             elif program == "pytest":
                 (tests,) = (runpy.run_path(path) for path in Path().glob("test_*.py"))
                 (test,) = (tests[name] for name in tests if name.startswith("test_"))
                 test()
             else:
                 assert program == "relightlab"
-                status, out, err = cli(*arguments, *(() if arguments[0] == "data" else overrides))
+                status, out, err = cli(
+                    *arguments, *(() if arguments[0] in ("data", "compare") else overrides)
+                )
                 assert status == 0, err
                 printed.append(out)
     return printed
@@ -114,6 +122,43 @@ def test_the_reference_has_every_command_and_public_name(cli):
             assert f"\n## {' '.join([*group, command])}\n" in files["commands.md"]
     for name in relightlab.__all__:
         assert f"\n### `{name}`\n" in files["api.md"]
+
+
+def recipe(title):
+    sections = (ROOT / "docs/recipes.md").read_text().split("\n## ")
+    return next(section for section in sections if section.startswith(title))
+
+
+def test_the_diffusion_recipe_trains_and_its_sampler_follows_its_training_target(cli, empty_folder):
+    *_, table = follow(recipe("A diffusion model"), cli, "eval.metrics.lpips=null")
+    assert "steps=2" in table and "steps=8" in table and "oracle" not in table
+    diffusion = runpy.run_path("diffusion.py")["Diffusion"]
+    check_component(diffusion)
+
+    part, (render, target) = diffusion(), torch.rand(2, 3, 3, 8, 8)
+    part.velocity = lambda state, angle, _: (angle.cos() * state - (target - render) / 0.1) / angle.sin()
+    given = part.forward_train({"image": render}, {"image": target})
+    assert torch.allclose(given["velocity"], given["true_velocity"], atol=0.01)
+    assert torch.allclose(part({"image": render})["image"], target, atol=1e-5)
+
+
+def test_the_recipe_for_unlabelled_photos_trains_on_them(cli, empty_folder):
+    write_photos(Path("portraits"))
+    follow(recipe("Unlabelled photos"), cli, "eval.splits=[]", "eval.metrics.lpips=null")
+    cycle, steady = (
+        log(relightlab.Run(f"runs/{name}"))[0]["loss/wild/cycle"] for name in ("cycle", "steady")
+    )
+    assert cycle > 0 and steady > 0 and cycle != steady
+
+
+def test_the_recipe_recovers_a_rendered_faces_light_within_five_degrees(cli, empty_folder):
+    _, names = follow(recipe("A photo's light"), cli, "eval.metrics.lpips=null")
+    true = names["frames"].lights[names["lamp"]]
+    found, start = (
+        torch.cosine_similarity(light, true, dim=0).acos().rad2deg()
+        for light in (names["found"], direction(0, 0))
+    )
+    assert found < 5 and start > 30
 
 
 def test_the_generated_files_are_current():

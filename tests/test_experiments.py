@@ -48,7 +48,7 @@ def test_every_shipped_experiment_keeps_its_losses_and_scores_and_loads(name, tm
     run = pinned.short_run(name, tmp_path / "run")
     assert_pinned(name, pinned.measure(run))
     assert run.results["test"]["groups"]["skin_tone"]
-    stages = 2 if name == "reflectance_field" else 1
+    stages = 2 if name in ("flow", "reflectance_field") else 1
     assert run.results["training"]["steps"] == (4 * stages if run.record["parameters"] else 0)
     model, photo = relightlab.load(run), torch.rand(1, 3, 35, 50)
     if run.record["oracle"]:

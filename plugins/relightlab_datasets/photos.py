@@ -1,7 +1,7 @@
 """Ordinary pictures with no lights, as one of `train.sources`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -24,15 +24,14 @@ class Photos(Dataset):
 
     @dataclass(kw_only=True)
     class Config(Dataset.Config):
-        root: Path | None = setting(None, "The folder of pictures, or of a folder for each person.")
+        root: Path = setting(MISSING, "The folder of pictures, or of a folder for each person.")
         # Landmarks cannot follow flips or warps, and a photo has its own texture.
         augment: Augmentation = setting(Augmentation(flip_horizontal=0, warp=0, texture=0))
 
     def captures(self) -> list[Capture]:
         root = self.config.root
-        if root is None or not root.is_dir():
-            problem = "is not set" if root is None else f"is {root}, which is not a folder"
-            raise RelightError(f"The `root` of the photos {problem}. Set it to a folder of pictures.")
+        if not root.is_dir():
+            raise RelightError(f"The `root` of the photos is {root}, which is not a folder. Set it to one.")
         captures = []
         for photo, extras in self._photos.items():
             place = photo.relative_to(root)

@@ -90,6 +90,8 @@ def _applicable(changes: Tree, stage: Tree, base: Tree, all_trees: list[Tree]) -
             kept[key] = value
             continue
         own, usual, *others = (_subtree(tree, key) for tree in (stage, base, *all_trees))
+        if isinstance(stage.get(key), list):  # it replaces the usual list, and may be shorter
+            usual = {index: item for index, item in usual.items() if index in own}
         dropped = key in stage and stage[key] is None
         replaced = "type" in own and "type" in usual and own["type"] != usual["type"]
         here = any("type" in one or "0" in one for one in (own, usual)) or "type" in value

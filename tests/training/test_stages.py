@@ -42,6 +42,11 @@ class Stop:
             raise KeyboardInterrupt
 
 
+def test_a_change_to_a_refiner_skips_a_stage_whose_list_ends_before_it():
+    render, flow = stages("flow", "model.refiner.1.steps=8").values()
+    assert len(render.model.refiner) == 1 and flow.model.refiner[1].config.steps == 8
+
+
 def test_a_stage_wins_over_the_file_and_gives_way_to_the_command_line(staged):
     first, second = stages(staged).values()
     assert (first.train.steps, second.train.steps) == (7, 1000)

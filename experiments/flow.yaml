@@ -1,0 +1,32 @@
+# Ours plus, and then a flow that samples what its render lacks. The second stage trains on LPIPS too.
+extends: ours_plus.yaml
+method: flow
+data: {size: 64}
+optimizer: {lr: 0.005}
+model:
+  refiner: [{type: correction}, {type: flow, lr: 0.01}]
+stages:
+  - name: render
+    model:
+      refiner: [{type: correction}]
+    optimizer: {lr: 0.016}
+  - name: flow
+    losses:
+      flow: {type: l1, layer: ratio, target: true_ratio, weight: 0.5}
+      # These three look at the sample.
+      lpips: {type: lpips}
+      image: {weight: 0.5}
+      pixels: {weight: 0.2}
+      albedo: null
+      normals: null
+      relief: null
+      visibility: null
+    train: {batch_size: 4, validations: 1}  # the best DSSIM would choose the blurriest weights
+presets:
+  quick:  # in the time of ours_plus's 3,600 steps
+    stages:
+      render: {train: {steps: 1500}}
+      flow: {train: {steps: 650}}
+  paper:
+    model:
+      refiner: {"1": {lr: null}}
