@@ -21,6 +21,7 @@ class Photos(Dataset):
     """A folder of pictures without lights, with optional masks and landmarks. All of them train."""
 
     name = "photos"
+    has_lights = False
 
     @dataclass(kw_only=True)
     class Config(Dataset.Config):

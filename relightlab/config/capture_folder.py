@@ -50,11 +50,12 @@ def open_folder(
 def _readers(registry: Registry, overrides: Sequence[str]) -> list[str]:
     """The names of the data sets to try, in order."""
     datasets = [entry.component for entry in registry.entries["dataset"].values()]
+    datasets = [dataset for dataset in datasets if getattr(dataset, "has_lights", True)]
     datasets.sort(key=lambda dataset: not getattr(dataset, "reads_any_folder", False))
     names = [
         dataset.name for dataset in datasets if "root" in {field.name for field in fields(schema(dataset))}
     ]
     given = flatten(parse_overrides(overrides)).get("data.type")
     if given is not None and given not in names:
-        raise RelightError(f"data.type={given} reads no folder. {suggest(str(given), names)}")
+        raise RelightError(f"data.type={given} reads no folder of captures. {suggest(str(given), names)}")
     return [given] if given else names

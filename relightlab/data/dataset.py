@@ -121,6 +121,8 @@ class Dataset(Component):
 
     kind = "dataset"
     Common = DataSettings
+    #: False for one that loads `Frames.photo`, so that the capture tools do not take a folder for it.
+    has_lights: ClassVar[bool] = True
     #: Call `load` in a process on each core. It pays when loading is slow, as rendering is.
     uses_processes: ClassVar[bool] = False
     #: Whatever its settings, its pictures are synthetic or published, so W&B gets some unasked. Not inherited.

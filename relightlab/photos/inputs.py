@@ -147,4 +147,8 @@ def _checked(picture: Tensor, name: str, channels: int) -> Tensor:
     is_picture = picture.dim() == 3 and len(picture) == channels and picture.is_floating_point()
     if not (is_picture and picture.numel() and picture.sum().isfinite()):
         raise RelightError(f"`{name}` must be a file, or finite floats ({channels}, H, W), where 1 is white.")
-    return picture.detach().float().cpu()
+    if picture.requires_grad:
+        raise RelightError(
+            f"A Portrait passes no gradient to its `{name}`. Detach that, or use `model.relight`."
+        )
+    return picture.float().cpu()

@@ -1,6 +1,5 @@
 """Relighting photos, mostly with a model whose right answer is known: a plaster dome. This file is its plugin."""
 
-import contextlib
 import io
 import json
 import shutil
@@ -423,11 +422,10 @@ def test_one_photo_gives_one_result_however_it_was_saved(relight, tmp_path):
         assert np.abs(np.asarray(result, float) - np.asarray(Image.open("plain.png"))).mean() < 1.5
 
 
-def test_a_portrait_has_the_whole_gradient_of_the_light_or_none(plaster, monkeypatch):
-    photo = freckled(direction(0, 0)).requires_grad_()
-    light = direction(20, 10).requires_grad_()
-    assert not Portrait(plaster, photo, box=(44, 44, 40, 40)).relight(light).requires_grad
-    monkeypatch.setattr(Model, "_in_use", contextlib.nullcontext)  # so that its render has a gradient
+def test_a_portrait_has_the_whole_gradient_of_the_light_and_refuses_the_photos(plaster):
+    photo, light = freckled(direction(0, 0)), direction(20, 10).requires_grad_()
+    with pytest.raises(RelightError, match="no gradient"):
+        Portrait(plaster, photo.clone().requires_grad_(), box=(44, 44, 40, 40))
     portrait = Portrait(plaster, photo, box=(44, 44, 40, 40))
 
     def energy(light):
@@ -436,4 +434,4 @@ def test_a_portrait_has_the_whole_gradient_of_the_light_or_none(plaster, monkeyp
     energy(light).backward()
     steps = 0.003 * torch.eye(3)
     slopes = [(energy(light + step) - energy(light - step)).item() / 0.006 for step in steps]
-    assert light.grad.tolist() == pytest.approx(slopes, rel=0.01) and photo.grad is None
+    assert light.grad.tolist() == pytest.approx(slopes, rel=0.01)
