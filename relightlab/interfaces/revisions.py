@@ -76,9 +76,9 @@ def _reachable(module: ast.Module, name: str) -> ast.Module:
     def binds(statement: ast.stmt) -> set[str]:
         if isinstance(statement, ast.Import | ast.ImportFrom):
             return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names} - {"*"}
-        if isinstance(statement, _DEFINITIONS):  # a decorator may put a function into a table
+        if isinstance(statement, _DEFINITIONS):  # a decorator may enter it in a table, and guidance trains it
             is_plain = all("hookimpl" in ast.unparse(one) for one in statement.decorator_list)
-            return {statement.name} if is_plain else set()
+            return {statement.name} if is_plain and statement.name != "relightlab_guidance" else set()
         return set()
 
     bound = [binds(statement) for statement in module.body]

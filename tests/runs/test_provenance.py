@@ -289,3 +289,13 @@ def test_untrained_weights_are_not_scored_unasked(trained):
     settings = ["train.steps=0", f"model.refiner.init_from={trained.path}"]
     with pytest.raises(RelightError, match=r"encoder would be scored with untrained weights.*eval"):
         relightlab.run(trained.path / "config.yaml", settings, out="again")
+
+
+def test_the_hash_covers_the_guidance_that_a_file_derives():
+    def hashed(factor):
+        Path("mine.py").write_text(
+            f"{PLUGIN}\n@hookimpl\ndef relightlab_guidance():\n    return [] * {factor}\n"
+        )
+        return Registry(["mine.py"]).code("renderer dim")["hash"]
+
+    assert hashed(1) == hashed(1) != hashed(2)

@@ -189,8 +189,16 @@ def test_a_run_folder_of_version_1_opens_with_the_same_outputs():
     )
 
 
-def test_a_checkpoint_of_version_1_resumes(tmp_path, capsys):
-    folder = shutil.copytree(FIXTURES / "stopped_v1", tmp_path / "run")
+def test_a_run_folder_of_version_2_opens_with_the_same_outputs():
+    expected = load_file(FIXTURES / "run_v2_outputs.safetensors")
+    relit = relightlab.load(FIXTURES / "run_v2").relight(expected["images"], direction(30, 10))
+    assert torch.allclose(relit, expected["relit"], atol=1e-4)
+    assert len(relightlab.compare([FIXTURES / "run_v1", FIXTURES / "run_v2"]).rows) == 2
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_of_each_version_resumes(tmp_path, capsys, version):
+    folder = shutil.copytree(FIXTURES / f"stopped_v{version}", tmp_path / "run")
     first_line = (folder / "metrics.jsonl").read_text().splitlines()[0]
     run = relightlab.resume(folder)
     assert "damaged" not in capsys.readouterr().err
