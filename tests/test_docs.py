@@ -1,5 +1,6 @@
 """The manual's code runs, its generated files are current, and its site stands alone."""
 
+import copy
 import json
 import re
 import runpy
@@ -16,11 +17,12 @@ import yaml
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
 from mkdocs.exceptions import Abort
-from support import YALE_LAMPS, blotches, log, sphere, write_photos
+from support import YALE_LAMPS, blotches, log, offering, sphere, write_photos
 
 import relightlab
 from relightlab.config.loading import SHIPPED, read_yaml
 from relightlab.data import write_image
+from relightlab.nn import masked_mean
 from relightlab.physics import direction, lambert
 from relightlab.testing import ContractError, check_component
 from tools.reference import generated_files
@@ -234,3 +236,21 @@ def test_the_site_takes_any_page_refuses_broken_links_and_needs_no_other_host(tm
     page.write_text(page.read_text().replace("code.py", "gone.py"))
     with pytest.raises(Abort):
         site()
+
+
+def test_the_mean_teacher_starts_as_the_model_that_the_stage_before_left(empty_folder):
+    text = (ROOT / "docs/training.md").read_text("utf-8")
+    names = {"copy": copy, "torch": torch, "GeneralLoss": relightlab.GeneralLoss, "masked_mean": masked_mean}
+    exec(BLOCK.search(text, text.index("## Losses that run the model"))[3], names)
+    alike = []
+
+    class Watched(names["MeanTeacher"]):
+        def forward(self, layers, guidance):
+            alike.append(all(map(torch.equal, self.teacher.parameters(), self.model.parameters())))
+            return super().forward(layers, guidance)
+
+    stages = "stages=[{name: first}, {name: second, losses: {teacher: {type: mean_teacher}}}]"
+    settings = [stages, "train.steps=2", "eval.splits=[]", "eval.metrics.lpips=null"]
+    relightlab.run("ours_l1", settings, preset="smoke", plugins=[offering(Watched)])
+    assert alike[-2:] == [True, False]
+    check_component(names["MeanTeacher"], before=["grouped_unet"])

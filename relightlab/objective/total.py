@@ -86,7 +86,8 @@ class Objective(nn.Module):
         for name, term in self.terms.items():
             optimizer = self.optimizers.get(name)
             fixed = {key for key, weight in term.named_parameters() if not weight.requires_grad}
-            if optimizer is not None or type(term.loss).prepare is not LossBase.prepare:
+            may_follow_model = getattr(term.loss, "uses_model", False)  # as a mean teacher does
+            if optimizer is not None or may_follow_model or type(term.loss).prepare is not LossBase.prepare:
                 fixed = set()
             weights = {key: value for key, value in term.state_dict().items() if key not in fixed}
             states[name] = weights, None if optimizer is None else optimizer.state_dict()

@@ -24,6 +24,7 @@ from relightlab.viewer.session import open_runs
 
 # Without batch statistics, one step of plain SGD shows the gradient itself.
 PLUGIN = """
+import copy
 from dataclasses import dataclass
 
 import torch
@@ -70,6 +71,19 @@ class Again(GeneralLoss):
         return (relit - layers["source_image"]).square().mean((1, 2, 3))
 
 
+class Teacher(GeneralLoss):
+    name, needs, uses_model = "teacher", ("source_image", "target_light", "image"), True
+
+    def build(self, inputs):
+        self.teacher = copy.deepcopy(self.model).requires_grad_(False).eval()
+
+    def forward(self, layers, guidance):
+        for old, new in zip(self.teacher.parameters(), self.model.parameters()):
+            old.lerp_(new.detach(), 0.5)
+        wanted = self.teacher.relight(layers["source_image"], layers["target_light"])
+        return (layers["image"] - wanted).abs().mean((1, 2, 3))
+
+
 class Marked(GeneralLoss):
     name, needs, needs_guidance = "marked", ("image",), ("landmarks",)
 
@@ -86,7 +100,7 @@ class Signs(Optimizer):
 
 @hookimpl
 def relightlab_components():
-    return [Lit, Peek, Again, Marked, Signs]
+    return [Lit, Peek, Again, Teacher, Marked, Signs]
 """
 PLAIN = """
 model: {renderer: {type: lit}}
@@ -306,6 +320,13 @@ def test_all_of_it_resumes_to_the_same_weights(run, step):
         run(*settings, out="cut", plugins=[Interrupt(step)])
     resumed, whole = relightlab.resume("cut", plugins=["mine.py"]), run(*settings)
     assert same_weights(resumed, whole) and log(resumed) == log(whole)
+
+
+def test_a_mean_teacher_resumes_where_it_was(run):
+    settings = ["losses.teacher.type=teacher", "train.checkpoint_seconds=0", "train.log_every=1"]
+    with pytest.raises(KeyboardInterrupt):
+        run(*settings, out="cut", plugins=[Interrupt(3)])
+    assert log(relightlab.resume("cut", plugins=["mine.py"])) == log(run(*settings))
 
 
 def test_all_of_it_trains_alike_in_two_processes(run, domes):
