@@ -59,19 +59,24 @@ def _check_source(stage: Stage, name: str) -> None:
         raise RelightError(
             f"No loss is taken on the source `{name}`. Name it in a loss's `sources`, or remove it."
         )
-    layers = stage.model.train_specs(stage.sources[name].guidance).keys() - {
+    wanted = stage.sources[name].guidance
+    layers = stage.model.train_specs(wanted.difference(lacking(entries, wanted))).keys() - {
         "source_light" * entries[0].is_photo
     }
+    unmet = {}
     for term in (stage.objective.terms[loss] for loss in losses):
         if absent := [
             *lacking(entries, term.needs_guidance),
             *(one for one in term.needs if one not in layers),
         ]:
-            others = ",".join(other for other in stage.sources if other != name)
-            raise RelightError(
-                f"`{term.key}` needs `{absent[0]}`, which the source `{name}` lacks. "
-                f"Take it on others only: {term.key}.sources=[{others}]"
-            )
+            unmet[term.key] = f"`{term.key}` needs `{absent[0]}`"
+    if unmet:
+        others = ",".join(other for other in stage.sources if other != name)
+        fixes = " ".join(f"{key}.sources=[{others}]" for key in unmet)
+        raise RelightError(
+            f"{' and '.join(unmet.values())}, which the source `{name}` lacks. "
+            f"Take {'them' if len(unmet) > 1 else 'it'} on others only: {fixes}"
+        )
 
 
 def dry_run(stage: Stage) -> None:

@@ -241,6 +241,10 @@ def test_each_loss_is_taken_and_logged_on_its_sources(run):
             r"`losses.image` needs `image`, which the source `wild` lacks.*=\[stage\]",
         ),
         (PEEK, "`losses.peek` needs `guess`, which the source `wild` lacks"),
+        (
+            [*PEEK, "losses.image.sources=null"],
+            r"only: losses.image.sources=\[stage\] losses.peek.sources=\[stage\]$",
+        ),
         (["losses.again.type=marked"], "needs `landmarks`"),
         (["losses.again.sources=[wlid]"], "Did you mean `wild`"),
         (["losses.again.weight=0"], "No loss is taken on the source `wild`"),
