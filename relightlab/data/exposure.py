@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from relightlab.data.fingerprints import thumbnail_pixels
+from relightlab.data.fingerprints import file_digests, thumbnail_pixels
 from relightlab.data.splits import Splits
 
 #: One split that weights were trained (`train`) or chosen (`val`) on. See `exposure_to`.
@@ -13,6 +13,8 @@ Exposure = dict[str, Any]
 
 #: Mean differences of two thumbnails over their brightness: of a copy in another format, and of the very same.
 _ALIKE, _IDENTICAL = 0.02, 0.001
+#: How much of a photo's digest is kept.
+_DIGITS = 16
 
 
 class Leak(NamedTuple):
@@ -27,13 +29,15 @@ def exposure_to(data: Splits, split: str) -> Exposure:
         own = thumbnails.setdefault(entry.capture.subject, [])
         if entry.capture.files or not own:  # made-up people can be many, and their population tells them
             own.append(entry.thumbnail)
+    # One frame looks nothing like its capture's mean, so a photo is known by its file too.
+    photos = [one for entry in data[split] if entry.is_photo for one in file_digests(entry.capture.files)]
     return {
         "split": split,
         "data": data.dataset.name,
         "population": data.dataset.population(),
         "held_out_lights": data.dataset.config.hold_out_lights or data[split][0].is_photo,
         "subjects": thumbnails,
-    }
+    } | ({"photos": [one[:_DIGITS] for one in photos]} if photos else {})
 
 
 def find_leak(seen: Sequence[Exposure], data: Splits, split: str) -> Leak | None:
@@ -58,6 +62,7 @@ def _known(seen: Exposure, data: Splits, split: str) -> set[str]:
     # A run of format 1 knows only the data set's name.
     same_people = seen["data"] == dataset.name and seen.get("population") in (None, dataset.population())
     known = seen["subjects"].keys() & data.subjects[split] if same_people else set()
+    known |= _among_photos(set(seen.get("photos", ())), data, split)
     pictures = [(name, text) for name, texts in seen["subjects"].items() for text in texts]
     if same_people or not pictures:
         return known
@@ -68,3 +73,13 @@ def _known(seen: Exposure, data: Splits, split: str) -> set[str]:
         if ((thumbnails - own).abs().mean(1) < torch.tensor(limits) * own.mean()).any():
             known.add(subject)
     return known
+
+
+def _among_photos(photos: set[str], data: Splits, split: str) -> set[str]:
+    """The subjects of whom a frame is one of those files. A mask may be the same for many, and does not count."""
+    return {
+        entry.capture.subject
+        for entry in (data[split] if photos else ())
+        for path, content in zip(entry.capture.files, file_digests(entry.capture.files), strict=True)
+        if content[:_DIGITS] in photos and not {path.stem, path.name}.isdisjoint(entry.frame_names)
+    }

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, write_yale
+from support import FIXTURES, write_photos, write_yale
 
 import relightlab
 from relightlab import RelightError
@@ -90,3 +90,23 @@ def test_a_score_on_seen_subjects_is_marked_and_never_ranked(trained, domes):
     for metric in comparison.metrics:
         assert comparison.rows[-1] not in comparison.best(metric)
     assert "trained on yaleB01" in " ".join(str(comparison).split())
+
+
+@pytest.mark.parametrize("kind", ["yale_b", "folder"])
+def test_a_scored_frame_may_not_be_among_the_unlabelled_photos(kind, cli):
+    if kind == "yale_b":
+        root, trained_on, tested, frames = write_yale(Path("faces")), "yaleB01", "yaleB09", "*E+00.pgm"
+    else:
+        assert cli("data", "render", "--preset", "smoke", "-o", "faces")[0] == 0
+        root, trained_on, tested, frames = Path("faces"), "s000", "s002", "*[0-9].exr"
+    photos = write_photos(Path("photos"))
+    settings = [*BRIEF, f"data.type={kind}", "data.root=faces", "data.augment.backdrop=0"]
+
+    def cycle_with_a_frame_of(subject):
+        frame = min((root / subject).rglob(frames))
+        shutil.copy(frame, photos / f"holiday{frame.suffix}")
+        return relightlab.run("cycle", [*settings, "train.sources.wild.data.root=photos"], preset="smoke")
+
+    assert cycle_with_a_frame_of(trained_on).finished
+    with pytest.raises(RelightError, match=f"trained on {tested}, who is in the test split"):
+        cycle_with_a_frame_of(tested)
