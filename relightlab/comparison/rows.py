@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 from typing import Any
 
@@ -10,7 +10,7 @@ from relightlab.config.loading import Tree
 from relightlab.errors import RelightError
 from relightlab.redaction import short_path
 from relightlab.runs.folder import Run
-from relightlab.runs.provenance import Provenance
+from relightlab.runs.provenance import Provenance, parent_among
 
 
 @dataclass
@@ -64,17 +64,30 @@ class Row:
 
 def make_rows(runs: Sequence[Run], split: str) -> list[Row]:
     """In the runs' order, with unranked ones last. A second run with the same seed gets a row of its own."""
-    groups: list[tuple[Provenance, list[Run]]] = []
+    made = {run.path: Provenance.of(run) for run in runs}
+
+    def same_but_for_seed(one: Run, other: Run) -> bool:
+        ours, theirs = made[one.path], made[other.path]
+        if ours.same_but_for_seed(theirs):
+            return True
+        # Different releases describe like parents otherwise, but those that are here can be compared themselves.
+        if not ours.ancestors or ours.ancestors.keys() != theirs.ancestors.keys():
+            return False
+        parents = ([parent_among(runs, child, key) for child in (one, other)] for key in ours.ancestors)
+        return ours.same_but_for_seed(replace(theirs, ancestors=ours.ancestors)) and all(
+            first and second and same_but_for_seed(first, second) for first, second in parents
+        )
+
+    groups: list[list[Run]] = []
     for run in runs:
-        identity = Provenance.of(run)
-        for known, members in groups:
+        for members in groups:
             is_new_seed = all(other.record["seed"] != run.record["seed"] for other in members)
-            if is_new_seed and known.same_but_for_seed(identity):
+            if is_new_seed and same_but_for_seed(members[0], run):
                 members.append(run)
                 break
         else:
-            groups.append((identity, [run]))
-    rows = [_make_row(members, split) for _, members in groups]
+            groups.append([run])
+    rows = [_make_row(members, split) for members in groups]
     for source in (lambda run: run.path.resolve().name, lambda run: short_path(run, runs)):
         uses = Counter(row.name for row in rows)
         for row in rows:

@@ -4,6 +4,7 @@
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,8 @@ from relightlab.runs.folder import Run
 from relightlab.runs.migrations import ancestor_paths, is_later_default, training_components, upgrade_code
 from relightlab.settings.trees import first_differences, flatten, without_paths
 
-#: Settings that do not decide the weights. The protocol stands for `eval`.
-_INCIDENTAL = ("seed", "wandb", "eval", "train.checkpoint_seconds", "train.log_every")
+#: Settings that do not decide the weights. The protocol stands for `eval` and the scored pairs.
+_INCIDENTAL = ("seed", "wandb", "eval", "data.pair_offsets", "train.checkpoint_seconds", "train.log_every")
 _LABELS = ("name", "method")
 
 
@@ -137,6 +138,18 @@ def changed_ancestor(run: Run, now: Provenance) -> str:
         if is_changed:
             return f"started from other weights than {path} now holds"
     return ""
+
+
+def parent_among(runs: Sequence[Run], child: Run, key: str) -> Run | None:
+    """The one of `runs` that the child's setting `key` named. Format 1 knows it by its place alone."""
+    ancestor = child.record["ancestors"][key]
+    if "path" in ancestor:
+        path = Path(ancestor["path"])
+        place = (path if path.exists() else child.path.parent / path.name).resolve()  # a sweep moves whole
+        found = (run for run in runs if run.path.resolve() == place)
+    else:
+        found = (run for run in runs if "id" in ancestor and run.record.get("id") == ancestor["id"])
+    return next((run for run in found if run.path != child.path and run.started <= child.started), None)
 
 
 def seen_by(run: Run) -> list[Exposure]:

@@ -246,6 +246,25 @@ def test_seeds_with_parents_of_their_own_are_one_row_wherever_they_lie(domes):
     assert not relightlab.sweep("study.yaml", [*BRIEF, *domes], out="moved", preset="smoke").failed
 
 
+@pytest.mark.parametrize("released", [["*-seed0"], ["*-seed0", "ours_l1-seed1"], ["*"]])
+def test_seeds_of_a_sweep_that_began_in_format_1_are_one_row(domes, released):
+    Path("study.yaml").write_text(f"{CHAIN}\nseeds: [0, 1]")
+    sweep(*domes)
+    for folder in {one for pattern in released for one in Path("out").glob(pattern) if one.is_dir()}:
+        as_format_1(Run(folder))
+    Path("out").rename("moved")
+    assert [len(row.runs) for row in relightlab.compare("moved").rows] == [2, 2]
+    edit("lr: 0.01", "lr: 0.02", "moved/ours_l1-seed1/config.yaml")
+    assert [len(row.runs) for row in relightlab.compare("moved").rows] == [1, 1, 1, 1]
+
+
+def test_pair_offsets_that_format_1_stored_resolved_divide_no_row(cli):
+    assert cli("data", "render", "--preset", "smoke", "-o", "captures")[0] == 0
+    folder = ["data.type=folder", "data.root=captures"]
+    old = as_format_1(run("old", "copy_input", *folder, "data.pair_offsets=[7]"))
+    assert len(relightlab.compare([old, run("new", "copy_input", *folder, "seed=1")]).rows) == 1
+
+
 def test_data_may_move_but_not_change(cli):
     settings = ["data.type=yale_b", f"data.root={write_yale(Path('here'))}"]
     whole, begun = run("whole", "ours_l1", *settings), stopped("a", "ours_l1", *settings)
