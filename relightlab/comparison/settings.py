@@ -22,7 +22,9 @@ _Setting = tuple[str, str, str, str]
 
 def differing_settings(rows: Sequence[Row]) -> list[list[str]]:
     """For each row, as key=value, those of its settings that another row has otherwise."""
-    described = [list(_describe(row)) for row in rows]
+    codes = (one for row in rows for one in row.runs[0].record.get("code", {}).items())
+    by_file = {key for key, code in codes if "hash" not in code}
+    described = [list(_describe(row, by_file)) for row in rows]
     seen = defaultdict(set)
     for settings in described:
         for key, scope, value, _ in settings:
@@ -44,12 +46,14 @@ def _varying(settings: list[_Setting], seen: dict[tuple[str, str], set[str]]) ->
     return {key: shown for key, scope, _, shown in settings if len(seen[key, scope]) > 1 and shown}
 
 
-def _describe(row: Row) -> Iterator[_Setting]:
+def _describe(row: Row, by_file: set[str]) -> Iterator[_Setting]:
+    """`by_file` are the components that some run knows by their file alone, as format 1 does."""
     flat = {key: as_text(value) for key, value in deciding_settings(row.config).items()}
     record, paths = row.runs[0].record, ancestor_paths(row.config)
     for key, code in record.get("code", {}).items():
-        shown = f"r{code['revision']}" if "revision" in code else code.get("file", code.get("hash", "")[:8])
-        yield f"code({key.replace(' ', '.')})", "", str(code.get("hash", shown)), shown
+        known = code["file"] if key in by_file and "file" in code else code.get("hash", "")[:8]
+        shown = f"r{code['revision']}" if "revision" in code else known
+        yield f"code({key.replace(' ', '.')})", "", shown, shown
     for key, ancestor in record.get("ancestors", {}).items():
         origin = ancestor.get("recipe") or ancestor.get("weights") or digest(ancestor["path"])
         flat[key.partition(" ")[0]] = f"{PureWindowsPath(paths.get(key, '')).name}@{origin[:6]}"

@@ -1,6 +1,7 @@
 """A result knows what made it: no stale score, and no refusal where nothing has changed."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -318,3 +319,15 @@ def test_the_hash_covers_the_guidance_that_a_file_derives():
         return Registry(["mine.py"]).code("renderer dim")["hash"]
 
     assert hashed(1) == hashed(1) != hashed(2)
+
+
+def test_code_that_differs_only_in_a_helper_module_is_shown_to_differ(domes, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    edit("import torch", "import torch\nfrom dim_helper import FACTOR")
+    edit("0.9 *", "FACTOR *")
+    for out, factor in (("a", "0.9"), ("b", "0.25")):
+        Path("dim_helper.py").write_text(f"FACTOR = {factor}")
+        monkeypatch.delitem(sys.modules, "dim_helper", raising=False)
+        run(out, "dim.yaml", *domes)
+    shown = re.findall(r"code\(renderer.dim\)=(\w+)", str(relightlab.compare(["a", "b"])))
+    assert len(set(shown)) == 2
