@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from relightlab.registry import Registry
 from relightlab.runs.folder import Run
 from relightlab.runs.provenance import Provenance, seen_by
 from relightlab.settings.fields import plain
+from relightlab.settings.trees import path_settings
 from relightlab.training.stage import Stage
 
 
@@ -78,15 +80,21 @@ def exposures(stages: Sequence[Stage], data: Splits, splits: Sequence[str]) -> l
     for stage in stages:
         own = [exposure_to(source.data, "train") for source in stage.sources.values()]
         origins = {("This run would be", "its training data"): [*own, exposure_to(stage.data, "val")]}
-        for key, part in stage.model.parts.items():
-            # A sweep checks its rows before their parents have trained.
-            if (parent := part.config.init_from) and (parent / "run.json").is_file():
-                origins[f"model.{key}.init_from is {parent}, which was", "that run"] = seen_by(Run(parent))
+        settings = {f"model.{key}": plain(part.config) for key, part in stage.model.parts.items()}
+        settings |= {term.key: plain(term.loss.config) for term in stage.objective.terms.values()}
+        for key, parent in path_settings(settings).items():
+            if Path(
+                parent, "run.json"
+            ).is_file():  # a sweep checks its rows before their parents have trained
+                origins[f"{key} is {parent}, which was", "that run"] = seen_by(Run(parent))
         for (who, other), found in origins.items():
             seen += [one for one in found if one not in seen]
-            for leak in filter(None, (find_leak(found, data, split) for split in splits)):
-                with naming_stage(stage.name):
-                    raise RelightError(
-                        f"{who} {leak.cause}. Give data and {other} the same split and hold_out_lights."
-                    )
+            photos = [one for one in found if "photos" in one]
+            for some, fix in (
+                (photos, f"Take their pictures out of the photos of {other}."),
+                (found, f"Give data and {other} the same split and hold_out_lights."),
+            ):
+                for leak in filter(None, (find_leak(some, data, split) for split in splits)):
+                    with naming_stage(stage.name):
+                        raise RelightError(f"{who} {leak.cause}. {fix}")
     return seen

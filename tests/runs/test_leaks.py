@@ -1,10 +1,11 @@
 """Test subjects and held-out lights stay unseen."""
 
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, write_photos, write_yale
+from support import FIXTURES, offering, write_photos, write_yale
 
 import relightlab
 from relightlab import RelightError
@@ -42,6 +43,24 @@ def test_a_grandparent_counts_after_it_is_gone(trained, domes):
     assert run(*domes, f"model.encoder.init_from={parent.path}").finished
     with pytest.raises(RelightError, match="trained on yaleB01"):
         run(*domes, "data.test=[yaleB01]", f"model.encoder.init_from={parent.path}")
+
+
+def test_a_teacher_that_a_loss_names_counts(trained, domes):
+    class Distil(relightlab.Loss):
+        name = "distil"
+
+        @dataclass
+        class Config:
+            teacher: Path
+
+        def forward(self, prediction, target, mask):
+            return (prediction - target).abs().mean((1, 2, 3))
+
+    settings = [*BRIEF, *domes, "losses.image.type=distil", f"losses.image.teacher={trained.path}"]
+    with pytest.raises(RelightError, match=r"losses\.image\.teacher is .* trained on yaleB01"):
+        relightlab.run(
+            "ours_l1", [*settings, "data.test=[yaleB01]"], preset="smoke", plugins=[offering(Distil)]
+        )
 
 
 def test_a_parent_of_format_1_counts():
@@ -108,5 +127,7 @@ def test_a_scored_frame_may_not_be_among_the_unlabelled_photos(kind, cli):
         return relightlab.run("cycle", [*settings, "train.sources.wild.data.root=photos"], preset="smoke")
 
     assert cycle_with_a_frame_of(trained_on).finished
-    with pytest.raises(RelightError, match=f"trained on {tested}, who is in the test split"):
+    with pytest.raises(
+        RelightError, match=f"trained on {tested}, who is in the test split. Take their pictures out"
+    ):
         cycle_with_a_frame_of(tested)
