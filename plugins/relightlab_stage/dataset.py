@@ -1,13 +1,19 @@
 """The virtual stage as a data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from relightlab import Capture, Dataset, Frames, LayerSpec, RelightError, setting
+from relightlab.physics import evenly_lit
 from relightlab_stage.demographics import SPLITS, split_of, traits_of
 from relightlab_stage.rigs import make_rig
+
+if TYPE_CHECKING:
+    from relightlab_stage.sequences import Take
+    from relightlab_stage.subjects import Subject
 
 RENDERER_VERSION = 2  # raise it with any change to the pixels, so that caches are rendered again
 
@@ -30,7 +36,7 @@ class VirtualStage(Dataset):
     @dataclass(kw_only=True)
     class Config(Dataset.Config):
         seed: int = setting(0, "Decides who the subjects are and what they do.", min=0)
-        rig: str = setting("6x32", "Cameras × lights: 6x32 or 8x150.")
+        rig: str = setting("6x32", "Cameras × lights: 6x32, 8x150 or 1x150.")
         subjects: int = setting(144, "People; a tenth of them validate and a tenth test.", min=3)
         sequences: int = setting(1, "Sequences of each subject, each with its expression and pose.", min=1)
         views: int | None = setting(1, "Cameras that see each sequence; null is all of them.", min=1)
@@ -73,15 +79,12 @@ class VirtualStage(Dataset):
     def load(self, capture: Capture) -> Frames:
         # Imported here, so that commands that render nothing do not wait for SciPy.
         from relightlab_stage.render import render
-        from relightlab_stage.sequences import make_take
-        from relightlab_stage.subjects import make_subject
 
         config, rig = self.config, make_rig(self.config.rig)
         number, sequence, camera = (int(part.lstrip("seqcam")) for part in capture.name.split("/"))
         lights = self._lights(number, sequence)
         rendering = render(
-            make_subject(config.seed, number),
-            make_take(config.seed, number, sequence, config.occluders),
+            *self._cast(number, sequence),
             rig.cameras[camera],
             rig.lights[lights],
             config.frame_size,
@@ -95,6 +98,13 @@ class VirtualStage(Dataset):
             truth={name: torch.from_numpy(value) for name, value in rendering.truth.items()},
             frame_truth={"visibility": torch.from_numpy(rendering.visibility)},
         )
+
+    def _cast(self, number: int, sequence: int) -> tuple["Subject", "Take"]:
+        from relightlab_stage.sequences import make_take
+        from relightlab_stage.subjects import make_subject
+
+        config = self.config
+        return make_subject(config.seed, number), make_take(config.seed, number, sequence, config.occluders)
 
     def _cameras(self, number: int, sequence: int) -> list[int]:
         rng = np.random.default_rng([self.config.seed, number, 2, sequence])
@@ -117,3 +127,51 @@ class VirtualStage(Dataset):
                     f"data.{key} is {value}, but the rig {config.rig} has {most}. "
                     f"Use at most {most}, or null for all, or another data.rig."
                 )
+
+
+class VariedStage(VirtualStage):
+    """The virtual stage with glasses, shiny skin and turned heads, framed as the photo pipeline frames a face."""
+
+    name = "varied_stage"
+    public = True
+    appearance = {"face": [0, 0.035, 0.65]}
+    gives = VirtualStage.gives | {"even": LayerSpec(3, role="reflectance")}
+
+    @dataclass(kw_only=True)
+    class Config(VirtualStage.Config):
+        rig: str = setting("1x150", "Cameras × lights: 6x32, 8x150 or 1x150.")
+        lights: int | None = setting(28, "Lights of each sequence; null is all of them.", min=3)
+        occluders: float = setting(0.05, "The share of sequences with a hand held up.", min=0, max=1)
+        glasses: float = setting(0.18, "The share of people who wear glasses.", min=0, max=1)
+        shiny: float = setting(0.5, "The share of people whose skin is shinier than usual.", min=0, max=1)
+        turned: float = setting(
+            0.35, "The share of heads turned by up to 50°, and 22° up or down.", min=0, max=1
+        )
+
+    config: Config
+
+    def captures(self) -> list[Capture]:
+        variety = f" varied {self.config.glasses} {self.config.shiny} {self.config.turned}"
+        return [replace(capture, version=capture.version + variety) for capture in super().captures()]
+
+    def split(self, subjects: list[str]) -> dict[str, list[str]]:
+        """Only among the first 200 are any held out."""
+        splits = super().split([name for name in subjects if int(name[1:]) < 200])
+        return splits | {"train": splits["train"] + [name for name in subjects if int(name[1:]) >= 200]}
+
+    def _cast(self, number: int, sequence: int) -> tuple["Subject", "Take"]:
+        from relightlab_stage.varied import Variety
+
+        config, (subject, take) = self.config, super()._cast(number, sequence)
+        variety = Variety(config.glasses, config.shiny, config.turned)
+        return (
+            variety.subject(np.random.default_rng([config.seed, number, 5]), subject),
+            variety.take(np.random.default_rng([config.seed, number, 6, sequence]), take),
+        )
+
+    def load(self, capture: Capture) -> Frames:
+        frames = super().load(capture)
+        frames.truth["even"] = evenly_lit(
+            frames.images, frames.lights, frames.truth["albedo"], frames.truth["normals"]
+        )
+        return frames

@@ -1,4 +1,4 @@
-"""One mesh of a subject in a take, in head space: the head, then the hand, then the hair."""
+"""One mesh of a subject in a take, in head space: the head, then the hand and glasses, then the hair."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -7,11 +7,12 @@ import numpy as np
 import torch
 
 from relightlab_heads import HeadModel, Part, RayCaster, load_asset, ray_caster, vertex_normals
+from relightlab_stage.glasses import glasses_mesh
 from relightlab_stage.hair import grow_hair
 from relightlab_stage.sequences import Take
 from relightlab_stage.subjects import Subject
 
-HAND, HAIR = len(Part), len(Part) + 1  # these continue relightlab_heads.Part
+HAND, GLASSES, HAIR = range(len(Part), len(Part) + 3)  # these continue relightlab_heads.Part
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Scene:
     faces: np.ndarray  # (F,3)
     normals: np.ndarray  # (V,3)
     albedo: np.ndarray  # (V,3) before any detail is painted
-    parts: np.ndarray  # (V,) a Part, HAND or HAIR
+    parts: np.ndarray  # (V,) a Part, HAND, GLASSES or HAIR
     solid: int
     hair_tangents: np.ndarray  # (V - solid, 3)
     hair_gloss: np.ndarray  # (V - solid,)
@@ -49,6 +50,10 @@ def build_scene(subject: Subject, take: Take) -> Scene:
         outward = vertex_normals(torch.from_numpy(points), torch.from_numpy(faces).long()).numpy()
         colour = np.tile(np.median(albedo[asset.parts == Part.SKIN], axis=0), (len(points), 1))
         meshes.append((points, faces, outward, colour, np.full(len(points), HAND)))
+    if subject.glasses is not None:
+        points, faces, outward = glasses_mesh(subject.glasses, vertices[asset.landmarks])
+        colour = np.tile(subject.glasses.colour, (len(points), 1))
+        meshes.append((points, faces, outward, colour, np.full(len(points), GLASSES)))
     solid = sum(len(mesh[0]) for mesh in meshes)
     hair = grow_hair(subject, vertices, normals)
     meshes += [(h.vertices, h.faces, h.normals, h.albedo, np.full(len(h.vertices), HAIR)) for h in hair]

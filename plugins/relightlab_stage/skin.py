@@ -76,7 +76,7 @@ def paint_skin(subject: Subject, at: Samples, albedo: np.ndarray, normals: np.nd
     roughness = 0.31 - 0.08 * subject.oiliness - 0.075 * np.maximum(oily, 1.2 * lips) + 0.008 * medium
     gloss = bare * (0.85 + 0.3 * subject.oiliness) * (1 + 0.14 * fine) * (1 - 0.5 * crease) * (1 - liner)
     face = np.maximum(face, at.of(asset.region("mouth"))) * (1 - scalp)
-    return Material(albedo, normals, gloss, roughness, bare, face)
+    return Material(albedo, normals, subject.shine * gloss, roughness, bare, face)
 
 
 def paint_hand(subject: Subject, rest: np.ndarray, albedo: np.ndarray, normals: np.ndarray) -> Material:

@@ -6,6 +6,7 @@ import numpy as np
 
 from relightlab_heads import HeadModel, sample_shape
 from relightlab_stage.demographics import AGES, SKIN_TONES, traits_of
+from relightlab_stage.glasses import Glasses
 
 HAIR_COLOURS = {
     "black": (0.016, 0.013, 0.012),
@@ -47,6 +48,8 @@ class Subject:
     goatee: bool  # whether the cheeks are shaved
     shirt: np.ndarray  # (3,)
     neckline: float  # how far it dips at the front
+    shine: float = 1.0  # the factor on the skin's highlights
+    glasses: Glasses | None = None
 
 
 def make_subject(seed: int, number: int) -> Subject:

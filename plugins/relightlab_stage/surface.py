@@ -8,7 +8,7 @@ from relightlab_heads import Part, load_asset
 from relightlab_stage.features import paint_eyes, paint_teeth
 from relightlab_stage.fields import unit
 from relightlab_stage.samples import Material, Samples
-from relightlab_stage.scene import HAIR, HAND, Scene
+from relightlab_stage.scene import GLASSES, HAIR, HAND, Scene
 from relightlab_stage.skin import paint_hand, paint_skin
 from relightlab_stage.subjects import Subject
 
@@ -81,6 +81,8 @@ def _paint(subject: Subject, scene: Scene, part: int, at: Samples) -> Material:
         return paint_teeth(at, albedo, normals, upper=part == Part.UPPER_TEETH)
     if part == Part.TONGUE:
         return Material(albedo, normals, 1.0, 0.2, face=1.0)
+    if part == GLASSES:
+        return Material(albedo, normals, 1.5, 0.15)
     if part == HAND:
         rest = Samples(at.corners - len(asset.template), at.weights).of(asset.hand_vertices)
         return paint_hand(subject, rest, albedo, normals)

@@ -127,8 +127,8 @@ class Dataset(Component):
     uses_processes: ClassVar[bool] = False
     #: Whatever its settings, its pictures are synthetic or published, so W&B gets some unasked. Not inherited.
     public: ClassVar[bool] = False
-    #: For faces that are cropped too tightly to be found, as a run's `appearance`: `face` is their box's centre x and
-    #: y, from the picture's centre, and its side, in picture heights. Photos are then cropped alike.
+    #: Its faces' framing, where that is known or too tight to be found, as a run's `appearance`: `face` is their box's
+    #: centre x and y, from the picture's centre, and its side, in picture heights. Photos are then cropped alike.
     appearance: ClassVar[dict[str, Any] | None] = None
     #: Describes its `truth` and `frame_truth`: by name, channels or a LayerSpec. Standard layers need no entry.
     gives: Mapping[str, int | LayerSpec] = {}

@@ -16,7 +16,7 @@ from relightlab.physics.envmaps import (
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
 from relightlab.physics.lights import FRONTAL, Lighting, angles, direction, fibonacci_sphere, luminance
 from relightlab.physics.relief import clearance, integrate_normals, pixel_grid
-from relightlab.physics.shading import angular_error, lambert, unit
+from relightlab.physics.shading import angular_error, evenly_lit, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
 from relightlab.physics.views import View
 
@@ -31,6 +31,7 @@ __all__ = [
     "envmap_directions",
     "envmap_to_harmonics",
     "envmap_to_lighting",
+    "evenly_lit",
     "fibonacci_sphere",
     "harmonic_basis",
     "harmonic_shading",
