@@ -31,7 +31,7 @@ class LossTerm(nn.Module):
             self.against_layer = (
                 config.target is not None and config.target in specs and config.target != config.layer
             )
-            needs, optional = [config.layer], []
+            needs, optional = [config.layer], [self.target] * self.against_layer
             self.needs_guidance = set() if self.against_layer else {self.target}
         for name in needs:
             if name not in specs:
