@@ -1,4 +1,4 @@
-"""The installed plugins, and the experiments that they ship, found without importing them."""
+"""The installed plugins, and the experiments and runs that they ship, found without importing them."""
 
 import sys
 from contextlib import suppress
@@ -26,12 +26,12 @@ def _entry_points(search_path: object) -> list[tuple[metadata.EntryPoint, str]]:
     ]
 
 
-def experiment_folders() -> dict[Path, str]:
-    """The folder `experiments` in each package that an entry point names, with its distribution."""
+def shipped_folders(name: str) -> dict[Path, str]:
+    """The folder of this name in each package that an entry point names, with its distribution."""
     folders = {}
     for point, package in entry_points():
         top, *inner = point.module.split(".")
         for location in getattr(find_spec(top), "submodule_search_locations", None) or ():
-            if (folder := Path(location, *inner, "experiments")).is_dir():
+            if (folder := Path(location, *inner, name)).is_dir():
                 folders[folder] = package
     return folders

@@ -17,11 +17,12 @@ from relightlab.config.loading import SHIPPED, read_yaml
 FILE = Path(__file__).with_suffix(".json")
 
 ON_LPIPS = ("ours_lpips", "pix2pix_lpips")
-#: Every shipped experiment that needs no downloaded weights.
+#: Every shipped experiment that needs no downloaded weights, and no labelled photos.
 METHODS = [
     path.stem
     for path in sorted(SHIPPED.glob("*.yaml"))
-    if path.stem not in ("base", "dpr_pretrained", *ON_LPIPS) and "experiments" not in read_yaml(path)
+    if path.stem not in ("base", "dpr_pretrained", "pretrained_portrait", *ON_LPIPS)
+    and "experiments" not in read_yaml(path)
 ]
 
 

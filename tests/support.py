@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 
@@ -91,3 +92,31 @@ def log(run):
 
 def offering(*components):
     return type("Plugin", (), {"relightlab_components": hookimpl(lambda self: list(components))})()
+
+
+def write_labelled_portraits(folder, count=3):
+    """As tools/label_portraits.py writes them, but of the virtual stage's people, with their true meshes."""
+    from relightlab.data import write_image
+    from relightlab_heads import HeadModel, project
+    from relightlab_portrait.head_fit import VERTICES
+    from relightlab_stage import VariedStage
+
+    stage = VariedStage(
+        VariedStage.Config(subjects=count, lights=3, size=64, turned=0, glasses=0, occluders=0)
+    )
+    for name in ("masks", "landmarks"):
+        (folder / name).mkdir(parents=True)
+    for capture in stage.captures():
+        frames = stage.load(capture)
+        truth = frames.truth
+        shape, expression, pose = (truth[f"head_{name}"][None] for name in ("shape", "expression", "pose"))
+        points = HeadModel().vertices(shape, expression, pose)[0, list(VERTICES.values())]
+        mesh, focal = torch.zeros(468, 3), truth["camera_intrinsics"][0, 0]
+        mesh[list(VERTICES), :2] = project(points, truth["camera_intrinsics"])
+        mesh[list(VERTICES), 2] = (points[:, 2] - points[:, 2].mean()) * focal / -points[:, 2].mean()
+        write_image(folder / f"{capture.subject}.jpg", truth["even"] + 0.3 * (1 - frames.mask))
+        Image.fromarray((255 * frames.mask[0]).byte().numpy()).save(
+            folder / "masks" / f"{capture.subject}.png"
+        )
+        np.save(folder / "landmarks" / f"{capture.subject}.npy", mesh.numpy())
+    return folder

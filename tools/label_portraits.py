@@ -23,8 +23,8 @@ SIZE = 256
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 #: The eyes, the nose's tip and the mouth's corners, from the picture's left. Each is the mean of two of the mesh's.
 FIVE_POINTS = [[33, 133], [362, 263], [4, 4], [61, 61], [291, 291]]
-#: Where they lie on average in the box that relightlab finds, as x + iy from its centre in its sides. The crop is
-#: twice that box.
+#: Where they lie on average in the box that relightlab finds, as x + iy from its centre in its sides. By default
+#: the crop is twice that box.
 TEMPLATE = np.array([-0.192 - 0.128j, 0.192 - 0.128j, 0.063j, -0.178 + 0.265j, 0.178 + 0.265j])
 
 
@@ -53,12 +53,13 @@ def find_matte(segmenter: SelfieSegmentation, picture: np.ndarray) -> np.ndarray
     return np.round(255 * (plain + mirrored) / 2).astype(np.uint8)
 
 
-def label(path: Path, out: Path, mesher: FaceMesh, segmenter: SelfieSegmentation) -> bool:
+def label(path: Path, out: Path, sides: float, mesher: FaceMesh, segmenter: SelfieSegmentation) -> bool:
     """Write one photo's three files into `out`, and say whether it shows a face."""
     photo = np.array(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
     if (rough := find_mesh(mesher, photo)) is None:
         return False
     across, centre = np.polyfit(TEMPLATE, rough[FIVE_POINTS].mean(1) @ [1, 1j, 0], 1)
+    across *= sides / 2
     # The segmenter sees only what the crop covers, and no repeated edges, which it would take for a backdrop.
     reach = abs(across.real) + abs(across.imag)
     left, top = (max(0, int(middle - reach)) for middle in (centre.real, centre.imag))
@@ -80,6 +81,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("portraits", type=Path, help="a folder of photos")
     parser.add_argument("out", type=Path, help="a new folder")
+    parser.add_argument(
+        "--sides", type=float, default=2.0, help="the crop's side, in sides of the face's box"
+    )
     arguments = parser.parse_args()
     paths = sorted(path for path in arguments.portraits.rglob("*") if path.suffix.lower() in SUFFIXES)
     if not paths:
@@ -91,7 +95,11 @@ def main() -> None:
     with FaceMesh(static_image_mode=True) as mesher, SelfieSegmentation(model_selection=0) as segmenter:
         for path in paths:
             if not label(
-                path, arguments.out / path.parent.relative_to(arguments.portraits), mesher, segmenter
+                path,
+                arguments.out / path.parent.relative_to(arguments.portraits),
+                arguments.sides,
+                mesher,
+                segmenter,
             ):
                 print(f"No face was found in {path}. It is left out.", file=sys.stderr)
 

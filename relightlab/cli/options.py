@@ -17,7 +17,9 @@ Plugins = Annotated[
     typer.Option("--plugin", metavar="FILE", help="A Python file with components; repeatable."),
 ]
 Preset = Annotated[str | None, typer.Option(help="smoke, quick (the default), paper or highres.")]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+RunFolder = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A run folder, pretrained:NAME or hf://USER/REPO.")
+]
 
 
 def parse_numbers(text: str | None, option: str, form: str) -> list[float] | None:

@@ -8,6 +8,7 @@ from typer import Option
 
 from relightlab.cli.options import Plugins, parse_numbers, split_overrides
 from relightlab.errors import RelightError
+from relightlab.pretrained import DEFAULT_RUN, is_named
 
 _LIGHT = "AZ,EL[,INTENSITY[,COLOUR]]"
 
@@ -16,8 +17,8 @@ def command(
     arguments: Annotated[
         list[str],
         typer.Argument(
-            metavar="RUN PHOTO [KEY=VALUE]...",
-            help="A run; a photo, a video or a folder of them; and the model's inference settings.",
+            metavar="[RUN] PHOTO [KEY=VALUE]...",
+            help=f"A run, by default {DEFAULT_RUN}; a photo, a video or a folder of them; inference settings.",
         ),
     ],
     out: Annotated[Path, Option("--out", "-o", help="The result: a picture, .mp4 or .gif, or a folder.")],
@@ -74,11 +75,13 @@ def command(
     ] = False,
     plugins: Plugins = None,
 ) -> None:
-    """Relight a photo, a video or a folder with a trained run."""
+    """Relight a photo, a video or a folder."""
     paths, overrides = split_overrides(arguments)
-    if len(paths) != 2:
-        raise RelightError(f"Give a run and one photo, video or folder, not {len(paths)} paths.")
-    run, photo = paths
+    if len(paths) not in (1, 2) or (len(paths) == 2 and paths[0].is_file()):
+        raise RelightError("Give one photo, after the run if you name one. For several, give their folder.")
+    *runs, photo = paths
+    if is_named(photo) or (photo / "run.json").is_file():
+        raise RelightError(f"{photo} is a run. Give a photo after it: relightlab relight {photo} PHOTO.")
     if orbit + spiral + turn > 1:
         raise RelightError("Choose one of --orbit, --spiral and --turn.")
     if (reference or lamps) and (envmap is None or (reference and lamps)):
@@ -91,7 +94,7 @@ def command(
     from relightlab.photos.relighting import relight
 
     written = relight(
-        run,
+        runs[0] if runs else DEFAULT_RUN,
         photo,
         out,
         lights=lights or (),

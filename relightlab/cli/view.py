@@ -8,16 +8,17 @@ from typing import Annotated
 import typer
 
 from relightlab.cli.options import Plugins, split_overrides
+from relightlab.pretrained import DEFAULT_RUN
 
 
 def command(
     arguments: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
-            metavar="RUN_OR_DIR... [KEY=VALUE]...",
-            help="Runs, or folders of runs, and their inference settings.",
+            metavar="[RUN_OR_DIR]... [KEY=VALUE]...",
+            help=f"Runs, or folders of runs, by default {DEFAULT_RUN}; and their inference settings.",
         ),
-    ],
+    ] = None,
     photo: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A photo to start with; repeatable.")
     ] = None,
@@ -38,8 +39,8 @@ def command(
     from relightlab.viewer.server import Viewer
     from relightlab.viewer.session import Session, open_runs
 
-    runs, overrides = split_overrides(arguments)
-    session = Session(open_runs(runs, plugin or (), overrides), size)
+    runs, overrides = split_overrides(arguments or [])
+    session = Session(open_runs(runs or [DEFAULT_RUN], plugin or (), overrides), size)
     # NASA's portrait of Eileen Collins, which is in the public domain.
     for path in photo or [Path(str(files("relightlab.viewer") / "astronaut.jpg"))]:
         session.add_photo(path, path.name)

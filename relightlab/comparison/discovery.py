@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from relightlab.errors import RelightError
+from relightlab.pretrained import locate
 from relightlab.runs.folder import Run
 
 MAX_DEPTH = 3
@@ -13,7 +14,7 @@ MAX_DEPTH = 3
 def find_runs(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[Run], list[Run]]:
     """The finished runs and the unfinished ones, each once. A folder's runs come in the order they began."""
     runs: dict[Path, Run] = {}
-    for path in map(Path, paths):
+    for path in map(locate, paths):
         if not path.is_dir():
             raise RelightError(f"{path} is not a folder. Give run folders, or folders that hold them.")
         found = sorted(_runs_under(path, MAX_DEPTH), key=lambda run: str(run.record.get("started")))

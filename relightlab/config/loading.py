@@ -9,7 +9,7 @@ from typing import Any
 
 from relightlab.data.dataset import DataSettings
 from relightlab.errors import RelightError, suggest
-from relightlab.installed import experiment_folders
+from relightlab.installed import shipped_folders
 from relightlab.interfaces.methods import LossSettings, PartSettings
 from relightlab.interfaces.optimizer import OptimizerSettings
 from relightlab.settings.trees import Tree, by_index, flatten
@@ -29,7 +29,7 @@ _NULLS = ("null", "Null", "NULL", "~", "None")
 
 def installed_experiments() -> dict[Path, str]:
     """Every experiment and sweep that relightlab or an installed plugin ships, with its package."""
-    folders = {SHIPPED: f"relightlab {metadata.version('relightlab')}"} | experiment_folders()
+    folders = {SHIPPED: f"relightlab {metadata.version('relightlab')}"} | shipped_folders("experiments")
     return {path: package for folder, package in folders.items() for path in sorted(folder.glob("*.yaml"))}
 
 

@@ -67,6 +67,29 @@ def follow_face(image: Tensor, face: Face) -> Face | None:
     return _as_face(seen[0]) if seen else None
 
 
+def align_face(image: Tensor, box: Box) -> Face:
+    """The face in a box that someone drew, placed by its five points. Where they cannot be seen, the box stands.
+
+    A face that needed a box is hard to see, so a slight roll is taken for the points' error.
+    """
+    starts = (
+        Box.around(*box.centre, factor * box.side, factor * box.side) for factor in (0.85, 1, 1.1, 1.2, 1.3)
+    )
+    seen = [
+        face
+        for start in starts
+        if (face := follow_face(image, Face(start)))
+        and math.dist(face.box.centre, box.centre) < 0.3 * box.side
+        and 0.6 < face.box.side / box.side < 1.5
+    ]
+    if not seen:
+        return Face(box)
+    x, y, side, roll = (
+        torch.tensor([(*one.box.centre, one.box.side, one.roll) for one in seen]).median(0)[0].tolist()
+    )
+    return Face(Box.around(x, y, side, side), roll if abs(roll) > 12 else 0.0)
+
+
 def face_colour(image: Tensor, face: Box) -> Tensor:
     """(3,): the mean of a patch in the middle of the face, in the proportions of the paper's 51×76."""
     patch = Box.around(*face.centre, 0.34 * face.side, 0.5 * face.side)

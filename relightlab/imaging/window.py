@@ -128,6 +128,14 @@ def rolled_window(box: Box, size: tuple[int, int], picture: tuple[int, int], rol
     return RolledWindow(box, size, picture, roll) if roll else Window(box, size, picture)
 
 
+def regrid(values: Tensor, source: Window, target: Window) -> Tensor:
+    """From one window's grid to another's, where both are turned alike. Past its edges the first repeats them."""
+    box = target.box._replace(left=target.box.left - source.box.left, top=target.box.top - source.box.top)
+    return cut(
+        values, box.scaled(source.size[1] / source.box.width, source.size[0] / source.box.height), target.size
+    )
+
+
 def upright(box: Box, roll: float, picture: tuple[int, int]) -> Box:
     """Where a box that is rolled anticlockwise by so many degrees lies, once the (H, W) picture is turned back."""
     centre = _turned(complex(*box.centre), -roll, picture)

@@ -79,6 +79,8 @@ class Encoder(Part):
     """Runs once per photo, so it may not need a `target_*` layer."""
 
     kind = "encoder"
+    #: It takes a photo's light out at any size. Photos are then made of the model's own pixels.
+    takes_light_out: ClassVar[bool] = False
 
 
 class Renderer(Part):

@@ -1,14 +1,17 @@
 """The face as a model expects it: framed and coloured like its training pictures."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from relightlab.data.appearance import USUAL_APPEARANCE
 from relightlab.data.faces import Face, face_colour
-from relightlab.imaging.window import Box, rolled_window, upright
+from relightlab.imaging.window import Box, Window, rolled_window, upright
+from relightlab.interfaces.methods import Encoder
 from relightlab.model import Model
+from relightlab.photos.detail import smoothstep
 from relightlab.photos.estimate import fit_strengths
-from relightlab.photos.masks import smoothstep
 from relightlab.physics import Lighting, direction, luminance
 
 FRONTAL = torch.tensor([0.0, 0.0, 1.0])
@@ -34,24 +37,18 @@ class FaceCrop:
     """
 
     def __init__(self, model: Model, photo: Tensor, found: Face, mask: Tensor, source: Tensor | None) -> None:
-        self.model, self.has_one_lamp = model, source is not None
+        self.model, self.source, self.has_one_lamp = model, source, source is not None
         look = USUAL_APPEARANCE | {
             key: value for key, value in (model.appearance or {}).items() if value is not None
         }
-        extent = photo.shape[1], photo.shape[2]
-        face = upright(found.box, found.roll, extent)
-        x, y, side = look["face"]
-        height = face.side / side
-        size = (model.size, round(model.size * look["aspect"]))
-        box = Box.around(
-            face.centre[0] - x * height, face.centre[1] - y * height, height * size[1] / size[0], height
+        self.window = face_window(
+            photo, found, look["face"], (model.size, round(model.size * look["aspect"]))
         )
-        self.window = rolled_window(box, size, extent, found.roll)
-        across, down = self.window.places()
+        (across, down), face = self.window.places(), upright(found.box, found.roll, self.window.picture)
+        #: The x (1, w) and y (h, 1) from the face's centre, in sides of its box.
+        self.face_places = x, y = (across - face.centre[0]) / face.side, (down - face.centre[1]) / face.side
         #: The distance from the face's centre, (1, h, w): 1 on its outline.
-        self.radius = (
-            torch.hypot((across - face.centre[0]) / 0.4, (down - face.centre[1]) / 0.52)[None] / face.side
-        )
+        self.radius = torch.hypot(x / 0.4, y / 0.52)[None]
         self.mask = self.window.cut(mask)
         #: Weights (1, h, w) that sum to 1 over the face.
         self.skin = smoothstep(self.radius, 1.0, 0.8) * (self.mask + 1e-3)
@@ -59,9 +56,13 @@ class FaceCrop:
         picture, colour = self.window.cut(photo), face_colour(photo, found.box)
         if look["grey"]:
             picture, colour = luminance(picture).expand(3, -1, -1), luminance(colour, 0).expand(3)
-        self.gain = _gain(picture[:, self.radius[0] < 1], colour, torch.tensor(look["colour"]), source)
+        pixels = picture[:, self.radius[0] < 1]
+        if takes_light_out(model):
+            self.gain = torch.ones(3, 1, 1) / pixels.amax(0).quantile(0.98).clamp(min=1)
+        else:
+            self.gain = _gain(pixels, colour, torch.tensor(look["colour"]), source)
         self.picture = picture * self.gain
-        shown = self.picture * self.mask if look["cut_out"] else self.picture
+        shown = self.picture * self.mask if look["cut_out"] and not takes_light_out(model) else self.picture
         self.encoded = model.encode(shown[None].clamp(0, 1), source)
         probes = _PROBES if source is None else torch.stack([FRONTAL, source / source.norm()])
         frames = model.one_light_frames(self.encoded, probes)[0].cpu()
@@ -69,6 +70,8 @@ class FaceCrop:
         self.frontal = frames[0]
         #: Its mean over the face, (1, 1, 1).
         self.brightness = self.mean(luminance(self.frontal)[None]) + 1e-4
+        #: Darker pixels of a render say little about the light.
+        self.dark = 0.04 * self.brightness
         strengths = self._fit(frames) if source is None else torch.tensor([0, source.norm()])
         #: The model's render under the photo's own light, which is `light`.
         self.rebuilt = torch.einsum("k,kchw->chw", strengths, frames)
@@ -92,6 +95,22 @@ class FaceCrop:
         weights = self.skin.sqrt().flatten()
         columns, wanted = (luminance(each).flatten(-2) * weights for each in (frames, self.picture))
         return fit_strengths(columns.T, wanted, _RIDGE) + 1e-6
+
+
+def takes_light_out(model: Model) -> bool:
+    """Such a model is shown the photo's own colours, and its pixels at any size."""
+    return any(isinstance(part, Encoder) and part.takes_light_out for part in model.parts.values())
+
+
+def face_window(photo: Tensor, found: Face, framing: Sequence[float], size: tuple[int, int]) -> Window:
+    """The upright crop in which the face has this `framing`: its x, y and side, as a run's appearance gives them."""
+    extent = photo.shape[1], photo.shape[2]
+    face, (x, y, side) = upright(found.box, found.roll, extent), framing
+    height = face.side / side
+    box = Box.around(
+        face.centre[0] - x * height, face.centre[1] - y * height, height * size[1] / size[0], height
+    )
+    return rolled_window(box, size, extent, found.roll)
 
 
 def _gain(pixels: Tensor, colour: Tensor, usual: Tensor, source: Tensor | None) -> Tensor:

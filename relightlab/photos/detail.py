@@ -18,6 +18,26 @@ def blur(picture: Tensor, sigma: float) -> Tensor:
     return gaussian_blur(picture[None], sigma)[0]
 
 
+def smoothstep(values: Tensor, low: float, high: float) -> Tensor:
+    """0 up to `low`, 1 from `high`, and no kink between."""
+    share = ((values - low) / (high - low)).clamp(0, 1)
+    return share * share * (3 - 2 * share)
+
+
+def away_from_seams(window: Window) -> Tensor:
+    """(1, h, w): 1 in the crop, and fading to 0 at those of its edges that the photo goes on past."""
+    box, frame, (x, y) = window.box, window.frame, window.places()
+    fade = torch.ones(1, *window.size)
+    for inward, beyond in (
+        (x - box.left, box.left - frame.left),
+        (y - box.top, box.top - frame.top),
+        (box.left + box.width - x, frame.left + frame.width - box.left - box.width),
+        (box.top + box.height - y, frame.top + frame.height - box.top - box.height),
+    ):
+        fade *= 1 - min(max(beyond / (0.02 * box.height), 0), 1) * smoothstep(inward / box.height, 0.15, 0.01)
+    return fade
+
+
 class EdgeGuide:
     """Enlarges fields on a window's grid to the photo's pixels.
 

@@ -151,7 +151,7 @@ class _Job:
         lighting, files = self.target.at(0), []
         image = portrait.relight(lighting, self.view)
         if layers is not None:
-            found = portrait.layers(lighting, self.view) | {"mask": portrait.crop.mask[None]}
+            found = portrait.layers(lighting, self.view) | {"mask": portrait.layer_mask()}
             files = layer_files(portrait, found, layers, self.layer_suffix)
             self.check_outputs(files)
             if out.resolve() in [file.resolve() for file in files]:

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from relightlab.photos.crops import FaceCrop
-from relightlab.photos.detail import blur
-from relightlab.photos.masks import smoothstep
+from relightlab.photos.detail import blur, smoothstep
 from relightlab.physics import luminance
 
 # Each pair is the two ends of a smooth step. Light is a share of what a frontal lamp would give.

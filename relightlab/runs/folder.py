@@ -20,6 +20,7 @@ from torch import Tensor
 from relightlab.config.loading import Tree, read_yaml
 from relightlab.errors import RelightError
 from relightlab.files import read_json, replacing, write_json, write_text
+from relightlab.pretrained import locate
 from relightlab.runs.migrations import upgrade_record, upgrade_results
 from relightlab.settings.yaml_io import yaml_text
 
@@ -40,7 +41,7 @@ class Run:
 
     def __init__(self, path: str | Path, _record: dict[str, Any] | None = None) -> None:
         #: The folder.
-        self.path = Path(path)
+        self.path = locate(path)
         #: Format version, seed, package versions, and provenance.
         self.record: dict[str, Any] = _record or self._read_record()
         if self.record["format_version"] == 1:

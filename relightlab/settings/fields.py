@@ -15,6 +15,7 @@ from pydantic_core import CoreSchema, PydanticCustomError, SchemaValidator, Vali
 from pydantic_core import core_schema as core
 
 from relightlab.errors import RelightError, suggest
+from relightlab.pretrained import locate
 
 T = TypeVar("T")
 
@@ -153,7 +154,7 @@ def _schema(hint: Any, least: float | None, most: float | None) -> CoreSchema:
     if hint is float:
         return _before(_number, core.float_schema(ge=least, le=most, allow_inf_nan=False))
     if hint is Path:
-        return _after(lambda text: Path(text).expanduser().resolve(), core.str_schema())
+        return _after(lambda text: locate(text).expanduser().resolve(), core.str_schema())
     if hint in (str, Any):
         return core.str_schema() if hint is str else core.any_schema()
     message = "`{key}` has the type {hint}, which a YAML file cannot hold. Change its Config."

@@ -52,6 +52,8 @@ class Harness:
         self._samples: dict[Case, Sample] = {}
         upstream = self._assemble(SIZE[0])
         self.specs = upstream.specs
+        #: Whether it reads what only a step gives. That may be drawn at random for the whole batch.
+        self.is_training_only = not set(self.needs) <= upstream.specs.keys()
         for part in upstream.parts.values():
             self.specs = {
                 name: describe(name, given) for name, given in part.train_gives.items()

@@ -141,7 +141,7 @@ def _check_metric(checker: Checker, harness: Harness, loss: LossBase) -> None:
         "two calls under one seed differ. Draw from the global generator of torch, numpy or random.",
     )
     checker.require(
-        allclose(usual[0], value(replace(EVAL, pairs=(0, 2)))[0]),
+        harness.is_training_only or allclose(usual[0], value(replace(EVAL, pairs=(0, 2)))[0]),
         "a sample's value depends on the rest of its batch. Keep the batch axis out of sums and means.",
     )
     if not isinstance(loss, Loss):

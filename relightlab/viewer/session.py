@@ -25,6 +25,7 @@ from relightlab.model import Model
 from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting
+from relightlab.pretrained import locate
 from relightlab.registry import Plugin
 from relightlab.runs.folder import Run
 from relightlab.viewer.previews import PreviewModel
@@ -136,9 +137,10 @@ def open_runs(
 
     Each of the `overrides` goes to the runs that have that inference setting.
     """
-    named = {Path(path).resolve() for path in paths}
+    folders = [locate(path) for path in paths]
+    named = {folder.resolve() for folder in folders}
     found: dict[Path, Run] = {}
-    for path in map(Path, paths):
+    for path in folders:
         runs = [Run(path)] if (path / "run.json").is_file() else find_runs([path])[0]
         found |= {run.path.resolve(): run for run in runs}
     opened = []

@@ -379,7 +379,8 @@ def test_real_portraits_are_found_and_lit_from_the_side_asked_for(plaster, real_
 def test_only_an_earlier_result_is_replaced_without_force(relight, tmp_path, suffix):
     out = tmp_path / f"out.{suffix}"
     write_image(out, SKIN.expand(3, 8, 8))
-    original, line = out.read_bytes(), f"dome.exr --box 32,32,64,64 -o {out.name}"
+    write_image("all.png", torch.ones(3, 8, 8))
+    original, line = out.read_bytes(), f"dome.exr --box 32,32,64,64 --mask all.png -o {out.name}"
     status, _, err = relight(f"{line} --light 60,0")
     assert status == 1 and "--force" in err and out.read_bytes() == original
     assert relight(f"{line} --light 60,0 --force")[0] == 0

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import YALE_LAMPS, blotches, sphere
+from support import YALE_LAMPS, blotches, sphere, write_labelled_portraits
 from torch import nn
 
 import relightlab
@@ -50,6 +50,8 @@ def settings_for(component, domes, folder):
     """The data sets that read files need some."""
     if component.name == "yale_b":
         return {"root": domes[1].removeprefix("data.root=")}
+    if component.name == "fitted_portraits":
+        return {"root": write_labelled_portraits(folder)}
     if component.name == "photos":
         write_dome(folder)
     elif component.name == "folder":

@@ -10,7 +10,7 @@ from relightlab.data.faces import Face, find_face
 from relightlab.imaging.envmaps import REFERENCE_SIZE, envmap_lighting
 from relightlab.imaging.images import linear_to_srgb
 from relightlab.imaging.resample import cover
-from relightlab.imaging.window import rolled_window, upright
+from relightlab.imaging.window import Box, rolled_window, upright
 from relightlab.model import Model
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting, direction
@@ -46,7 +46,7 @@ class Relighter:
         self.found: list[bool] = []
 
     def __call__(
-        self, photo: Tensor, lights: list[Tensor | Lighting], face: Face | None = None
+        self, photo: Tensor, lights: list[Tensor | Lighting], face: Face | Box | None = None
     ) -> list[Tensor]:
         if face is None:
             face = find_face(photo)
@@ -57,7 +57,7 @@ class Relighter:
         return [portrait.relight(light) for light in lights]
 
 
-def lamp_trials(relight: Relighter, frames: Tensor, lights: Tensor, face: Face | None) -> Iterator[Trial]:
+def lamp_trials(relight: Relighter, frames: Tensor, lights: Tensor, box: Box | None) -> Iterator[Trial]:
     """`soft` and `side`: one-light frames (K, 3, H, W) relit to other lamps (K, 3), against the true frames."""
     angles = _from_camera(lights)
     for measure, (least, most) in _SOURCES.items():
@@ -65,7 +65,7 @@ def lamp_trials(relight: Relighter, frames: Tensor, lights: Tensor, face: Face |
             others = (angles <= _FARTHEST_TARGET) & (torch.arange(len(lights)) != source)
             targets = _spaced(others.nonzero()[:, 0].roll(source), _TARGETS)
             for target, result in zip(
-                targets, relight(frames[source], list(lights[targets]), face), strict=True
+                targets, relight(frames[source], list(lights[targets]), box), strict=True
             ):
                 photo, result, truth = (
                     cover(each, (64, 64)) for each in (frames[source], result, frames[target])
@@ -76,16 +76,16 @@ def lamp_trials(relight: Relighter, frames: Tensor, lights: Tensor, face: Face |
                 yield Trial(measure, photo.clamp(0, 1), result.clamp(0, 1), truth, truth, None, False)
 
 
-def even_trials(relight: Relighter, frames: Tensor, lights: Tensor, face: Face | None) -> Iterator[Trial]:
+def even_trials(relight: Relighter, frames: Tensor, lights: Tensor, box: Box | None) -> Iterator[Trial]:
     """`even`: sums of frames relit to a uniform white environment, against the mean of all frames."""
     frames = frames / lights.norm(dim=1)[:, None, None, None]
     truth, white = _exposed(frames.mean(0)), envmap_lighting(torch.ones(3, *REFERENCE_SIZE))
-    mask = _face_mask(truth, face or find_face(truth))
+    mask = _face_mask(truth, Face(box) if box else find_face(truth))
     near, generator = frames[_from_camera(lights) <= _FARTHEST_TARGET], torch.Generator().manual_seed(0)
     for _ in range(_PHOTOS if len(near) else 0):
         chosen = torch.randint(len(near), _MIX.shape, generator=generator)
         photo = _exposed(torch.einsum("k,kchw->chw", _MIX, near[chosen]))
-        [result] = relight(photo, [white], face)
+        [result] = relight(photo, [white], box)
         (before, wanted), (after, _) = (_matched(each, truth, mask) for each in (photo, result))
         yield Trial("even", before, after, wanted, wanted, mask, True)
 

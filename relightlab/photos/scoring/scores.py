@@ -14,7 +14,7 @@ from torch import Tensor
 from relightlab.api import load
 from relightlab.config.experiment import choose, dataset_from
 from relightlab.console import progress
-from relightlab.data.faces import Face, find_face
+from relightlab.data.faces import find_face
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, suggest
 from relightlab.imaging.encoders import save_pixels
@@ -70,13 +70,13 @@ def score_photos(
             raise RelightError(f"{sheet} must end in .png or .jpg.")
         inputs = {identity(path) for paths in (*pairs, singles) for path in paths}
         check_outputs([Path(sheet)], inputs, force)
-    captures, face = [], None
+    captures, drawn = [], None
     if overrides:
         data = dataset_from([f"data.size={_CAPTURE_SIZE}", *overrides], registry)
         captures, size = Splits(data).captures(split), data.config.crop_size
         if not captures:
             raise RelightError(f"The data has no `{split}` subjects. Choose another --split.")
-        face = None if box is None else Face(checked_box(box, size, "a frame"))
+        drawn = None if box is None else checked_box(box, size, "a frame")
     tally = _Tally(run if isinstance(run, Model) else load(run, plugins=plugins), registry)
     with torch.no_grad(), progress("Scoring", len(captures) + len(pairs) + len(singles)) as advance:
         for capture in captures:
@@ -84,7 +84,7 @@ def score_photos(
             frames.check(capture.name)
             images = centre_crop(cover(frames.images, data.config.frame_size), size)
             for trials in (lamp_trials, even_trials):
-                tally.add(trials(tally.relight, images, frames.lights, face))
+                tally.add(trials(tally.relight, images, frames.lights, drawn))
             advance()
         for pair in pairs:
             first, second = (read_photo(path)[0] for path in pair)
