@@ -11,6 +11,8 @@ stages:
       refiner: [{type: correction}]
     optimizer: {lr: 0.016}
   - name: flow
+    data:
+      augment: {texture: 0.03, warp: 0.005}  # the targets must look like real frames
     losses:
       flow: {type: l1, layer: ratio, target: true_ratio, weight: 0.5}
       # These three look at the sample.
