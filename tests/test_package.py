@@ -71,3 +71,6 @@ def test_a_copy_installed_from_git_trains_a_shipped_experiment(domes, trained, t
     assert "Report: " in call(scripts / "relightlab", *arguments, cwd=tmp_path)
     scores = Run(tmp_path / "run").results["test"]
     assert scores["dssim"] == pytest.approx(trained.results["test"]["dssim"], rel=3e-3)
+    photo = ROOT / "relightlab" / "viewer" / "astronaut.jpg"
+    call(scripts / "relightlab", "relight", photo, "--light", "60,20", "-o", "relit.jpg", cwd=tmp_path)
+    assert (tmp_path / "relit.jpg").is_file()  # so the pretrained weights were installed too

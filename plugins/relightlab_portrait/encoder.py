@@ -77,6 +77,11 @@ class Delighter(Encoder):
         working = tuple(2 * max(4, round(self.size * side / min(size) / 2)) for side in size)
         small = F.interpolate(photo, working, mode="bilinear", antialias=True)
         found, level = self._both_ways(small), middle_brightness(small)
+        found["albedo"] = _in_photos_colour(
+            found["albedo"], small, found["matte"] * _doubled(found["face_mask"], small)
+        )
+        # No loss looks at normals outside the person.
+        found["normals"] = gaussian_blur(found["normals"], 1.5).lerp(found["normals"], found["matte"] ** 4)
 
         def enlarged(pictures: Tensor, mode: str = "bicubic") -> Tensor:
             return F.interpolate(pictures, size, mode=mode)
@@ -149,6 +154,17 @@ class Delighter(Encoder):
             "material": material,
             "cast": 0.5 * cast,
         }
+
+
+def _in_photos_colour(albedo: Tensor, photo: Tensor, face: Tensor) -> Tensor:
+    """The losses leave the face's overall colour nearly free. Burnt-out skin takes the colour of the rest."""
+    is_coloured = (4 * (0.75 - photo.amin(1, keepdim=True))).clamp(0, 1)  # as teeth and eyes are not
+    burnt = blur((8 * (photo.amax(1, keepdim=True) - 0.86)).clamp(0, 1), 0.012) * is_coloured * face
+    seen, drawn = (
+        (each * (face - 0.98 * burnt)).mean((2, 3), keepdim=True) + 1e-8 for each in (photo, albedo)
+    )
+    albedo = albedo * (seen / drawn) / luminance(seen / drawn)[:, None]
+    return albedo.lerp(seen * (luminance(albedo) / luminance(seen))[:, None], 0.85 * burnt)
 
 
 def _slopes(height: Tensor) -> Tensor:

@@ -80,7 +80,7 @@ class FittedPortraits(Dataset):
         place = read_image(capture.files[3]).clamp(min=0) if capture.files[3:] else 0 * photo
         if field > _PORTRAIT:
             photo, matte = _with_torso(photo, matte, field, _view_of(place, size, generator), generator)
-        vertices = (vertices - np.float32([left, top, 0])) * np.float32(2 * size[0] / side)
+        vertices = (vertices - np.array([left, top, 0], np.float32)) * np.float32(2 * size[0] / side)
         head = draw_head(vertices, (2 * size[0], 2 * size[1]))
         shape = shape_of(head, matte, photo)
         even = unlit(photo, shape)

@@ -58,7 +58,7 @@ class FaceUNet(nn.Module):
             rows = self.head.weight.mul_(0.2)[: 4 * sharp]
             rows.copy_(rows[::4].repeat_interleave(4, dim=0))
             for weight in (self.head.bias, *self.whole.parameters(), *self.modulations.parameters()):
-                weight.zero_()  # type: ignore[union-attr]
+                weight.zero_()
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         skips = [self.stem(pad_to_multiple(pictures, 2).contiguous(memory_format=torch.channels_last))]

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Layers, LayerSpec, Renderer, setting
+from relightlab.physics import luminance
 from relightlab_portrait.encoder import middle_brightness
 from relightlab_portrait.layers import halved
 from relightlab_portrait.shading import blur, clearance, highlight, scattered
@@ -23,9 +24,11 @@ class Style(NamedTuple):
     softness: float
     depth: float
     sparkle: float
+    #: How far the material may dim a crease, an eye or teeth, which the de-lit face has dimmed already.
+    dimming: float
 
 
-_IN_TRAINING = Style(steps=14, softness=0.05, depth=1.0, sparkle=0.0)
+_IN_TRAINING = Style(steps=14, softness=0.05, depth=1.0, sparkle=0.0, dimming=1.0)
 
 
 class Skin(Renderer):
@@ -59,17 +62,22 @@ class Skin(Renderer):
         """At half the size."""
         size = [(side + 1) // 2 for side in layers["albedo"].shape[2:]]
         small = {
-            name: F.adaptive_avg_pool2d(value, size) for name, value in layers.items() if value.dim() == 4
+            name: F.interpolate(value, size, mode="area")
+            for name, value in layers.items()
+            if value.dim() == 4
         }
         return _render(layers | small, _reflectance(small), _IN_TRAINING)
 
     def forward(self, layers: Layers) -> Layers:
+        brightness = middle_brightness(layers["albedo"])
         # All skin reflects alike at its surface, so dark skin has the stronger highlights for its brightness.
         exposure = layers["cast"].mean(1).exp()[:, None, None, None]
-        least = (_SKIN_REFLECTANCE * exposure).minimum(0.6 * middle_brightness(layers["albedo"]))
+        least = (_SKIN_REFLECTANCE * exposure).minimum(0.6 * brightness)
         reflectance = _reflectance(layers).maximum(least * layers["face_mask"])
+        # What is far darker than the face is cloth or hair, and has no such sheen.
+        reflectance = reflectance * (3 * luminance(layers["albedo"])[:, None] / brightness).clamp(0.15, 1)
         config = self.config
-        return _render(layers, reflectance, Style(24, config.softness, config.depth, config.sparkle))
+        return _render(layers, reflectance, Style(24, config.softness, config.depth, config.sparkle, 0.0))
 
 
 def _reflectance(layers: Layers) -> Tensor:
@@ -97,7 +105,7 @@ def _render(layers: Layers, reflectance: Tensor, style: Style) -> Layers:
     indirect = 0.06 * room * strength * (1 + 0.3 * lamp[:, 2, None, None, None])
     redness = albedo / (albedo.sum(1, keepdim=True) + 1e-4)
     indirect = torch.addcmul(indirect, 0.4 * bounce * blur(direct, 0.06), redness.detach())
-    diffuse = albedo * (0.6 + 0.8 * lift) * (scattered(direct) + indirect)
+    diffuse = albedo * (1 + style.dimming * (0.8 * lift - 0.4)) * (scattered(direct) + indirect)
     lobes = highlight(normals, lamp, 0.2 + 0.2 * roughness)
     if style.sparkle:
         lobes = lobes.lerp(highlight(normals, lamp, 0.11 + 0.11 * roughness), style.sparkle)

@@ -153,7 +153,7 @@ class Portrait:
         result[window.region].lerp_(face, self._reach)
         behind = torch.tensor(float(self._background == "keep"))
         if self._background == "relight":
-            behind = transfer.correction * backdrop_shading(lighting) / backdrop_shading(crop.light)
+            behind = transfer.backdrop_correction * backdrop_shading(lighting) / backdrop_shading(crop.light)
         return (self.photo * behind).lerp_(result, self.mask).clamp_(min=0)
 
     def layers(self, target: Tensor | Lighting, view: Angles = None) -> Layers:

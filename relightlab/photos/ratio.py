@@ -15,7 +15,7 @@ class RatioTransfer:
     """`floor` (3, h, w) is added to the render of the photo's light, so that its darkest pixels say nothing."""
 
     #: What the whole photo is multiplied by: nothing here corrects its exposure or colour.
-    correction = 1.0
+    correction = backdrop_correction = 1.0
 
     def __init__(self, crop: FaceCrop, photo: Tensor, floor: Tensor) -> None:
         self.window, self.encoded, self.tone = crop.window, crop.encoded, crop.tone / crop.gain

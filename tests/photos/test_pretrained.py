@@ -133,3 +133,8 @@ def test_the_matte_and_the_new_light_are_near_the_truth_of_unseen_synthetic_peop
             for each in (frames.images[0], portrait.relight(frames.lights[4]), frames.images[4])
         )
         assert (relit - true).abs().mean() < 0.5 * (photo - true).abs().mean()
+
+
+def test_real_cheeks_keep_their_colour_at_every_skin_tone(model, real_data):
+    cheeks = relightlab.score_photos(model, portraits=real_data / "london" / "neutral", only="*1")["cheeks"]
+    assert len(cheeks) == 3 and all(tone["worst"] < 3 for tone in cheeks.values())
