@@ -11,7 +11,15 @@ from relightlab.installed import shipped_folders
 DEFAULT_RUN = "pretrained:portrait"
 #: A Path has made one slash of the two.
 _HUB = re.compile(r"hf:(?:[/\\]{1,2}|$)(.*)")
-_RUN_FILES = ["run.json", "config.yaml", "model.safetensors", "results.json", "metrics.jsonl"]
+_RUN_FILES = [
+    "run.json",
+    "config.yaml",
+    "model.safetensors",
+    "results.json",
+    "metrics.jsonl",
+    "scores_*.csv",
+    "samples_*",
+]
 
 
 def is_named(path: str | os.PathLike[str]) -> bool:

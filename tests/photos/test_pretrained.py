@@ -59,7 +59,9 @@ def test_the_command_needs_no_run_and_refuses_a_run_for_a_photo(cli, trained, tm
 def test_the_shipped_run_is_small_and_names_no_place_on_a_machine():
     files = list(Run(SHIPPED).path.iterdir())
     assert sum(file.stat().st_size for file in files) < 10e6
-    assert not any("/tmp/" in file.read_text() for file in files if file.suffix != ".safetensors")
+    assert not any(
+        "/tmp/" in file.read_text() for file in files if file.suffix not in (".safetensors", ".png")
+    )
     with pytest.raises(RelightError, match="pretrained:portrait"):
         relightlab.load("pretrained:portrat")
 
@@ -138,3 +140,9 @@ def test_the_matte_and_the_new_light_are_near_the_truth_of_unseen_synthetic_peop
 def test_real_cheeks_keep_their_colour_at_every_skin_tone(model, real_data):
     cheeks = relightlab.score_photos(model, portraits=real_data / "london" / "neutral", only="*1")["cheeks"]
     assert len(cheeks) == 3 and all(tone["worst"] < 3 for tone in cheeks.values())
+
+
+def test_a_named_run_is_compared(cli, tmp_path):
+    status, _, err = cli("compare", SHIPPED, "--out", tmp_path / "comparison.html")
+    assert status == 0, err
+    assert "pretrained portrait" in (tmp_path / "comparison.html").read_text("utf-8")
