@@ -145,4 +145,4 @@ def test_real_cheeks_keep_their_colour_at_every_skin_tone(model, real_data):
 def test_a_named_run_is_compared(cli, tmp_path):
     status, _, err = cli("compare", SHIPPED, "--out", tmp_path / "comparison.html")
     assert status == 0, err
-    assert "pretrained portrait" in (tmp_path / "comparison.html").read_text("utf-8")
+    assert "pretrained_portrait" in (tmp_path / "comparison.html").read_text("utf-8")
