@@ -120,3 +120,15 @@ def write_labelled_portraits(folder, count=3):
         )
         np.save(folder / "landmarks" / f"{capture.subject}.npy", mesh.numpy())
     return folder
+
+
+class StopAt:
+    """A listener that presses Ctrl-C at this step."""
+
+    def __init__(self, step):
+        self.step = step
+
+    @hookimpl
+    def relightlab_step(self, step):
+        if step == self.step:
+            raise KeyboardInterrupt

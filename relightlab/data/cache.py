@@ -23,13 +23,14 @@ from torch import Tensor
 
 from relightlab.console import progress
 from relightlab.data.cache_folder import Lease, cache_folder, cache_limit, trim_cache
-from relightlab.data.captures import BRIGHTEST_MEAN, Capture, Frames
+from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
 from relightlab.data.fingerprints import file_digests, pixel_digest, thumbnail
 from relightlab.data.held_out import without_held_out
 from relightlab.data.prepare import prepare
 from relightlab.errors import RelightError
 from relightlab.files import digest, replacing
+from relightlab.imaging.images import BRIGHTEST_MEAN
 from relightlab.interfaces.layers import Layers
 from relightlab.interfaces.revisions import code_of, is_shipped
 

@@ -9,9 +9,6 @@ from torch import Tensor
 from relightlab.errors import RelightError
 from relightlab.interfaces.layers import Layers
 
-#: A picture whose mean is above this is in other units, such as 0..255.
-BRIGHTEST_MEAN = 2.0
-
 
 @dataclass(frozen=True)
 class Capture:

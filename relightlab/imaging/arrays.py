@@ -7,7 +7,7 @@ from torch import Tensor
 
 from relightlab.errors import RelightError
 from relightlab.imaging.colour import LINEAR, SRGB, from_profile
-from relightlab.imaging.images import Encoding
+from relightlab.imaging.images import BRIGHTEST_MEAN, Encoding
 
 Array = Image.Image | np.ndarray
 
@@ -33,7 +33,7 @@ def from_array(picture: Array, encoding: Encoding = "auto") -> tuple[Tensor, Ten
         )
     white = np.iinfo(values.dtype).max if is_integer else 1
     channels = torch.from_numpy(np.ascontiguousarray(values, np.float32)).permute(2, 0, 1) / white
-    if not (channels.isfinite().all() and channels.mean() <= 2):
+    if not (channels.isfinite().all() and channels.mean() <= BRIGHTEST_MEAN):
         raise RelightError(
             "An array of floats must be finite, with 1 as white. Divide it by 255, or pass uint8."
         )

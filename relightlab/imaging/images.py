@@ -20,6 +20,7 @@ from relightlab.imaging.decoders import Header, decode, read_header
 from relightlab.imaging.encoders import save_pixels
 
 __all__ = [
+    "BRIGHTEST_MEAN",
     "FLOAT_SUFFIXES",
     "Encoding",
     "is_converted",
@@ -35,6 +36,8 @@ __all__ = [
 
 Encoding = Literal["auto", "linear", "srgb"]
 
+#: A picture whose mean is above this is in other units, such as 0..255.
+BRIGHTEST_MEAN = 2.0
 FLOAT_SUFFIXES = (".exr", ".hdr", ".tif", ".tiff")
 #: Large pictures are converted so many rows at a time, which spares memory and time.
 _ROWS = 128

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from relightlab.data.captures import BRIGHTEST_MEAN
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array, from_array
+from relightlab.imaging.images import BRIGHTEST_MEAN
 from relightlab.interfaces.layers import Layers
 from relightlab.model.pipeline import Pipeline
 from relightlab.physics import FRONTAL, Lighting, View

@@ -17,11 +17,10 @@ from relightlab.interfaces.revisions import Code, same_code
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run
 from relightlab.runs.migrations import ancestor_paths, is_later_default, training_components, upgrade_code
-from relightlab.settings.trees import first_differences, flatten, without_paths
+from relightlab.settings.trees import LABELS, first_differences, flatten, without_paths
 
 #: Settings that do not decide the weights. The protocol stands for `eval` and the scored pairs.
 _INCIDENTAL = ("seed", "wandb", "eval", "data.pair_offsets", "train.checkpoint_seconds", "train.log_every")
-_LABELS = ("name", "method")
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class Provenance:
     def recipe(self) -> str:
         """A digest of all but the seed and the labels."""
         settings = {
-            key: value for key, value in deciding_settings(self.settings).items() if key not in _LABELS
+            key: value for key, value in deciding_settings(self.settings).items() if key not in LABELS
         }
         code = {key: one.get("hash", one) for key, one in self.code.items()}
         return digest(settings, code, self.data.get("train", {}).get("fingerprint"), self._lineage())

@@ -7,7 +7,8 @@ from typing import Any
 Tree = dict[str, Any]
 
 _MOST_NAMED = 4
-_LABELS = ("name", "method")
+#: Settings that only name a run.
+LABELS = ("name", "method")
 
 
 def by_index(items: list[Any]) -> Tree:
@@ -34,13 +35,13 @@ def _is_path(value: Any) -> bool:
 
 
 def path_settings(tree: Tree) -> dict[str, str]:
-    return {key: value for key, value in flatten(tree).items() if _is_path(value) and key not in _LABELS}
+    return {key: value for key, value in flatten(tree).items() if _is_path(value) and key not in LABELS}
 
 
 def without_paths(tree: Any) -> Any:
     """The settings as they are wherever their files lie."""
     if isinstance(tree, dict):
-        return {key: value if key in _LABELS else without_paths(value) for key, value in tree.items()}
+        return {key: value if key in LABELS else without_paths(value) for key, value in tree.items()}
     if isinstance(tree, list):
         return [without_paths(item) for item in tree]
     return "(a path)" if _is_path(tree) else tree

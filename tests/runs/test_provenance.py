@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, same_weights, write_yale
+from support import FIXTURES, StopAt, same_weights, write_yale
 
 import relightlab
-from relightlab import RelightError, Renderer, Run, hookimpl
+from relightlab import RelightError, Renderer, Run
 from relightlab.interfaces.revisions import code_of
 from relightlab.registry import Registry
 from relightlab_datasets.yale import YaleB
@@ -57,13 +57,6 @@ def relightlab_components():
 DIM = "model: {encoder: {type: grouped_unet}, renderer: {type: dim}}\nlosses: {image: {type: l1}}"
 
 
-class Interrupt:
-    @hookimpl
-    def relightlab_step(self, step):
-        if step == 2:
-            raise KeyboardInterrupt
-
-
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -86,7 +79,7 @@ def run(out, experiment="dim.yaml", *overrides, plugins=()):
 
 def stopped(out, experiment="dim.yaml", *overrides):
     with pytest.raises(KeyboardInterrupt):
-        run(out, experiment, *overrides, plugins=[Interrupt()])
+        run(out, experiment, *overrides, plugins=[StopAt(2)])
     return Run(out)
 
 

@@ -9,11 +9,11 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import offering, same_weights
+from support import StopAt, offering, same_weights
 from torch import nn
 
 import relightlab
-from relightlab import Loss, Refiner, hookimpl
+from relightlab import Loss, Refiner
 
 BRIEF = ["eval.splits=[test]", "eval.metrics.lpips=null"]
 
@@ -45,13 +45,6 @@ class Grain(Refiner):
         return {"image": layers["image"] + 0.1 * torch.randn_like(layers["image"]) + 0.1 * np.random.rand()}
 
 
-class Interrupt:
-    @hookimpl
-    def relightlab_step(self, step):
-        if step == 3:
-            raise KeyboardInterrupt
-
-
 def test_a_losss_weights_train_and_resume_and_its_fixed_network_stays(domes, tmp_path):
     settings, plugins = [*domes, *BRIEF, "losses.image.type=balanced"], [offering(Balanced)]
     whole = relightlab.run("ours_l1", settings, preset="smoke", out=tmp_path / "a", plugins=plugins)
@@ -60,9 +53,7 @@ def test_a_losss_weights_train_and_resume_and_its_fixed_network_stays(domes, tmp
     assert all(torch.equal(value, loss.first[name]) for name, value in loss.features.state_dict().items())
     assert loss.modes == [True] * 5 and loss.calls == 4  # the check before the first step leaves no trace
     with pytest.raises(KeyboardInterrupt):
-        relightlab.run(
-            "ours_l1", settings, preset="smoke", out=tmp_path / "b", plugins=[*plugins, Interrupt()]
-        )
+        relightlab.run("ours_l1", settings, preset="smoke", out=tmp_path / "b", plugins=[*plugins, StopAt(3)])
     assert same_weights(relightlab.resume(tmp_path / "b", plugins=plugins), whole)
     assert Balanced.built[-1].log_width == loss.log_width
 

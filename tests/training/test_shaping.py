@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import blotches, log, same_weights
+from support import StopAt, blotches, log, same_weights
 
 import relightlab
-from relightlab import RelightError, Run, hookimpl
+from relightlab import RelightError, Run
 from relightlab.config.experiment import load_experiment
 from relightlab.evaluation import measurement
 from relightlab.physics import direction
@@ -125,16 +125,6 @@ ALL = [
     "model.renderer.frozen=[backbone]",
     "train.precision=float32",
 ]
-
-
-class Interrupt:
-    def __init__(self, step):
-        self.step = step
-
-    @hookimpl
-    def relightlab_step(self, step):
-        if step == self.step:
-            raise KeyboardInterrupt
 
 
 @pytest.fixture
@@ -321,7 +311,7 @@ def test_frozen_weights_stay_and_are_stored_once(run):
 def test_all_of_it_resumes_to_the_same_weights(run, step):
     settings = [*ALL, "train.checkpoint_seconds=0"]
     with pytest.raises(KeyboardInterrupt):
-        run(*settings, out="cut", plugins=[Interrupt(step)])
+        run(*settings, out="cut", plugins=[StopAt(step)])
     resumed, whole = relightlab.resume("cut", plugins=["mine.py"]), run(*settings)
     assert same_weights(resumed, whole) and log(resumed) == log(whole)
 
@@ -329,7 +319,7 @@ def test_all_of_it_resumes_to_the_same_weights(run, step):
 def test_a_mean_teacher_resumes_where_it_was(run):
     settings = ["losses.teacher.type=teacher", "train.checkpoint_seconds=0", "train.log_every=1"]
     with pytest.raises(KeyboardInterrupt):
-        run(*settings, out="cut", plugins=[Interrupt(3)])
+        run(*settings, out="cut", plugins=[StopAt(3)])
     assert log(relightlab.resume("cut", plugins=["mine.py"])) == log(run(*settings))
 
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import FIXTURES, log, same_weights, write_yale
+from support import FIXTURES, StopAt, log, same_weights, write_yale
 
 import relightlab
 from relightlab import Loss, RelightError, hookimpl
@@ -15,16 +15,6 @@ from relightlab_optimizers.muon import orthogonalise
 
 def smoke(overrides, out, file="ours_dssim", **options):
     return relightlab.run(file, overrides, preset="smoke", out=out, **options)
-
-
-class StopAt:
-    def __init__(self, step):
-        self.step = step
-
-    @hookimpl
-    def relightlab_step(self, step):
-        if step == self.step:
-            raise KeyboardInterrupt
 
 
 def stopped(overrides, out, step=4):
