@@ -99,6 +99,18 @@ def current_processes() -> Processes:
     return Processes(device, dist.get_rank(), dist.get_world_size())
 
 
+def choose_device(name: str = "auto") -> torch.device:
+    """The device of that name, such as `cpu`, `cuda:1` or `mps`. `auto` is the one that training takes."""
+    if name == "auto":
+        return _device()
+    present = ["cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
+    if torch.cuda.is_available():
+        present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if name not in present:
+        raise RelightError(f"This machine has no device `{name}`. Choose one of: auto {' '.join(present)}.")
+    return torch.device(name)
+
+
 def _device() -> torch.device:
     """CUDA, an Apple GPU or the CPU: the first that is there. `accelerate launch --cpu` sets the variable too."""
     if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true", "t", "yes", "y", "on"):

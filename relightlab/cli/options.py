@@ -9,6 +9,7 @@ import typer
 from relightlab.errors import RelightError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:N or mps. auto takes a GPU where there is one.")]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as data.size=64.")
 ]

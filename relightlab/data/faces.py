@@ -30,6 +30,9 @@ _SURE, _SCATTER = 2.2, 0.04
 #: The most candidates that go on from each network.
 _PROPOSED, _REFINED, _MARKED = 96, 12, 4
 _SIZES_AT_ONCE = 5
+#: For each group of rolls, the smallest face that `find_faces` looks for: as a share of the picture's longer side,
+#: and of the largest face. Small faces cost the most to search for, and are seldom rolled.
+_OF_PICTURE, _OF_LARGEST = (1 / 128, 1 / 48, 1 / 24), (1 / 6, 1 / 3, 1 / 2)
 
 
 @dataclass(frozen=True)
@@ -45,18 +48,28 @@ def find_face(
     image: Tensor, smallest: float | None = None, rolls: tuple[tuple[int, ...], ...] = ANY_ROLL
 ) -> Face | None:
     """The largest face in linear (3, H, W), or None. Large faces are looked for first, down to `smallest` pixels."""
-    pyramid, short, long = _Pyramid(image), min(image.shape[1:]), max(image.shape[1:])
-    smallest = smallest or max(min(48, short / 4), long / 128, 12)
-    sides = [1.1 * short * 0.5 ** (step / 2) for step in range(int(2 * math.log2(short / smallest) + 2))]
+    pyramid, sides = _Pyramid(image), _sides(image, smallest)
     for first in range(0, len(sides), _SIZES_AT_ONCE):
         for turns in rolls:
-            squares = _candidates(pyramid, sides[first : first + _SIZES_AT_ONCE], turns)
+            squares = _candidates(
+                pyramid, *_all_proposals(pyramid, sides[first : first + _SIZES_AT_ONCE], turns)
+            )
             if sightings := [seen for square in squares if (seen := _settle(pyramid, square, _SURE))]:
-                square, logit = max(sightings, key=lambda seen: float(seen[0][1].abs()))
-                # A face that is upside down can pass for an upright one, but is clearer the right way up.
-                flipped = _settle(pyramid, square * torch.tensor([1, -1]), logit)
-                return _as_face(flipped[0] if flipped else square)
+                return _right_way_up(pyramid, *max(sightings, key=lambda seen: float(seen[0][1].abs())))
     return None
+
+
+@torch.no_grad()
+def find_faces(image: Tensor, smallest: float | None = None) -> list[Face]:
+    """Every face in linear (3, H, W), from left to right, down to `smallest` pixels or a sixth of the largest."""
+    pyramid, sides = _Pyramid(image), _sides(image, smallest)
+    faces: list[Face] = []
+    for first in range(0, len(sides), _SIZES_AT_ONCE):
+        for turns, of_picture, of_largest in zip(ANY_ROLL, _OF_PICTURE, _OF_LARGEST, strict=True):
+            least = max([of_picture * max(image.shape[1:]), *(of_largest * face.box.side for face in faces)])
+            if some := [side for side in sides[first : first + _SIZES_AT_ONCE] if side > least / 1.4]:
+                faces = _with_more(faces, pyramid, *_all_proposals(pyramid, some, turns))
+    return sorted(faces, key=lambda face: face.box.centre)
 
 
 @torch.no_grad()
@@ -126,11 +139,46 @@ class _Pyramid:
         return patches.mul_(0.7 / (bright + 0.01)).clamp_(max=1)
 
 
-def _candidates(pyramid: _Pyramid, sides: list[float], turns: tuple[int, ...]) -> Tensor:
-    """The boxes of what all three networks take for faces of about these sides, with these rolls."""
-    logits, squares = map(
-        torch.cat, zip(*(_proposals(pyramid, s, t) for s in sides for t in turns), strict=True)
-    )
+def _sides(image: Tensor, smallest: float | None) -> list[float]:
+    """The sizes of face that are searched for, the largest first."""
+    short, long = min(image.shape[1:]), max(image.shape[1:])
+    smallest = smallest or max(min(48, short / 4), long / 128, 12)
+    return [1.1 * short * 0.5 ** (step / 2) for step in range(int(2 * math.log2(short / smallest) + 2))]
+
+
+def _with_more(faces: list[Face], pyramid: _Pyramid, logits: Tensor, squares: Tensor) -> list[Face]:
+    """`faces` and the others among these proposals. Each round takes a few, from those beside the known ones."""
+    faces, known = list(faces), -1
+    while len(faces) > known:
+        known, free = len(faces), _is_beside(squares, faces)
+        for square in _candidates(pyramid, logits[free], squares[free]):
+            seen = _settle(pyramid, square, _SURE) if _is_beside(square, faces) else None
+            if seen and _is_beside(seen[0], faces):
+                faces.append(_right_way_up(pyramid, *seen))
+    return faces
+
+
+def _is_beside(squares: Tensor, faces: list[Face]) -> Tensor:
+    """For (..., 2): whether no face has its centre in the square, nor the square's centre in itself."""
+    centres = torch.tensor([complex(*face.box.centre) for face in faces])
+    sides = torch.tensor([face.box.side for face in faces]).maximum(squares[..., 1:].abs())
+    return ((squares[..., :1] - centres).abs() > 0.5 * sides).all(-1)
+
+
+def _right_way_up(pyramid: _Pyramid, square: Tensor, logit: float) -> Face:
+    """A face that is upside down can pass for an upright one, but is clearer the right way up."""
+    flipped = _settle(pyramid, square * torch.tensor([1, -1]), logit)
+    return _as_face(flipped[0] if flipped else square)
+
+
+def _all_proposals(pyramid: _Pyramid, sides: list[float], turns: tuple[int, ...]) -> list[Tensor]:
+    """The logits and squares of P-Net's faces of about these sides, with these rolls."""
+    found = (_proposals(pyramid, side, turn) for side in sides for turn in turns)
+    return [torch.cat(part) for part in zip(*found, strict=True)]
+
+
+def _candidates(pyramid: _Pyramid, logits: Tensor, squares: Tensor) -> Tensor:
+    """The boxes of those proposals that the other two networks take for faces as well."""
     if not len(squares := _best(squares, logits, _PROPOSED, apart=0.15)):
         return squares
     verdicts = mtcnn.refine(pyramid.sample(squares, 24, 24))

@@ -13,7 +13,7 @@ from test_photos import BOX, astronaut, error, freckled, plaster, plaster_run  #
 
 from relightlab import Portrait
 from relightlab.data import read_image, srgb_to_linear
-from relightlab.data.faces import Face, find_face
+from relightlab.data.faces import Face, find_face, find_faces
 from relightlab.imaging.window import Box
 from relightlab.photos.tracking import FaceTracker
 from relightlab.physics import direction
@@ -45,6 +45,16 @@ def test_a_small_face_is_found_in_a_large_photo_and_the_larger_of_two_is_taken()
     assert abs(eyes(find_face(linear(photo))) - (197 + 576j)) < 4
 
 
+def test_every_face_of_a_group_is_found_once_from_left_to_right():
+    photo, places = Image.new("RGB", (900, 330), "grey"), []
+    for index, (scale, roll) in enumerate([(1, 0), (2, 0), (1, 35), (1, 0), (1.5, -90), (1, 0)]):
+        face = astronaut().rotate(roll, Image.Resampling.BICUBIC, center=(64.5, 50.5))
+        corner = 140 * index, 0 if index % 2 == 0 else 140
+        photo.paste(face.resize((round(128 * scale), round(144 * scale))), corner)
+        places.append(complex(*corner) + scale * (64.5 + 50.5j))
+    assert [eyes(face) for face in find_faces(linear(photo))] == pytest.approx(places, abs=4)
+
+
 @pytest.mark.parametrize("name", ["coffee", "coins", "rocket", "chelsea"])
 def test_nothing_is_found_where_there_is_no_face(name):
     assert find_face(linear(Image.fromarray(getattr(skimage.data, name)()))) is None
@@ -52,7 +62,7 @@ def test_nothing_is_found_where_there_is_no_face(name):
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 300), (300, 9)])
 def test_a_sliver_holds_no_face(shape):
-    assert find_face(torch.full((3, *shape), 0.5)) is None
+    assert find_face(torch.full((3, *shape), 0.5)) is None and not find_faces(torch.full((3, *shape), 0.5))
 
 
 @pytest.mark.parametrize("roll", [30, -100])
