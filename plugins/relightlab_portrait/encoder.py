@@ -1,13 +1,14 @@
 """Takes a photo's light out, and finds the person's matte and shape."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Encoder, Inputs, Layers, LayerSpec, setting
-from relightlab.nn import gaussian_blur
+from relightlab.nn import constant, gaussian_blur, resample
 from relightlab.physics import integrate_normals, luminance, pixel_grid, unit
 from relightlab_portrait import snapshots
 from relightlab_portrait.layers import MASK, PICTURE, halved
@@ -83,8 +84,8 @@ class Delighter(Encoder):
         # No loss looks at normals outside the person.
         found["normals"] = gaussian_blur(found["normals"], 1.5).lerp(found["normals"], found["matte"] ** 4)
 
-        def enlarged(pictures: Tensor, mode: str = "bicubic") -> Tensor:
-            return F.interpolate(pictures, size, mode=mode)
+        def enlarged(pictures: Tensor, mode: Literal["bicubic", "bilinear"] = "bicubic") -> Tensor:
+            return resample(pictures, size, mode)
 
         given = {name: enlarged(found[name], "bilinear") for name in ("matte", "face_mask", "material")}
         # The gate learned on creases, which are half light. Finer detail is texture wherever it is not shut.
@@ -101,10 +102,14 @@ class Delighter(Encoder):
 
     def _both_ways(self, photo: Tensor) -> Layers:
         """The mean of what is found in the photo and in its mirror image."""
-        plain, mirrored = self._decompose(photo), self._decompose(photo.flip(3))
-        mirrored = {name: value.flip(3) if value.dim() == 4 else value for name, value in mirrored.items()}
-        mirrored["normals"] = mirrored["normals"] * photo.new_tensor([-1, 1, 1])[:, None, None]
-        return {name: (plain[name] + mirrored[name]) / 2 for name in plain}
+        both = self._decompose(torch.cat([photo, photo.flip(3)]))
+        mean = {}
+        for name, value in both.items():
+            plain, mirrored = value.unflatten(0, (2, -1)).unbind()
+            if name == "normals":
+                mirrored = mirrored * constant((-1, 1, 1), photo)[:, None, None]
+            mean[name] = (plain + (mirrored.flip(3) if value.dim() == 4 else mirrored)) / 2
+        return mean
 
     def _decompose(self, photo: Tensor) -> Layers:
         level = middle_brightness(photo)
@@ -120,7 +125,7 @@ class Delighter(Encoder):
             3 * colour[:, ::2],
             3 * photo.amax(1, keepdim=True).sqrt() - 1.5,
         ]
-        seen += [0.7 * soft.flip(3), pixel_grid(photo).expand(len(photo), -1, -1, -1)]
+        seen += [0.7 * soft.flip(3), pixel_grid(photo).expand(photo.shape[0], -1, -1, -1)]
         sharp, smooth, cast = self.network(torch.cat(seen, dim=1))
         guess, fine_gate, middle_gate, shine, normals, matte = sharp.split([1, 1, 1, 1, 3, 1], dim=1)
         gates, tint, colour_gate, grain, height, face, material = smooth.split([3, 2, 1, 1, 1, 1, 6], dim=1)
@@ -141,7 +146,7 @@ class Delighter(Encoder):
         )
         albedo = albedo - 0.9 * torch.sigmoid(shine - 3) * albedo.amin(1, keepdim=True).detach()
 
-        normals = unit(normals + normals.new_tensor([0, 0, 1])[:, None, None])
+        normals = unit(normals + constant((0, 0, 1), normals)[:, None, None])
         # The normals know the surface's detail, and only a guess knows the steps between surfaces.
         integral = integrate_normals(F.avg_pool2d(normals, 2, ceil_mode=True))
         return {
@@ -174,7 +179,7 @@ def _slopes(height: Tensor) -> Tensor:
 
 
 def _doubled(maps: Tensor, like: Tensor) -> Tensor:
-    return F.interpolate(maps, like.shape[2:], mode="bilinear")
+    return resample(maps, like.shape[2:], "bilinear")
 
 
 def middle_brightness(photo: Tensor) -> Tensor:

@@ -8,10 +8,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Layers, LayerSpec, Renderer, setting
+from relightlab.nn import resample
 from relightlab.physics import luminance
 from relightlab_portrait.encoder import middle_brightness
 from relightlab_portrait.layers import halved
-from relightlab_portrait.shading import blur, clearance, highlight, scattered
+from relightlab_portrait.shading import blur, clearance, cosine, highlight, scattered
 
 _FINEST_MARCH = 224  # pixels along the shorter side
 _SKIN_REFLECTANCE = 0.03
@@ -24,11 +25,11 @@ class Style(NamedTuple):
     softness: float
     depth: float
     sparkle: float
-    #: How far the material may dim a crease, an eye or teeth, which the de-lit face has dimmed already.
-    dimming: float
+    #: Whether the material may dim a crease, an eye or teeth, which the de-lit face has dimmed already.
+    dims: bool
 
 
-_IN_TRAINING = Style(steps=14, softness=0.05, depth=1.0, sparkle=0.0, dimming=1.0)
+_IN_TRAINING = Style(steps=14, softness=0.05, depth=1.0, sparkle=0.0, dims=True)
 
 
 class Skin(Renderer):
@@ -61,11 +62,7 @@ class Skin(Renderer):
     def forward_train(self, layers: Layers, guidance: Layers) -> Layers:
         """At half the size."""
         size = [(side + 1) // 2 for side in layers["albedo"].shape[2:]]
-        small = {
-            name: F.interpolate(value, size, mode="area")
-            for name, value in layers.items()
-            if value.dim() == 4
-        }
+        small = {name: resample(value, size, "area") for name, value in layers.items() if value.dim() == 4}
         return _render(layers | small, _reflectance(small), _IN_TRAINING)
 
     def forward(self, layers: Layers) -> Layers:
@@ -77,7 +74,7 @@ class Skin(Renderer):
         # What is far darker than the face is cloth or hair, and has no such sheen.
         reflectance = reflectance * (3 * luminance(layers["albedo"])[:, None] / brightness).clamp(0.15, 1)
         config = self.config
-        return _render(layers, reflectance, Style(24, config.softness, config.depth, config.sparkle, 0.0))
+        return _render(layers, reflectance, Style(24, config.softness, config.depth, config.sparkle, False))
 
 
 def _reflectance(layers: Layers) -> Tensor:
@@ -90,26 +87,27 @@ def _reflectance(layers: Layers) -> Tensor:
 def _render(layers: Layers, reflectance: Tensor, style: Style) -> Layers:
     albedo, normals, light = layers["albedo"], layers["normals"], layers["target_light"]
     lamp, strength = F.normalize(light, dim=1), light.norm(dim=1)[:, None, None, None]
-    roughness, wrap, lift, room, bounce = torch.sigmoid(layers["material"][:, 1:]).split(1, dim=1)
+    _, roughness, wrap, lift, room, bounce = layers["material"].split(1, dim=1)
+    roughness, wrap, room, bounce = (each.sigmoid() for each in (roughness, wrap, room, bounce))
     size = albedo.shape[2:]
 
-    relief = (
-        style.depth * layers["relief"] - 0.5 * (1 - layers["matte"].detach()).square()
-    )  # no backdrop is near
+    # No backdrop is near.
+    relief = (style.depth * layers["relief"]).sub_((1 - layers["matte"].detach()).square(), alpha=0.5)
     grid = [round(min(*size, _FINEST_MARCH) * length / min(size)) for length in size]
-    above = clearance(F.interpolate(relief, grid, mode="bilinear"), lamp, style.steps)
-    visibility = torch.sigmoid(F.interpolate(above, size, mode="bilinear") / style.softness)
+    above = clearance(resample(relief, grid, "bilinear"), lamp, style.steps)
+    visibility = resample(above / style.softness, size, "bilinear").sigmoid()
 
-    cosine, wrap = (normals * lamp[..., None, None]).sum(1, keepdim=True), 0.3 * wrap
-    direct = 0.5 * (cosine + (cosine.square() + wrap.square() + 1e-6).sqrt()) * visibility * strength
-    indirect = 0.06 * room * strength * (1 + 0.3 * lamp[:, 2, None, None, None])
-    redness = albedo / (albedo.sum(1, keepdim=True) + 1e-4)
-    indirect = torch.addcmul(indirect, 0.4 * bounce * blur(direct, 0.06), redness.detach())
-    diffuse = albedo * (1 + style.dimming * (0.8 * lift - 0.4)) * (scattered(direct) + indirect)
-    lobes = highlight(normals, lamp, 0.2 + 0.2 * roughness)
-    if style.sparkle:
-        lobes = lobes.lerp(highlight(normals, lamp, 0.11 + 0.11 * roughness), style.sparkle)
-    highlights = reflectance * lobes * direct
+    facing = cosine(normals, lamp)
+    wrapped = (facing.square() + 1e-6).addcmul_(wrap, wrap, value=0.3**2).sqrt() + facing
+    direct = wrapped.mul_(0.5 * strength) * visibility
+    from_room = room * (0.06 * strength * (1 + 0.3 * lamp[:, 2, None, None, None]))
+    # Light that the face bounces has its colour.
+    colour = albedo.detach()
+    bounced = 0.4 * bounce * blur(direct, 0.06) / (colour.sum(1, keepdim=True) + 1e-4)
+    diffuse = albedo * scattered(direct).add_(from_room).addcmul_(bounced, colour)
+    if style.dims:
+        diffuse = diffuse * (0.6 + 0.8 * lift.sigmoid())
+    highlights = reflectance * highlight(normals, lamp, 0.2 + 0.2 * roughness, style.sparkle) * direct
     return {
         "diffuse": diffuse,
         "highlights": highlights,

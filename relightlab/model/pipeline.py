@@ -226,8 +226,11 @@ class Pipeline(nn.Module):
                 if self.specs[name].light_invariant:
                     total[name] = value[:, 0]
                 elif self.specs[name].role == "radiance":
-                    weighted = value * lighting.weights[:, lamps, :, None, None]
-                    total[name] = total.get(name, 0) + weighted.sum(1)
+                    for frame, weight in zip(
+                        value.unbind(1), lighting.weights[:, lamps].unbind(1), strict=True
+                    ):
+                        so_far = total.get(name, frame.new_zeros(()))
+                        total[name] = so_far.addcmul(frame, weight[..., None, None])
         return encoded | total
 
     def _render_each(self, encoded: Layers, lights: Tensor) -> Iterator[tuple[slice, Layers]]:

@@ -1,5 +1,6 @@
 """Networks and filters that plugins share."""
 
+from relightlab.constants import constant
 from relightlab.nn.filters import (
     feature_distance,
     filter_full,
@@ -9,12 +10,14 @@ from relightlab.nn.filters import (
     masked_mean,
     planes_last,
 )
+from relightlab.nn.separable import resample
 from relightlab.nn.unet import UNet, UNetDecoder, as_planes, pad_to_multiple
 
 __all__ = [
     "UNet",
     "UNetDecoder",
     "as_planes",
+    "constant",
     "feature_distance",
     "filter_full",
     "filter_valid",
@@ -23,4 +26,5 @@ __all__ = [
     "masked_mean",
     "pad_to_multiple",
     "planes_last",
+    "resample",
 ]

@@ -4,9 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from relightlab.constants import constant
+from relightlab.nn.separable import Taps, separable
 
 
 def gaussian_window(size: int, sigma: float) -> tuple[float, ...]:
@@ -38,7 +42,7 @@ class _Filter(torch.autograd.Function):
         ctx.window, ctx.padding = window, padding
         count = pictures.shape[0] * pictures.shape[1]
         planes = planes_last(pictures).permute(2, 3, 0, 1).flatten(2)[None].permute(0, 3, 1, 2)
-        taps = planes.new_tensor(window).repeat(count, 1, 1, 1)
+        taps = constant(tuple(window), planes).repeat(count, 1, 1, 1)
         with torch.autocast(pictures.device.type, enabled=False):
             planes = F.conv2d(planes, taps, padding=(0, padding), groups=count)
             planes = F.conv2d(planes, taps.view(count, 1, -1, 1), padding=(padding, 0), groups=count)
@@ -51,9 +55,13 @@ class _Filter(torch.autograd.Function):
 
 def gaussian_blur(pictures: Tensor, sigma: float) -> Tensor:
     """Blur (B, C, H, W), repeating its edges."""
+    return separable(pictures, pictures.shape[2:], _blurring, sigma)
+
+
+def _blurring(old: int, new: int, sigma: float) -> Taps:
     radius = math.ceil(2.5 * sigma)
-    padded = F.pad(pictures, (radius,) * 4, mode="replicate")
-    return filter_valid(padded, gaussian_window(2 * radius + 1, sigma)).contiguous()
+    window = gaussian_window(2 * radius + 1, sigma)
+    return np.arange(new)[:, None] + np.arange(-radius, radius + 1), np.tile(window, (new, 1))
 
 
 def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:

@@ -15,7 +15,7 @@ from relightlab.physics.envmaps import (
 )
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
 from relightlab.physics.lights import FRONTAL, Lighting, angles, direction, fibonacci_sphere, luminance
-from relightlab.physics.relief import clearance, integrate_normals, pixel_grid
+from relightlab.physics.relief import clearance, horizon, integrate_normals, pixel_grid
 from relightlab.physics.shading import angular_error, evenly_lit, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
 from relightlab.physics.views import View
@@ -37,6 +37,7 @@ __all__ = [
     "harmonic_shading",
     "harmonics_to_envmap",
     "harmonics_to_lighting",
+    "horizon",
     "integrate_normals",
     "lambert",
     "lighting_to_envmap",

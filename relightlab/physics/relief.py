@@ -4,13 +4,16 @@ A relief is (B, 1, H, W): the height towards the camera, in lengths of the pictu
 """
 
 import math
+from functools import reduce
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from relightlab.constants import constant, made_once
+
 _STEEPEST = 0.25  # the least z of a normal that is believed, a slope of about 4
-_NEAREST, _FARTHEST = 0.03, 0.6  # how far across the picture a ray is followed
+_AT_ONCE = 8  # steps of a march. More would need memory that the allocator fetches anew each time.
 
 
 def integrate_normals(normals: Tensor) -> Tensor:
@@ -22,18 +25,24 @@ def integrate_normals(normals: Tensor) -> Tensor:
     right = F.pad((right[..., 1:] + right[..., :-1]) / 2, (1, 1))
     down = F.pad((down[:, 1:] + down[:, :-1]) / 2, (0, 0, 1, 1))
     # Poisson's equation with free edges is diagonal in the cosine basis.
-    (rows, row_values), (columns, column_values) = (_cosines(n, normals.device) for n in (height, width))
-    values = row_values[:, None] + column_values
+    rows, columns = (made_once(_cosines, count, like=normals) for count in (height, width))
+    gains = made_once(_inverse_laplacian, height, width, like=normals)
     with torch.autocast(normals.device.type, enabled=False):
         spectrum = rows @ -(right.diff(dim=2) + down.diff(dim=1)) @ columns.T
-        return (rows.T @ (spectrum / torch.where(values > 0, values, math.inf)) @ columns)[:, None]
+        return (rows.T @ (spectrum * gains) @ columns)[:, None]
 
 
-def _cosines(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The orthonormal DCT-II matrix, and the negative second difference's eigenvalue for each of its rows."""
+def _cosines(count: int, device: torch.device) -> Tensor:
+    """The orthonormal DCT-II matrix."""
     index = torch.arange(count, device=device)
-    frequency = math.pi * index / count
-    return F.normalize((frequency[:, None] * (index + 0.5)).cos(), dim=1), 2 - 2 * frequency.cos()
+    return F.normalize((math.pi * index[:, None] / count * (index + 0.5)).cos(), dim=1)
+
+
+def _inverse_laplacian(height: int, width: int, device: torch.device) -> Tensor:
+    """For each pair of cosines, 1 over the eigenvalue of the negative second differences. The mean's is 0."""
+    down, across = (2 - 2 * (math.pi * torch.arange(count) / count).cos() for count in (height, width))
+    values = down[:, None] + across
+    return torch.where(values > 0, 1 / values, 0).to(device)
 
 
 def pixel_grid(pictures: Tensor) -> Tensor:
@@ -43,16 +52,61 @@ def pixel_grid(pictures: Tensor) -> Tensor:
 
 
 def clearance(relief: Tensor, light: Tensor, steps: int = 12) -> Tensor:
-    """How far above its horizon each point sees the lamp (B, 3), in radians; below 0 it is in shadow.
+    """How far above its horizon each point sees the lamp (B, 3), in radians; below 0 it is in shadow."""
+    elevation = F.normalize(light.float(), dim=1)[:, 2, None, None, None].clamp(-1, 1).asin()
+    return elevation - horizon(relief, light, steps, 0.03, 0.6)
 
-    It marches from each pixel towards the lamp, in steps that grow, and keeps the steepest rise on the way.
+
+def horizon(relief: Tensor, light: Tensor, steps: int, nearest: float, farthest: float) -> Tensor:
+    """The angle in radians by which the relief rises from each point towards the lamp (B, 3), where it is steepest.
+
+    It marches in `steps` that grow, from the `nearest` distance to the `farthest`. The march needs no gradient:
+    only the point that forms the horizon is read again with one.
     """
-    count, _, height, width = relief.shape
-    light, side = F.normalize(light.float(), dim=1), min(height, width)
-    across = F.normalize(light[:, :2], dim=1) * light.new_tensor([2 * side / width, -2 * side / height])
-    reach = _NEAREST * (_FARTHEST / _NEAREST) ** torch.linspace(0, 1, steps, device=relief.device)
-    start = pixel_grid(relief).movedim(0, -1).contiguous()
-    grid = start + (reach[:, None] * across[:, None])[:, :, None, None]  # (B, steps, H, W, 2)
-    ahead = F.grid_sample(relief.float(), grid.flatten(1, 2), padding_mode="border", align_corners=False)
-    rise = (ahead.view(count, steps, height, width) - relief) / reach[:, None, None]
-    return light[:, 2, None, None, None].clamp(-1, 1).asin() - rise.max(1, keepdim=True).values.atan()
+    relief, towards = relief.float(), F.normalize(light[:, :2].float(), dim=1)
+    reaches = made_once(_reaches, steps, nearest, farthest, like=relief)
+    if not (torch.is_grad_enabled() and (relief.requires_grad or light.requires_grad)):
+        steepest = (_march(relief, towards, some).amax(1, keepdim=True) for some in reaches.split(_AT_ONCE))
+        return reduce(torch.maximum, steepest).atan()
+    rises = _march(relief.detach(), towards.detach(), reaches)
+    # The nearest of the steepest. On a CPU this is several times quicker than `max` with its indices.
+    nearness = rises.eq_(rises.amax(1, keepdim=True)).div_(reaches[:, None, None]).amax(1, keepdim=True)
+    nearness = nearness.clamp(min=1 / farthest)
+    return ((_ahead(relief, towards[..., None, None] / nearness) - relief) * nearness).atan()
+
+
+def _reaches(steps: int, nearest: float, farthest: float, device: torch.device) -> Tensor:
+    return nearest * (farthest / nearest) ** torch.linspace(0, 1, steps, device=device)
+
+
+def _march(relief: Tensor, towards: Tensor, reaches: Tensor) -> Tensor:
+    """(B, steps, H, W): the slope from each point to the one at each reach.
+
+    A distant lamp shifts the whole relief alike, so whole rows and columns are picked and blended. That gives
+    what `grid_sample` does, in a third of its time.
+    """
+    height, width = relief.shape[2:]
+    right, up = (min(height, width) * reaches * towards[:, axis, None] for axis in (0, 1))
+    rows, row_share = _neighbours(-up, height)
+    columns, column_share = _neighbours(right, width)
+    rows = rows + height * torch.arange(relief.shape[0], device=relief.device)[:, None, None]
+    ahead = F.embedding(rows, relief.reshape(-1, width))
+    ahead = ahead[:, :, :-1].lerp(ahead[:, :, 1:], row_share)
+    ahead = ahead.gather(3, columns[:, :, None].expand(-1, -1, height, -1))
+    return ahead[..., :-1].lerp(ahead[..., 1:], column_share).sub_(relief).div_(reaches[:, None, None])
+
+
+def _neighbours(shifts: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """For (B, steps) shifts: the `count` + 1 pixels that the shifted ones lie between, and how far on they lie."""
+    whole = shifts.floor()
+    pixels = torch.arange(count + 1, device=shifts.device) + whole.long()[..., None]
+    return pixels.clamp(0, count - 1), (shifts - whole)[..., None, None]
+
+
+def _ahead(relief: Tensor, offsets: Tensor) -> Tensor:
+    """The relief at each pixel's own (B, 2, H, W) offset, to the right and up."""
+    height, width = relief.shape[2:]
+    side = min(height, width)
+    scale = constant((2 * side / width, -2 * side / height), relief)[:, None, None]
+    grid = torch.addcmul(pixel_grid(relief), offsets, scale).movedim(1, -1)
+    return F.grid_sample(relief, grid, padding_mode="border", align_corners=False)

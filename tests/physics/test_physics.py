@@ -3,17 +3,20 @@ import math
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 from scipy.special import sph_harm_y
 from support import blotches, sphere
+from torch.nn import functional as F
 
 from relightlab import physics
-from relightlab.physics import Lighting, direction, fibonacci_sphere
+from relightlab.nn import gaussian_blur, resample
+from relightlab.physics import Lighting, direction, fibonacci_sphere, horizon
 from relightlab_datasets.diligent import Diligent
 
 
 def random_lighting(lamps, seed=0):
     generator = torch.Generator().manual_seed(seed)
-    directions = torch.nn.functional.normalize(torch.randn(1, lamps, 3, generator=generator), dim=-1)
+    directions = F.normalize(torch.randn(1, lamps, 3, generator=generator), dim=-1)
     return Lighting(directions, torch.rand(1, lamps, 3, generator=generator))
 
 
@@ -133,3 +136,45 @@ def test_a_fibonacci_sphere_is_even_and_starts_at_the_camera():
     assert torch.allclose(points.T @ points / 200, torch.eye(3) / 3, atol=0.005)
     nearest = torch.cdist(points, points).topk(2, largest=False).values[:, 1]
     assert nearest.max() < 1.25 * nearest.min() and points[0, 2] > 0.99
+
+
+@pytest.mark.parametrize("mode", ["area", "bilinear", "bicubic"])
+@pytest.mark.parametrize("size", [(150, 33), (7, 260), (45, 70)])
+def test_resampling_gives_what_torch_does(mode, size):
+    pictures = torch.rand(2, 3, 90, 141)
+    expected = F.interpolate(pictures, size, mode=mode)
+    assert torch.allclose(resample(pictures, size, mode), expected, atol=5e-5)
+
+
+@pytest.mark.parametrize(("size", "sigma"), [((40, 200), 1.2), ((130, 3), 8.0)])
+def test_a_blur_gives_what_scipy_does(size, sigma):
+    pictures = torch.rand(2, 3, *size)
+    expected = ndimage.gaussian_filter(pictures, sigma, mode="nearest", truncate=2.5, axes=(2, 3))
+    assert torch.allclose(gaussian_blur(pictures, sigma), torch.from_numpy(expected), atol=1e-5)
+
+
+def test_a_blur_that_first_ran_in_inference_mode_passes_a_gradient():
+    pictures = torch.rand(1, 1, 19, 23, requires_grad=True)
+    with torch.inference_mode():
+        gaussian_blur(pictures.detach(), 0.77)
+    gaussian_blur(pictures, 0.77).sum().backward()
+    assert pictures.grad.sum() == pytest.approx(19 * 23)
+
+
+@pytest.mark.parametrize("with_gradient", [False, True])
+def test_the_horizon_is_the_steepest_rise_that_scipy_samples(with_gradient):
+    relief = gaussian_blur(torch.rand(3, 1, 30, 44), 1.0).requires_grad_(with_gradient)
+    lights = torch.tensor([[2.0, 1, 1], [-0.3, -1, -0.5], [0, 0, 1]])
+    found = horizon(relief, lights, 11, 0.02, 0.7).detach()
+    for heights, (x, y), angles in zip(
+        relief.detach(), F.normalize(lights[:, :2]).tolist(), found, strict=True
+    ):
+        rises = [
+            (
+                ndimage.shift(heights[0], (30 * reach * y, -30 * reach * x), order=1, mode="nearest")
+                - heights.numpy()
+            )
+            / reach
+            for reach in np.geomspace(0.02, 0.7, 11)
+        ]
+        assert angles.numpy() == pytest.approx(np.arctan(np.max(rises, axis=0)), abs=1e-4)
