@@ -88,12 +88,21 @@ def make_rows(runs: Sequence[Run], split: str) -> list[Row]:
         else:
             groups.append([run])
     rows = [_make_row(members, split) for members in groups]
-    for source in (lambda run: run.path.resolve().name, lambda run: short_path(run, runs)):
-        uses = Counter(row.name for row in rows)
-        for row in rows:
-            if uses[row.name] > 1:
-                row.name = f"{row.config['name']} [{source(row.runs[0])}]"
+    for row, name in zip(rows, distinct_names([row.runs[0] for row in rows], runs), strict=True):
+        row.name = name
     return sorted(rows, key=lambda row: not row.is_ranked)
+
+
+def distinct_names(runs: Sequence[Run], among: Sequence[Run] = ()) -> list[str]:
+    """Each run's `name`. Runs that share one add their folder, as far as it tells them from those `among`."""
+    names = [str(run.config["name"]) for run in runs]
+    for source in (lambda run: run.path.resolve().name, lambda run: short_path(run, among or runs)):
+        uses = Counter(names)
+        names = [
+            f"{run.config['name']} [{source(run)}]" if uses[name] > 1 else name
+            for run, name in zip(runs, names, strict=True)
+        ]
+    return names
 
 
 def require_readable(run: Run) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ from relightlab.model import Model
 from relightlab.rng import seeded
 
 SAMPLE_PAIRS = 6
+_MOST_GAIN = 64
 
 
 def show(layer: Tensor, spec: LayerSpec = STANDARD["image"]) -> np.ndarray:
@@ -29,6 +31,18 @@ def show(layer: Tensor, spec: LayerSpec = STANDARD["image"]) -> np.ndarray:
     is_light = spec.role in ("radiance", "reflectance") and not spec.signed
     shown = linear_to_srgb(layer) if is_light else spec.to_unit(layer).clamp(0, 1)
     return (shown * 255).round().byte().permute(0, 2, 3, 1).numpy()
+
+
+def display_gain(layer: Tensor, spec: LayerSpec) -> int:
+    """The power of two that makes a faint layer, such as a specular albedo, visible.
+
+    What carries the skin's colour is never brightened, and nor is what reaches a quarter of its range.
+    """
+    is_gloss = spec.role in ("radiance", "reflectance") and not spec.textured
+    if spec.signed or not (is_gloss or spec.role == "other"):
+        return 1
+    peak = float(np.quantile(layer.detach().float().cpu().nan_to_num(), 0.995))
+    return min(_MOST_GAIN, 2 ** int(-math.log2(peak))) if 0 < peak < 0.25 else 1
 
 
 def error_map(prediction: Tensor, truth: Tensor) -> np.ndarray:
@@ -52,9 +66,12 @@ def sample_pairs(data: Splits, split: str) -> list[Pair]:
 @torch.no_grad()
 @full_precision()
 def pair_pictures(
-    model: Model, data: Splits, pairs: Sequence[Pair], device: torch.device
+    model: Model, data: Splits, pairs: Sequence[Pair], device: torch.device, brighten: bool = False
 ) -> dict[str, np.ndarray]:
-    """`input`, each picture layer, `result`, `truth` and `error`: (len(pairs), H, W, 3) each."""
+    """`input`, `result`, `truth`, `error` and then each picture layer: (len(pairs), H, W, 3) each.
+
+    With `brighten`, a faint layer is shown at its `display_gain`, and is named as in "specular ×8".
+    """
     settings = data.dataset.config
     batch = scoring_batch(pairs, settings, model.needs_guidance).to(device)
     with seeded(device):
@@ -63,12 +80,12 @@ def pair_pictures(
             layers = {name: torch.cat([own[name] for own in sums]) for name in sums[0]}
         else:
             layers = model.eval().forward_pairs(batch.inputs, batch.guidance)
-    between = [
-        name for name in model.given if name != "image" and name in layers and model.specs[name].is_picture
-    ]
-    outcome = outcome_pictures(batch, layers["image"])
-    shown = {name: show(layers[name], model.specs[name]) for name in between}
-    return {"input": outcome["input"]} | shown | outcome
+    pictures = outcome_pictures(batch, layers["image"])
+    for name in model.given:
+        if name != "image" and name in layers and (spec := model.specs[name]).is_picture:
+            gain = display_gain(layers[name], spec) if brighten else 1
+            pictures.setdefault(name if gain == 1 else f"{name} ×{gain}", show(gain * layers[name], spec))
+    return pictures
 
 
 def outcome_pictures(batch: Batch, result: Tensor) -> dict[str, np.ndarray]:

@@ -90,10 +90,10 @@ def _gallery(
     model: Model, data: Splits, pairs: Sequence[Pair], notes: Sequence[str], device: torch.device
 ) -> dict[str, Any]:
     captions = [
-        (pair.entry.capture.name, f"{pair.source_name} →", pair.target_name, note)
+        (f"{pair.entry.capture.name}: {pair.source_name} → {pair.target_name}", note)
         for pair, note in zip(pairs, notes, strict=True)
     ]
-    return {"captions": captions, "pictures": pair_pictures(model, data, pairs, device)}
+    return {"captions": captions, "pictures": pair_pictures(model, data, pairs, device, brighten=True)}
 
 
 @full_precision()
