@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
+from relightlab.cli.imports import lasting_imports
 from relightlab.cli.options import Plugins, parse_numbers, split_overrides
 from relightlab.errors import RelightError
 from relightlab.pretrained import DEFAULT_RUN, is_named
@@ -90,8 +91,9 @@ def command(
         parse_numbers(view, "--view", "AZ,EL"),
         parse_numbers(box, "--box", "LEFT,TOP,WIDTH,HEIGHT"),
     )
-    from relightlab.imaging.envmaps import DEFAULT_LAMPS
-    from relightlab.photos.relighting import relight
+    with lasting_imports():
+        from relightlab.imaging.envmaps import DEFAULT_LAMPS
+        from relightlab.photos.relighting import relight
 
     written = relight(
         runs[0] if runs else DEFAULT_RUN,
