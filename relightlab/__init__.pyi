@@ -24,6 +24,7 @@ from .interfaces.methods import Renderer as Renderer
 from .interfaces.optimizer import Optimizer as Optimizer
 from .model import Model as Model
 from .photos.estimate import estimate_lighting as estimate_lighting
+from .photos.like import light_of as light_of
 from .photos.mesh import write_mesh as write_mesh
 from .photos.portrait import Portrait as Portrait
 from .photos.relighting import relight as relight

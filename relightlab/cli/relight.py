@@ -7,11 +7,12 @@ import typer
 from typer import Option
 
 from relightlab.cli.imports import lasting_imports
-from relightlab.cli.options import Plugins, parse_numbers, split_overrides
+from relightlab.cli.options import Device, Plugins, parse_numbers, split_overrides
 from relightlab.errors import RelightError
 from relightlab.pretrained import DEFAULT_RUN, is_named
 
 _LIGHT = "AZ,EL[,INTENSITY[,COLOUR]]"
+_BOX = "LEFT,TOP,WIDTH,HEIGHT"
 
 
 def command(
@@ -38,6 +39,9 @@ def command(
         int | None, Option(min=1, help="The most lamps that stand for the map; 64 by default.")
     ] = None,
     reference: Annotated[bool, Option("--reference", help="One lamp for each of 64×32 pixels.")] = False,
+    like: Annotated[Path | None, Option(metavar="FILE", help="Copy the light of another portrait.")] = None,
+    even: Annotated[bool, Option("--even", help="Shadowless light from all round.")] = False,
+    strength: Annotated[float, Option(help="From 0, the photo, to 1, the new light.")] = 1.0,
     orbit: Annotated[bool, Option("--orbit", help="A lamp that circles the face.")] = False,
     spiral: Annotated[bool, Option("--spiral", help="A lamp that spirals from top to bottom.")] = False,
     turn: Annotated[bool, Option("--turn", help="Turn the map once round.")] = False,
@@ -50,13 +54,21 @@ def command(
         str | None, Option(metavar="AZ,EL", help="A new viewpoint, where the method has one.")
     ] = None,
     box: Annotated[
-        str | None, Option(metavar="LEFT,TOP,WIDTH,HEIGHT", help="The face, forehead to chin, in pixels.")
+        list[str] | None, Option(metavar=_BOX, help="A face, forehead to chin, in pixels; repeatable.")
+    ] = None,
+    face: Annotated[
+        int | None, Option(metavar="N", help="Relight only this face, counted from 1 and from the left.")
     ] = None,
     mask: Annotated[Path | None, Option(metavar="FILE", help="White on the person.")] = None,
     background: Annotated[
         Literal["auto", "relight", "keep", "black"],
-        Option(help="Outside the mask. auto keeps it if you give a mask, and relights it if not."),
+        Option(
+            help="Outside the mask. auto keeps it if you give a mask or pick a face, and otherwise relights it."
+        ),
     ] = "auto",
+    backdrop: Annotated[
+        str | None, Option(metavar="FILE|envmap", help="Put a picture, or the map, behind the people.")
+    ] = None,
     source: Annotated[str | None, Option(metavar="AZ,EL[,INTENSITY]", help="The photo's own light.")] = None,
     no_flash: Annotated[
         Path | None, Option("--no-flash", metavar="FILE", help="The same shot without flash, to subtract.")
@@ -71,9 +83,13 @@ def command(
         Path | None, Option(metavar="DIR", help="Also write the face crop's layers here.")
     ] = None,
     layer_format: Annotated[Literal["exr", "png"], Option(help="Their format.")] = "exr",
+    keep_location: Annotated[
+        bool, Option("--keep-location", help="Also keep the GPS position in the EXIF data.")
+    ] = False,
     force: Annotated[
         bool, Option("--force", help="Also replace files that are not earlier results.")
     ] = False,
+    device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
     """Relight a photo, a video or a folder."""
@@ -87,10 +103,8 @@ def command(
         raise RelightError("Choose one of --orbit, --spiral and --turn.")
     if (reference or lamps) and (envmap is None or (reference and lamps)):
         raise RelightError("Give one of --reference and --lamps, with --envmap FILE.")
-    angles, face = (
-        parse_numbers(view, "--view", "AZ,EL"),
-        parse_numbers(box, "--box", "LEFT,TOP,WIDTH,HEIGHT"),
-    )
+    angles = parse_numbers(view, "--view", "AZ,EL")
+    boxes = [parse_numbers(one, "--box", _BOX) or [] for one in box or ()]
     with lasting_imports():
         from relightlab.imaging.envmaps import DEFAULT_LAMPS
         from relightlab.photos.relighting import relight
@@ -104,21 +118,28 @@ def command(
         rotation=rotation,
         exposure=exposure,
         lamps=None if reference else lamps or DEFAULT_LAMPS,
+        like=like,
+        even=even,
+        strength=strength,
         motion="orbit" if orbit else "spiral" if spiral else "turn" if turn else None,
         frames=frames,
         fps=fps,
         harmonics=harmonics,
         view=angles,
-        box=face,
+        box=boxes or None,
+        face=face,
         mask=mask,
         background=background,
+        backdrop=backdrop,
         source=source,
         no_flash=no_flash,
         encoding=encoding,
         format=format,
         layers=layers,
         layer_format=layer_format,
+        keep_location=keep_location,
         force=force,
+        device=device,
         overrides=overrides,
         plugins=plugins or (),
     )

@@ -60,12 +60,14 @@ def find_face(
 
 
 @torch.no_grad()
-def find_faces(image: Tensor, smallest: float | None = None) -> list[Face]:
+def find_faces(
+    image: Tensor, smallest: float | None = None, rolls: tuple[tuple[int, ...], ...] = ANY_ROLL
+) -> list[Face]:
     """Every face in linear (3, H, W), from left to right, down to `smallest` pixels or a sixth of the largest."""
     pyramid, sides = _Pyramid(image), _sides(image, smallest)
     faces: list[Face] = []
     for first in range(0, len(sides), _SIZES_AT_ONCE):
-        for turns, of_picture, of_largest in zip(ANY_ROLL, _OF_PICTURE, _OF_LARGEST, strict=True):
+        for turns, of_picture, of_largest in zip(rolls, _OF_PICTURE, _OF_LARGEST, strict=False):
             least = max([of_picture * max(image.shape[1:]), *(of_largest * face.box.side for face in faces)])
             if some := [side for side in sides[first : first + _SIZES_AT_ONCE] if side > least / 1.4]:
                 faces = _with_more(faces, pyramid, *_all_proposals(pyramid, some, turns))

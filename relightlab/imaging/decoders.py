@@ -134,6 +134,8 @@ def _decode_window(path: Path) -> tuple[np.ndarray, bool]:
         values = file.read_image(0, 0, 0, min(3 + has_alpha, header.nchannels), kind)
         if values is None or file.has_error:
             raise _unreadable(path, file.geterror())
+    if header.roi == header.roi_full and header.get_int_attribute("Orientation", 1) == 1:
+        return values, has_alpha
     image = oiio.ImageBuf(values)
     if header.roi != header.roi_full:
         shared = oiio.intersection(header.roi, header.roi_full)

@@ -14,6 +14,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from relightlab.errors import RelightError
 from relightlab.files import replacing
+from relightlab.imaging.exif import describing, set_attributes
 
 #: What `relight` signs its results with. Data that the library writes, such as a rendered capture, is not signed.
 SOFTWARE = "relightlab"
@@ -42,19 +43,26 @@ def writing(path: Path) -> Iterator[Path]:
 
 
 def save_pixels(
-    path: Path, pixels: np.ndarray, *, profile: bytes | None = None, signed: bool = False
+    path: Path,
+    pixels: np.ndarray,
+    *,
+    profile: bytes | None = None,
+    exif: Image.Exif | None = None,
+    signed: bool = False,
 ) -> None:
-    """Store (H, W, C) bytes or floats as they are, in the format of the path's suffix."""
+    """Store (H, W, C) bytes or floats as they are, in the format of the path's suffix. BMP and HDR hold no `exif`."""
     suffix = path.suffix.lower()
+    exif = describing(exif, pixels.shape[:2], is_srgb=pixels.dtype == np.uint8 and profile is None)
     if not suffix or oiio.ImageOutput.create(suffix[1:]) is None:
         oiio.geterror()
         raise RelightError(f"{path} has no suffix of a format that is written. Use .png or .exr.")
     with writing(path) as scratch:
         if suffix in _PILLOW_OPTIONS:
-            scratch.write_bytes(_encoded(path, pixels, profile, signed))
+            scratch.write_bytes(_encoded(path, pixels, profile, exif, signed))
             return
         buffer = oiio.ImageBuf(pixels)
         buffer.specmod()["oiio:UnassociatedAlpha"] = int(pixels.shape[2] in (2, 4))
+        set_attributes(buffer.specmod(), exif)
         if signed:
             buffer.specmod()["Software"] = SOFTWARE
         scratch.touch()  # which names the cause of a folder that cannot be written
@@ -81,14 +89,18 @@ def is_signed(path: Path) -> bool:
         return picture.spec().get_string_attribute("Software") == SOFTWARE
 
 
-def _encoded(path: Path, pixels: np.ndarray, profile: bytes | None, signed: bool) -> bytearray:
-    suffix, exif, text, file = path.suffix.lower(), Image.Exif(), PngInfo(), io.BytesIO()
-    exif[ExifTags.Base.Software] = SOFTWARE
-    text.add_text("Software", SOFTWARE)
-    tag: dict[str, Any] = {} if not signed else {"pnginfo": text} if suffix == ".png" else {"exif": exif}
+def _encoded(
+    path: Path, pixels: np.ndarray, profile: bytes | None, exif: Image.Exif, signed: bool
+) -> bytearray:
+    suffix, text, file = path.suffix.lower(), PngInfo(), io.BytesIO()
+    if signed:
+        text.add_text("Software", SOFTWARE)
+    if signed and (exif or suffix != ".png"):
+        exif[ExifTags.Base.Software] = SOFTWARE
+    tags: dict[str, Any] = {"pnginfo": text} | ({"exif": exif} if exif else {})
     try:
         picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        picture.save(file, icc_profile=profile, **_PILLOW_OPTIONS[suffix], **tag)
+        picture.save(file, icc_profile=profile, **_PILLOW_OPTIONS[suffix], **tags)
     except (OSError, TypeError, ValueError) as error:
         raise RelightError(f"{path} cannot hold this picture ({error}). Choose another format.") from error
     content = bytearray(file.getbuffer())

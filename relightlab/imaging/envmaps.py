@@ -5,11 +5,12 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from relightlab.errors import RelightError
 from relightlab.imaging.images import read_image
 from relightlab.imaging.resample import resize
-from relightlab.physics import Lighting, luminance
+from relightlab.physics import Lighting, angles, luminance
 from relightlab.physics.envmaps import ENVMAP_SIZE, envmap_directions, solid_angles
 from relightlab.physics.lamps import fewer_lamps
 
@@ -17,6 +18,8 @@ from relightlab.physics.lamps import fewer_lamps
 REFERENCE_SIZE = (32, 64)
 DEFAULT_LAMPS = 64
 MOST_STOPS = 30
+#: In degrees, along a picture's longer side: what the main camera of a phone takes in.
+_FIELD_OF_VIEW = 65
 
 
 def read_envmap(path: str | Path) -> Tensor:
@@ -83,6 +86,28 @@ def turned(lighting: Lighting, rotation: float, exposure: float = 0.0) -> Lighti
     x, y, z = lighting.directions.unbind(-1)
     directions = torch.stack([x * cos + z * sin, y, z * cos - x * sin], dim=-1)
     return Lighting(directions, lighting.weights * 2.0**exposure)
+
+
+def envmap_view(
+    envmap: Tensor, size: tuple[int, int], rotation: float = 0.0, exposure: float = 0.0
+) -> Tensor:
+    """The (3, H, W) map as the camera sees it behind the subject, once it is `turned` by the same numbers.
+
+    The result has the proportions of a picture of `size`, and no more pixels than the map can fill.
+    """
+    width = envmap.shape[2]
+    shrink = min(1.0, 4 * width * _FIELD_OF_VIEW / 360 / max(size))
+    rows, columns = (max(1, round(side * shrink)) for side in size)
+    pitch = 2 * math.tan(math.radians(_FIELD_OF_VIEW / 2)) / max(rows, columns)
+    y, x = torch.meshgrid(*((torch.arange(n) - (n - 1) / 2) * pitch for n in (rows, columns)), indexing="ij")
+    azimuth, elevation = angles(torch.stack([x, -y, -torch.ones_like(x)], dim=-1))
+    # The map's left and right edges meet, so each is given the other's nearest columns.
+    wrapped = envmap.detach().cpu().float()[:, :, torch.arange(-2, width + 2) % width]
+    across = ((rotation - azimuth) / 360 % 1 * width + 2) / (width + 4)
+    grid = torch.stack([2 * across - 1, -elevation / 90], dim=-1)
+    # Roots, since a bicubic filter rings round a lamp that is thousands of times as bright as the wall.
+    seen = F.grid_sample(wrapped.clamp_(min=0).pow_(0.25)[None], grid[None], "bicubic", "border", False)
+    return seen[0].clamp_(min=0).pow_(4).mul_(2.0**exposure)
 
 
 def neutral_exposure(lighting: Lighting) -> float:

@@ -1,9 +1,13 @@
 """Image files to float32 linear RGB, channels first, and back."""
 
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Literal, get_args
 
+import numpy as np
 import torch
+from PIL.Image import Exif
 from torch import Tensor
 
 from relightlab.errors import RelightError, suggest
@@ -32,6 +36,7 @@ __all__ = [
     "tagged_space",
     "to_bytes",
     "write_image",
+    "write_in_bands",
 ]
 
 Encoding = Literal["auto", "linear", "srgb"]
@@ -93,10 +98,13 @@ def _read(path: Path, encoding: Encoding, is_photo: bool) -> tuple[Tensor, Tenso
     alpha = (channels[-1:] / white).nan_to_num().clamp(0, 1) if has_alpha else None
     colours = channels[:3] if len(channels) >= 3 else channels[:1].expand(3, -1, -1)
     levels = space.to_linear(torch.arange(256) / 255) if white == 255 and space in (SRGB, LINEAR) else None
-    pixels = torch.empty(colours.shape)
+    pixels = torch.from_numpy(
+        np.empty(colours.shape, np.float32)
+    )  # numpy asks for huge pages, which fill sooner
     for rows, band in zip(pixels.split(_ROWS, 1), colours.split(_ROWS, 1), strict=True):
         if levels is not None:
-            rows.copy_(torch.from_numpy(levels.numpy().take(band.numpy())))
+            for plane, stored in zip(rows.numpy(), band.numpy(), strict=True):
+                levels.numpy().take(stored, out=plane, mode="wrap")
         elif not rows.copy_(band).isfinite().all():
             raise RelightError(f"{path} holds pixels that are NaN or infinite. Repair or remove it.")
         elif space != LINEAR:
@@ -137,13 +145,31 @@ def write_image(
     Where the format can, `alpha` (1, H, W) is kept, and an ICC `profile` takes the place of sRGB. `relight` may
     replace a file that is `signed`. An older file stays until the new one is whole.
     """
-    suffix = Path(path).suffix.lower()
+    write_in_bands(Path(path), [image], image.shape[1], alpha=alpha, profile=profile, signed=signed)
+
+
+def write_in_bands(
+    path: Path,
+    bands: Iterable[Tensor],
+    height: int,
+    *,
+    alpha: Tensor | None = None,
+    profile: bytes | None = None,
+    exif: Exif | None = None,
+    signed: bool = False,
+) -> None:
+    """`write_image` for a picture that comes as bands (C, rows, W) from the top down, which spares memory."""
+    suffix, bands = path.suffix.lower(), iter(bands)
+    first, is_float = next(bands), suffix in FLOAT_SUFFIXES
+    channels, _, width = first.shape
     alpha = alpha if suffix in (".png", ".webp", ".exr", ".tif", ".tiff") else None
-    profile = profile if suffix in (".png", ".webp", ".jpg", ".jpeg") and len(image) == 3 else None
-    if suffix in FLOAT_SUFFIXES:
-        pixels = (image if alpha is None else torch.cat([image, alpha])).float().permute(1, 2, 0)
-    elif alpha is None:
-        pixels = to_bytes(image, profile)
-    else:
-        pixels = torch.cat([to_bytes(image, profile), (255 * alpha[0, ..., None]).round().byte()], dim=2)
-    save_pixels(Path(path), pixels.detach().contiguous().cpu().numpy(), profile=profile, signed=signed)
+    profile = profile if suffix in (".png", ".webp", ".jpg", ".jpeg") and channels == 3 else None
+    pixels = np.empty((height, width, channels + (alpha is not None)), np.float32 if is_float else np.uint8)
+    target, top = torch.from_numpy(pixels), 0
+    for band in chain([first], bands):
+        values = band.detach().permute(1, 2, 0) if is_float else to_bytes(band, profile)
+        target[top : top + len(values), :, :channels] = values
+        top += len(values)
+    if alpha is not None:
+        target[..., -1] = alpha[0].detach() if is_float else (255 * alpha[0].detach()).round_()
+    save_pixels(path, pixels, profile=profile, exif=exif, signed=signed)

@@ -2,16 +2,18 @@
 
 import cmath
 import math
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 Places = TypeVar("Places", complex, Tensor)
 
-#: A rolled window is turned on a grid that is so many times finer than its own, which keeps it sharp.
-_FINER = 2
+#: About so many pixels are resampled by one matrix.
+_BLOCK = 48
 
 
 class Box(NamedTuple):
@@ -45,24 +47,55 @@ def cut(pictures: Tensor, box: Box, size: tuple[int, int]) -> Tensor:
 
     Shrinking takes means by area, as for training data; enlarging is bilinear.
     """
-    rows, down = _weights(box.top, box.height, size[0], pictures.shape[-2])
-    columns, across = _weights(box.left, box.width, size[1], pictures.shape[-1])
-    return down @ pictures[..., rows, columns] @ across.T
+    down = _samples(box.top, box.height, size[0], pictures.shape[-2])
+    across = _samples(box.left, box.width, size[1], pictures.shape[-1])
+    return _resampled(pictures[..., down.span, across.span], down, across)
 
 
-def _weights(start: float, length: float, count: int, available: int) -> tuple[slice, Tensor]:
-    """The n pixels that `count` samples of an interval read, and their weights, (count, n)."""
+class _Samples(NamedTuple):
+    """Along one axis. Each block has the pixels of `span` that a few samples read, and their weights."""
+
+    span: slice
+    blocks: list[tuple[slice, Tensor]]
+
+    def of(self, pictures: Tensor, dim: int) -> Tensor:
+        if not self.blocks:  # the samples are the pixels
+            return pictures.clone()
+        parts = [
+            weights @ pictures[..., some, :] if dim == -2 else pictures[..., some] @ weights.T
+            for some, weights in self.blocks
+        ]
+        return torch.cat(parts, dim) if len(parts) > 1 else parts[0]
+
+
+@lru_cache(maxsize=32)
+def _samples(start: float, length: float, count: int, available: int) -> _Samples:
+    """`count` samples of an interval. One matrix for all of them would be nearly all zeros."""
+    if length == count and start == int(start) and 0 <= start <= available - count:
+        return _Samples(slice(int(start), int(start) + count), [])
     reach = min(max(length / count, 1), available) / 2
-    centres = start + (torch.arange(count, dtype=torch.float64) + 0.5) * length / count
-    centres = centres.clamp(reach, available - reach)[:, None]
-    first, last = math.floor(centres[0] - reach), min(math.ceil(centres[-1] + reach), available)
-    pixels = torch.arange(first, last)
-    overlap = torch.minimum(centres + reach, pixels + 1) - torch.maximum(centres - reach, pixels)
-    return slice(first, last), (overlap.clamp(min=0) / (2 * reach)).float()
+    centres = (start + (np.arange(count) + 0.5) * length / count).clip(reach, available - reach)
+    first, blocks = math.floor(centres[0] - reach), []
+    at_once = max(8, round(_BLOCK * count / length))
+    for some in np.split(centres[:, None], range(at_once, count, at_once)):
+        low, high = math.floor(some[0, 0] - reach), min(math.ceil(some[-1, 0] + reach), available)
+        pixels = np.arange(low, high)
+        overlap = (np.minimum(some + reach, pixels + 1) - np.maximum(some - reach, pixels)).clip(min=0)
+        blocks.append((slice(low - first, high - first), torch.from_numpy(overlap / (2 * reach)).float()))
+    return _Samples(slice(first, high), blocks)
+
+
+def _resampled(pictures: Tensor, down: _Samples, across: _Samples) -> Tensor:
+    """Across is the slower way, so it is taken where there are fewer rows."""
+    if sum(len(weights) for _, weights in down.blocks) > pictures.shape[-2]:
+        return down.of(across.of(pictures, -1), -2)
+    return across.of(down.of(pictures, -2), -1)
 
 
 class Window:
     """A box of an (H, W) `picture` with a grid of `size`, and the way from each one's pixels to the other's."""
+
+    roll = 0.0
 
     def __init__(self, box: Box, size: tuple[int, int], picture: tuple[int, int]) -> None:
         self.box, self.size, self.picture = box, size, picture
@@ -72,24 +105,42 @@ class Window:
         left, right = max(0, math.floor(box.left)), min(picture[1], math.ceil(box.left + box.width))
         #: Indexes the picture's pixels that lie in the box.
         self.region = (..., slice(top, bottom), slice(left, right))
-        down, across = size[0] / box.height, size[1] / box.width
-        height, width = bottom - top, right - left
-        self._rows = _weights((top - box.top) * down, height * down, height, size[0])
-        self._columns = _weights((left - box.left) * across, width * across, width, size[1])
 
     def cut(self, pictures: Tensor) -> Tensor:
         """(C, h, w) → (C, *size), from the whole picture at any resolution."""
         height, width = pictures.shape[-2:]
         return cut(pictures, self.box.scaled(width / self.picture[1], height / self.picture[0]), self.size)
 
-    def spread(self, values: Tensor) -> Tensor:
-        """(C, *size) → the pixels of `region`."""
-        (rows, down), (columns, across) = self._rows, self._columns
-        return down @ (values[..., rows, columns] @ across.T)
+    def look_up(self, field: Tensor) -> Tensor:
+        """A quicker `cut`, for a field that is smooth."""
+        frame = Box(0, 0, self.picture[1], self.picture[0])
+        return _sample(field, _sampling_grid(self.box, self.size, self.roll, self.picture, frame))
+
+    def spread(self, values: Tensor, rows: slice | None = None) -> Tensor:
+        """(C, *size) → the pixels of `region`, or those in some of its `rows`, which count from the picture's top."""
+        down, across = self._spreading(rows)
+        return _resampled(values[..., down.span, across.span], down, across)
+
+    def onto(self, values: Tensor, size: tuple[int, int], beyond: str = "border") -> Tensor:
+        """(C, h, w) → the whole picture on a grid of `size`. Past the box lies its `border`, or else `zeros`."""
+        if (shrink := self.box.height / self.size[0] * size[0] / self.picture[0]) < 0.7:
+            cells = max(2, round(shrink * self.size[0])), max(2, round(shrink * self.size[1]))
+            values = cut(values, Box(0, 0, self.size[1], self.size[0]), cells)
+        frame = Box(0, 0, self.picture[1], self.picture[0])
+        return _sample(values, _sampling_grid(frame, size, -self.roll, self.picture, self.box), beyond)
 
     def places(self) -> tuple[Tensor, Tensor]:
         """The x (1, w) and y (h, 1) of the grid's centres, in the coordinates of the box."""
         return _centres(self.box, self.size)
+
+    def _spreading(self, rows: slice | None) -> tuple[_Samples, _Samples]:
+        box, rows, columns = self.box, rows or self.region[1], self.region[2]
+        down, across = self.size[0] / box.height, self.size[1] / box.width
+        height, width = rows.stop - rows.start, columns.stop - columns.start
+        return (
+            _samples((rows.start - box.top) * down, height * down, height, self.size[0]),
+            _samples((columns.start - box.left) * across, width * across, width, self.size[1]),
+        )
 
 
 class RolledWindow(Window):
@@ -100,27 +151,36 @@ class RolledWindow(Window):
     """
 
     def __init__(self, box: Box, size: tuple[int, int], picture: tuple[int, int], roll: float) -> None:
-        self.box, self.size, self.picture = box, size, picture
+        self.box, self.size, self.picture, self.roll = box, size, picture, roll
         self.frame = bounds(Box(0, 0, picture[1], picture[0]), -roll, picture)
-        around, cell = bounds(box, roll, picture), box.height / size[0] / _FINER
-        left, top = max(around.left, 0), max(around.top, 0)
-        right, bottom = (
-            min(around.left + around.width, picture[1]),
-            min(around.top + around.height, picture[0]),
-        )
-        cells = math.ceil((bottom - top) / cell), math.ceil((right - left) / cell)
-        self._straight = Window(Box(left, top, right - left, bottom - top), cells, picture)
-        self.region = self._straight.region
-        x, y = _centres(box, (_FINER * size[0], _FINER * size[1]))
-        self._inward = _sampling_grid(_turned(x + 1j * y, roll, picture), self._straight.box)
-        x, y = self._straight.places()
-        self._outward = _sampling_grid(_turned(x + 1j * y, -roll, picture), box)
+        self.region = _, rows, columns = Window(bounds(box, roll, picture), size, picture).region
+        around = Box(columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start)
+        # Where the picture has the pixels, a grid is turned at twice its size, which keeps it sharp.
+        self._finer = 2 if box.height >= 1.5 * size[0] else 1
+        cell = box.height / size[0] / self._finer
+        cell = 1 if 0.75 <= cell <= 1.25 else cell
+        cells = math.ceil(around.height / cell), math.ceil(around.width / cell)
+        self._straight = Window(around, cells, picture)
 
     def cut(self, pictures: Tensor) -> Tensor:
-        return F.avg_pool2d(_sample(self._straight.cut(pictures), self._inward), _FINER)
+        size = self._finer * self.size[0], self._finer * self.size[1]
+        grid = _sampling_grid(self.box, size, self.roll, self.picture, self._straight.box)
+        turned = _sample(self._straight.cut(pictures), grid)
+        return turned if self._finer == 1 else cut(turned, Box(0, 0, size[1], size[0]), self.size)
 
-    def spread(self, values: Tensor) -> Tensor:
-        return self._straight.spread(_sample(values, self._outward))
+    def spread(self, values: Tensor, rows: slice | None = None) -> Tensor:
+        down, across = self._straight._spreading(rows)
+        return _resampled(_sample(values, self._outward[:, down.span, across.span]), down, across)
+
+    @cached_property
+    def _outward(self) -> Tensor:
+        return _sampling_grid(self._straight.box, self._straight.size, -self.roll, self.picture, self.box)
+
+
+def whole(picture: tuple[int, int], scale: float) -> Window:
+    """All of an (H, W) picture, on a grid of `scale` cells to a pixel."""
+    cells = max(2, round(picture[0] * scale)), max(2, round(picture[1] * scale))
+    return Window(Box(0, 0, picture[1], picture[0]), cells, picture)
 
 
 def rolled_window(box: Box, size: tuple[int, int], picture: tuple[int, int], roll: float) -> Window:
@@ -162,9 +222,19 @@ def _centres(box: Box, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
     return (box.left + x * box.width)[None], (box.top + y * box.height)[:, None]
 
 
-def _sampling_grid(places: Tensor, box: Box) -> Tensor:
-    return torch.view_as_real(places - complex(*box.centre))[None] * 2 / torch.tensor([box.width, box.height])
+def _sampling_grid(
+    box: Box, size: tuple[int, int], roll: float, picture: tuple[int, int], source: Box
+) -> Tensor:
+    """Where in `source` the centres of a grid on `box` lie, once they are turned anticlockwise by `roll` degrees."""
+    x, y = _centres(box, size)
+    across = _turned(x + 0j, roll, picture) - complex(*source.centre)
+    down = y * 1j * cmath.rect(1, -math.radians(roll))
+    scale = torch.tensor([2 / source.width, 2 / source.height])
+    return torch.view_as_real(
+        torch.view_as_complex(torch.view_as_real(across) * scale)
+        + torch.view_as_complex(torch.view_as_real(down) * scale)
+    )[None]
 
 
-def _sample(pictures: Tensor, grid: Tensor) -> Tensor:
-    return F.grid_sample(pictures[None], grid, padding_mode="border", align_corners=False)[0]
+def _sample(pictures: Tensor, grid: Tensor, beyond: str = "border") -> Tensor:
+    return F.grid_sample(pictures[None], grid, padding_mode=beyond, align_corners=False)[0]

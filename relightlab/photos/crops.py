@@ -1,5 +1,6 @@
 """The face as a model expects it: framed and coloured like its training pictures."""
 
+import copy
 from collections.abc import Sequence
 
 import torch
@@ -12,13 +13,12 @@ from relightlab.interfaces.methods import Encoder
 from relightlab.model import Model
 from relightlab.photos.detail import smoothstep
 from relightlab.photos.estimate import fit_strengths
-from relightlab.physics import Lighting, direction, luminance
+from relightlab.physics import FRONTAL, Lighting, direction, luminance
 
-FRONTAL = torch.tensor([0.0, 0.0, 1.0])
 #: The lamps whose mix is taken for the photo's light: one at the camera, and rings 40° and 80° from it.
 _PROBES = torch.cat(
     [
-        FRONTAL[None],
+        torch.tensor([FRONTAL]),
         direction(torch.arange(6) * 60.0, 50.0)[:, [0, 2, 1]],
         direction(torch.arange(6) * 60.0 + 30, 10.0)[:, [0, 2, 1]],
     ]
@@ -41,9 +41,12 @@ class FaceCrop:
         look = USUAL_APPEARANCE | {
             key: value for key, value in (model.appearance or {}).items() if value is not None
         }
+        self._framing, self._is_grey = look["face"], look["grey"]
         self.window = face_window(
             photo, found, look["face"], (model.size, round(model.size * look["aspect"]))
         )
+        #: In a video, the number of frames since the model last measured this face's light and colour.
+        self.age = 0
         (across, down), face = self.window.places(), upright(found.box, found.roll, self.window.picture)
         #: The x (1, w) and y (h, 1) from the face's centre, in sides of its box.
         self.face_places = x, y = (across - face.centre[0]) / face.side, (down - face.centre[1]) / face.side
@@ -64,7 +67,7 @@ class FaceCrop:
         self.picture = picture * self.gain
         shown = self.picture * self.mask if look["cut_out"] and not takes_light_out(model) else self.picture
         self.encoded = model.encode(shown[None].clamp(0, 1), source)
-        probes = _PROBES if source is None else torch.stack([FRONTAL, source / source.norm()])
+        probes = _PROBES if source is None else torch.stack([_PROBES[0], source / source.norm()])
         frames = model.one_light_frames(self.encoded, probes)[0].cpu()
         #: The model's render under a frontal light of intensity 1.
         self.frontal = frames[0]
@@ -86,6 +89,14 @@ class FaceCrop:
         #: Per channel, (3, 1, 1): what takes the model's pixels to the photo's skin tone.
         self.tone = seen * (1 + floor / luminance(seen)) / (drawn * (1 + floor / luminance(drawn)))
 
+    def moved(self, photo: Tensor, found: Face, mask: Tensor) -> "FaceCrop":
+        """The same face in a video's next frame, with all that the model has measured of it."""
+        crop = copy.copy(self)
+        crop.window, crop.age = face_window(photo, found, self._framing, self.window.size), self.age + 1
+        crop.mask, picture = crop.window.cut(mask), crop.window.cut(photo)
+        crop.picture = (luminance(picture) if self._is_grey else picture) * self.gain
+        return crop
+
     def mean(self, picture: Tensor) -> Tensor:
         """(C, 1, 1): over the face."""
         return (picture * self.skin).sum((1, 2), keepdim=True)
@@ -100,6 +111,10 @@ class FaceCrop:
 def takes_light_out(model: Model) -> bool:
     """Such a model is shown the photo's own colours, and its pixels at any size."""
     return any(isinstance(part, Encoder) and part.takes_light_out for part in model.parts.values())
+
+
+def device_of(model: Model) -> torch.device:
+    return next((each.device for each in (*model.parameters(), *model.buffers())), torch.device("cpu"))
 
 
 def face_window(photo: Tensor, found: Face, framing: Sequence[float], size: tuple[int, int]) -> Window:

@@ -1,7 +1,5 @@
 """Enlarging a small field so that it changes where the photo has edges."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -11,7 +9,6 @@ from relightlab.physics import luminance
 
 #: Differences in the square root of brightness that are smaller than this are texture, not an edge.
 _TEXTURE = 0.04
-_FAINT = 5e-4
 
 
 def blur(picture: Tensor, sigma: float) -> Tensor:
@@ -20,8 +17,8 @@ def blur(picture: Tensor, sigma: float) -> Tensor:
 
 def smoothstep(values: Tensor, low: float, high: float) -> Tensor:
     """0 up to `low`, 1 from `high`, and no kink between."""
-    share = ((values - low) / (high - low)).clamp(0, 1)
-    return share * share * (3 - 2 * share)
+    share = (values - low).div_(high - low).clamp_(0, 1)
+    return (share * -2).add_(3).mul_(share).mul_(share)
 
 
 def away_from_seams(window: Window) -> Tensor:
@@ -46,49 +43,25 @@ class EdgeGuide:
     light stays positive and adds up exactly.
     """
 
-    def __init__(self, photo: Tensor, window: Window, sigma: float, white: float = 1.0) -> None:
-        self.window, self.sigma = window, sigma
-        coarse = _tone(window.cut(photo), white)
+    def __init__(self, picture: Tensor, window: Window, sigma: float, white: float = 1.0) -> None:
+        """`picture` is the photo on the window's grid."""
+        self.window, self.sigma, self.white = window, sigma, white
+        coarse = _tone(picture, white)
         mean = blur(coarse, sigma)
         spread = 2 * (blur(coarse.square(), sigma) - mean.square() + _TEXTURE**2).sqrt()
         bright = ((coarse - mean) / spread + 0.5).clamp(0.02, 0.98)
         self._sides = torch.cat([1 - bright, bright])[:, None].square()  # (2, 1, h, w)
         self._totals = gaussian_blur(self._sides, sigma)
-        self._bright = _tone(photo[window.region], white).sub_(window.spread(mean))
-        self._bright.div_(window.spread(spread)).add_(0.5).clamp_(0, 1)
+        self._statistics = torch.cat([mean, spread])
 
-    def enlarge(self, field: Tensor) -> Tensor:
-        """(C, h, w) → (C, the window's region)."""
-        dark, bright = gaussian_blur(self._sides * field, self.sigma) / self._totals
-        return self.window.spread(dark).lerp_(self.window.spread(bright), self._bright)
+    def sides(self, field: Tensor) -> Tensor:
+        """(C, h, w) → (2, C, h, w): the field over the darker pixels, and over the brighter."""
+        return gaussian_blur(self._sides * field, self.sigma) / self._totals
 
-
-class Extension:
-    """Continues a field past the edge of the `inner` window, onto the grid of the `outer`, so that no seam shows.
-
-    `weights` (1, h, w) say where the field is known. Its influence ends about `distance` pixels further out.
-    """
-
-    def __init__(self, inner: Window, outer: Window, weights: Tensor, distance: float) -> None:
-        (x, y), (far_x, far_y) = inner.places(), outer.places()
-        widths = distance * torch.tensor([0.05, 0.12, 0.3])[:, None, None, None]
-        # Gaussians of three widths. The narrowest that reaches a known pixel outweighs the others.
-        cell = inner.box.height / inner.size[0]
-        self._down, self._across = (
-            (-0.5 * (offsets / widths).square()).clamp(min=-30).exp()
-            * cell
-            / (widths * math.sqrt(2 * math.pi))
-            for offsets in (far_y - y.T, far_x - x.T)
-        )
-        self._weights = weights * torch.tensor([1, 0.1, 0.01])[:, None, None, None]
-        self._total = self._gather(torch.ones_like(weights)) + _FAINT
-
-    def over(self, base: Tensor, field: Tensor) -> Tensor:
-        """`field` (C, h, w) near the inner window, turning into `base`, which is on the outer grid."""
-        return (self._gather(field) + _FAINT * base) / self._total
-
-    def _gather(self, field: Tensor) -> Tensor:
-        return (self._down @ (self._weights * field) @ self._across).sum(0)
+    def brightness(self, pixels: Tensor, rows: slice) -> Tensor:
+        """The share of the brighter side, for the photo's `pixels` in these rows of the window's region."""
+        mean, spread = self.window.spread(self._statistics, rows)
+        return _tone(pixels, self.white).sub_(mean).div_(spread).add_(0.5).clamp_(0, 1)
 
 
 def _tone(picture: Tensor, white: float) -> Tensor:

@@ -2,11 +2,11 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from relightlab.imaging.window import rolled_window
+from relightlab.imaging.window import Box, Window, cut, rolled_window
 from relightlab.photos.crops import FaceCrop
 from relightlab.photos.detail import blur, smoothstep
+from relightlab.photos.temporal import eased, steadied
 from relightlab.physics import luminance
 
 #: The model is shown the photo's own pixels, up to so many times its training size.
@@ -15,52 +15,47 @@ _FINEST = 3
 _NOISE = 0.02
 #: The cheeks' centres from the face's, and their radius, in sides of its box.
 _CHEEK, _CHEEK_RADIUS = (0.24, 0.08), 0.055
-#: The logarithms of a fault of exposure, and of colour, that is left as it is and that is wholly corrected.
-_EXPOSURE, _COLOUR = (0.35, 0.8), (0.1, 0.2)
-#: A learned guess at the light's colour is timid, by about this factor.
-_UNDERRATED = 1.4
-#: From the logarithm of a colour to its warmth, and to how far it is from green towards magenta.
-_HUES = torch.tensor([[1.0, 0.0, -1.0], [0.5, -1.0, 0.5]])
-#: The least and the most of both that faces have in studio portraits: usually, and nearly always.
-_USUAL, _POSSIBLE = torch.tensor([[[0.7, 0.12], [1.0, 0.22]], [[0.35, 0.0], [1.8, 0.45]]])
 
 
 class GrainTransfer:
     """result = render · tone · (photo / the photo as the model saw it) ^ grain.
 
     The render is the picture, so nothing of the old light is multiplied back in. `tone` gives it the colour of
-    the photo's lit skin under a frontal lamp, less the fault that the model sees as the photo's `cast`.
+    the photo's lit skin under a frontal lamp. In a video, `previous` is the same face's in the last frame.
     """
 
-    def __init__(self, crop: FaceCrop, photo: Tensor, roll: float, floor: Tensor) -> None:
-        model, coarse = crop.model, crop.window
+    def __init__(
+        self, crop: FaceCrop, photo: Tensor, floor: Tensor, previous: "GrainTransfer | None"
+    ) -> None:
+        coarse = crop.window
         scale = min(max(coarse.box.height / coarse.size[0], 1), _FINEST)
         size = round(scale * coarse.size[0]), round(scale * coarse.size[1])
-        self.window = rolled_window(coarse.box, size, coarse.picture, roll)
+        if previous and abs(previous.window.size[0] / size[0] - 1) < 0.15:
+            size = previous.window.size
+        self.window: Window = rolled_window(coarse.box, size, coarse.picture, coarse.roll)
         picture = self.window.cut(photo)
-        self.encoded = model.encode((picture * crop.gain)[None].clamp(0, 1), crop.source)
-        tone, headroom = _skin_tone(crop), _headroom(F.adaptive_avg_pool2d(photo, 64))
-        #: What the person is multiplied by, (3, 1, 1), and the rest, which may be bright already.
-        self.correction = _correction(crop, tone, headroom, has_colour=bool((picture[0] != picture[2]).any()))
-        spare = headroom / luminance(self.correction)
-        self.backdrop_correction = self.correction * spare.clamp(max=1)
-        self.tone = tone * self.correction
-        self._size, self._before = coarse.size, blur(crop.picture, 1.0) + floor
-        self._gain = crop.gain
-        noise = _NOISE * crop.mean(luminance(crop.picture / crop.gain)[None]) + 1e-6
-        detail = (photo[self.window.region].clamp(min=0) + noise).div_(self.window.spread(picture + noise))
-        if "grain" in self.encoded:
-            detail.pow_(self.window.spread(self.encoded["grain"][0].cpu()))
-        self._detail = detail.mul_(self.tone)
+        self._shown: Tensor = steadied(previous._shown, picture) if previous else picture
+        self.encoded = crop.model.encode((self._shown * crop.gain)[None].clamp_(0, 1), crop.source)
+        self._measured_tone: Tensor = previous._measured_tone if previous and crop.age else skin_tone(crop)
+        self.tone: Tensor = eased(previous.tone, self._measured_tone) if previous else self._measured_tone
+        self._size, self._before, self._gain = coarse.size, blur(crop.picture, 1.0) + floor, crop.gain
+        self._noise = _NOISE * crop.mean(luminance(crop.picture / crop.gain)[None]) + 1e-6
+        grain = self.encoded["grain"][0].cpu() if "grain" in self.encoded else torch.ones(1, *size)
+        self._fields = torch.cat([picture + self._noise, grain])
 
     def __call__(self, render: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
-        """The change of light on the crop's grid, and the face in the window's region of the photo."""
-        small = F.adaptive_avg_pool2d(render, self._size) * self.tone * self._gain
-        ratio = (blur(small, 1.0) + floor * self.correction) / self._before
-        return ratio, self.window.spread(render).mul_(self._detail)
+        """The change of light on the crop's grid, and the field (3, h, w) that makes the face."""
+        render = render * self.tone
+        small = cut(render, Box(0, 0, render.shape[2], render.shape[1]), self._size)
+        return (blur(small * self._gain, 1.0) + floor) / self._before, render
+
+    def weights(self, pixels: Tensor, rows: slice) -> Tensor:
+        """The factor on that field, for the photo's `pixels` in these rows of the window's region."""
+        seen, grain = self.window.spread(self._fields, rows).split([3, 1])
+        return (pixels + self._noise).div_(seen).log_().mul_(grain).exp_()
 
 
-def _skin_tone(crop: FaceCrop) -> Tensor:
+def skin_tone(crop: FaceCrop) -> Tensor:
     """(3, 1, 1): the photo's colour over the frontal render's, on the cheeks and wherever the face is well lit."""
     x, y = crop.face_places
     cheeks = (-((x.abs() - _CHEEK[0]) ** 2 + (y - _CHEEK[1]) ** 2) / (2 * _CHEEK_RADIUS**2)).exp()
@@ -76,33 +71,3 @@ def _skin_tone(crop: FaceCrop) -> Tensor:
     most = 1.15 * crop.picture.amax(0)[crop.radius[0] < 0.9].quantile(0.99)
     brightest = (tone * crop.encoded.get("albedo", crop.frontal[None])[0].cpu()).amax(0)
     return tone / crop.gain / ((brightest * skin).sum() / skin.sum() / (most + 1e-9)).clamp(min=1)
-
-
-def _correction(crop: FaceCrop, tone: Tensor, headroom: Tensor, has_colour: bool) -> Tensor:
-    """(3, 1, 1). A photo does not tell dim light from dark skin, so only a clear fault is corrected."""
-    if "cast" not in crop.encoded:
-        return torch.ones(3, 1, 1)
-    cast = crop.encoded["cast"][0, :, None, None].cpu() - crop.gain.log()
-    exposure = luminance(cast)
-    gain = (-exposure * smoothstep(exposure.abs(), *_EXPOSURE)).exp()
-    # A photo that has white in it may be lit from behind, or well exposed: go half of the way.
-    gain = gain.minimum((gain * headroom).sqrt()).minimum(_headroom(crop.picture * crop.mask / crop.gain))
-    # Light skin is no fault, so a face is darkened only if it comes near to burning out.
-    gain = gain.maximum(1 - smoothstep(crop.mean(crop.picture / crop.gain).max(), 0.55, 0.75))
-    if not has_colour:
-        return gain.expand(3, 1, 1)
-    guess = (exposure - cast) * _UNDERRATED * smoothstep((cast - exposure).norm(), *_COLOUR)
-    skin = (crop.mean(crop.frontal * tone) + 1e-6).log()
-    now, guessed = _HUES @ skin.flatten(), _HUES @ (skin + guess).flatten()
-    # The guess may move the skin's hue towards the usual ones, and no farther.
-    wanted = guessed.clamp(now.minimum(_USUAL[1]), now.maximum(_USUAL[0])).clamp(*_POSSIBLE)
-    wanted[1] = wanted[1].maximum(
-        (now[1] + 0.3 * (now[0] - wanted[0])).minimum(_USUAL[1, 1])
-    )  # or it turns green
-    colour = (torch.linalg.pinv(_HUES) @ (wanted - now))[:, None, None]
-    return gain * (colour - luminance(colour)).exp()
-
-
-def _headroom(picture: Tensor) -> Tensor:
-    """The most that it can be brightened before more than specks burn out."""
-    return (1 / (picture.amax(0).quantile(0.99) + 1e-6)).clamp(min=1)

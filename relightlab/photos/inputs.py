@@ -4,42 +4,54 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from relightlab.data.faces import Face, face_colour, find_face
+from relightlab.data.faces import Face, face_colour, find_faces
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array, from_array
 from relightlab.imaging.images import Encoding, read_photo
 from relightlab.imaging.window import Box, cut
-from relightlab.physics import Lighting
+from relightlab.physics import FRONTAL, Lighting
 
 #: A file, a PIL image, a numpy array (H, W, C), or a linear tensor (C, H, W).
 Picture = str | os.PathLike[str] | Array | Tensor
 
+#: Left, top, width and height, or a Face, which has a roll too.
+Place = Sequence[float] | Face
+
 SMALLEST_FACE = 8
+
+
+class NoFace(RelightError):
+    """No face was found, and no box was given."""
 
 
 class Shot(NamedTuple):
     photo: Tensor  # (3, H, W), less the ambient shot
-    face: Face
+    faces: list[Face]  # from left to right
+    drawn: list[bool]  # for each, whether it is a box that someone drew
     mask: Tensor | None  # (1, H, W), the user's
     alpha: Tensor | None  # (1, H, W)
 
 
 def read_shot(
     photo: Picture,
-    box: Sequence[float] | Face | None,
-    mask: Picture | None,
-    ambient: Picture | None,
-    longest_side: int | None,
-    encoding: Encoding,
+    box: Place | Sequence[Place] | None,
+    mask: Picture | None = None,
+    ambient: Picture | None = None,
+    longest_side: int | None = None,
+    encoding: Encoding = "auto",
 ) -> Shot:
-    name, (pixels, alpha) = _name(photo) or "the photo", _read(photo, "photo", encoding)
+    name, (pixels, alpha) = name_of(photo), read_picture(photo, "photo", encoding)
     height, width = pixels.shape[1:]
-    face = box if box is None or isinstance(box, Face) else Face(checked_box(box, (height, width), name))
+    places = [
+        (one, False) if isinstance(one, Face) else (Face(checked_box(one, (height, width), name)), True)
+        for one in as_places(box)
+    ]
     outline = None if mask is None else read_mask(mask, (height, width))
     dark = None if ambient is None else read_ambient(ambient, (height, width), encoding)
     if longest_side is not None and (scale := longest_side / max(height, width)) < 1:
@@ -48,21 +60,46 @@ def read_shot(
         outline, dark, alpha = (
             None if part is None else cut(part, whole, size) for part in (outline, dark, alpha)
         )
-        face = Face(face.box.scaled(size[1] / width, size[0] / height), face.roll) if face else None
-    if (face := face or find_face(pixels)) is None:
+        factors = size[1] / width, size[0] / height
+        places = [(Face(face.box.scaled(*factors), face.roll), drawn) for face, drawn in places]
+    places.sort(key=lambda place: place[0].box.centre)
+    if not (places := places or [(face, False) for face in find_faces(pixels)]):
         raise no_face(name)
-    lit = (pixels if dark is None else pixels - dark).clamp(min=0)
-    if dark is not None and not face_colour(lit, face.box).sum() > 0.02 * face_colour(pixels, face.box).sum():
+    faces = [face for face, _ in places]
+    # A picture that was read here is ours to change, and a large one is too large to copy.
+    lit = (pixels.clone() if isinstance(photo, Tensor) else pixels) if dark is None else pixels - dark
+    lit.clamp_(min=0)
+    if dark is not None and not any(
+        face_colour(lit, face.box).sum() > 0.02 * face_colour(pixels, face.box).sum() for face in faces
+    ):
         raise RelightError(f"The face in {name} is no brighter than without flash. Swap the two shots.")
     # Alpha that only rounds the corners or frames the picture is no outline of the person.
     is_cut_out = alpha is not None and alpha.mean() < 0.9
-    return Shot(lit, face, alpha if outline is None and is_cut_out else outline, alpha)
+    outline = alpha if outline is None and is_cut_out else outline
+    return Shot(lit, faces, [drawn for _, drawn in places], outline, alpha)
 
 
-def no_face(name: str) -> RelightError:
-    return RelightError(
+def as_places(box: Place | Sequence[Place] | None) -> list[Place]:
+    if box is None or isinstance(box, Face):
+        return [] if box is None else [box]
+    are_several = all(isinstance(one, Face | Sequence) or np.ndim(one) for one in box)
+    return cast(list[Place], list(box) if are_several else [box])
+
+
+def no_face(name: str) -> NoFace:
+    return NoFace(
         f"No face was found in {name}. If it shows one, give its place as --box LEFT,TOP,WIDTH,HEIGHT."
     )
+
+
+def face_index(face: int, count: int, name: str) -> int:
+    """From a user's number, which counts from 1."""
+    if face not in range(1, count + 1):
+        faces, choice = (
+            ("1 face", "1") if count == 1 else (f"{count} faces", f"1 to {count}, from left to right")
+        )
+        raise RelightError(f"There is no face {face} in {name}, which has {faces}. --face takes {choice}.")
+    return int(face) - 1
 
 
 def checked_box(box: Sequence[float], size: tuple[int, int], name: str) -> Box:
@@ -82,11 +119,11 @@ def checked_box(box: Sequence[float], size: tuple[int, int], name: str) -> Box:
 
 def read_mask(mask: Picture, size: tuple[int, int]) -> Tensor:
     """(1, *size), from a picture's alpha, or else its grey levels. It may have another resolution."""
-    name = f"The mask {_name(mask)}".strip()
+    name = f"The mask {name_of(mask, '')}".strip()
     if isinstance(mask, Tensor):
         values = _checked(mask.float()[None] if mask.dim() == 2 else mask.float(), "mask", 1)
     else:
-        colours, alpha = _read(mask, "mask", "linear")
+        colours, alpha = read_picture(mask, "mask", "linear")
         values = colours.mean(0, keepdim=True) if alpha is None else alpha
     height, width = values.shape[1:]
     if abs(math.log(height * size[1] / (width * size[0]))) > 0.02:
@@ -99,9 +136,9 @@ def read_mask(mask: Picture, size: tuple[int, int]) -> Tensor:
 
 
 def read_ambient(ambient: Picture, size: tuple[int, int], encoding: Encoding) -> Tensor:
-    dark = _read(ambient, "ambient", encoding)[0]
+    dark = read_picture(ambient, "ambient", encoding)[0]
     if dark.shape[1:] != size:
-        name = f" {_name(ambient)}".rstrip()
+        name = f" {name_of(ambient, '')}".rstrip()
         raise RelightError(
             f"The shot without flash{name} is {dark.shape[2]}×{dark.shape[1]}, but the photo is "
             f"{size[1]}×{size[0]}. Take both with the same camera and settings."
@@ -118,8 +155,10 @@ def as_source(source: Tensor | Sequence[float] | None) -> Tensor | None:
     return light
 
 
-def as_lighting(target: Tensor | Lighting) -> Lighting:
-    """One sample's lamps, on the CPU."""
+def as_lighting(target: Tensor | Lighting | None) -> Lighting:
+    """One sample's lamps, on the CPU. None is one lamp that is off."""
+    if target is None:
+        return Lighting(torch.tensor([[FRONTAL]]), torch.zeros(1, 1, 3))
     if not isinstance(target, Lighting):
         light = torch.as_tensor(target).float()
         if light.shape not in ((3,), (1, 3)):
@@ -130,11 +169,11 @@ def as_lighting(target: Tensor | Lighting) -> Lighting:
     return Lighting(target.directions.float().cpu(), target.weights.float().cpu())
 
 
-def _name(picture: Picture) -> str:
-    return "" if isinstance(picture, Tensor | Array) else os.fspath(picture)
+def name_of(picture: Picture, otherwise: str = "the photo") -> str:
+    return otherwise if isinstance(picture, Tensor | Array) else os.fspath(picture)
 
 
-def _read(picture: Picture, role: str, encoding: Encoding) -> tuple[Tensor, Tensor | None]:
+def read_picture(picture: Picture, role: str, encoding: Encoding = "auto") -> tuple[Tensor, Tensor | None]:
     """Linear (3, H, W), and the alpha."""
     if isinstance(picture, Tensor):
         return _checked(picture, role, 3), None

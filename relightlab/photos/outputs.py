@@ -1,13 +1,15 @@
 """Writing a relit photo and its layers."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from PIL.Image import Exif
 from torch import Tensor
 
 from relightlab.evaluation.pictures import show
 from relightlab.files import write_json
 from relightlab.imaging.encoders import SOFTWARE, save_pixels
-from relightlab.imaging.images import FLOAT_SUFFIXES, write_image
+from relightlab.imaging.images import FLOAT_SUFFIXES, write_image, write_in_bands
 from relightlab.interfaces.layers import STANDARD, Layers
 from relightlab.photos.mesh import MESH_LAYERS, write_mesh
 from relightlab.photos.portrait import Portrait
@@ -19,13 +21,24 @@ _MESH_FILES = ("mesh.obj", "mesh.mtl", "mesh.texture.png")
 
 def fit_highlights(image: Tensor) -> Tensor:
     """Bring pixels past white into range with their hue: clipping red alone would turn bright skin yellow."""
+    if image.max() <= 1:
+        return image
     excess = image.amax(0, keepdim=True).clamp_(min=1)
     return (image / excess).lerp_(image.new_ones(()), excess.rsqrt_().neg_().add_(1))
 
 
-def write_photo(path: Path, image: Tensor, alpha: Tensor | None = None, profile: bytes | None = None) -> None:
-    pixels = image if path.suffix.lower() in FLOAT_SUFFIXES else fit_highlights(image)
-    write_image(path, pixels, alpha=alpha, profile=profile, signed=True)
+def write_bands(
+    path: Path,
+    bands: Iterable[Tensor],
+    size: Sequence[int],
+    *,
+    alpha: Tensor | None = None,
+    profile: bytes | None = None,
+    exif: Exif | None = None,
+) -> None:
+    """Write a result of (H, W) that comes as linear bands (C, rows, W), from the top down."""
+    fitted = bands if path.suffix.lower() in FLOAT_SUFFIXES else map(fit_highlights, bands)
+    write_in_bands(path, fitted, size[0], alpha=alpha, profile=profile, exif=exif, signed=True)
 
 
 def layer_files(portrait: Portrait, layers: Layers, folder: Path, suffix: str) -> list[Path]:
@@ -40,7 +53,7 @@ def write_layers(portrait: Portrait, layers: Layers, folder: Path, suffix: str) 
     specs = portrait.model.specs | {"mask": STANDARD["coverage"]}
     for name in _pictures(portrait, layers):
         if suffix == ".exr":
-            write_photo(folder / f"{name}{suffix}", layers[name][0])
+            write_image(folder / f"{name}{suffix}", layers[name][0], signed=True)
         else:
             save_pixels(folder / f"{name}{suffix}", show(layers[name], specs[name])[0], signed=True)
     boxes = {

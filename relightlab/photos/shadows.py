@@ -23,23 +23,30 @@ _GRAIN_SHOWS, _MOST_GRAIN = (0.0, 0.3), 2.0
 _NOISE = 0.02
 
 
-def share_pixels(crop: FaceCrop, photo: Tensor, light: Tensor) -> tuple[Tensor, Tensor]:
-    """The weights of the photo, (1, H, W), and of the model's render, (3, H, W), in the crop's region of `photo`.
+class Shadows:
+    """`light` (1, h, w) is how well the photo's own light reached each cell of the crop."""
 
-    `light` (1, h, w) is how well the photo's own light reached each cell. The render's weight also undoes the
-    colour transform, and carries whatever detail finer than a cell the photo has left.
-    """
-    window = crop.window
-    harshness = smoothstep(crop.mean(smoothstep(light, *_SHADOW)), *_HARSH).squeeze()
-    needed = torch.tensor(_TRUSTED_IF_SOFT).lerp(torch.tensor(_TRUSTED_IF_HARSH), harshness)
-    least_near = -torch.max_pool2d(-light, 5, 1, 2)
-    trust = window.spread(blur(smoothstep(least_near, *needed.tolist()), 1.5))
-    if crop.has_one_lamp and "coverage" not in crop.model.given:  # a drawn head is too far from the photo's
-        trust *= _KEPT_UNDER_A_LAMP
-    noise = _NOISE * crop.brightness
-    fine = luminance(photo[window.region])[None].mul_(crop.gain.mean()).add_(noise)
-    grain = fine.div_(window.spread(luminance(crop.picture)[None] + noise)).clamp_(
-        1 / _MOST_GRAIN, _MOST_GRAIN
-    )
-    grain.sub_(1).mul_(window.spread(smoothstep(least_near, *_GRAIN_SHOWS))).add_(1)
-    return trust, grain.mul_(1 - trust) * (crop.tone / crop.gain)
+    def __init__(self, crop: FaceCrop, light: Tensor) -> None:
+        harshness = smoothstep(crop.mean(smoothstep(light, *_SHADOW)), *_HARSH).squeeze()
+        needed = torch.tensor(_TRUSTED_IF_SOFT).lerp(torch.tensor(_TRUSTED_IF_HARSH), harshness)
+        least_near = -torch.max_pool2d(-light, 5, 1, 2)
+        trust = blur(smoothstep(least_near, *needed.tolist()), 1.5)
+        if (
+            crop.has_one_lamp and "coverage" not in crop.model.given
+        ):  # a drawn head is too far from the photo's
+            trust *= _KEPT_UNDER_A_LAMP
+        self._crop, self._noise = crop, _NOISE * crop.brightness
+        seen = luminance(crop.picture)[None] + self._noise
+        self._fields = torch.cat([trust, seen, smoothstep(least_near, *_GRAIN_SHOWS)])
+
+    def shares(self, pixels: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
+        """The weights of the photo's `pixels` in these rows of the crop's region, and of the model's render.
+
+        The render's weight also undoes the colour transform, and carries whatever detail finer than a cell the photo
+        has left.
+        """
+        crop = self._crop
+        trust, seen, shows = crop.window.spread(self._fields, rows)
+        fine = luminance(pixels)[None].mul_(crop.gain.mean()).add_(self._noise)
+        grain = fine.div_(seen).clamp_(1 / _MOST_GRAIN, _MOST_GRAIN).sub_(1).mul_(shows).add_(1)
+        return trust, grain.mul_(1 - trust) * (crop.tone / crop.gain)

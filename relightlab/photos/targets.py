@@ -10,7 +10,7 @@ from PIL import ImageColor
 from torch import Tensor
 
 from relightlab.errors import RelightError, suggest
-from relightlab.imaging.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
+from relightlab.imaging.envmaps import envmap_lighting, envmap_view, neutral_exposure, read_envmap, turned
 from relightlab.imaging.images import srgb_to_linear
 from relightlab.physics import Lighting, direction, harmonics_to_lighting, lighting_to_harmonics
 
@@ -68,6 +68,13 @@ def spiral(phase: float) -> Tensor:
     return direction(360 * _SPIRAL_TURNS * phase, math.degrees(math.asin(1 - 2 * phase)))
 
 
+def together(lightings: Sequence[Lighting]) -> Lighting:
+    return Lighting(
+        torch.cat([each.directions for each in lightings], 1),
+        torch.cat([each.weights for each in lightings], 1),
+    )
+
+
 class Target:
     """The sum of fixed lamps, a map and a moving lamp, for each of `frames` frames."""
 
@@ -86,31 +93,41 @@ class Target:
             raise RelightError(f"There is no motion `{motion}`. {suggest(motion, get_args(Motion))}")
         if envmap is None and (motion == "turn" or rotation or exposure is not None):
             raise RelightError("--turn, --rotation and --exposure act on a map. Add --envmap FILE.")
-        if not (lights or envmap or motion):
-            raise RelightError("Say which light you want: --light AZ,EL, --envmap FILE, --orbit or --spiral.")
         if frames is not None and not (motion and 1 <= frames <= MOST_FRAMES):
             raise RelightError(f"--frames takes 1 to {MOST_FRAMES:,}, with --orbit, --spiral or --turn.")
         self.motion, self.harmonics = motion, harmonics
         self.frames = frames or _FRAMES.get(motion or "", 1)
-        self._fixed = [lamp(light) for light in lights]
-        self._map = None
+        #: The lamps that stand still.
+        self.fixed = [lamp(light) for light in lights]
+        self._map, self._rotation = None, rotation
         if envmap is not None:
-            room = envmap_lighting(read_envmap(envmap), lamps=lamps)
-            self._map = turned(room, rotation, neutral_exposure(room) if exposure is None else exposure)
+            self._radiance = read_envmap(envmap)
+            room = envmap_lighting(self._radiance, lamps=lamps)
+            self._exposure = neutral_exposure(room) if exposure is None else exposure
+            self._map = turned(room, rotation, self._exposure)
 
-    def at(self, frame: int) -> Lighting:
-        """A motion starts again after its last frame."""
-        phase, parts = frame % self.frames / self.frames, list(self._fixed)
+    def at(self, frame: int) -> Lighting | None:
+        """None if there are no lamps. A motion starts again after its last frame."""
+        phase, parts = self._phase(frame), list(self.fixed)
         if self._map is not None:
-            parts.append(turned(self._map, 360 * phase if self.motion == "turn" else 0))
+            parts.append(turned(self._map, self._turn(frame)))
         if self.motion == "orbit":
             parts.append(Lighting.from_vector(orbit(phase)[None]))
         if self.motion == "spiral":
             parts.append(Lighting.from_vector(spiral(phase + 0.5 / self.frames)[None]))
-        total = Lighting(
-            torch.cat([part.directions for part in parts], 1), torch.cat([part.weights for part in parts], 1)
-        )
-        return through_harmonics(total) if self.harmonics else total
+        if not parts:
+            return None
+        return through_harmonics(together(parts)) if self.harmonics else together(parts)
+
+    def map_view(self, frame: int, size: tuple[int, int]) -> Tensor:
+        """The map as it stands behind the person in that frame."""
+        return envmap_view(self._radiance, size, self._rotation + self._turn(frame), self._exposure)
+
+    def _phase(self, frame: int) -> float:
+        return frame % self.frames / self.frames
+
+    def _turn(self, frame: int) -> float:
+        return 360 * self._phase(frame) if self.motion == "turn" else 0
 
 
 def through_harmonics(lighting: Lighting) -> Lighting:

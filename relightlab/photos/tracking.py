@@ -1,42 +1,168 @@
-"""A face's box through a video, without the detector's jitter."""
+"""Faces through a video. Each box is locked onto its face's pixels, and the detector only keeps it from drifting."""
+
+import cmath
+import math
 
 import torch
 from torch import Tensor
 
-from relightlab.data.faces import Face, find_face, follow_face
-from relightlab.imaging.window import Box
+from relightlab.data.faces import ANY_ROLL, Face, find_faces, follow_face
+from relightlab.imaging.window import Box, rolled_window, upright, whole
+from relightlab.photos.detail import blur
+from relightlab.physics import luminance
 
-#: How far the centre's x and y, the side and the roll may seem to change before the box goes along: in face sides,
-#: and the last in degrees.
+#: How far the detector may differ in x and y, side and roll before the box goes along: in face sides, and degrees.
 _SLACK, _ROLL_SLACK = (0.04, 0.04, 0.08), 4
-_SMOOTHING = 0.4
-#: A face that is this many sides or degrees away is another shot, so the box jumps.
-_CUT, _ROLL_CUT = 0.6, 45
+#: The detector looks at a face on every so many frames, and for new faces on every so many.
+_CHECK_EVERY, _SEARCH_EVERY = 5, 12
+#: A face that the detector has not seen for so many frames is given up, though its pixels can be followed.
+_PATIENCE = 50
+#: The cells across a face's patch, and the mean difference of two patches that no longer show the same.
+_CELLS, _UNLIKE = 32, 0.06
+#: A frame's thumbnail has so many cells along it, and one has changed if it differs by so much.
+_THUMBNAIL, _CHANGED = 64, 0.1
 
 
 class FaceTracker:
-    """The box stands still while the face does, and is drawn after it on a short lead when it moves."""
+    """`face` picks one face of each shot, counted from 1 and from the left, and stays with that person."""
 
-    def __init__(self, face: Face) -> None:
-        self._seen = self._held = _state(face)
-        #: The number of frames in which no face was seen. They keep the last box.
+    def __init__(self, face: int | None = None) -> None:
+        self._number, self._tracks = face, list[_Track]()
+        self._chosen: _Track | None = None
+        self._thumbnail: Tensor | None = None
+        self._usual_change, self._since_search = 0.0, 0
+        #: The number of frames that had no face to relight.
         self.misses = 0
 
-    def __call__(self, frame: Tensor) -> Face:
-        last = _face(self._seen)
-        face = follow_face(frame, last) or find_face(frame, smallest=last.box.side / 3)
-        if face is None:
-            self.misses += 1
-            return _face(self._held)
-        change = _state(face) - self._seen
-        change[3] = (change[3] + 180) % 360 - 180
-        if change[:3].abs().max() > _CUT * last.box.side or change[3].abs() > _ROLL_CUT:
-            self._seen = self._held = _state(face)
-        else:
-            self._seen = self._seen + _SMOOTHING * change
-            slack = torch.tensor([*(share * self._held[2] for share in _SLACK), _ROLL_SLACK])
-            self._held = self._held.clamp(self._seen - slack, self._seen + slack)
-        return _face(self._held)
+    def __call__(self, frame: Tensor) -> tuple[list[Face], int | None]:
+        """The faces from left to right, and the number of the picked one. No faces if that one is not there."""
+        grey, known = luminance(frame)[None], len(self._tracks)
+        is_sudden = self._is_sudden(grey)
+        self._tracks = [track for track in self._tracks if track.follow(frame, grey, is_sudden)]
+        self._tracks = [
+            track
+            for index, track in enumerate(self._tracks)
+            if not any(_overlap(track.face, other.face) for other in self._tracks[:index])
+        ]
+        self._since_search += 1
+        is_lost, new = len(self._tracks) < known, []
+        if is_sudden or is_lost or self._since_search >= _SEARCH_EVERY:
+            # While someone is in view, the others are taken to be rolled as little as that one is.
+            is_upright = self._tracks and all(abs(track.face.roll) < 25 for track in self._tracks)
+            found = search(frame, 1 if is_upright and not (is_sudden or is_lost) else len(ANY_ROLL))
+            new = [
+                _Track(face, grey) for face in found if not any(_overlap(face, t.face) for t in self._tracks)
+            ]
+            self._since_search = 0
+        self._tracks = sorted(self._tracks + new, key=lambda track: track.face.box.centre)
+        faces, number = [track.face for track in self._tracks], None
+        if self._number is not None:
+            if self._chosen not in self._tracks:
+                self._chosen = next(
+                    (t for t in self._tracks[self._number - 1 : self._number] if t in new), None
+                )
+            faces, number = (faces, self._tracks.index(self._chosen) + 1) if self._chosen else ([], None)
+        self.misses += not faces
+        return faces, number
+
+    def _is_sudden(self, grey: Tensor) -> bool:
+        """Whether much more has changed than in the frames before, as at a cut, or where a small face appears."""
+        size = grey.shape[1], grey.shape[2]
+        before, self._thumbnail = self._thumbnail, whole(size, _THUMBNAIL / max(size)).cut(grey).sqrt_()
+        if before is None:
+            return True
+        change = float(((self._thumbnail - before).abs() > _CHANGED).sum())
+        usual, self._usual_change = (
+            self._usual_change,
+            0.7 * self._usual_change + 0.3 * min(change, 3 * self._usual_change + 20),
+        )
+        return change > 3 * usual + 6
+
+
+class _Track:
+    def __init__(self, face: Face, grey: Tensor) -> None:
+        self.face, self._patch = face, _patch(grey, face)
+        self._unseen, self._pull = 0, torch.zeros(4)
+
+    def follow(self, frame: Tensor, grey: Tensor, is_sudden: bool) -> bool:
+        """Move on to the next frame, and say whether the face is still there."""
+        locked = _registered(grey, self.face, self._patch)
+        face, self._unseen = locked or self.face, self._unseen + 1
+        if locked is None or self._unseen >= _CHECK_EVERY:
+            if seen := follow_face(frame, face):
+                face, self._unseen = face if locked else seen, 0
+                self._pull = _beyond_slack(seen, face) / _CHECK_EVERY
+            elif locked is None:
+                # It may be covered for a moment. After a cut it is gone.
+                self._unseen += _PATIENCE if is_sudden else _PATIENCE // _SEARCH_EVERY
+        if self._unseen < _CHECK_EVERY:
+            face = _face(_state(face) + self._pull)
+        x, y = face.box.centre
+        if self._unseen > _PATIENCE or not (0 < x < grey.shape[2] and 0 < y < grey.shape[1]):
+            return False
+        self.face, self._patch = face, _patch(grey, face)
+        return True
+
+
+def search(frame: Tensor, roll_groups: int = len(ANY_ROLL)) -> list[Face]:
+    return find_faces(frame, max(24, max(frame.shape) / 48), ANY_ROLL[:roll_groups])
+
+
+def same_faces(
+    photo: Tensor, faces: list[Face], last_photo: Tensor, last_faces: list[Face]
+) -> dict[int, int]:
+    """The index that each face had in the last frame, unless it has just come, or there was a cut."""
+    pairs = {}
+    for now, face in enumerate(faces):
+        for then, last in enumerate(last_faces):
+            if (
+                _overlap(face, last)
+                and _mismatch(_patch(photo, face), _patch(last_photo, last)) < 2 * _UNLIKE
+            ):
+                pairs[now] = then
+    return pairs
+
+
+def _registered(grey: Tensor, face: Face, template: Tensor) -> Face | None:
+    """The face moved, scaled and rolled until its patch is the `template` (Lucas and Kanade 1981), or else None."""
+    down, across = torch.gradient(template, spacing=1 / _CELLS)
+    y, x = torch.meshgrid(*[(torch.arange(_CELLS) + 0.5) / _CELLS - 0.5] * 2, indexing="ij")
+    # The last column takes up a change of brightness.
+    slopes = torch.stack([across, down, across * x + down * y, down * x - across * y, template]).flatten(1)
+    solver = torch.linalg.solve(slopes @ slopes.T + 1e-4 * torch.eye(5), slopes)
+    centre, edge = complex(*face.box.centre), cmath.rect(face.box.side, -math.radians(face.roll))
+    for _ in range(6):
+        patch = _patch(grey, face)
+        right, below, wider, turn, _ = (solver @ (patch - template).flatten()).clamp(-0.1, 0.1).tolist()
+        centre, edge = centre - edge * complex(right, below), edge * (1 - complex(wider, turn))
+        face = _face(torch.tensor([centre.real, centre.imag, abs(edge), -math.degrees(cmath.phase(edge))]))
+        if not (0 < centre.real < grey.shape[2] and 0 < centre.imag < grey.shape[1]):
+            return None
+        if math.hypot(right, below, wider, turn) < 0.004:
+            break
+    return face if _mismatch(patch, template) < _UNLIKE else None
+
+
+def _patch(picture: Tensor, face: Face) -> Tensor:
+    """(h, w): the face upright, soft, and in the square root of its brightness."""
+    size = picture.shape[1], picture.shape[2]
+    window = rolled_window(upright(face.box, face.roll, size), (_CELLS, _CELLS), size, face.roll)
+    return blur(window.cut(picture).mean(0, keepdim=True).sqrt_(), 1.0)[0]
+
+
+def _mismatch(patch: Tensor, other: Tensor) -> float:
+    return float((patch - other).abs().mean() / (other.mean() + 0.02))
+
+
+def _overlap(face: Face, other: Face) -> bool:
+    return math.dist(face.box.centre, other.box.centre) < 0.5 * max(face.box.side, other.box.side)
+
+
+def _beyond_slack(seen: Face, held: Face) -> Tensor:
+    gap = _state(seen) - _state(held)
+    gap[3] = (gap[3] + 180) % 360 - 180
+    slack = torch.tensor([*(share * held.box.side for share in _SLACK), _ROLL_SLACK])
+    return gap - gap.clamp(-slack, slack)
 
 
 def _state(face: Face) -> Tensor:

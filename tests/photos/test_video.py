@@ -84,29 +84,25 @@ def test_a_video_keeps_its_size_rate_and_sound_and_matches_the_photo(relight):
     assert np.abs((frames - photo).mean((0, 1, 2))).max() < 3
 
 
-def test_the_crop_stands_still_through_noise_and_follows_a_move():
-    still = [linear(pixels) for pixels in shots([0] * 8, noise=6)]
-    tracker = FaceTracker(find_face(still[0]))
-    assert len({find_face(frame) for frame in still[:3]}) == 3
-    [box] = {tracker(frame).box for frame in still}
-    places = [
-        tracker(linear(pixels)).box.centre[0] for pixels in shots([*range(2, 21, 2), 20, 20, 20], noise=6)
-    ]
-    assert places == sorted(places) and places[-1] - box.centre[0] == pytest.approx(20, abs=4)
-    assert tracker(torch.zeros(3, 144, 128)).box.centre[0] == places[-1] and tracker.misses == 1
+def test_the_crop_stands_still_through_noise_and_keeps_up_with_a_move():
+    tracker, shifts = FaceTracker(), [0] * 6 + [*range(1, 8), 16, 17]
+    frames = [linear(pixels) for pixels in shots(shifts, noise=6)]
+    places = np.array([tracker(frame)[0][0].box.centre[0] for frame in frames]) - shifts
+    detected = np.array([find_face(frame).box.centre[0] for frame in frames[:6]])
+    assert np.ptp(places[:13]) < min(0.3, np.ptp(detected)) and np.ptp(places) < 2 and not tracker.misses
 
 
 def test_frames_are_streamed(plaster, monkeypatch):
     record("clip.mp4", shots([0] * 8))
     held, one_frame = [], Portrait.relight
 
-    def counted(portrait, *arguments):
+    def counted(portrait, *arguments, **options):
         if len(held) in (2, 7):
             things = gc.get_objects()
             held.append(sum(type(thing) is torch.Tensor and thing.shape == (3, 144, 128) for thing in things))
         else:
             held.append(None)
-        return one_frame(portrait, *arguments)
+        return one_frame(portrait, *arguments, **options)
 
     monkeypatch.setattr(Portrait, "relight", counted)
     for name in ("relit.mp4", "relit.gif"):

@@ -24,7 +24,8 @@ from relightlab.model import Model
 from relightlab.photos.inputs import checked_box
 from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.overwriting import check_outputs, identity
-from relightlab.photos.relighting import PHOTO_SUFFIXES, File
+from relightlab.photos.planning import PHOTO_SUFFIXES
+from relightlab.photos.relighting import File
 from relightlab.photos.scoring.measures import Relighter, Trial, even_trials, lamp_trials, shadow_trial
 from relightlab.photos.scoring.sheet import contact_sheet
 from relightlab.photos.scoring.skin import cheek_colour, typology_angle
