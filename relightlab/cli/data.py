@@ -2,7 +2,6 @@
 
 import json
 import math
-import shlex
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,6 +12,7 @@ from relightlab.cli.options import AsJson, Overrides, Plugins, Preset, parse_num
 from relightlab.console import say
 from relightlab.errors import RelightError
 from relightlab.files import write_text
+from relightlab.shell import command_line
 
 app = typer.Typer(help="Check, calibrate, decompose and export captures.", no_args_is_help=True)
 
@@ -195,5 +195,5 @@ def pairs(
     arguments += [f"--plugin={plugin}" for plugin in plugins or ()]
     print(f"{count} pairs: {out / 'pairs.csv'}")
     print(
-        f"Save each prediction under its input's name, then: relightlab score FOLDER {shlex.join(arguments)}"
+        f"Save each prediction under its input's name, then: relightlab score FOLDER {command_line(*arguments)}"
     )

@@ -10,6 +10,7 @@ from relightlab.cli.imports import lasting_imports
 from relightlab.cli.options import Device, Plugins, parse_numbers, split_overrides
 from relightlab.errors import RelightError
 from relightlab.pretrained import DEFAULT_RUN, is_named
+from relightlab.shell import command_line
 
 _LIGHT = "AZ,EL[,INTENSITY[,COLOUR]]"
 _BOX = "LEFT,TOP,WIDTH,HEIGHT"
@@ -98,7 +99,8 @@ def command(
         raise RelightError("Give one photo, after the run if you name one. For several, give their folder.")
     *runs, photo = paths
     if is_named(photo) or (photo / "run.json").is_file():
-        raise RelightError(f"{photo} is a run. Give a photo after it: relightlab relight {photo} PHOTO.")
+        example = command_line("relightlab", "relight", photo, "PHOTO")
+        raise RelightError(f"{photo} is a run. Give a photo after it: {example}")
     if orbit + spiral + turn > 1:
         raise RelightError("Choose one of --orbit, --spiral and --turn.")
     if (reference or lamps) and (envmap is None or (reference and lamps)):

@@ -2,7 +2,6 @@
 
 import json
 import math
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +10,7 @@ import typer
 from relightlab.cli.options import Plugins
 from relightlab.console import table_text
 from relightlab.errors import RelightError
+from relightlab.shell import command_line
 
 
 def list_installed(
@@ -69,7 +69,7 @@ def new_plugin(
 
     folder = out or Path(name)
     component = write_plugin(name, kind.lower(), folder)
-    path = shlex.quote(str(folder) if folder.is_absolute() else f"./{folder}")  # pip looks a bare name up
+    path = command_line(folder if folder.is_absolute() else f"./{folder}")  # pip looks a bare name up
     print(f"The {kind.lower()} is in {folder / f'relightlab_{component}' / '__init__.py'}. Next:\n")
     print(f"pip install -e {path}\nrelightlab run {component} --preset smoke\npytest {path}")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from relightlab.errors import RelightError
 from relightlab.pretrained import locate
-from relightlab.runs.folder import Run
+from relightlab.runs.folder import Run, resume_command
 
 MAX_DEPTH = 3
 
@@ -24,7 +24,7 @@ def find_runs(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[Run], list[
             )
         if not any(run.finished for run in found):
             raise RelightError(
-                f"{found[0].path} has not finished. Continue it with `relightlab resume {found[0].path}`."
+                f"{found[0].path} has not finished. Continue it with `{resume_command(found[0].path)}`."
             )
         for run in found:
             runs.setdefault(run.path.resolve(), run)

@@ -26,6 +26,7 @@ from relightlab.registry import Registry
 from relightlab.settings.fields import fill, plain
 from relightlab.settings.presets import DEFAULT_PRESET, PRESET_CHAIN, PRESETS, quick_batch_size
 from relightlab.settings.trees import difference, flatten
+from relightlab.shell import command_line
 
 _METRICS = {name: {"type": name} for name in ("l1", "l2", "lpips", "dssim", "ms_dssim", "psnr")}
 _DEFAULTS: Tree = {
@@ -41,7 +42,8 @@ def load_experiment(
     path = find_experiment(file)
     trees = read_extends_chain(path)
     if "experiments" in trees[-1]:
-        raise RelightError(f"{path} is a sweep, not an experiment. Run it with: relightlab sweep {file}")
+        command = command_line("relightlab", "sweep", file)
+        raise RelightError(f"{path} is a sweep, not an experiment. Run it with: {command}")
     changes = parse_overrides(overrides)
     if not any(trees):
         raise RelightError(f"{path} is empty. Start it with `extends: ours_dssim.yaml`.")

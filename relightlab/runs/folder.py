@@ -23,6 +23,7 @@ from relightlab.files import read_json, replacing, write_json, write_text
 from relightlab.pretrained import locate
 from relightlab.runs.migrations import upgrade_record, upgrade_results
 from relightlab.settings.yaml_io import yaml_text
+from relightlab.shell import command_line
 
 FORMAT_VERSION = 2
 #: run.json, until the folder is whole. It shows that what lies beside it is ours, and holds no work.
@@ -131,7 +132,7 @@ class Run:
         """The scores under `val` and `test`, and how the training went under `training`."""
         if not self.finished:
             raise RelightError(
-                f"{self.path} has not finished. Continue it with `relightlab resume {self.path}`."
+                f"{self.path} has not finished. Continue it with `{resume_command(self.path)}`."
             )
         results = read_json(self.path / "results.json")
         with self._readable("results.json"):
@@ -161,7 +162,7 @@ class Run:
             )
         if not path.is_file():
             raise RelightError(
-                f"{self.path} has no weights yet. Continue it with `relightlab resume {self.path}`."
+                f"{self.path} has no weights yet. Continue it with `{resume_command(self.path)}`."
             )
         try:
             return load_tensors(path.read_bytes())
@@ -183,9 +184,13 @@ class Run:
             lock.release()
 
 
+def resume_command(path: Path) -> str:
+    return command_line("relightlab", "resume", path)
+
+
 def check_free(path: Path) -> None:
     if path.exists() and (not path.is_dir() or (any(path.iterdir()) and not _leftovers(path))):
-        resume = f", or continue it with `relightlab resume {path}`" if (path / "run.json").exists() else ""
+        resume = f", or continue it with `{resume_command(path)}`" if (path / "run.json").exists() else ""
         raise RelightError(f"{path} already exists and is left as it is. Choose another --out{resume}.")
 
 

@@ -12,6 +12,7 @@ from relightlab.config.loading import find_experiment, parse_overrides, read_yam
 from relightlab.config.schema import Experiment
 from relightlab.errors import RelightError
 from relightlab.settings.fields import fill
+from relightlab.shell import command_line
 
 MAX_RUNS = 1000
 
@@ -50,7 +51,8 @@ def read_sweep(path: Path, overrides: Sequence[str] = ()) -> list[Job]:
     """Every run, seed by seed, so that a whole table exists early. `overrides` win, also over the grid."""
     tree = read_yaml(path)
     if "experiments" not in tree and tree.keys() & {"extends", *Experiment.__dataclass_fields__}:
-        raise RelightError(f"{path} is an experiment, not a sweep. Train it with: relightlab run {path}")
+        command = command_line("relightlab", "run", path)
+        raise RelightError(f"{path} is an experiment, not a sweep. Train it with: {command}")
     if "name" in parse_overrides(overrides):
         raise RelightError(
             "`name` would give every run of the sweep one name. Name the rows in the sweep file."

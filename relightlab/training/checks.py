@@ -14,6 +14,7 @@ from relightlab.data.pairs import Batch
 from relightlab.errors import RelightError
 from relightlab.interfaces.layers import Layers
 from relightlab.rng import rng_state
+from relightlab.shell import command_line
 from relightlab.training.stage import Stage
 
 
@@ -35,7 +36,7 @@ def check_weights(stages: Sequence[Stage]) -> None:
         if not part.config.init_from and any(weight.requires_grad for weight in part.parameters()):
             raise RelightError(
                 f"The {key} would be scored with untrained weights. Set model.{key}.init_from too. "
-                f"To score a finished run anew, use: relightlab eval {loaded[0]} --out FOLDER"
+                f"To score a finished run anew, use: {command_line('relightlab', 'eval', loaded[0])} --out FOLDER"
             )
 
 
@@ -72,7 +73,7 @@ def _check_source(stage: Stage, name: str) -> None:
             unmet[term.key] = f"`{term.key}` needs `{absent[0]}`"
     if unmet:
         others = ",".join(other for other in stage.sources if other != name)
-        fixes = " ".join(f"{key}.sources=[{others}]" for key in unmet)
+        fixes = command_line(*(f"{key}.sources=[{others}]" for key in unmet))
         raise RelightError(
             f"{' and '.join(unmet.values())}, which the source `{name}` lacks. "
             f"Take {'them' if len(unmet) > 1 else 'it'} on others only: {fixes}"

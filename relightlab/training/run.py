@@ -1,6 +1,5 @@
 """A run from top to bottom, be it new or resumed."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -23,6 +22,7 @@ from relightlab.runs.log import LocalLog
 from relightlab.runs.provenance import changed_ancestor
 from relightlab.settings.fields import plain
 from relightlab.settings.trees import path_settings
+from relightlab.shell import command_line
 from relightlab.tracking.wandb import WandbLogger
 from relightlab.training import checks, record
 from relightlab.training.loop import Trainer
@@ -124,7 +124,7 @@ def _listening(trainer: Trainer, experiment: Experiment, registry: Registry) -> 
     registry.manager.register(WandbLogger(list(stages_of(experiment, registry).values())))
     registry.manager.register(LocalLog())
     plugins = [word for path in registry.files for word in ("--plugin", str(path))]
-    command = shlex.join(["relightlab", "resume", str(run.path), *plugins])
+    command = command_line("relightlab", "resume", run.path, *plugins)
     where = processes.device.type + (f" in {processes.size} processes" if processes.size > 1 else "")
     say(f"Run {run.path}: {run.record['parameters']:,} parameters on {where}, {trainer.stages[-1].precision}")
     try:
