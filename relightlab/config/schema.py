@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
+from relightlab.errors import RelightError
 from relightlab.interfaces.component import Component
 from relightlab.settings.fields import plain, setting
 
@@ -122,10 +123,16 @@ class WandbSettings:
     group: str | None = setting(
         None, "The W&B group; by default WANDB_RUN_GROUP, or else in a sweep its name."
     )
+    name: str | None = setting(None, "The W&B run's name; by default WANDB_NAME, or else the folder's.")
+    tags: list[str] = setting([], "The W&B run's tags; by default WANDB_TAGS.")
     pictures: bool | None = setting(
         None, "Log sample pictures; by default only if all the run's data is public."
     )
     artifact: bool = setting(False, "Log the finished model as an artifact.")
+
+    def __post_init__(self) -> None:
+        for tag in (tag for tag in self.tags if not 1 <= len(tag) <= 64):
+            raise RelightError(f"`wandb.tags` holds {tag!r}. W&B takes only tags of 1 to 64 characters.")
 
 
 @dataclass(kw_only=True)

@@ -52,6 +52,10 @@ def plan(
         raise RelightError(f"{sweep} has {count} rows named `{name}`. Give each its own `name`.")
     stems = _folder_stems({one.name for one in experiments})
     planned = [PlannedRun(one, out / f"{stems[one.name]}-seed{one.seed}") for one in experiments]
+    uses = Counter(one.wandb.name for one in experiments)
+    for run in planned:
+        if (shared := run.settings.wandb.name) and uses[shared] > 1:
+            run.settings.wandb.name = f"{shared}-{run.folder.name}"
     stale = []
     for index, (job, run) in enumerate(zip(jobs, planned, strict=True)):
         with _error_context(sweep, run.settings.name):

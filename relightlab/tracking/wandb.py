@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +18,7 @@ from relightlab.redaction import without_folders
 from relightlab.runs.folder import Run
 from relightlab.runs.log import score_keys
 from relightlab.settings.yaml_io import yaml_text
+from relightlab.shell import command_line
 
 #: The longest wait for the server, once at the start and once at the end.
 TIMEOUT_SECONDS = 15
@@ -86,6 +86,8 @@ class WandbLogger:
             if user_settings.sweep_id and wandb.run is not None:
                 self.wandb_run, self.borrowed = wandb.run, True
                 self.wandb_run.config.setdefaults(run_config(run))
+                self.wandb_run.name = self.settings.name or self.wandb_run.name
+                self.wandb_run.tags = list(dict.fromkeys([*(self.wandb_run.tags or ()), *self.settings.tags]))
             else:
                 self._connect(run, offline=bool({*modes, user_settings.mode} & {"offline", "dryrun"}))
             # W&B drops steps that go backwards, as they do after a resume, so the step is a plain value.
@@ -117,7 +119,7 @@ class WandbLogger:
         user_settings = wandb.setup().settings
         return {
             "id": run.record["id"],
-            "name": user_settings.run_name or run.path.resolve().name,
+            "name": self.settings.name or user_settings.run_name or run.path.resolve().name,
             "project": self.settings.project or user_settings.project or "relightlab",
             "entity": self.settings.entity,
             "group": self.settings.group,
@@ -140,6 +142,7 @@ class WandbLogger:
             finish_timeout=TIMEOUT_SECONDS + upload,
             finish_timeout_raises=True,
         )
+        is_resumed = (run.path / _IDENTITY).is_file()
         self.wandb_run = wandb.init(
             mode="online" if online else "offline",
             dir=run.path.resolve(),
@@ -147,9 +150,11 @@ class WandbLogger:
             reinit="create_new",
             config=run_config(run),
             settings=options,
+            # They would replace those that the user has given the run on the site since.
+            tags=None if online and is_resumed else self.settings.tags or None,
             **identity,
         )
-        if not (run.path / _IDENTITY).is_file():
+        if not is_resumed:
             write_json(run.path / _IDENTITY, {key: getattr(self.wandb_run, key) or None for key in identity})
 
     @hookimpl
@@ -213,4 +218,4 @@ def _logged_in() -> bool:
 
 
 def _sync_command(*folders: Path) -> str:
-    return shlex.join(["wandb", "sync", *sorted(str(folder.resolve()) for folder in folders)])
+    return command_line("wandb", "sync", *sorted(folder.resolve() for folder in folders))

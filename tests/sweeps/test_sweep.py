@@ -197,6 +197,15 @@ def test_wandbs_own_group_holds_in_a_sweep(tmp_path, monkeypatch):
     assert relightlab.Run(record.parent).config["wandb"]["group"] == "mine"
 
 
+def test_runs_that_share_a_wandb_name_get_their_folders_and_stay_the_same_runs(tmp_path):
+    file = write(tmp_path, "experiments: [copy_input]\nseeds: [0, 1]")
+    first = sweep(file, tmp_path / "out", [*ONE_STEP, "wandb.name=try", "wandb.tags=[a]"])
+    assert [run.config["wandb"]["name"] for run in first.runs] == [f"try-copy_input-seed{i}" for i in (0, 1)]
+    assert len(relightlab.compare(first.runs).rows) == 1
+    again = sweep(file, tmp_path / "out", [*ONE_STEP, "wandb.name=other", "wandb.tags=[b]"])
+    assert [run.record["id"] for run in again.runs] == [run.record["id"] for run in first.runs]
+
+
 def test_names_that_coincide_as_folders_stay_apart(tmp_path):
     rows = "experiments: [{experiment: copy_input, name: 'a/b'}, {experiment: copy_input, name: '%s'}]"
     result = sweep(write(tmp_path, rows % "A:B"), tmp_path / "out", ONE_STEP)

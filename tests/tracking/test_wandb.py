@@ -135,6 +135,7 @@ def train(tmp_path, *overrides, experiment="ours_l1"):
 
 def read_back(folder):
     """An offline run's records, by W&B's own reader."""
+    pytest.importorskip("wandb", "0.32", reason="W&B's reader prints JSON since 0.32")
     command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(folder)]
     return [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()]
 
@@ -279,6 +280,23 @@ def test_wandbs_variables_hold_unless_a_setting_says_otherwise(tmp_path):
         assert named == [project, "trial", "set", "lab"]
 
 
+def test_the_name_and_tags_reach_the_server_and_a_resume_leaves_the_tags(tmp_path, server, key):
+    os.environ.update(WANDB_NAME="trial", WANDB_TAGS="theirs")
+    settings = [*SHORT, NO_LPIPS, "wandb.name=Ann's best", "wandb.tags=[a b,128]"]
+    with pytest.raises(KeyboardInterrupt):
+        relightlab.run("copy_input", settings, out=tmp_path / "run", preset="smoke", plugins=[Interrupt()])
+    created = server.variables("upsertBucket")[0]
+    assert (created["displayName"], created["tags"]) == ("Ann's best", ["a b", "128"])
+    wandb.teardown()
+    del os.environ["WANDB_TAGS"]
+    server.received.clear()
+    relightlab.resume(tmp_path / "run")
+    resumed = server.variables("upsertBucket")[0]
+    assert resumed["name"] == created["name"] and not resumed.get("tags")
+    with pytest.raises(RelightError, match=r"`wandb\.tags` .* 1 to 64"):
+        train(tmp_path / "other", f"wandb.tags=[{'a' * 65}]")
+
+
 def test_wandb_disabled_in_its_settings_file_holds(tmp_path):
     (tmp_path / "CONFIG").mkdir()
     (tmp_path / "CONFIG" / "settings").write_text("[default]\nmode = disabled\n")
@@ -289,9 +307,11 @@ def test_wandb_disabled_in_its_settings_file_holds(tmp_path):
 def test_a_run_that_the_users_script_has_open_stays_open_and_ours_online(tmp_path, server, key, trial):
     if trial:
         os.environ.update(WANDB_SWEEP_ID="sweep1", WANDB_RUN_ID="theirs")
-    with wandb.init(id="theirs", dir=tmp_path, settings=wandb.Settings(console="off")) as theirs:
-        run = train(tmp_path, NO_LPIPS, experiment="copy_input")
-        assert wandb.run is theirs
+    with wandb.init(
+        id="theirs", tags=["old"], dir=tmp_path, settings=wandb.Settings(console="off")
+    ) as theirs:
+        run = train(tmp_path, NO_LPIPS, "wandb.tags=[ours]", experiment="copy_input")
+        assert wandb.run is theirs and theirs.tags == ("old", "ours")[: 1 + trial]
         theirs.log({"afterwards": 1})
     streams = {
         text: {
