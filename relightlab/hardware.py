@@ -18,7 +18,9 @@ def training_precision(setting: str, device: torch.device) -> str:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        native = (
+            device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        )  # torch 2.9 has no public call
     return "bfloat16" if native else "float32"
 
 
