@@ -32,4 +32,5 @@ from .photos.scoring.scores import score_photos as score_photos
 from .physics.lights import Lighting as Lighting
 from .runs.folder import Run as Run
 from .settings.fields import setting as setting
+from .sharing.upload import push as push
 from .sweeps.runner import sweep as sweep

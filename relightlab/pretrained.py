@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from relightlab.errors import RelightError, suggest
@@ -11,15 +13,13 @@ from relightlab.installed import shipped_folders
 DEFAULT_RUN = "pretrained:portrait"
 #: A Path has made one slash of the two.
 _HUB = re.compile(r"hf:(?:[/\\]{1,2}|$)(.*)")
-_RUN_FILES = [
-    "run.json",
-    "config.yaml",
-    "model.safetensors",
-    "results.json",
-    "metrics.jsonl",
-    "scores_*.csv",
-    "samples_*",
-]
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+#: All that is ever fetched from the Hub.
+RUN_FILES = (
+    *("run.json", "config.yaml", "model.safetensors", "results.json", "metrics.jsonl"),
+    *("scores_val.csv", "samples_val.json", "samples_val.png"),
+    *("scores_test.csv", "samples_test.json", "samples_test.png"),
+)
 
 
 def is_named(path: str | os.PathLike[str]) -> bool:
@@ -42,20 +42,62 @@ def locate(path: str | os.PathLike[str]) -> Path:
     return runs[text]
 
 
+def folder_label(folder: Path) -> str:
+    """The folder's own name, or `USER/REPO@COMMIT` for one in the Hub's cache."""
+    folder = folder.resolve()
+    kind, *repository = folder.parent.parent.name.split("--")
+    is_cached = kind == "models" and folder.parent.name == "snapshots"
+    return f"{'/'.join(repository)}@{folder.name[:7]}" if is_cached else folder.name
+
+
+def repository_name(text: str) -> str:
+    """USER/REPO, which may have hf:// before it."""
+    if not _REPOSITORY.fullmatch(name := text.removeprefix("hf://")):
+        raise RelightError(f"`{text}` names no repository of the Hugging Face Hub. Write hf://USER/REPO.")
+    return name
+
+
+@contextmanager
+def hub_errors(failure: str) -> Iterator[None]:
+    """Turn whatever the Hub's client raises into one message, which begins with `failure`."""
+    try:
+        yield
+    except RelightError:
+        raise
+    except Exception as error:  # the client has no common base for its errors
+        raise RelightError(f"{failure}: {_advice(error)}") from error
+
+
+def _advice(error: Exception) -> str:
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.RevisionNotFoundError):
+        return "it has no such branch, tag or commit. Check what follows the @."
+    if isinstance(error, errors.GatedRepoError):
+        return "it is gated. Ask for access on its page, and run `hf auth login`."
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return "there is no such repository, or it is private. Check its name, or run `hf auth login`."
+    cause = " ".join(str(getattr(error, "server_message", None) or error.__cause__ or error).split())[:200]
+    if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
+        return f"the Hub refuses the token ({cause}). Check USER, or run `hf auth login` with a token that may do this."
+    if isinstance(error, ValueError):
+        return f"the Hub does not accept it ({' '.join(str(error).split())[:200]}). Put that right."
+    return f"the Hub cannot be reached ({cause}). Check the connection and HF_HUB_OFFLINE, and try again."
+
+
 def _download(name: str) -> Path:
     """Only a run's data files are fetched, never code. Without a connection, the Hub's cache serves."""
     from huggingface_hub import snapshot_download
 
-    repository, _, revision = name.partition("@")
-    try:
-        folder = Path(snapshot_download(repository, revision=revision or None, allow_patterns=_RUN_FILES))
-    except Exception as error:  # the hub's client has no common base for its errors
-        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+    text, _, revision = name.partition("@")
+    repository = repository_name(f"hf://{text}")
+    with hub_errors(f"hf://{name} cannot be had"):
+        folder = Path(
+            snapshot_download(repository, revision=revision or None, allow_patterns=list(RUN_FILES))
+        )
+    # An unfinished one could be resumed, which would write into the cache.
+    for lacking in (file for file in ("run.json", "results.json") if not (folder / file).is_file()):
         raise RelightError(
-            f"hf://{name} cannot be had ({cause}). Check that it reads hf://USER/REPO, and connect once."
-        ) from error
-    if not (folder / "run.json").is_file():
-        raise RelightError(
-            f"hf://{name} holds no run.json. Name a repository that holds a run folder's files."
+            f"hf://{name} is no finished run: it has no {lacking}. Name a repository that `relightlab push` wrote."
         )
     return folder

@@ -1,13 +1,47 @@
-"""Absolute paths usually hold a user's name, so whatever is made to be shared keeps only their ends."""
+"""Taking private things out of what is made to be shared. Absolute paths usually hold a user's name."""
 
+import getpass
 import os
 import re
+import socket
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 #: The folders of an absolute path within a sentence. A folder's name may have spaces, but not at its end.
 _FOLDERS = re.compile(r"""(?<![^\s'"(\[=,])(?:[A-Za-z]:)?[/\\]+(?!\s)(?:[^/\\:"\n]*[^/\\:"\s(\[',][/\\]+)+""")
+_ADDRESS = re.compile(r"[\w+.-]+://\S+|[\w+.-]+@[\w-]+[.:]\S+|\b\d{1,3}(?:\.\d{1,3}){3}\b")
+_SECRET_NAME = re.compile(
+    r"(?<![a-z])(?:token|secret|passw(?:or)?d|credentials?|(?:api|access)_?key)(?![a-z])"
+)
+REMOVED = "removed"
+
+
+def is_secret(name: str) -> bool:
+    """Whether a setting or an environment variable of this name holds one."""
+    return bool(_SECRET_NAME.search(name.lower()))
+
+
+class Censor:
+    """Takes out of text: folders, addresses, this user's and host's names, the environment's secrets and `words`."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        host = socket.gethostname()
+        private = {*words, host, host.partition(".")[0]}
+        private |= {value for name, value in os.environ.items() if is_secret(name) and len(value) >= 8}
+        with suppress(KeyError, OSError):  # a container's user may have no name
+            private.add(getpass.getuser())
+        # A subject called 1 or b is not what such a word in a label means.
+        telling = sorted(
+            (word for word in private if len(word) > 1 and not word.isdigit()), key=len, reverse=True
+        )
+        self._words = re.compile(
+            rf"(?<![^\W_])(?:{'|'.join(map(re.escape, telling))})(?![^\W\d_])", re.IGNORECASE
+        )
+
+    def __call__(self, text: str) -> str:
+        return self._words.sub(REMOVED, without_folders(_ADDRESS.sub(REMOVED, text)))
 
 
 def without_folders(value: Any) -> Any:

@@ -76,18 +76,19 @@ def _grid(table: Table) -> str:
     return "\n".join(block(*span) for span in pairwise([*starts, len(headers)]))
 
 
-def markdown(tables: Sequence[Table]) -> str:
-    def escape(text: str) -> str:
-        # An underscore within a word is no emphasis, and names are full of them.
-        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+def markdown_text(text: str) -> str:
+    # An underscore within a word is no emphasis, and names are full of them.
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
 
+
+def markdown(tables: Sequence[Table]) -> str:
     def show(cell: Cell) -> str:
-        return f"{'**' * cell.best}{escape(cell.text)}{'**' * cell.best} {cell.std}".rstrip()
+        return f"{'**' * cell.best}{markdown_text(cell.text)}{'**' * cell.best} {cell.std}".rstrip()
 
     blocks = []
     for table in tables:
-        grid = _marked_up(table, "pipe", escape, show)
-        blocks += [f"**{escape(table.title)}**", grid, escape(" ".join(table.notes))]
+        grid = _marked_up(table, "pipe", markdown_text, show)
+        blocks += [f"**{markdown_text(table.title)}**", grid, markdown_text(" ".join(table.notes))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -69,6 +69,8 @@ def group_by_protocol(runs: Sequence[Run]) -> list[tuple[str, list[Run]]]:
 
 def _difference(first: Protocol, second: Protocol) -> str:
     """A metric that only one took is no difference. Other data or subjects explain the fingerprint."""
+    if same_data(first, second):  # a pushed run has other names for the same subjects
+        second = second | {"subjects": first["subjects"]}
     both = [name for name in first["metrics"] if name in second["metrics"]]
     explained = (first["data"], first["subjects"]) != (second["data"], second["subjects"])
     is_same = explained or same_data(first, second)

@@ -8,6 +8,7 @@ from typing import Any
 
 from relightlab.config.loading import Tree
 from relightlab.errors import RelightError
+from relightlab.pretrained import folder_label
 from relightlab.redaction import short_path
 from relightlab.runs.folder import Run
 from relightlab.runs.provenance import Provenance, parent_among
@@ -90,13 +91,21 @@ def make_rows(runs: Sequence[Run], split: str) -> list[Row]:
     rows = [_make_row(members, split) for members in groups]
     for row, name in zip(rows, distinct_names([row.runs[0] for row in rows], runs), strict=True):
         row.name = name
+        for scores in row.scores:
+            _name_subjects(scores, rows[0].scores[0]["protocol"]["subjects"])
     return sorted(rows, key=lambda row: not row.is_ranked)
+
+
+def _name_subjects(scores: dict[str, Any], names: list[str]) -> None:
+    """A pushed run has numbers for the same subjects, in the same order."""
+    shared = dict(zip(scores["protocol"]["subjects"], names, strict=True))
+    scores["subjects"] = {shared.get(name, name): one for name, one in scores.get("subjects", {}).items()}
 
 
 def distinct_names(runs: Sequence[Run], among: Sequence[Run] = ()) -> list[str]:
     """Each run's `name`. Runs that share one add their folder, as far as it tells them from those `among`."""
     names = [str(run.config["name"]) for run in runs]
-    for source in (lambda run: run.path.resolve().name, lambda run: short_path(run, among or runs)):
+    for source in (lambda run: folder_label(run.path), lambda run: short_path(run, among or runs)):
         uses = Counter(names)
         names = [
             f"{run.config['name']} [{source(run)}]" if uses[name] > 1 else name

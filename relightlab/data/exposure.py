@@ -7,6 +7,7 @@ import torch
 
 from relightlab.data.fingerprints import file_digests, thumbnail_pixels
 from relightlab.data.splits import Splits
+from relightlab.files import digest
 
 #: One split that weights were trained (`train`) or chosen (`val`) on. See `exposure_to`.
 Exposure = dict[str, Any]
@@ -40,6 +41,14 @@ def exposure_to(data: Splits, split: str) -> Exposure:
     } | ({"photos": [one[:_DIGITS] for one in photos]} if photos else {})
 
 
+def as_digests(seen: Exposure) -> Exposure:
+    """Without names or thumbnails. It still knows a name within its population, and the very same pictures."""
+    names = [digest(seen["data"], seen.get("population"), name) for name in seen["subjects"]]
+    pictures = [digest(text) for texts in seen["subjects"].values() for text in texts]
+    kept = {key: seen[key] for key in ("split", "data", "held_out_lights", "photos") if key in seen}
+    return kept | {"subjects": {}, "digests": sorted({*seen.get("digests", ()), *names, *pictures})}
+
+
 def find_leak(seen: Sequence[Exposure], data: Splits, split: str) -> Leak | None:
     """What is not new in this split. Weights may be chosen on validation subjects, but not on test subjects."""
     for role, verb in (("train", "trained"), ("val", "validated")):
@@ -63,6 +72,7 @@ def _known(seen: Exposure, data: Splits, split: str) -> set[str]:
     same_people = seen["data"] == dataset.name and seen.get("population") in (None, dataset.population())
     known = seen["subjects"].keys() & data.subjects[split] if same_people else set()
     known |= _among_photos(set(seen.get("photos", ())), data, split)
+    known |= _among_digests(set(seen.get("digests", ())), data, split)
     pictures = [(name, text) for name, texts in seen["subjects"].items() for text in texts]
     if same_people or not pictures:
         return known
@@ -73,6 +83,16 @@ def _known(seen: Exposure, data: Splits, split: str) -> set[str]:
         if ((thumbnails - own).abs().mean(1) < torch.tensor(limits) * own.mean()).any():
             known.add(subject)
     return known
+
+
+def _among_digests(digests: set[str], data: Splits, split: str) -> set[str]:
+    populations = (data.dataset.population(), None)
+    return {
+        entry.capture.subject
+        for entry in (data[split] if digests else ())
+        if digest(entry.thumbnail) in digests
+        or any(digest(data.dataset.name, one, entry.capture.subject) in digests for one in populations)
+    }
 
 
 def _among_photos(photos: set[str], data: Splits, split: str) -> set[str]:

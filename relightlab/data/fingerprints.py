@@ -64,9 +64,10 @@ def same_data(first: Description, second: Description) -> bool:
     `recipe`    a plugin's files, settings and code, which hold on a machine that rounds its pixels otherwise
     `format_1`  the fingerprint that a run of format 1 has for this data
     `file`      the plugin's file, which is all that such a run knew of its code
+    `anonymous` the subjects' names have been taken out; the fingerprint still covers them
     """
     ours, theirs = first.get("aliases", {}), second.get("aliases", {})
-    if first.get("subjects") != second.get("subjects"):
+    if first.get("subjects") != second.get("subjects") and "anonymous" not in ours | theirs:
         return False
     if "recipe" in ours and "recipe" in theirs:
         return first["fingerprint"] == second["fingerprint"] or ours["recipe"] == theirs["recipe"]

@@ -30,13 +30,20 @@ class Samples:
 def write_samples(
     folder: Path, split: str, pairs: Sequence[Pair], pictures: Mapping[str, np.ndarray]
 ) -> None:
-    grid = np.vstack([np.hstack([_thumbnail(picture) for picture in pictures[row]]) for row in ROWS])
-    save_pixels(folder / f"samples_{split}.png", grid)
     names = [
         {"capture": pair.entry.capture.name, "source": pair.source_name, "target": pair.target_name}
         for pair in pairs
     ]
-    write_json(folder / f"samples_{split}.json", {"rows": ROWS, "pairs": names})
+    write_grid(
+        folder, split, Samples(names, {row: [_thumbnail(one) for one in pictures[row]] for row in ROWS})
+    )
+
+
+def write_grid(folder: Path, split: str, samples: Samples) -> None:
+    save_pixels(
+        folder / f"samples_{split}.png", np.vstack([np.hstack(samples.pictures[row]) for row in ROWS])
+    )
+    write_json(folder / f"samples_{split}.json", {"rows": ROWS, "pairs": samples.pairs})
 
 
 def read_samples(folder: Path, split: str) -> Samples | None:

@@ -27,7 +27,7 @@ def flatten(tree: Tree, prefix: str = "") -> dict[str, Any]:
     return leaves
 
 
-def _is_path(value: Any) -> bool:
+def is_path(value: Any) -> bool:
     """Settings hold every path as an absolute one."""
     return isinstance(value, str) and (
         PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()
@@ -35,7 +35,7 @@ def _is_path(value: Any) -> bool:
 
 
 def path_settings(tree: Tree) -> dict[str, str]:
-    return {key: value for key, value in flatten(tree).items() if _is_path(value) and key not in LABELS}
+    return {key: value for key, value in flatten(tree).items() if is_path(value) and key not in LABELS}
 
 
 def without_paths(tree: Any) -> Any:
@@ -44,7 +44,7 @@ def without_paths(tree: Any) -> Any:
         return {key: value if key in LABELS else without_paths(value) for key, value in tree.items()}
     if isinstance(tree, list):
         return [without_paths(item) for item in tree]
-    return "(a path)" if _is_path(tree) else tree
+    return "(a path)" if is_path(tree) else tree
 
 
 def as_text(value: Any) -> str:

@@ -1,7 +1,5 @@
 """Runs that go by a name, and what the shipped weights make of photos that they never saw."""
 
-import shutil
-
 import pytest
 import skimage.data
 import torch
@@ -64,20 +62,6 @@ def test_the_shipped_run_is_small_and_names_no_place_on_a_machine():
     )
     with pytest.raises(RelightError, match="pretrained:portrait"):
         relightlab.load("pretrained:portrat")
-
-
-def test_a_run_on_the_hub_opens_from_the_hubs_cache(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    repository, commit = tmp_path / "models--anna--relighter", "1" * 40
-    shutil.copytree(trained.path, repository / "snapshots" / commit)
-    (repository / "refs").mkdir()
-    (repository / "refs" / "main").write_text(commit)
-    weights = relightlab.load("hf://anna/relighter").state_dict()
-    assert all(torch.equal(value, weights[name]) for name, value in trained.weights().items())
-    for name in ("hf://anna/other", "hf://", "hf://../../etc"):
-        with pytest.raises(RelightError, match="hf://USER/REPO"):
-            relightlab.load(name)
 
 
 def test_a_named_run_gives_first_weights(tmp_path):

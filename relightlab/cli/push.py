@@ -1,0 +1,26 @@
+"""relightlab push"""
+
+from typing import Annotated
+
+import typer
+
+import relightlab
+from relightlab.cli.options import RunFolder
+
+
+def command(
+    run: RunFolder,
+    repository: Annotated[
+        str, typer.Argument(metavar="USER/REPO", help="A model repository; it is made if there is none.")
+    ],
+    public: Annotated[bool, typer.Option("--public", help="The repository is public, not private.")] = False,
+    pictures: Annotated[
+        bool,
+        typer.Option("--pictures", help="Let pictures of people go: samples, and weights that are pictures."),
+    ] = False,
+    license: Annotated[
+        str | None, typer.Option(help="For the model card, such as mit or cc-by-nc-4.0.")
+    ] = None,
+) -> None:
+    """Upload a run to the Hugging Face Hub, and print the name that loads it."""
+    print(relightlab.push(run, repository, public=public, pictures=pictures, license=license))

@@ -1,0 +1,1 @@
+"""Putting a run on the Hugging Face Hub."""
