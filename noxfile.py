@@ -1,6 +1,7 @@
 """`nox` runs every check, `nox -s NAME` one. Sessions use the active environment: a copy of torch is 5.5 GB."""
 
 import sys
+from itertools import chain
 from pathlib import Path
 
 import nox
@@ -44,6 +45,17 @@ def package(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """The tests. Arguments after `--` go to pytest."""
     session.run(sys.executable, "-m", "pytest", "-n", "2", "--dist", "loadfile", *session.posargs)
+
+
+@nox.session(default=False, python=["3.11", "3.12"], venv_backend="uv")
+def oldest(session: nox.Session) -> None:
+    """The tests, in a new environment with every dependency at its lower bound. Arguments after `--` go to pytest."""
+    project = nox.project.load_toml()["project"]
+    extras = project["optional-dependencies"]
+    tools = [requirement.partition(">=")[0] for requirement in extras.pop("dev")]  # whichever releases fit
+    bounded = [*project["dependencies"], *chain(*extras.values())]
+    session.install("-e", ".", *tools, *(requirement.replace(">=", "==") for requirement in bounded))
+    session.run("python", "-m", "pytest", *session.posargs)
 
 
 @nox.session(default=False)
