@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from relightlab.cli.options import Plugins, split_overrides
+from relightlab.cli.options import Device, Plugins, split_overrides
 from relightlab.pretrained import DEFAULT_RUN
 
 
@@ -26,28 +26,31 @@ def command(
         list[Path] | None, typer.Option(metavar="FILE", help="An environment map to offer; repeatable.")
     ] = None,
     size: Annotated[
-        int, typer.Option(min=64, max=4096, help="Photos are shrunk to this longest side.")
-    ] = 640,
+        int, typer.Option(min=64, max=4096, help="The longest side on the page. Save gives the full size.")
+    ] = 1024,
+    device: Device = "auto",
     port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1; 0 takes a free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
     plugin: Plugins = None,
 ) -> None:
     """Drag the light over a photo, live, with several runs side by side."""
     from relightlab.console import say
+    from relightlab.imaging.envmaps import read_envmap
     from relightlab.physics.skies import builtin_maps
     from relightlab.viewer.browser import open_in_browser, spare_core
+    from relightlab.viewer.runs import open_runs
     from relightlab.viewer.server import Viewer
-    from relightlab.viewer.session import Session, open_runs
+    from relightlab.viewer.session import Session
 
     runs, overrides = split_overrides(arguments or [])
-    session = Session(open_runs(runs or [DEFAULT_RUN], plugin or (), overrides), size)
+    session = Session(open_runs(runs or [DEFAULT_RUN], plugin or (), overrides), size, device)
     # NASA's portrait of Eileen Collins, which is in the public domain.
     for path in photo or [Path(str(files("relightlab.viewer") / "astronaut.jpg"))]:
-        session.add_photo(path, path.name)
+        session.shelves.add_photo(path, path.name)
     for path in envmap or ():
-        session.add_map(path, path.name)
+        session.shelves.add_map(read_envmap(path), path.name)
     for name, painted in builtin_maps().items():
-        session.add_map(painted, name)
+        session.shelves.add_map(painted, name)
     with Viewer(session, port) as viewer, spare_core(), suppress(KeyboardInterrupt):
         print(viewer.url, flush=True)
         say("The viewer is running at that address. Press Ctrl+C to stop it.")

@@ -30,7 +30,8 @@ class PreviewModel:
         self.quality: Quality = "exact"
         # A model that takes a whole map or its harmonics needs one render anyway.
         self._per_lamp = any("target_light" in (*part.needs, *part.optional) for part in model.parts.values())
-        self._stored: tuple[Layers, tuple[float, float] | None, Layers, Tensor] | None = None
+        #: By each person's encoded layers, which live as long as the Portrait: the view, unlit layers and frames.
+        self._stored: dict[int, tuple[tuple[float, float] | None, Layers, Tensor]] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.model, name)
@@ -44,11 +45,11 @@ class PreviewModel:
         assert isinstance(target, Lighting)
         if self.quality == "rough":
             return self.model.render(encoded, fewer_lamps(target, ROUGH_LAMPS), view)
-        if self._stored is None or self._stored[0] is not encoded or self._stored[1] != view:
+        if id(encoded) not in self._stored or self._stored[id(encoded)][0] != view:
             unlit = self.model.render(encoded, Lighting(_BASIS[None, :1], torch.zeros(1, 1, 3)), view)
             frames = self.model.one_light_frames(encoded, _BASIS, view)[0].transpose(0, 1).contiguous()
-            self._stored = encoded, view, unlit, frames
-        _, _, unlit, frames = self._stored
+            self._stored[id(encoded)] = view, unlit, frames
+        _, unlit, frames = self._stored[id(encoded)]
         image = _basis_weights(target).T[:, None].to(frames) @ frames.flatten(2)
         return unlit | {"image": image.view_as(unlit["image"])}
 

@@ -3,23 +3,24 @@
 import mimetypes
 import re
 import secrets
+import select
 import socket
-import tempfile
-from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import ThreadedWSGIServer, WSGIRequestHandler
 
+from relightlab.console import say
 from relightlab.errors import RelightError
-from relightlab.viewer.scene import Scene
+from relightlab.viewer.scene import Refusal, Scene
 from relightlab.viewer.session import Session
+from relightlab.viewer.shelves import File
 
 MAX_UPLOAD_BYTES = 200_000_000
-_MAX_SCENE_BYTES = 10_000
+_MAX_SCENE_BYTES = 100_000
 #: Any port, since a tunnel may change it. Another name could be one that a web site has pointed here.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")
 _HEADERS = {
@@ -73,9 +74,7 @@ def _app(session: Session, worker: Executor, token: str) -> Flask:
         # No cookie holds the token: a browser would hand it to the servers on this machine's other ports.
         given = request.args.get("token") or request.headers.get("Authorization", "").removeprefix("token ")
         if request.endpoint != "static" and not secrets.compare_digest(given.encode(), token.encode()):
-            abort(
-                403, "Open the whole address that `relightlab view` printed. Its token is new at each start."
-            )
+            abort(403, "The address is new at each start. Open the whole one that the viewer printed.")
 
     @app.get("/")
     def page() -> Response:
@@ -83,25 +82,39 @@ def _app(session: Session, worker: Executor, token: str) -> Flask:
 
     @app.get("/session")
     def contents() -> dict[str, Any]:
-        return session.contents | {"most_bytes": MAX_UPLOAD_BYTES}
+        return session.contents() | {"most_bytes": MAX_UPLOAD_BYTES}
 
     @app.post("/draw")
     def draw() -> Response:
-        picture, kind = worker.submit(session.draw, Scene.parse(_body(_MAX_SCENE_BYTES))).result()
-        return Response(picture, mimetype=kind)
+        scene, connection = Scene.parse(_body(_MAX_SCENE_BYTES)), request.environ["werkzeug.socket"]
+        drawn = worker.submit(session.draw, scene, lambda: _is_closed(connection)).result()
+        if not scene.moving:
+            worker.submit(session.prepare_drafts, scene)
+        return Response(drawn.content, mimetype=drawn.kind, headers={"Display-Gain": str(drawn.gain)})
 
-    @app.post("/<any(photos, maps):kind>")
-    def upload(kind: str) -> dict[str, Any]:
-        add = session.add_photo if kind == "photos" else session.add_map
-        name = request.args.get("name", "the file")
-        return worker.submit(_open_upload, add, name, _body(MAX_UPLOAD_BYTES)).result()
+    @app.post("/save")
+    def save() -> Response:
+        file = worker.submit(session.save, Scene.parse(_body(_MAX_SCENE_BYTES))).result()
+        name = quote(file.name, errors="replace")
+        return Response(file.content, mimetype="application/octet-stream", headers={"File-Name": name})
+
+    @app.post("/<any(photos, maps, backdrops):shelf>")
+    def upload(shelf: str) -> dict[str, Any]:
+        file = File(request.args.get("name", "The file"), _body(MAX_UPLOAD_BYTES))
+        return worker.submit(session.shelves.open, file, shelf).result()
+
+    @app.delete("/<any(photos, maps, backdrops):shelf>/<int:key>")
+    def remove(shelf: str, key: int) -> Response:
+        worker.submit(session.remove, shelf, key).result()
+        return Response(status=204)
 
     @app.after_request
     def add_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
         return response
 
-    app.register_error_handler(RelightError, lambda error: _text(422, str(error)))
+    app.register_error_handler(Refusal, lambda error: _text(422, str(error)))
+    app.register_error_handler(RelightError, _told_in_terminal)
     app.register_error_handler(CancelledError, lambda _: _text(503, "The viewer has stopped."))
     app.register_error_handler(500, lambda _: _text(500, "The viewer failed. The terminal has the details."))
     app.register_error_handler(HTTPException, lambda error: _text(error.code, error.description))
@@ -112,21 +125,19 @@ def _text(status: int, message: str) -> Response:
     return Response(message.encode(errors="replace"), status, mimetype="text/plain")
 
 
+def _told_in_terminal(error: RelightError) -> Response:
+    say(str(error))
+    return _text(422, "This picture cannot be made. The terminal has the details.")
+
+
+def _is_closed(connection: socket.socket) -> bool:
+    """Whether the page has called its request off. After the request, all that can be read is the end."""
+    return bool(select.select([connection], [], [], 0)[0])
+
+
 def _body(limit: int) -> bytes:
     if not request.content_length and request.headers.get("Content-Length") != "0":
         abort(411, "The request must state its length.")
     if (request.content_length or 0) > limit:
         abort(413, f"The limit is {limit:,} bytes. Send less.")
     return request.get_data()
-
-
-def _open_upload(add: Callable[[Path, str], dict[str, Any]], name: str, content: bytes) -> dict[str, Any]:
-    """The decoders read files. Of the name, only a plain suffix reaches the disk."""
-    suffix = re.search(r"\.[A-Za-z0-9]{1,5}\Z", name)
-    with tempfile.TemporaryDirectory(prefix="relightlab-") as folder:
-        path = Path(folder) / f"upload{suffix[0] if suffix else ''}"
-        path.write_bytes(content)
-        try:
-            return add(path, name)
-        except RelightError as error:
-            raise RelightError(str(error).replace(str(path), name)) from error

@@ -1,187 +1,262 @@
-"""The runs, photos and maps that the page shows, and its pictures. One thread at a time may use them."""
+"""The pictures of the runs that the page shows, and the files that it saves. One thread at a time may ask."""
 
 import io
-import os
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import math
+import re
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, cast, get_args
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 
-from relightlab.api import load
-from relightlab.comparison.discovery import find_runs
-from relightlab.console import say
-from relightlab.data.faces import Face, find_face
-from relightlab.errors import RelightError
-from relightlab.evaluation.pictures import data_uri, show
-from relightlab.imaging.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
-from relightlab.imaging.images import read_photo, to_bytes
-from relightlab.imaging.window import Box, cut
+from relightlab.comparison.rows import distinct_names
+from relightlab.distributed import choose_device
+from relightlab.evaluation.pictures import display_gain, show
+from relightlab.hardware import memory_advice
+from relightlab.imaging.encoders import save_pixels
+from relightlab.imaging.envmaps import turned
+from relightlab.imaging.exif import read_exif
+from relightlab.imaging.images import read_photo, read_profile, to_bytes
 from relightlab.model import Model
-from relightlab.photos.outputs import fit_highlights
+from relightlab.photos.backdrop import Background
+from relightlab.photos.envmaps import envmap_view
+from relightlab.photos.like import light_of
+from relightlab.photos.outputs import PICTURE_SUFFIXES, fit_highlights, write_bands
 from relightlab.photos.portrait import Portrait
-from relightlab.physics import Lighting
-from relightlab.pretrained import locate
-from relightlab.registry import Plugin
+from relightlab.physics import FRONTAL, Lighting
 from relightlab.runs.folder import Run
 from relightlab.viewer.previews import PreviewModel
-from relightlab.viewer.scene import Scene
+from relightlab.viewer.scene import Light, Refusal, Scene
+from relightlab.viewer.shelves import File, Shelves
 
-MAX_RUNS = 12
-_Item = TypeVar("_Item")
+DRAFT_PIXELS = 360 * 360
+#: The page's grey, in linear light, which shows where a photo is transparent.
+_PAGE = 0.011
 
 
-@dataclass(frozen=True)
-class Photo:
-    pixels: Tensor
-    alpha: Tensor | None
-    face: Face | None
+class Drawing(NamedTuple):
+    content: bytes
+    kind: str
+    #: By which a faint layer has been brightened.
+    gain: int
+
+
+@dataclass
+class _Sitting:
+    """A Portrait, with what it was made of and the model that it draws with."""
+
+    key: tuple[object, ...]
+    portrait: Portrait
+    preview: PreviewModel
+    gains: dict[str, int] = field(default_factory=dict)
 
 
 class Session:
-    """`contents` describes for the page all that it holds. Photos are shrunk to `longest_side` pixels."""
+    """The page shows photos with at most `longest_side` pixels. The models are moved to the `device`."""
 
-    def __init__(self, runs: Sequence[tuple[Run, Model]], longest_side: int) -> None:
-        self.longest_side = longest_side
-        self._models = [model for _, model in runs]
-        self._photos: list[Photo] = []
-        self._maps: list[Lighting] = []
-        #: For each run, its last photo and box, and what was made of them.
-        self._portraits: dict[int, tuple[object, Portrait, PreviewModel]] = {}
-        names = Counter(run.path.resolve().name for run, _ in runs)
-        self.contents: dict[str, list[dict[str, Any]]] = {"runs": [], "photos": [], "maps": []}
-        for run, model in runs:
-            name, parts = run.path.resolve().name, " + ".join(part.name for part in model.parts.values())
-            self._list(
-                "runs",
-                name=name if names[name] == 1 else str(run.path),
-                detail=f"{model.size} px, {parts}",
-                layers=_picture_layers(model),
-                has_views=model.has_views,
-            )
+    def __init__(self, runs: Sequence[tuple[Run, Model]], longest_side: int, device: str = "cpu") -> None:
+        self.shelves = Shelves(longest_side)
+        self._device = device
+        self._id = secrets.token_hex(8)
+        self._models = [model.to(choose_device(device)) for _, model in runs]
+        self._names = distinct_names([run for run, _ in runs])
+        #: The last one of each run, for sharp pictures and for drafts.
+        self._sittings: dict[tuple[int, bool], _Sitting] = {}
 
-    def add_photo(self, path: Path, name: str) -> dict[str, Any]:
-        """A photo without a face that can be found is kept too: the page then asks where it is."""
-        pixels, alpha = read_photo(path)
-        pixels = _shrunk(pixels, self.longest_side)
-        alpha = None if alpha is None else _shrunk(alpha, self.longest_side)
-        face = find_face(pixels)
-        thumbnail = data_uri(show(_shrunk(pixels, 128)[None])[0])
-        self._photos.append(Photo(pixels, alpha, face))
-        return self._list("photos", name=name, thumbnail=thumbnail, has_face=face is not None)
+    def contents(self) -> dict[str, Any]:
+        """For the page. By the `id` it knows whether the choices that it remembers were made in this session."""
+        runs = [
+            {
+                "id": index,
+                "name": name,
+                "detail": f"{model.size} px, {' + '.join(part.name for part in model.parts.values())}",
+                "layers": _picture_layers(model),
+                "has_views": model.has_views,
+            }
+            for index, (name, model) in enumerate(zip(self._names, self._models, strict=True))
+        ]
+        shelves = {name: shelf.entries for name, shelf in self.shelves.by_name.items()}
+        return {"id": self._id, "runs": runs, **shelves}
 
-    def add_map(self, source: Path | Tensor, name: str) -> dict[str, Any]:
-        envmap = source if isinstance(source, Tensor) else read_envmap(source)
-        lighting = envmap_lighting(envmap)
-        exposure = round(neutral_exposure(lighting), 1)
-        exposed = _shrunk(envmap, 384) * 2 ** (exposure + 1)
-        thumbnail = data_uri(show((exposed / (1 + exposed))[None])[0])
-        self._maps.append(lighting)
-        return self._list("maps", name=name, thumbnail=thumbnail, exposure=exposure)
+    def remove(self, shelf: str, key: int) -> None:
+        self.shelves.by_name[shelf].remove(key)
+        if shelf == "photos":
+            self._sittings = {place: one for place, one in self._sittings.items() if one.key[0] != key}
 
-    def draw(self, scene: Scene) -> tuple[bytes, str]:
-        """The picture's file and its media type: a quick JPEG while something moves, and otherwise a PNG."""
-        file, picture = io.BytesIO(), Image.fromarray(self._picture(scene))
+    def draw(self, scene: Scene, is_unwanted: Callable[[], bool] = bool) -> Drawing:
+        """A small JPEG while something moves, and otherwise a PNG. It gives up as soon as it `is_unwanted`."""
+        with _called_off(self._model(scene), is_unwanted):
+            pixels, gain = self._picture(scene)
+        file = io.BytesIO()
         if scene.moving:
-            picture.save(file, "JPEG", quality=92, subsampling=0)
+            Image.fromarray(pixels).save(file, "JPEG", quality=92, subsampling=0)
         else:
-            picture.save(file, "PNG", compress_level=1)
-        return file.getvalue(), "image/jpeg" if scene.moving else "image/png"
+            Image.fromarray(pixels).save(file, "PNG", compress_level=0)
+        return Drawing(file.getvalue(), "image/jpeg" if scene.moving else "image/png", gain)
 
-    def _picture(self, scene: Scene) -> np.ndarray:
-        model, photo = _item(self._models, scene.run), _item(self._photos, scene.photo)
+    def prepare_drafts(self, scene: Scene) -> None:
+        """So that the next drag starts at once."""
+        if scene.layer != "photo":
+            self._sitting(replace(scene, moving="light"))
+
+    def save(self, scene: Scene) -> File:
+        """The scene from the photo's own file, written as `relightlab relight` writes it."""
+        model, photo, gain = self._model(scene), self.shelves.photos[scene.photo], 1
+        suffix = photo.file.suffix if photo.file.suffix in PICTURE_SUFFIXES else ".png"
+        with photo.file.on_disk() as path, memory_advice("Open a smaller photo."):
+            out = path.with_name(f"out{suffix}")
+            if scene.layer == "photo":
+                pixels, alpha = read_photo(path)
+                _write(out, iter([pixels]), photo.size, alpha, path)
+            else:
+                faces = photo.faces(scene.faces, shrunk=False)
+                portrait = Portrait(model, path, box=faces, face=scene.face, background=_background(scene))
+                if scene.layer == "image":
+                    look = self._look(scene, photo.size, is_saved=True)
+                    is_cut_out = look["view"] is None and look["backdrop"] is None
+                    _write(
+                        out, portrait.bands(**look), photo.size, portrait.alpha if is_cut_out else None, path
+                    )
+                else:
+                    gain, out = self._gain(scene), out.with_suffix(".png")
+                    save_pixels(out, self._layer(portrait, scene, gain), signed=True)
+            return File(self._file_name(scene, gain) + out.suffix, out.read_bytes())
+
+    def _file_name(self, scene: Scene, gain: int) -> str:
+        parts = [Path(self.shelves.photos[scene.photo].file.name).stem]
+        if len(self._models) > 1 and scene.layer != "photo":
+            parts.append(self._names[scene.run])
+        parts.append({"image": "relit", "photo": "original"}.get(scene.layer, scene.layer))
+        return re.sub(r'[\x00-\x1f\\/:*?"<>|]', "_", "-".join(parts)) + f"-x{gain}" * (gain > 1)
+
+    def _model(self, scene: Scene) -> Model:
+        if not 0 <= scene.run < len(self._models):
+            raise Refusal("This run is no longer open. Reload the page.")
+        if scene.layer not in ("photo", *_picture_layers(self._models[scene.run])):
+            raise Refusal(f"This method has no {scene.layer.replace('_', ' ')} layer.")
+        return self._models[scene.run]
+
+    def _picture(self, scene: Scene) -> tuple[np.ndarray, int]:
         if scene.layer == "photo":
-            return to_bytes(photo.pixels).numpy()
-        if scene.layer not in _picture_layers(model):
-            raise RelightError(f"This method has no {scene.layer} layer.")
-        light: Tensor | Lighting
-        light = lamps = scene.lamps or turned(_item(self._maps, scene.map), scene.rotation, scene.exposure)
-        view = scene.view if model.has_views else None
-        portrait, preview = self._portrait(scene, model, photo)
-        is_stored = scene.layer == "image" and not (scene.moving == "view" and model.has_views)
-        preview.quality = "exact" if not scene.moving else "stored" if is_stored else "rough"
-        if scene.layer == "image":
-            return to_bytes(fit_highlights(portrait.relight(light, view))).numpy()
-        spec = model.specs[scene.layer]
-        if spec.role != "radiance":  # no sum over lamps: one lamp shows it best, and many cannot change it
-            preview.quality = "rough"
-            light = lamps.to_vector()[0] if lamps.weights.shape[1] == 1 else lamps
-        layers = portrait.layers(light, view)
-        if scene.layer not in layers:
-            raise RelightError(f"The {scene.layer} layer differs from lamp to lamp. Choose a single one.")
-        return show(layers[scene.layer], spec)[0]
+            photo = self.shelves.photos[scene.photo]
+            return _on_page(photo.pixels, photo.alpha), 1
+        sitting = self._sitting(scene)
+        portrait, model = sitting.portrait, self._model(scene)
+        if scene.layer != "image":
+            is_exact = not scene.moving and model.specs[scene.layer].adds_up
+            sitting.preview.quality = "exact" if is_exact else "rough"
+            gain = self._gain(scene)
+            return self._layer(portrait, scene, gain), gain
+        moves_view = scene.moving == "view" and model.has_views
+        sitting.preview.quality = "rough" if moves_view else "stored" if scene.moving else "exact"
+        look = self._look(scene, (portrait.photo.shape[1], portrait.photo.shape[2]), is_saved=False)
+        is_cut_out = look["view"] is None and look["backdrop"] is None
+        return _on_page(fit_highlights(portrait.relight(**look)), portrait.alpha if is_cut_out else None), 1
 
-    def _portrait(self, scene: Scene, model: Model, photo: Photo) -> tuple[Portrait, PreviewModel]:
-        key = scene.photo, scene.box
-        if scene.run not in self._portraits or self._portraits[scene.run][0] != key:
-            preview = PreviewModel(model)
+    def _sitting(self, scene: Scene) -> _Sitting:
+        photo, place = self.shelves.photos[scene.photo], (scene.run, bool(scene.moving))
+        height, width = photo.pixels.shape[1:]
+        if height * width <= DRAFT_PIXELS:
+            place = scene.run, False
+        key = scene.photo, scene.faces, scene.face, _background(scene)
+        if place not in self._sittings or self._sittings[place].key != key:
+            preview = PreviewModel(self._model(scene))
+            draft_side = round(max(height, width) * math.sqrt(DRAFT_PIXELS / (height * width)))
             portrait = Portrait(
-                cast(Model, preview), photo.pixels, box=scene.box or photo.face, mask=photo.alpha
+                cast(Model, preview),
+                photo.array(),
+                box=photo.faces(scene.faces, shrunk=True),
+                face=scene.face,
+                background=_background(scene),
+                longest_side=draft_side if place[1] else None,
             )
-            self._portraits[scene.run] = key, portrait, preview
-        return self._portraits[scene.run][1:]
+            self._sittings[place] = _Sitting(key, portrait, preview)
+        return self._sittings[place]
 
-    def _list(self, kind: str, **entry: Any) -> dict[str, Any]:
-        self.contents[kind].append({"id": len(self.contents[kind]), **entry})
-        return self.contents[kind][-1]
+    def _look(self, scene: Scene, size: tuple[int, int], is_saved: bool) -> dict[str, Any]:
+        """The arguments of `Portrait.relight`."""
+        backdrop, light, look = None, scene.light, self._light_and_view(scene)
+        if look["view"] is not None:  # which has no photo to blend with, and no matte
+            return look | {"backdrop": None}
+        if scene.backdrop == "map" and light.map is not None:
+            room = self.shelves.maps[light.map]
+            backdrop = envmap_view(room.envmap, size, light.rotation, room.exposure + light.exposure)
+        elif isinstance(scene.backdrop, int):
+            backdrop = self.shelves.backdrops[scene.backdrop].pixels
+            if is_saved:
+                with self.shelves.backdrops[scene.backdrop].file.on_disk() as path:
+                    backdrop = read_photo(path)[0]
+        return look | {"strength": scene.strength, "backdrop": backdrop}
+
+    def _light_and_view(self, scene: Scene) -> dict[str, Any]:
+        """The arguments of `Portrait.layers`."""
+        target = self._lighting(scene.light)
+        view = scene.view if self._model(scene).has_views else None
+        return {"target": target, "view": view, "even": 2**scene.light.exposure if target is None else 0.0}
+
+    def _lighting(self, light: Light) -> Lighting | None:
+        if light.map is not None:
+            room = self.shelves.maps[light.map]
+            return turned(room.lighting, light.rotation, room.exposure + light.exposure)
+        if light.like is None:
+            return light.lamps
+        photo = self.shelves.photos[light.like]
+        if light.faces not in photo.lights:
+            faces = photo.faces(light.faces, shrunk=True)
+            photo.lights[light.faces] = light_of(photo.array(), box=faces, device=self._device)
+        return turned(photo.lights[light.faces], 0, light.exposure)
+
+    def _layer(self, portrait: Portrait, scene: Scene, gain: int) -> np.ndarray:
+        layers = portrait.layers(**self._light_and_view(scene))
+        if scene.layer not in layers:
+            name = scene.layer.replace("_", " ")
+            raise Refusal(f"The {name} layer differs from lamp to lamp. Light the photo with a single lamp.")
+        return show(gain * layers[scene.layer], portrait.model.specs[scene.layer])[0]
+
+    def _gain(self, scene: Scene) -> int:
+        """From the draft under a frontal lamp, so that it stays the same while the light moves and after."""
+        sitting = self._sitting(replace(scene, moving="light"))
+        if scene.layer not in sitting.gains:
+            layer = sitting.portrait.layers(torch.tensor(FRONTAL))[scene.layer]
+            sitting.gains[scene.layer] = display_gain(layer, self._model(scene).specs[scene.layer])
+        return sitting.gains[scene.layer]
 
 
-def open_runs(
-    paths: Iterable[str | os.PathLike[str]], plugins: Sequence[Plugin], overrides: Sequence[str] = ()
-) -> list[tuple[Run, Model]]:
-    """The runs at `paths`, and the finished ones in other folders, less those of these that cannot relight.
+@contextmanager
+def _called_off(model: Model, is_unwanted: Callable[[], bool]) -> Iterator[None]:
+    """Raise CancelledError before any of the model's parts runs in vain: a map takes dozens of renders."""
 
-    Each of the `overrides` goes to the runs that have that inference setting.
-    """
-    folders = [locate(path) for path in paths]
-    named = {folder.resolve() for folder in folders}
-    found: dict[Path, Run] = {}
-    for path in folders:
-        runs = [Run(path)] if (path / "run.json").is_file() else find_runs([path])[0]
-        found |= {run.path.resolve(): run for run in runs}
-    opened = []
-    for place, run in found.items():
-        model = None if run.record.get("outside") else load(run, plugins=plugins)
-        if model is None or model.is_oracle:
-            cause = f"{run.path} is {'an oracle' if model else 'an outside method'}, which cannot relight a photo."
-            if place in named:
-                raise RelightError(f"{cause} Leave it out.")
-            say(f"{cause} It is left out.")
-        else:
-            opened.append((run, model))
-        if len(opened) > MAX_RUNS:
-            raise RelightError(f"The page shows at most {MAX_RUNS} runs. Name those that you want.")
-    if not opened:
-        raise RelightError("None of these runs can relight a photo. Give a trained model's folder.")
-    unknown = [one for one in overrides if not any(_has_setting(model, one) for _, model in opened)]
-    for index, (run, model) in enumerate(opened):
-        if own := [one for one in overrides if _has_setting(model, one)] + unknown:  # which `load` refuses
-            opened[index] = run, load(run, own, plugins=plugins)
-    return opened
+    def check(*_: object) -> None:
+        if is_unwanted():
+            raise CancelledError
+
+    check()
+    with ExitStack() as hooks:
+        for part in model.parts.values():
+            hooks.enter_context(part.register_forward_pre_hook(check))
+        yield
 
 
-def _has_setting(model: Model, override: str) -> bool:
-    return override.partition("=")[0] in model.inference
+def _write(
+    out: Path, bands: Iterator[Tensor], size: tuple[int, int], alpha: Tensor | None, own: Path
+) -> None:
+    write_bands(out, bands, size, alpha=alpha, profile=read_profile(own), exif=read_exif(own))
+
+
+def _on_page(image: Tensor, alpha: Tensor | None) -> np.ndarray:
+    return to_bytes(image if alpha is None else torch.lerp(torch.tensor(_PAGE), image, alpha)).numpy()
+
+
+def _background(scene: Scene) -> Background:
+    return cast(Background, scene.backdrop) if scene.backdrop in get_args(Background) else "auto"
 
 
 def _picture_layers(model: Model) -> list[str]:
     return [name for name in model.given if model.specs[name].is_picture]
-
-
-def _shrunk(picture: Tensor, longest_side: int) -> Tensor:
-    height, width = picture.shape[1:]
-    if (scale := longest_side / max(height, width)) >= 1:
-        return picture
-    return cut(
-        picture, Box(0, 0, width, height), (max(1, round(height * scale)), max(1, round(width * scale)))
-    )
-
-
-def _item(items: Sequence[_Item], index: int) -> _Item:
-    if not 0 <= index < len(items):
-        raise RelightError("The viewer has restarted since this page was opened. Reload it.")
-    return items[index]

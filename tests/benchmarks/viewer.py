@@ -1,4 +1,4 @@
-"""Pictures a second in Chromium while dragging: `python tests/benchmarks/viewer.py [RUN]`."""
+"""Pictures a second in Chromium while dragging: `python tests/benchmarks/viewer.py [RUN] [--photo FILE]`."""
 
 import math
 import shutil
@@ -22,13 +22,16 @@ COUNT_PICTURES = """
 
 
 def rest(page):
-    page.wait_for_timeout(500)
+    """The seconds until the picture is sharp."""
+    start = time.perf_counter()
     page.locator("figure[aria-busy=false]").wait_for(timeout=120_000)
+    return time.perf_counter() - start
 
 
 def rate_of_drag(page):
     """The pointer circles on the sphere."""
     rest(page)
+    page.wait_for_timeout(1000)
     box = page.locator("#sphere").bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     page.mouse.move(x + 60, y)
@@ -42,8 +45,9 @@ def rate_of_drag(page):
 
 
 def main():
-    run = arguments_with_run(__doc__).run
-    command = [sys.executable, "-m", "relightlab", "view", run, "--no-browser"]
+    arguments = arguments_with_run(__doc__, photo={"help": "By default the viewer's own, of 512 px."})
+    command = [sys.executable, "-m", "relightlab", "view", arguments.run, "--no-browser"]
+    command += ["--photo", arguments.photo] if arguments.photo else []
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as driver:
         try:
             url = server.stdout.readline().strip()
@@ -52,14 +56,17 @@ def main():
             ).new_page()
             page.add_init_script(COUNT_PICTURES)
             page.goto(url)
-            print(f"Dragging a lamp: {rate_of_drag(page):.1f} pictures a second")
-            rest(page)
+            print(
+                f"Dragging a lamp: {rate_of_drag(page):.1f} pictures a second, sharp {rest(page):.1f} s later"
+            )
             before, start = page.evaluate("pictures"), time.perf_counter()
-            page.get_by_role("button", name="Environment").click()
+            page.get_by_role("button", name="Map", exact=True).click()
             while page.evaluate("pictures") == before:
                 page.wait_for_timeout(20)
             print(f"The first picture under a map: {time.perf_counter() - start:.1f} s")
-            print(f"Turning a map: {rate_of_drag(page):.1f} pictures a second")
+            print(
+                f"Turning a map: {rate_of_drag(page):.1f} pictures a second, sharp {rest(page):.1f} s later"
+            )
         finally:
             server.terminate()
 

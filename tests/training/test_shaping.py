@@ -20,7 +20,7 @@ from relightlab.physics import direction
 from relightlab.registry import Registry
 from relightlab.training.run import assemble
 from relightlab.training.sources import divide_batch
-from relightlab.viewer.session import open_runs
+from relightlab.viewer.runs import open_runs
 
 # Without batch statistics, one step of plain SGD shows the gradient itself.
 PLUGIN = """

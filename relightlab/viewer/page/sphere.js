@@ -1,7 +1,7 @@
-// The light control. The ball is the half of the sphere that faces the camera, and the ring round it the half
+// The sphere of lights. The ball is the half of the sphere that faces the camera, and the ring round it the half
 // behind the head. Points are [x, y] with y up, and the ring's outer edge has radius 1.
 
-const BALL = 0.72;
+export const BALL = 0.72;
 const RIM = 0.94; // where a lamp straight behind the head sits
 const RADIANS = Math.PI / 180;
 
@@ -38,61 +38,28 @@ export function linear(colour) {
   return values.map((v) => (v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4));
 }
 
-const ball = new OffscreenCanvas(200, 200).getContext("2d");
-const pixels = ball.createImageData(200, 200);
-
-/** Paint the ring, and the ball with `shade(x, y, z, at)`, which writes the pixel whose normal that is. */
+/** Paint the ball with `shade(x, y, z, channel, at)`, which gives a channel of the pixel whose normal that is. */
 function paintBall(pen, shade) {
-  const { width } = pixels;
+  const { width } = pen.canvas;
+  const pixels = pen.createImageData(width, width);
   for (let at = 0; at < width * width; at++) {
     const x = ((at % width) + 0.5) / (width / 2) - 1;
     const y = 1 - (Math.floor(at / width) + 0.5) / (width / 2);
-    shade(x, y, Math.sqrt(Math.max(0, 1 - x * x - y * y)), 4 * at);
+    const z = Math.sqrt(Math.max(0, 1 - x * x - y * y));
+    for (let channel = 0; channel < 3; channel++) pixels.data[4 * at + channel] = shade(x, y, z, channel, at);
     pixels.data[4 * at + 3] = 255;
   }
-  ball.putImageData(pixels, 0, 0);
-  const half = pen.canvas.width / 2;
-  pen.setTransform(half, 0, 0, half, half, half);
-  pen.fillStyle = "#262626";
-  pen.fillRect(-1, -1, 2, 2);
-  pen.save();
-  pen.beginPath();
-  pen.arc(0, 0, BALL, 0, 2 * Math.PI);
-  pen.clip();
-  pen.drawImage(ball.canvas, -BALL, -BALL, 2 * BALL, 2 * BALL);
-  pen.restore();
+  pen.putImageData(pixels, 0, 0);
 }
 
-function label(pen, text) {
-  const half = pen.canvas.width / 2;
-  pen.resetTransform();
-  Object.assign(pen, { fillStyle: "#999", font: "22px system-ui, sans-serif", textAlign: "center" });
-  pen.fillText(text, half, half * 1.88);
-}
-
-function handle(pen, [x, y], colour, radius) {
-  pen.beginPath();
-  pen.arc(x, -y, radius, 0, 2 * Math.PI);
-  Object.assign(pen, { fillStyle: colour, strokeStyle: "#111", lineWidth: 0.018 });
-  pen.fill();
-  pen.stroke();
-}
-
-/** A matt ball under the lamps, with a handle on each. */
-export function paintLamps(pen, lamps, chosen) {
+/** A matt ball under the lamps. */
+export function paintLamps(pen, lamps) {
   const lights = lamps.map((lamp) => [...direction(lamp), ...linear(lamp.colour).map((v) => v * lamp.intensity)]);
-  paintBall(pen, (x, y, z, at) => {
-    for (let channel = 0; channel < 3; channel++) {
-      let sum = 0.002;
-      for (const l of lights) sum += 0.6 * l[3 + channel] * Math.max(0, x * l[0] + y * l[1] + z * l[2]);
-      pixels.data[at + channel] = 255 * sum ** (1 / 2.2);
-    }
+  paintBall(pen, (x, y, z, channel) => {
+    let sum = 0.004;
+    for (const l of lights) sum += 0.6 * l[3 + channel] * Math.max(0, x * l[0] + y * l[1] + z * l[2]);
+    return 255 * Math.sqrt(sum);
   });
-  for (const lamp of lamps) {
-    if (lamp === chosen) handle(pen, placeOf(lamp), "#ffc46b", 0.085);
-    handle(pen, placeOf(lamp), lamp.colour, 0.052);
-  }
-  label(pen, "behind");
 }
 
 /** For each pixel of the ball, the angles of what it mirrors. */
@@ -100,12 +67,10 @@ const mirrored = [];
 
 /** A mirror ball in the turned map, whose picture is the ImageData `map`. */
 export function paintMap(pen, map, rotation) {
-  paintBall(pen, (x, y, z, at) => {
-    const { azimuth, elevation } = (mirrored[at / 4] ??= angles([2 * z * x, 2 * z * y, 2 * z * z - 1]));
+  paintBall(pen, (x, y, z, channel, at) => {
+    const { azimuth, elevation } = (mirrored[at] ??= angles([2 * z * x, 2 * z * y, 2 * z * z - 1]));
     const column = Math.floor(((rotation - azimuth + 720) / 360) * map.width) % map.width;
     const row = Math.min(map.height - 1, Math.floor(((90 - elevation) / 180) * map.height));
-    const from = 4 * (row * map.width + column);
-    for (let channel = 0; channel < 3; channel++) pixels.data[at + channel] = map.data[from + channel];
+    return map.data[4 * (row * map.width + column) + channel];
   });
-  label(pen, "drag to turn");
 }

@@ -1,0 +1,54 @@
+"""From the command's arguments to the runs that the page shows."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from relightlab.api import load
+from relightlab.comparison.discovery import find_runs
+from relightlab.console import say
+from relightlab.errors import RelightError
+from relightlab.model import Model
+from relightlab.pretrained import locate
+from relightlab.registry import Plugin
+from relightlab.runs.folder import Run
+
+MAX_RUNS = 12
+
+
+def open_runs(
+    paths: Iterable[str | os.PathLike[str]], plugins: Sequence[Plugin], overrides: Sequence[str] = ()
+) -> list[tuple[Run, Model]]:
+    """The runs at `paths`, and the finished ones in other folders, less those of these that cannot relight.
+
+    Each of the `overrides` goes to the runs that have that inference setting.
+    """
+    folders = [locate(path) for path in paths]
+    named = {folder.resolve() for folder in folders}
+    found: dict[Path, Run] = {}
+    for path in folders:
+        runs = [Run(path)] if (path / "run.json").is_file() else find_runs([path])[0]
+        found |= {run.path.resolve(): run for run in runs}
+    opened = []
+    for place, run in found.items():
+        model = None if run.record.get("outside") else load(run, plugins=plugins)
+        if model is None or model.is_oracle:
+            cause = f"{run.path} is {'an oracle' if model else 'an outside method'}, which cannot relight a photo."
+            if place in named:
+                raise RelightError(f"{cause} Leave it out.")
+            say(f"{cause} It is left out.")
+        else:
+            opened.append((run, model))
+        if len(opened) > MAX_RUNS:
+            raise RelightError(f"The page shows at most {MAX_RUNS} runs. Name those that you want.")
+    if not opened:
+        raise RelightError("None of these runs can relight a photo. Give a trained model's folder.")
+    unknown = [one for one in overrides if not any(_has_setting(model, one) for _, model in opened)]
+    for index, (run, model) in enumerate(opened):
+        if own := [one for one in overrides if _has_setting(model, one)] + unknown:  # which `load` refuses
+            opened[index] = run, load(run, own, plugins=plugins)
+    return opened
+
+
+def _has_setting(model: Model, override: str) -> bool:
+    return override.partition("=")[0] in model.inference
