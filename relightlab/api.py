@@ -25,7 +25,7 @@ from relightlab.model import Model
 from relightlab.objective.terms import wanted_guidance
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run, check_free
-from relightlab.runs.provenance import seen_by
+from relightlab.runs.provenance import on_any_machine, seen_by
 from relightlab.settings.fields import plain
 from relightlab.settings.trees import Tree, first_differences, without_paths
 
@@ -57,7 +57,7 @@ def run(
 def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Plugin] = ()) -> Run:
     """Continue a run from its newest checkpoint. A finished run is returned as it is.
 
-    Overrides may only say where files have moved, such as data.root.
+    Overrides may only say where files have moved, such as data.root, and set train.workers.
     """
     folder = Run(Path(path))
     if folder.finished:
@@ -68,9 +68,9 @@ def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Pl
     registry.remember_packages(folder.record["components"])
     settings = load_experiment(folder.path / "config.yaml", overrides, registry)
     stored = plain(check_experiment(folder.config, registry))
-    if changes := first_differences(without_paths(stored), without_paths(plain(settings))):
+    if changes := first_differences(on_any_machine(stored), on_any_machine(plain(settings))):
         raise RelightError(
-            f"A begun run keeps its settings ({changes}). Only paths, such as data.root, can change."
+            f"A begun run keeps its settings ({changes}). Only paths, such as data.root, and train.workers can change."
         )
     return train_and_score(settings, registry, folder)
 

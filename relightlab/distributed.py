@@ -60,19 +60,23 @@ class Processes:
             dist.broadcast(leaders, 0)
             tensor.detach().copy_(leaders)
 
-    def all_reduce(self, values: Tensor, weights: Sequence[Tensor]) -> Tensor:
-        """The sum of `values` over the processes. In the same exchange, each weight's gradient becomes its sum."""
+    def all_reduce(self, values: Tensor, weights: Sequence[Tensor]) -> list[float]:
+        """The sum of `values` over the processes, for which it waits once. Each weight's gradient becomes its sum."""
         if self.size == 1:
-            return values
-        reached = values.new_tensor([weight.grad is not None for weight in weights])
+            return values.tolist()
+        no, yes = values.new_zeros(1), values.new_ones(1)
+        numbers = torch.cat([values, *(no if weight.grad is None else yes for weight in weights)])
         gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
-        parts = [values, reached, *(gradient.flatten() for gradient in gradients)]
+        parts = [numbers, *(gradient.flatten() for gradient in gradients)]
         flat = torch.cat(parts)
         dist.all_reduce(flat)
-        values, reached, *sums = flat.split([len(part) for part in parts])
-        for weight, gradient, total, count in zip(weights, gradients, sums, reached.tolist(), strict=True):
+        numbers, *sums = flat.split([len(part) for part in parts])
+        totals = numbers.tolist()
+        for weight, gradient, total, count in zip(
+            weights, gradients, sums, totals[len(values) :], strict=True
+        ):
             weight.grad = gradient.copy_(total.view(gradient.shape)) if count else None
-        return values
+        return totals[: len(values)]
 
 
 @cache

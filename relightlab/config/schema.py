@@ -73,6 +73,13 @@ class TrainSettings:
     accumulate: int = setting(
         1, "Pieces in which each process takes its part of a batch, to save memory.", min=1
     )
+    workers: int | None = setting(
+        None,
+        "Processes that make batches for each training process; by default none on a CPU, and up to its spare "
+        "cores on a GPU. It changes no result.",
+        min=0,
+        max=60,
+    )
     validations: int = setting(5, "How many times, evenly spaced, validation is checked.", min=1)
     validation_pairs: int = setting(192, "Pairs in each check, spread over the split.", min=1)
     select: str = setting("dssim", "The metric by which the best weights are kept.")

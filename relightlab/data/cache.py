@@ -22,6 +22,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from relightlab.console import progress
+from relightlab.cores import ONE_THREAD, is_own_turn, own_cores
 from relightlab.data.cache_folder import Lease, cache_folder, cache_limit, trim_cache
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
@@ -116,7 +117,9 @@ def cached(
     try:
         (cache_folder() / "captures").mkdir(parents=True, exist_ok=True)
         lease = Lease(job.path for job in jobs)
-        if missing := [job for job in jobs if not _is_whole(job)]:
+        # Under torchrun each process makes its own share, and then helps the others from the far end of theirs.
+        order = sorted(range(len(jobs)), key=lambda index: (0, index) if is_own_turn(index) else (1, -index))
+        if missing := [jobs[index] for index in order if not _is_whole(jobs[index])]:
             _make_all(dataset, missing)
             trim_cache(limit)
     except OSError as error:
@@ -206,7 +209,7 @@ def _checksum(about: str, tensors: Layers) -> str:
 
 
 def _make_all(dataset: Dataset, missing: list[_Job]) -> None:
-    workers = min(loky.cpu_count(), len(missing))
+    workers = min(own_cores(), len(missing))
     with progress("Preparing captures", len(missing)) as advance:
         # A worker takes seconds to start, which a few captures do not repay.
         if not dataset.uses_processes or workers == 1 or len(missing) <= 16:
@@ -214,8 +217,7 @@ def _make_all(dataset: Dataset, missing: list[_Job]) -> None:
                 _make(dataset, job)
                 advance()
             return
-        one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-        pool = loky.ProcessPoolExecutor(workers, timeout=10, env=one_thread)
+        pool = loky.ProcessPoolExecutor(workers, timeout=10, env=ONE_THREAD)
         try:
             for future in as_completed([pool.submit(_make, dataset, job) for job in missing]):
                 future.result()

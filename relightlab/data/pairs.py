@@ -1,6 +1,6 @@
 """Pairs of frames as batches: the model's inputs, and apart from them the guidance that only losses see."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -64,10 +64,17 @@ class Batch:
     def __len__(self) -> int:
         return len(self.inputs["source_image"])
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        """A tensor that is both an input and guidance is changed once."""
+        parts = self.inputs, self.guidance
+        distinct = {id(value): value for part in parts for value in part.values()}
+        changed = {key: change(value) for key, value in distinct.items()}
+        return Batch(*({name: changed[id(value)] for name, value in part.items()} for part in parts))
+
     def to(self, device: torch.device) -> "Batch":
-        return Batch(
-            *({key: value.to(device) for key, value in part.items()} for part in (self.inputs, self.guidance))
-        )
+        """It waits for the device only where it must: an Apple GPU may read a tensor after that has been freed."""
+        waits = device.type == "mps"
+        return self.map(lambda value: value.to(device, non_blocking=value.is_cpu and not waits))
 
 
 def scored_pairs(entries: Sequence[CachedCapture], offsets: Sequence[int]) -> list[Pair]:

@@ -20,7 +20,15 @@ from relightlab.runs.migrations import ancestor_paths, is_later_default, trainin
 from relightlab.settings.trees import LABELS, first_differences, flatten, without_paths
 
 #: Settings that do not decide the weights. The protocol stands for `eval` and the scored pairs.
-_INCIDENTAL = ("seed", "wandb", "eval", "data.pair_offsets", "train.checkpoint_seconds", "train.log_every")
+_INCIDENTAL = (
+    "seed",
+    "wandb",
+    "eval",
+    "data.pair_offsets",
+    "train.checkpoint_seconds",
+    "train.log_every",
+    "train.workers",
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class Provenance:
 
     def change(self, now: "Provenance") -> str:
         """How the same run would be made otherwise now, as the end of a sentence. Empty if it would not."""
-        then_settings, now_settings = (without_paths(one.settings) | {"wandb": None} for one in (self, now))
+        then_settings, now_settings = (on_any_machine(one.settings) | {"wandb": None} for one in (self, now))
         if changes := first_differences(then_settings, now_settings):
             return f"was made with other settings ({changes})"
         for key, code in now.code.items():
@@ -95,6 +103,11 @@ class Provenance:
         return {
             key: one.get("recipe") or one.get("weights") or one["path"] for key, one in self.ancestors.items()
         }
+
+
+def on_any_machine(config: Tree) -> Tree:
+    """The settings that a begun run keeps: all but its paths and its number of workers."""
+    return without_paths(config) | {"train": without_paths(config.get("train", {})) | {"workers": None}}
 
 
 def deciding_settings(config: Tree) -> dict[str, Any]:

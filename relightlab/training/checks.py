@@ -94,7 +94,8 @@ def dry_run(stage: Stage) -> None:
     losses: Layers = {}
     for source in stage.sources.values():
         before = rng_state(stage.processes.device)
-        batches |= stage.batches(0, source.places[: len(stage.pieces[0])])
+        for name, batch in stage.batches(0, source.places[: len(stage.pieces[0])]).items():
+            batches[name] = batch.to(stage.processes.device)
         if rng_state(stage.processes.device) != before:
             raise RelightError(
                 "An augmentation or derived guidance draws from a global random generator, so a resumed run would "

@@ -114,7 +114,8 @@ class Trainer:
                 f"{fault} at step {state.step + 1}.{self._keep_good_weights()} Try a lower optimizer.lr."
             )
         if not self.best and (self._sound is None or state.step % self.settings.log_every == 0):
-            self._sound = state.step, _on_cpu(self.step.average or self.stage.model.state_dict())
+            weights = self.step.average or self.stage.model.state_dict()
+            self._sound = state.step, {name: value.clone() for name, value in weights.items()}
         self.step.update(done)
         seconds = time.perf_counter() - started
         for name, value in losses.items():
@@ -128,7 +129,7 @@ class Trainer:
         """A sentence that says which weights the run folder is left with."""
         if self.stage is not self.stages[-1] or not (self.best or self._sound):
             return f" The checkpoint of step {self.saved_step} is kept." if self.saved_step else ""
-        step, weights = self._sound if self._sound and not self.best else (self.progress.best_step, self.best)
+        step, weights = self._sound or (self.progress.best_step, self.best)
         self.processes.on_main(lambda: self._publish(weights))
         return f" The {'best' if self.best else 'last good'} weights, of step {step}, are kept."
 
@@ -153,6 +154,7 @@ class Trainer:
         better = state.best_score is None or sign * score < sign * state.best_score
         if math.isfinite(score) and (better or self.settings.overfit):
             state.best_score, state.best_step, self.best = score, state.step, _on_cpu(model.state_dict())
+            self._sound = None
             self._publish(self.best)
         if self.processes.is_main:
             panels = sample_panels(model, self.stage.data, "val", self.processes.device)

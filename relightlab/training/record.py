@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from relightlab.config.experiment import check_experiment, naming_stage, stages_of
+from relightlab.config.experiment import check_experiment, naming_stage
 from relightlab.config.schema import Experiment
 from relightlab.data.appearance import describe_appearance
 from relightlab.data.exposure import Exposure, exposure_to, find_leak
@@ -26,7 +26,7 @@ def describe_run(
     experiment: Experiment, stages: Sequence[Stage], data: Splits, registry: Registry
 ) -> dict[str, Any]:
     last = stages[-1]
-    chosen = [choice for stage in stages_of(experiment, registry).values() for choice in stage.components()]
+    chosen = [choice for stage in stages for choice in stage.experiment.components()]
     return {
         "seed": experiment.seed,
         "size": last.model.size,

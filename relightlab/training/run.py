@@ -31,21 +31,23 @@ from relightlab.training.stage import Stage
 
 
 def train_and_score(experiment: Experiment, registry: Registry, folder: Run | str | Path | None) -> Run:
-    """`folder` is a begun run, whose settings may differ only in their paths, or else the place for a new one."""
+    """`folder` is a begun run, whose settings may differ only in paths and workers, or the place for a new one."""
     processes, settings = current_processes(), experiment.eval
     with (
         seeded(processes.device, experiment.seed),
         memory_advice(_memory_advice(experiment)),
         ExitStack() as lock,
     ):
+        if isinstance(folder, Run):
+            processes.on_main(lambda: lock.enter_context(folder.locked()))
         stages, scorer, data = assemble(experiment, registry)
         if isinstance(folder, Run):
             run = _reopen(folder, experiment, stages, data, registry)
         else:
             run = _create(folder, experiment, stages, scorer, data, registry)
-        processes.on_main(lambda: lock.enter_context(run.locked()))
+            processes.on_main(lambda: lock.enter_context(run.locked()))
         trainer = Trainer(stages, run, registry.manager.hook, is_initialised=run is not folder)
-        with _listening(trainer, experiment, registry):
+        with _listening(trainer, registry):
             trainer.train()
             scores: dict[str, Scores] = {
                 split: scorer.score(data, split, settings.max_pairs, show_progress=True)
@@ -118,10 +120,10 @@ def _reopen(
 
 
 @contextmanager
-def _listening(trainer: Trainer, experiment: Experiment, registry: Registry) -> Iterator[None]:
+def _listening(trainer: Trainer, registry: Registry) -> Iterator[None]:
     """Tell the listeners of the block's start and end, and the user how to go on if it is stopped."""
     run, processes = trainer.run, current_processes()
-    registry.manager.register(WandbLogger(list(stages_of(experiment, registry).values())))
+    registry.manager.register(WandbLogger([stage.experiment for stage in trainer.stages]))
     registry.manager.register(LocalLog())
     plugins = [word for path in registry.files for word in ("--plugin", str(path))]
     command = command_line("relightlab", "resume", run.path, *plugins)

@@ -35,6 +35,23 @@ class Source:
         )
 
 
+@dataclass
+class Batches:
+    """Makes a stage's batches, on the CPU. It holds nothing of the model, so that it can go to other processes."""
+
+    sources: dict[str, Source]
+    seed: int
+    mask: str | None
+
+    def __call__(self, step: int, piece: range) -> dict[str, Batch]:
+        """For each source that has places in this piece of the step's batch."""
+        batches, lamps = {}, next(iter(self.sources.values())).data["train"]
+        for name, source in self.sources.items():
+            if places := range(max(piece.start, source.places.start), min(piece.stop, source.places.stop)):
+                batches[name] = source.batch(BatchRng(self.seed, step, places), self.mask, lamps)
+        return batches
+
+
 def divide_batch(shares: dict[str, float], batch_size: int) -> dict[str, range]:
     """Each source's places: at least one, and as near to its share as whole pairs come."""
     if batch_size < len(shares):

@@ -9,7 +9,6 @@ import torch
 from relightlab.config.schema import Experiment
 from relightlab.data.guidance import lacking
 from relightlab.data.pairs import Batch
-from relightlab.data.rng import BatchRng
 from relightlab.data.splits import LazyFrames, Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
 from relightlab.distributed import current_processes
@@ -23,7 +22,7 @@ from relightlab.objective.total import Objective
 from relightlab.runs.folder import Run
 from relightlab.runs.migrations import parts_in
 from relightlab.training.envmaps import losses_of_one_lamp
-from relightlab.training.sources import Source, divide_batch, joined
+from relightlab.training.sources import Batches, Source, divide_batch, joined
 
 #: Metrics that are cheap enough for every check on validation, beside `train.select`.
 _CHECKED = ("l1", "l2", "dssim", "psnr", "normal_error")
@@ -33,7 +32,11 @@ class Stage:
     def __init__(self, name: str, experiment: Experiment) -> None:
         """Assemble it and list its data. No pixel is read until `read_data`."""
         self.name, self.seed, self.settings = name, experiment.seed, experiment.train
-        self.optimizer, self.processes = experiment.optimizer, current_processes()
+        self.experiment, self.optimizer, self.processes = (
+            experiment,
+            experiment.optimizer,
+            current_processes(),
+        )
         train, device, chosen = self.settings, self.processes.device, experiment.sources()
         self.precision = training_precision(train.precision, device)
         torch.manual_seed(self.seed)
@@ -63,6 +66,7 @@ class Stage:
         }
         #: The first source's, which validates.
         self.data = next(iter(self.sources.values())).data
+        self.batches = Batches(self.sources, self.seed, train.mask)
 
     def _pieces(self) -> list[range]:
         train, own = self.settings, self.processes.shard(self.settings.batch_size)
@@ -121,15 +125,6 @@ class Stage:
             if earlier is not None and type(earlier) is type(part):
                 return earlier if part.config.init_from in (None, earlier.config.init_from) else None
         return None
-
-    def batches(self, step: int, piece: range) -> dict[str, Batch]:
-        """For each source that has places in this piece of the step's batch."""
-        batches = {}
-        for name, source in self.sources.items():
-            if places := range(max(piece.start, source.places.start), min(piece.stop, source.places.stop)):
-                rng = BatchRng(self.seed, step, places, self.processes.device)
-                batches[name] = source.batch(rng, self.settings.mask, self.data["train"])
-        return batches
 
     def forward(self, batches: dict[str, Batch]) -> dict[str, Layers]:
         """Each source's layers. They go through the model together where they can, to share batch statistics."""

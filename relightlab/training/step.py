@@ -33,6 +33,8 @@ class TrainingStep:
         }
         #: With `train.ema`, the average of the weights after each step so far.
         self.average: dict[str, Tensor] = {}
+        #: Of the last gradient, summed over the processes.
+        self._norm = 0.0
 
     def backward(
         self, step: int, done: float, pieces: Sequence[dict[str, Batch]], signal: int = 0
@@ -71,9 +73,13 @@ class TrainingStep:
                     weights = _weights_of([objective.optimizers[loss]])
                     (len(batch) / self._pairs[loss] * value).backward(inputs=weights)
                     sums[source, loss, True] = sums[source, loss, True] + len(batch) * value.detach().float()
-        signals = zero.new_tensor([signal * (rank == processes.rank) for rank in range(processes.size)])
-        own = torch.cat([torch.stack(list(sums.values())), signals])
-        totals = processes.all_reduce(own, _weights_of(self._every)).tolist()
+        weights = _weights_of(self._every)
+        norm = torch.nn.utils.get_total_norm([zero, *(w.grad for w in weights if w.grad is not None)])
+        signals = (zero + signal * (rank == processes.rank) for rank in range(processes.size))
+        # The step's one wait for the device.
+        self._norm, *totals = processes.all_reduce(
+            torch.stack([norm.float(), *sums.values(), *signals]), weights
+        )
         return self._means(dict(zip(sums, totals, strict=False)), factors), round(max(totals[len(sums) :]))
 
     def fault(self, losses: dict[str, float]) -> str | None:
@@ -81,8 +87,7 @@ class TrainingStep:
         for name, value in losses.items():
             if not math.isfinite(value):
                 return f"The loss `{name}` is {value}"
-        gradients = [weight.grad for weight in _weights_of(self._every) if weight.grad is not None]
-        if not torch.stack([gradient.sum() for gradient in gradients]).isfinite().all():
+        if not math.isfinite(self._norm):
             return f"The gradient of the losses ({', '.join(self.stage.objective.terms)}) is not finite"
         return None
 
