@@ -59,6 +59,12 @@ def oldest(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def gpu(session: nox.Session) -> None:
+    """Test and time the GPU, and print the table for docs/performance.md. `-- --dry-run` tries it on the CPU."""
+    session.run(sys.executable, "tests/gpu_check.py", *session.posargs)
+
+
+@nox.session(default=False)
 def bench(session: nox.Session) -> None:
     """Speed and memory, as ratios, on an idle machine. Names after `--` choose among tests/benchmarks."""
     for name in session.posargs or sorted(path.stem for path in Path("tests/benchmarks").glob("*.py")):

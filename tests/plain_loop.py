@@ -1,7 +1,8 @@
 """The baseline of the speed figures: what people write by hand, over the same networks, losses and augmentation.
 
 It is an eager float32 loop with torch's default memory layout and Adam. It decodes the files of a data set in
-Yale B's layout for every sample. Its DSSIM is ours or, as `usual_ssim`, autograd through pytorch-msssim's filter.
+Yale B's layout for every sample, reads rendered data from the cache, and augments on the device. Its DSSIM is ours
+or, as `usual_ssim`, autograd through pytorch-msssim's filter.
 """
 
 from contextlib import ExitStack, contextmanager
@@ -14,6 +15,7 @@ from PIL import Image
 
 from relightlab.config.experiment import load_experiment
 from relightlab.data import resize
+from relightlab.data.guidance import read_frame
 from relightlab.data.rng import BatchRng
 from relightlab.registry import Registry
 from relightlab.training.run import assemble
@@ -38,6 +40,8 @@ def plain_torch(usual_ssim):
 
 def decode(entry, index, wanted, aligned):
     """One frame from its file. Albedo and normals were fitted beforehand, and are read ready to use."""
+    if not entry.capture.files:
+        return read_frame(entry, index, wanted, aligned)
     with entry.open() as file:
         frame = {name: file.get_tensor(f"capture/{name}") for name in {"albedo", "normals"} & set(wanted)}
         size, light = file.get_slice("images").get_shape()[2:], file.get_tensor("lights")[index]

@@ -27,7 +27,10 @@ def run(
 
 
 def resume(run: RunFolder, overrides: Overrides = None, plugins: Plugins = None) -> None:
-    """Continue a run from its newest checkpoint. Settings may say where files have moved, as data.root=DIR."""
+    """Continue a run from its newest checkpoint. Settings may say where files have moved, as data.root=DIR.
+
+    They may also set train.workers.
+    """
     finished = relightlab.resume(run, overrides or (), plugins=plugins or ())
     if is_main():
         print_run(finished)

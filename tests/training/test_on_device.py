@@ -44,7 +44,9 @@ def waits(monkeypatch):
         monkeypatch.setattr(current_processes(), "device", DEVICE)
         monkeypatch.setattr(constants, "Tensor", OnDevice)  # which it would take for a tracer's stand-in
         shared = perceptual._load_lpips
-        monkeypatch.setattr(perceptual, "_load_lpips", functools.cache(lambda file: copy.deepcopy(shared(file))))
+        monkeypatch.setattr(
+            perceptual, "_load_lpips", functools.cache(lambda file: copy.deepcopy(shared(file)))
+        )
         with pretending() as found:
             yield found
 
@@ -56,9 +58,9 @@ def settings_of(name, folder):
         settings.append(f"train.sources.wild.data.root={write_photos(folder / 'photos')}")
     if name == "pretrained_portrait":
         labels = write_labelled_portraits(folder / "labels")
-        settings += [f"vars.close={labels}", f"vars.wide={labels}", "vars.backdrops=null"]
+        settings += [f"vars.close={labels}", f"vars.wide={labels}", f"vars.backdrops={labels}"]
     # Pictures of 40 px, which VGG's blocks do not divide.
-    return settings + ["data.size=40" if name == "ours_lpips" else "eval.metrics.lpips=null"]
+    return [*settings, "data.size=40" if name == "ours_lpips" else "eval.metrics.lpips=null"]
 
 
 def waits_of_a_step(stage, waits):

@@ -176,7 +176,8 @@ def test_two_processes_stop_together_and_resume_exactly(domes, tmp_path):
     settings = [*domes, "model.renderer.dropout=0.5", "data.size=64", "train.batch_size=4", "train.steps=30"]
     command = ["run", "pix2pix_dssim", *settings, "eval.metrics.lpips=null", "--preset", "smoke", "--out"]
     finished(torchrun(*command, tmp_path / "unbroken"))
-    process, lines = torchrun(*command, tmp_path / "run"), tmp_path / "run" / "metrics.jsonl"
+    process = torchrun(*command, tmp_path / "run", "train.workers=1")  # whose workers get the signal too
+    lines = tmp_path / "run" / "metrics.jsonl"
     while not lines.exists() or not lines.stat().st_size:
         assert process.poll() is None
         time.sleep(0.002)
@@ -184,7 +185,7 @@ def test_two_processes_stop_together_and_resume_exactly(domes, tmp_path):
     message = process.communicate()[1]
     step = json.loads(lines.read_text().splitlines()[-1])["step"]
     assert step < 30 and message.count(f"saved up to step {step}.") == 1
-    finished(torchrun("resume", tmp_path / "run"))
+    finished(torchrun("resume", tmp_path / "run", "train.workers=0"))
     resumed, unbroken = relightlab.Run(tmp_path / "run"), relightlab.Run(tmp_path / "unbroken")
     assert same_weights(resumed, unbroken) and log(resumed) == log(unbroken)
 

@@ -1,0 +1,36 @@
+"""`nox -s gpu`, as far as it runs without one."""
+
+import re
+import subprocess
+import sys
+
+import gpu_check
+import pytest
+
+from relightlab.distributed import current_processes
+
+
+def test_the_dry_run_passes_its_checks_and_prints_the_tables():
+    result = subprocess.run([sys.executable, gpu_check.__file__, "--dry-run"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert len(re.findall(r"\| passed +\|", result.stdout)) == 3
+    ours, plain, ratio = re.search(
+        r"`smoke` +\| (\d+) +\| (\d+) +\| ([\d.]+).*% +\|.*% +\|", result.stdout
+    ).groups()
+    assert (
+        (int(ours) - 0.5) / (int(plain) + 0.5) - 0.01
+        < float(ratio)
+        < (int(ours) + 1) / max(int(plain) - 0.5, 1e-9)
+    )
+
+
+@pytest.mark.skipif(current_processes().device.type != "cpu", reason="there is a GPU")
+def test_without_a_gpu_it_fails_in_one_line(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["gpu_check.py"])
+    monkeypatch.setattr("os.environ", {})
+    with pytest.raises(SystemExit, match=r"^Torch finds no GPU here\..*--dry-run$"):
+        gpu_check.main()
+
+
+def test_kernels_that_overlap_count_once():
+    assert gpu_check.covered([(6, 7), (0, 3), (1, 2), (2, 4)]) == 5
