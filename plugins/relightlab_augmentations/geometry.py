@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from relightlab import Augmenter, Layers, LayerSpec, RelightError, setting
 from relightlab.console import say
 from relightlab.data import BatchRng, Specs, move_pixels, per_pair
+from relightlab.nn import constant
 from relightlab.physics import unit
 
 
@@ -84,7 +85,7 @@ class Warp(Augmenter):
                 warped[name] = unit(value)
             elif spec.role in ("radiance", "reflectance", "mask") and not (spec.signed or is_frame):
                 warped[name] = value.clamp(0, 1 if spec.role == "mask" else None)
-        scale, centre = 1 / (1 + options.zoom * zoom), stack.new_tensor([stack.shape[3], stack.shape[2]]) / 2
+        scale, centre = 1 / (1 + options.zoom * zoom), constant((stack.shape[3], stack.shape[2]), stack) / 2
         return move_pixels(layers | warped, specs, scale, centre * (1 - scale * (1 + affine[..., 2])))
 
 

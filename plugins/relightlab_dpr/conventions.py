@@ -5,27 +5,37 @@ import math
 import torch
 from torch import Tensor
 
+from relightlab.nn import constant
 from relightlab.physics import luminance
+
+_Matrix = tuple[tuple[float, ...], ...]
 
 _XYZ = torch.tensor(
     [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
 )
-_TO_XYZ = _XYZ / _XYZ.sum(1, keepdim=True)  # relative to white, so that grey has no chroma
-_TO_RGB = _TO_XYZ.inverse()
+_XYZ /= _XYZ.sum(1, keepdim=True)  # relative to white, so that grey has no chroma
 _KNEE = 6 / 29
 
 # DPR's axes are (X, Y, Z) = (x, −z, y). Each row is one of its harmonics in terms of ours.
-_TO_DPR_AXES = torch.zeros(9, 9)
-_TO_DPR_AXES[[0, 1, 2, 3, 4, 5, 7], [0, 2, 1, 3, 7, 5, 4]] = torch.tensor([1.0, -1, 1, 1, -1, -1, 1])
-_TO_DPR_AXES[6::2, 6::2] = torch.tensor([[-1, -math.sqrt(3)], [-math.sqrt(3), 1]]) / 2
+_AXES = torch.zeros(9, 9)
+_AXES[[0, 1, 2, 3, 4, 5, 7], [0, 2, 1, 3, 7, 5, 4]] = torch.tensor([1.0, -1, 1, 1, -1, -1, 1])
+_AXES[6::2, 6::2] = torch.tensor([[-1, -math.sqrt(3)], [-math.sqrt(3), 1]]) / 2
 #: A lamp of intensity 1 is π times the basis at its direction; the authors' weights expose well at 1 to 1.4 times.
 _EXPOSURE = 1.2 / math.pi
 
 
-def _channel_matmul(matrix: Tensor, values: Tensor) -> Tensor:
+def _rows(matrix: Tensor) -> _Matrix:
+    return tuple(map(tuple, matrix.tolist()))
+
+
+_TO_XYZ, _TO_RGB = _rows(_XYZ), _rows(_XYZ.inverse())
+_TO_DPR_AXES, _FROM_DPR_AXES = _rows(_AXES), _rows(_AXES.T)
+
+
+def _channel_matmul(matrix: _Matrix, values: Tensor) -> Tensor:
     """Multiply the channels of (B, C, ...) by a matrix."""
     with torch.autocast(values.device.type, enabled=False):
-        return torch.einsum("dc,bc...->bd...", matrix.to(values.device), values.float())
+        return torch.einsum("dc,bc...->bd...", constant(matrix, values), values.float())
 
 
 def _compress(xyz: Tensor) -> Tensor:
@@ -51,4 +61,4 @@ def to_dpr(harmonics: Tensor) -> Tensor:
 
 def from_dpr(harmonics: Tensor) -> Tensor:
     """(B, 9) → white light, (B, 27)."""
-    return _channel_matmul(_TO_DPR_AXES.T, harmonics).repeat(1, 3) / _EXPOSURE
+    return _channel_matmul(_FROM_DPR_AXES, harmonics).repeat(1, 3) / _EXPOSURE

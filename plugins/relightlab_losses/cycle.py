@@ -45,4 +45,5 @@ def best_mix(frames: Tensor, photo: Tensor, mask: Tensor | None) -> Tensor:
     gram = (counted[:, :, None] * frames[:, None]).mean((4, 5)).movedim(3, 1)  # (B, 3, K, K)
     moments = (counted * photo[:, None]).mean((3, 4)).mT  # (B, 3, K)
     ridge = _RIDGE * torch.eye(frames.shape[1], device=frames.device)
-    return torch.linalg.solve(gram + ridge, moments[..., None])[..., 0].mT[..., None, None]
+    # The ridge makes it solvable, and `solve` would wait for the device to check that.
+    return torch.linalg.solve_ex(gram + ridge, moments[..., None]).result[..., 0].mT[..., None, None]

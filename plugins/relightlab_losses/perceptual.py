@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from relightlab import Inputs, Loss, RelightError, Unavailable, setting
-from relightlab.nn import feature_distance, masked_mean
+from relightlab.nn import feature_distance, masked_mean, resample
 from relightlab.physics import unit
 
 _REPOSITORY = "timm/vgg16.tv_in1k"
@@ -76,16 +76,19 @@ class Lpips(_VggLoss):
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
         network: Any = self._shared[0]
-        # Scored pairs come grouped by target, whose features are then computed once.
-        seen = target if mask is None else torch.cat([target, mask], dim=1)
-        is_new = F.pad((seen[1:] != seen[:-1]).flatten(1).any(1), (1, 0), value=True) | target.requires_grad
-        which = is_new.cumsum(0) - 1
+        is_new: Tensor | slice = slice(None)
+        which = is_new
+        if not (self.training or target.requires_grad):
+            # Scored pairs come grouped by target, whose features are then computed once.
+            seen = target if mask is None else torch.cat([target, mask], dim=1)
+            is_new = F.pad((seen[1:] != seen[:-1]).flatten(1).any(1), (1, 0), value=True)
+            which = is_new.cumsum(0) - 1
         total = prediction.new_zeros(len(prediction))
         predicted = self.features(prediction, mask)
         true = self.features(target[is_new], None if mask is None else mask[is_new])
         for ours, reference, head in zip(predicted, true, network.lins, strict=True):
             distance = head((unit(ours) - unit(reference)[which]).square()).float()
-            pooled = None if mask is None else F.adaptive_avg_pool2d(mask, distance.shape[2:])
+            pooled = None if mask is None else resample(mask, distance.shape[2:], "area")
             total = total + masked_mean(distance, pooled)
         return total
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Inputs, Loss, RelightError
-from relightlab.nn import filter_full, filter_valid, gaussian_window, masked_mean, planes_last
+from relightlab.nn import constant, filter_full, filter_valid, gaussian_window, masked_mean, planes_last
 
 _WINDOW, _SIGMA = 11, 1.5
 _C1, _C2 = 0.01**2, 0.03**2
@@ -111,7 +111,7 @@ class MsDssim(Dssim):
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
         settings = self.protocol(*prediction.shape[-2:])
-        window, weights = settings["window"], prediction.new_tensor(_SCALE_WEIGHTS[: settings["scales"]])
+        window, weights = settings["window"], constant(_SCALE_WEIGHTS[: settings["scales"]], prediction)
         x, y = self.spec.to_unit(prediction), self.spec.to_unit(target)
         # The library refuses 32 px and less. It pads an odd side with black, where ours averages what is there.
         if mask is None and not self.training and all(side > 32 and side % 16 == 0 for side in x.shape[2:]):

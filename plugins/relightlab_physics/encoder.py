@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from relightlab import Encoder, Inputs, Layers, setting
-from relightlab.nn import UNet, gaussian_blur
+from relightlab.nn import UNet, constant, gaussian_blur
 from relightlab.physics import unit
 
 _BLACK = 0.02  # added before the logarithm, so that sensor noise is not taken for detail
@@ -50,5 +50,5 @@ class GroupedUNet(Encoder):
         log_albedo = reflectance[:, :3] - 0.7
         if self.config.detail:
             log_albedo = log_albedo + colour + (0.5 + reflectance[:, 3:]) * detail
-        facing = geometry.new_tensor([0, 0, 1])[:, None, None]  # an output of zero faces the camera
+        facing = constant((0, 0, 1), geometry)[:, None, None]  # an output of zero faces the camera
         return {"albedo": log_albedo.clamp(max=2).exp(), "normals": unit(geometry[:, :3] + facing)}

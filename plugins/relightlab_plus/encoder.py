@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from relightlab import Encoder, Inputs, Layers, LayerSpec, setting
-from relightlab.nn import gaussian_blur
+from relightlab.nn import constant, gaussian_blur
 from relightlab.physics import integrate_normals, pixel_grid, unit
 from relightlab_plus.network import MapNetwork, log_grey, soft_clip
 
@@ -61,7 +61,7 @@ class SurfaceUNet(Encoder):
         tint, step, specular, roughness = smooth.split([2, 1, 1, 1], dim=1)
         colour = colour + 0.5 * torch.cat([tint[:, :1], -tint.sum(1, keepdim=True) / 2, tint[:, 1:]], dim=1)
         log_albedo = guess + ((0.5 + gates) * detail).sum(1, keepdim=True) + colour
-        normals = unit(normals + normals.new_tensor([0, 0, 1])[:, None, None])
+        normals = unit(normals + constant((0, 0, 1), normals)[:, None, None])
         return {
             "albedo": 2 * torch.sigmoid(1.3 * log_albedo - 1.2),  # an exponential that cannot run away
             "normals": normals,

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Layers, LayerSpec, Renderer, setting
+from relightlab.nn import constant
 from relightlab.physics import clearance, lambert
 
 
@@ -53,7 +54,7 @@ class Microfacet(Renderer):
 
 def ggx(normals: Tensor, lamp: Tensor, alpha: Tensor) -> Tensor:
     """π · D · V: GGX's distribution, with Kelemen's visibility 1 / (4 ⟨l, h⟩²), for a camera along z."""
-    halfway = F.normalize(lamp + lamp.new_tensor([0, 0, 1]), dim=1)
+    halfway = F.normalize(lamp + constant((0, 0, 1), lamp), dim=1)
     cosine, alpha = lambert(normals, halfway), alpha.square()
     distribution = alpha / (cosine.square() * (alpha - 1) + 1).square()
     return distribution / (4 * halfway[:, 2, None, None, None].square()).clamp(min=0.5)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from relightlab import Encoder, Inputs, Layers, LayerSpec, setting
-from relightlab.nn import as_planes, pad_to_multiple
+from relightlab.nn import as_planes, constant, pad_to_multiple
 from relightlab.physics import harmonic_shading, unit
 
 _BLOCKS = 5
@@ -93,7 +93,7 @@ class SfsNet(Encoder):
         (normal_features, normals), (albedo_features, albedo) = self.normals(features), self.albedo(features)
         harmonics = self.light(torch.cat([features, normal_features, albedo_features], dim=1)).float()
         # Outputs of zero are a grey surface that faces the camera, so that training starts from a lit picture.
-        normals = unit(normals[..., :height, :width] + normals.new_tensor([0, 0, 1])[:, None, None])
+        normals = unit(normals[..., :height, :width] + constant((0, 0, 1), normals)[:, None, None])
         albedo = 0.5 + 0.25 * albedo[..., :height, :width]
         reconstruction = albedo * harmonic_shading(normals, harmonics)
         return {

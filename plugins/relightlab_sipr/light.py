@@ -24,15 +24,18 @@ def confidence_weighted_average(values: Tensor, confidence: Tensor) -> Tensor:
 class LightHead(nn.Module):
     """Every place predicts the whole map and its confidence in each pixel.  (B, C, h, w) → (B, 3, 16, 32)."""
 
+    lamp_per_radiance: Tensor
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.votes = nn.Conv2d(width, 4 * _PIXELS, 1)
+        self.register_buffer("lamp_per_radiance", _lamp_per_radiance(), persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
         votes = self.votes(features).float().unflatten(1, (4, _PIXELS))
         lamps = F.softplus(votes[:, :3] - math.log(_PIXELS))  # it starts as a uniform light of about 1
         lamps = confidence_weighted_average(lamps, F.softplus(votes[:, 3:]))
-        return (lamps / _lamp_per_radiance().to(lamps)).unflatten(2, _MAP)
+        return (lamps / self.lamp_per_radiance).unflatten(2, _MAP)
 
 
 class LightEmbedding(nn.Module):

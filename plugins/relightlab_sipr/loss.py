@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from relightlab import Loss
-from relightlab.nn import masked_mean
+from relightlab.nn import constant, masked_mean
 from relightlab.physics import solid_angles
 
 
@@ -14,5 +14,6 @@ class EnvmapLogL2(Loss):
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
         error = (prediction.clamp(min=0).log1p() - target.clamp(min=0).log1p()).square()
-        area = solid_angles(*error.shape[2:]).to(error)[None, None]
+        rows = tuple(solid_angles(*error.shape[2:])[:, 0].tolist())
+        area = constant(rows, error)[:, None].expand(1, 1, *error.shape[2:])
         return masked_mean(error, area if mask is None else area * mask)

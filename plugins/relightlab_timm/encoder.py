@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from relightlab import Encoder, Frames, Inputs, Layers, setting
 from relightlab.data import linear_to_srgb
-from relightlab.nn import UNetDecoder, pad_to_multiple
+from relightlab.nn import UNetDecoder, constant, pad_to_multiple
 from relightlab.physics import unit
 from relightlab_timm.backbones import create_backbone
 
@@ -60,5 +60,5 @@ class TimmEncoder(Encoder):
         skips = [self.photo(photo), *(adapt(level) for adapt, level in zip(self.adapters, maps, strict=True))]
         decoded = self.decoder(skips, layers.get("source_light"))[..., :height, :width]
         albedo, normals = decoded.chunk(2, dim=1)
-        facing = normals.new_tensor([0, 0, 1])[:, None, None]
+        facing = constant((0, 0, 1), normals)[:, None, None]
         return {"albedo": F.softplus(albedo), "normals": unit(normals + facing)}

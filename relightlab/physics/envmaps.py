@@ -6,11 +6,13 @@ A uniform map of 1 shows a Lambertian surface as its albedo, so a pixel is a lam
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from relightlab.constants import made_once
 from relightlab.physics.harmonics import harmonic_basis, lighting_to_harmonics
 from relightlab.physics.lights import Lighting, angles, direction
 
@@ -31,12 +33,20 @@ def solid_angles(height: int, width: int) -> Tensor:
     return (-edges.diff() * 2 * math.pi / width).float()[:, None].expand(height, width)
 
 
+def _pixels(like: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """Their directions and solid angles, on the device of `like`. They are shared, so never change them."""
+    return made_once(_pixels_on, *size, like.dtype, like=like)
+
+
+def _pixels_on(height: int, width: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    return envmap_directions(height, width).to(device, dtype), solid_angles(height, width).to(device, dtype)
+
+
 def envmap_to_lighting(envmap: Tensor) -> Lighting:
     """One lamp per pixel."""
-    batch, _, height, width = envmap.shape
-    directions = envmap_directions(height, width).to(envmap).reshape(1, -1, 3).expand(batch, -1, -1)
-    weights = envmap * solid_angles(height, width).to(envmap) / math.pi
-    return Lighting(directions, weights.flatten(2).mT)
+    directions, areas = _pixels(envmap, envmap.shape[2:])
+    weights = envmap * areas / math.pi
+    return Lighting(directions.clone().view(1, -1, 3).expand(envmap.shape[0], -1, -1), weights.flatten(2).mT)
 
 
 def lighting_to_envmap(lighting: Lighting, size: tuple[int, int] = ENVMAP_SIZE) -> Tensor:
@@ -50,7 +60,7 @@ def lighting_to_envmap(lighting: Lighting, size: tuple[int, int] = ENVMAP_SIZE) 
             share = (1 - (row - r).abs()) * (1 - (column - c).abs())
             pixel = r.long().clamp(0, height - 1) * width + c.long() % width
             energy.scatter_add_(1, pixel[..., None].expand(-1, -1, 3), lighting.weights * share[..., None])
-    return energy.mT.unflatten(2, size) * math.pi / solid_angles(height, width).to(energy)
+    return energy.mT.unflatten(2, size) * math.pi / _pixels(energy, size)[1]
 
 
 def envmap_to_harmonics(envmap: Tensor) -> Tensor:
@@ -60,7 +70,7 @@ def envmap_to_harmonics(envmap: Tensor) -> Tensor:
 
 def harmonics_to_envmap(harmonics: Tensor, size: tuple[int, int] = ENVMAP_SIZE) -> Tensor:
     """The radiance that the harmonics describe. It rings below zero around a strong lamp."""
-    basis = harmonic_basis(envmap_directions(*size).to(harmonics))
+    basis = harmonic_basis(_pixels(harmonics, size)[0])
     return torch.einsum("bcn,hwn->bchw", harmonics.unflatten(1, (3, 9)), basis)
 
 
@@ -76,9 +86,10 @@ def random_envmap(generator: torch.Generator, sharpness: float = 100.0, lobes: i
     """
     centres = F.normalize(torch.randn(lobes, 3, generator=generator), dim=1)
     kappa = sharpness ** torch.rand(lobes, generator=generator)
-    shapes = ((envmap_directions(*ENVMAP_SIZE) @ centres.T - 1) * kappa).exp()
+    directions, areas = _pixels(centres, ENVMAP_SIZE)
+    shapes = ((directions @ centres.T - 1) * kappa).exp()
     shapes = torch.cat([shapes, torch.ones(*ENVMAP_SIZE, 1)], dim=-1)
-    shapes = shapes * 4 * math.pi / (shapes * solid_angles(*ENVMAP_SIZE)[..., None]).sum((0, 1))
+    shapes = shapes * 4 * math.pi / (shapes * areas[..., None]).sum((0, 1))
     power = torch.rand(lobes + 1, generator=generator).square() + 0.01
     warmth = 0.25 * torch.randn(lobes + 1, 1, generator=generator) * torch.tensor([1.0, 0.0, -1.0])
     colours = warmth.exp() * (power / power.sum())[:, None]

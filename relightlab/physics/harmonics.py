@@ -8,6 +8,7 @@ import math
 import torch
 from torch import Tensor
 
+from relightlab.constants import constant
 from relightlab.physics.lights import Lighting
 
 # The clamped cosine's factor for each band, over π (Ramamoorthi and Hanrahan 2001).
@@ -33,5 +34,5 @@ def lighting_to_harmonics(lighting: Lighting) -> Tensor:
 
 def harmonic_shading(normals: Tensor, harmonics: Tensor) -> Tensor:
     """Lambertian RGB shading.  (B, 3, H, W), (B, 27) → (B, 3, H, W)."""
-    coefficients = harmonics.unflatten(1, (3, 9)) * harmonics.new_tensor(_COSINE)
+    coefficients = harmonics.unflatten(1, (3, 9)) * constant(_COSINE, harmonics).to(harmonics)
     return torch.einsum("bhwn,bcn->bchw", harmonic_basis(normals.movedim(1, -1)), coefficients)

@@ -76,9 +76,7 @@ def has_ended(process):
         return True
 
 
-def test_workers_make_the_same_batches_without_shared_memory(
-    domes, tmp_path, monkeypatch, three_threads, capsys
-):
+def test_workers_make_the_same_batches_without_shared_memory(tmp_path, monkeypatch, three_threads):
     (tmp_path / "dim.py").write_text(PLUGIN)
     settings = [f"train.sources.wild.data.root={write_photos(tmp_path / 'photos')}", "data.size=96"]
     settings += [
