@@ -12,7 +12,6 @@ from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 aten = torch.ops.aten
 
@@ -58,8 +57,14 @@ class PretendGpu(TorchDispatchMode):
         self.waits = []
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        kwargs = kwargs or {}
-        tensors = [value for value in tree_leaves((args, kwargs)) if isinstance(value, torch.Tensor)]
+        kwargs, tensors = kwargs or {}, []
+
+        def held(value):
+            tensors.append(value)
+            return getattr(value, "held", value)
+
+        held_args = _changed(args, held)
+        held_kwargs = {name: _changed(value, held) for name, value in kwargs.items()}
         own = {id(value.held): value for value in tensors if isinstance(value, OnDevice)}
         target = kwargs.get("device")
         if not own and target != DEVICE:
@@ -67,7 +72,6 @@ class PretendGpu(TorchDispatchMode):
         if _waits(func, args, kwargs):
             self.waits.append(_caller())
         _refuse_what_a_gpu_would(func, args, kwargs, tensors)
-        held_args, held_kwargs = tree_map_only(OnDevice, lambda value: value.held, (args, kwargs))
         results = func(*held_args, **held_kwargs | ({"device": "cpu"} if target else {}))
         if target not in (None, DEVICE) or (func is aten.copy_.default and not isinstance(args[0], OnDevice)):
             return results
@@ -79,7 +83,14 @@ class PretendGpu(TorchDispatchMode):
 
         if torch.Tag.inplace_view in func.tags:
             return return_and_correct_aliasing(func, args, kwargs, OnDevice(results))
-        return tree_map_only(torch.Tensor, on_device, results)
+        return _changed(results, on_device)
+
+
+def _changed(value, change):
+    """With `change` applied to each tensor in it. Torch's own tree_map would take most of a test's time."""
+    if isinstance(value, list | tuple):
+        return type(value)([_changed(item, change) for item in value])
+    return change(value) if isinstance(value, torch.Tensor) else value
 
 
 def _waits(func, args, kwargs):

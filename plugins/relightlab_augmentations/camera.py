@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from relightlab import Augmenter, Layers, setting
 from relightlab.data import BatchRng, Specs
-from relightlab.nn import gaussian_blur
+from relightlab.nn import gaussian_blur, resample
 from relightlab.physics import luminance
 
 
@@ -46,16 +45,16 @@ class Camera(Augmenter):
 def _backdrops(shape: torch.Size, rng: BatchRng) -> Tensor:
     """(B, 3, H, W): three mottled colours in patches, whose edges run from gradients to sharp."""
 
-    def clouds(cells: int) -> Tensor:
+    def clouds(cells: int, channels: int = 3) -> Tensor:
         noise = rng.normal(3, cells, cells)
         strength = rng.uniform(1, 1, 1)
-        return F.interpolate(strength * noise, shape[2:], mode="bicubic")
+        return resample(strength * noise[:, :channels], shape[2:], "bicubic")
 
     sharpness = 60 ** rng.uniform(1, 1, 1)
     shares = (sharpness * (clouds(3) + 0.5 * clouds(9))).softmax(1)
     lightness = 0.8 * rng.uniform(3, 1).square() + 0.01
     colours = lightness * (0.5 * rng.normal(3, 3)).exp()
-    return torch.einsum("bkhw,bkc->bchw", shares, colours) * (0.2 * clouds(24)[:, :1]).exp()
+    return torch.einsum("bkhw,bkc->bchw", shares, colours) * (0.2 * clouds(24, 1)).exp()
 
 
 def _through_camera(images: Tensor, rng: BatchRng) -> Tensor:

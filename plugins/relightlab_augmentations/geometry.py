@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from relightlab import Augmenter, Layers, LayerSpec, RelightError, setting
 from relightlab.console import say
-from relightlab.data import BatchRng, Specs, move_pixels, per_pair
+from relightlab.data import BatchRng, Specs, move_pixels
 from relightlab.nn import constant
 from relightlab.physics import unit
 
@@ -42,9 +42,8 @@ class Flip(Augmenter):
         for axis, (chance, throw) in enumerate(zip(chances, rng.uniform(2).T, strict=True)):
             if chance and not _in_uv_space(specs):
                 _require_following(specs, bends=True)
-                layers = {
-                    name: _flip(value, specs[name], axis, throw < chance) for name, value in layers.items()
-                }
+                chosen = (throw < chance).nonzero()[:, 0]
+                layers = {name: _flip(value, specs[name], axis, chosen) for name, value in layers.items()}
         return layers
 
 
@@ -119,9 +118,10 @@ def _holds_unit_vectors(picture: Tensor) -> bool:
 
 
 def _flip(value: Tensor, spec: LayerSpec, axis: int, chosen: Tensor) -> Tensor:
-    """Mirror the samples that `chosen` (B,) marks: left and right for the axis 0, top and bottom for 1."""
-    mirrored = value.flip(3 - axis) if spec.space == "image" else value
+    """Mirror the samples at the indices `chosen`: left and right for the axis 0, top and bottom for 1."""
+    mirrored = value.index_select(0, chosen)
+    mirrored = mirrored.flip(3 - axis) if spec.space == "image" else mirrored
     if spec.role in ("normal", "light"):
         signs = 1 - 2 * torch.eye(3, device=value.device)[axis]
         mirrored = mirrored * (signs[:, None, None] if spec.space == "image" else signs)
-    return torch.where(per_pair(chosen, value), mirrored, value)
+    return value.index_copy(0, chosen, mirrored)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from relightlab import Augmenter, Layers, LayerSpec, setting
 from relightlab.console import say
 from relightlab.data import BatchRng, Specs, per_pair
+from relightlab.nn import resample
 
 
 class Texture(Augmenter):
@@ -72,5 +72,5 @@ def _noise(size: torch.Size, rng: BatchRng) -> Tensor:
     noise = rng.normal(1, 1, 1)
     for cells in (6, 16, 40):
         octave = rng.uniform(1, 1, 1) * rng.normal(1, cells, cells)
-        noise = noise + F.interpolate(octave, size, mode="bilinear")
+        noise = noise + resample(octave, size, "bilinear")
     return noise

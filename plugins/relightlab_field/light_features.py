@@ -11,7 +11,7 @@ from relightlab import Frames, Inputs, Loss, RelightError, setting
 from relightlab.console import progress
 from relightlab.data import centre_crop, cover
 from relightlab.nn import feature_distance
-from relightlab_field.network import conv
+from relightlab_field.network import Cells, conv
 
 _CAPTURES_A_STEP, _FRAMES_OF_EACH = 8, 2
 
@@ -38,7 +38,7 @@ class LightFeatures(Loss):
             nn.Sequential(conv(before, after), conv(after, after), nn.MaxPool2d(2, ceil_mode=True))
             for before, after in zip([3, *widths[:-1]], widths, strict=True)
         )
-        self.answer = nn.Sequential(nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(16 * widths[-1], 3))
+        self.answer = nn.Sequential(Cells(), nn.Flatten(), nn.Linear(16 * widths[-1], 3))
         self.requires_grad_(False)
 
     def train(self, mode: bool = True) -> "LightFeatures":

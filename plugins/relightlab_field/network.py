@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from relightlab import RelightError
+from relightlab.nn import resample
 from relightlab_field.camera import no_autocast
 from relightlab_timm.backbones import create_backbone
 
@@ -20,6 +21,13 @@ def conv(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequen
 
 def pool() -> nn.Module:
     return nn.MaxPool2d(3, 2, 1)
+
+
+class Cells(nn.Module):
+    """The means over 4×4 cells of a map of any size, which torch's adaptive pooling refuses on Apple GPUs."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return resample(features, (4, 4), "area")
 
 
 def _dense(before: int, after: int) -> nn.Sequential:
@@ -104,9 +112,7 @@ class Backbone(nn.Module):
                 f"model.encoder.backbone: {name} takes one size only. Choose a convolutional one."
             )
         channels = self.trunk.feature_info.channels()[-1]
-        self.neck = nn.Sequential(
-            conv(channels, 128, 1), nn.AdaptiveAvgPool2d(4), nn.Flatten(), _dense(2048, 512)
-        )
+        self.neck = nn.Sequential(conv(channels, 128, 1), Cells(), nn.Flatten(), _dense(2048, 512))
         self.regressor = Regressor((512, 512), outputs)
 
     def forward(self, photos: Tensor) -> list[Tensor]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from relightlab import GeneralLoss, Layers, setting
-from relightlab.nn import masked_mean
+from relightlab.nn import constant, masked_mean
 from relightlab.physics import fibonacci_sphere
 
 _BLACK = 0.01  # added before the square root, whose slope at 0 is infinite
@@ -32,6 +32,7 @@ class Cycle(GeneralLoss):
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         photo, mask, count = layers["source_image"], guidance.get("mask"), self.config.lamps
         lamps = fibonacci_sphere(count, torch.linspace(1, 0.5, count))
+        lamps = constant(tuple(lamps.flatten().tolist()), photo).view(count, 3)
         encoded = self.model.encode(layers["image"].detach(), layers["target_light"])
         frames = self.model.one_light_frames(encoded, lamps)
         weights = best_mix(frames.detach(), photo, mask)

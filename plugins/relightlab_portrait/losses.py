@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from relightlab import GeneralLoss, Layers, setting
-from relightlab.nn import filter_valid, gaussian_blur, gaussian_window, masked_mean
+from relightlab.nn import filter_valid, gaussian_blur, gaussian_window, masked_mean, resample
 from relightlab.physics import luminance
 from relightlab_portrait.encoder import BLACK, middle_brightness
 
@@ -39,7 +38,7 @@ class SeenError(GeneralLoss):
         ours, true = layers[config.layer], layers[config.target] if config.target else guidance[config.layer]
         weights = _weights(layers, guidance, true)
         if true.shape != ours.shape:
-            true, weights = (F.interpolate(each, ours.shape[2:], mode="area") for each in (true, weights))
+            true, weights = (resample(each, ours.shape[2:], "area") for each in (true, weights))
         focus = weights.square() / (weights.square().sum((2, 3), keepdim=True) + 1e-6)
         our_mean, true_mean = ((each * focus).sum((2, 3), keepdim=True) + 2e-3 for each in (ours, true))
         gain = true_mean / our_mean
@@ -100,9 +99,7 @@ class ShapeError(GeneralLoss):
         weights = _weights(layers, guidance, layers["normals"]).square()
         normals = ((layers["normals"] - guidance["normals"]).square().sum(1, keepdim=True) + 1e-4).sqrt()
         ours = layers["relief"]
-        true, coarse = (
-            F.interpolate(each, ours.shape[2:], mode="area") for each in (guidance["relief"], weights)
-        )
+        true, coarse = (resample(each, ours.shape[2:], "area") for each in (guidance["relief"], weights))
         gap = ours - true
         gap = gap - masked_mean(gap, coarse)[:, None, None, None]
         local = gap - gaussian_blur(gap * coarse, 2.5) / (gaussian_blur(coarse, 2.5) + 1e-3)
@@ -122,6 +119,6 @@ class MatteError(GeneralLoss):
             return -true * ours.log() - (1 - true) * (1 - ours).log()
 
         seen, size = layers["seen"], layers["face_mask"].shape[2:]
-        true_face, coarse = (F.interpolate(each, size, mode="area") for each in (guidance["face_mask"], seen))
+        true_face, coarse = (resample(each, size, "area") for each in (guidance["face_mask"], seen))
         matte, face = entropy(layers["matte"], layers["true_matte"]), entropy(layers["face_mask"], true_face)
         return masked_mean(matte, seen) + 0.3 * masked_mean(face, coarse)

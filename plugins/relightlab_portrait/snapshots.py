@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Layers
-from relightlab.nn import gaussian_blur
+from relightlab.nn import constant, gaussian_blur
 from relightlab.physics import lambert, luminance, pixel_grid
 from relightlab_portrait.shading import blur
 
@@ -34,7 +34,7 @@ class Chance:
 
     def tint(self, spread: float) -> Tensor:
         """The logarithm of a colour, mostly between orange and blue."""
-        axes = self.like.new_tensor([[1.0, 0.0, -1.25], [-0.25, 0.25, -0.25]])
+        axes = constant(((1.0, 0.0, -1.25), (-0.25, 0.25, -0.25)), self.like)
         return spread * (self.normal(2).flatten(1) @ axes)[..., None, None]
 
     def clouds(self, cells: int, channels: int = 1, size: int = 32) -> Tensor:
@@ -132,7 +132,7 @@ def _mixed_light(frame: Tensor, known: Layers, chance: Chance) -> Tensor:
         * torch.maximum(blocked, chance.happens(0.6))
     )
     fill = torch.maximum(fill, 0.12 - lit)
-    sky = F.normalize(chance.normal(3).flatten(1) + frame.new_tensor([0, 0.7, 0.7]), dim=1)
+    sky = F.normalize(chance.normal(3).flatten(1) + constant((0, 0.7, 0.7), frame), dim=1)
     ambient = fill * chance.tint(0.15).exp() * (0.45 + 0.9 * lambert(known["normals"], sky))
     return torch.addcmul(key, ambient, even) / (lit + fill)
 
@@ -155,7 +155,7 @@ def _foreign_shadow(relief: Tensor, chance: Chance) -> Tensor:
     where = (grid + 1.2 * slant * relief).movedim(1, -1)  # so that the edge bends over the nose
     field = F.grid_sample(field, where, padding_mode="reflection", align_corners=False)
     width = chance.between(math.log(0.06), math.log(1.0)).exp()
-    return torch.sigmoid(field / (width + relief.new_tensor([0.1, 0.02, 0.0])[:, None, None]))
+    return torch.sigmoid(field / (width + constant((0.1, 0.02, 0.0), relief)[:, None, None]))
 
 
 def _backdrop(places: Tensor, chance: Chance) -> Tensor:
@@ -188,7 +188,7 @@ def _through_camera(photo: Tensor, coloured: Tensor, chance: Chance) -> Tensor:
 def _cut_off(photo: Tensor, chance: Chance) -> tuple[Tensor, Tensor]:
     """Some photos end inside the crop, which then repeats their edges or is black. Also gives where the photo is."""
     grid = pixel_grid(photo)
-    tight, tightest = chance.happens(0.2), photo.new_tensor([-0.45, -0.3, 0.45, 0.6])[:, None, None]
+    tight, tightest = chance.happens(0.2), constant((-0.45, -0.3, 0.45, 0.6), photo)[:, None, None]
     slack = 0.6 * chance.between(0, 1) * torch.rand_like(chance.normal(4)) + (1 - tight)
     low, high = (tightest + slack * tightest.sign()).split(2, dim=1)
     inside = torch.minimum(torch.maximum(grid, low), high)

@@ -11,6 +11,9 @@ from relightlab.physics import Lighting, envmap_directions, envmap_to_lighting, 
 from relightlab.physics.envmaps import ENVMAP_SIZE
 from relightlab.physics.lamps import tinted
 
+#: Of the stored frames, so many values are made float32 at a time. They stay in a core's cache.
+_VALUES_AT_ONCE = 2**18
+
 
 def gather(lighting: Lighting, directions: Tensor) -> Lighting:
     """Hand each lamp's weight to the nearest of a rig's `directions`, (K, 3)."""
@@ -45,13 +48,16 @@ def random_mix(
     exposure = (0.5 + 0.5 * torch.rand((), generator=generator)) / frontal.clamp(min=0.2 * strength.sum())
     lamps = Lighting(lamps.directions, lamps.weights * exposure)
     factors = lamps.weights[0] / lights.norm(dim=1, keepdim=True).clamp(min=1e-6)
-    return {name: _weighted_sum(values.float(), factors) for name, values in frames.items()}, lamps
+    return {name: _weighted_sum(values, factors) for name, values in frames.items()}, lamps
 
 
 def _weighted_sum(frames: Tensor, colours: Tensor) -> Tensor:
-    """(K, C, ...) under K lamps of these `colours`."""
-    factors = tinted(colours, frames.shape[1])
-    return (frames * factors.view(*factors.shape, *[1] * (frames.dim() - 2))).sum(0)
+    """(K, C, ...) under K lamps of these `colours`, in float32."""
+    factors = tinted(colours, frames.shape[1]).expand(-1, frames.shape[1]).T[:, None]  # (C, 1, K)
+    total, count = torch.zeros(frames.shape[1:]), max(1, _VALUES_AT_ONCE // frames[0].numel())
+    for some, own in zip(frames.split(count), factors.split(count, dim=2), strict=True):
+        total.view(len(total), 1, -1).baddbmm_(own, some.float().view(*some.shape[:2], -1).transpose(0, 1))
+    return total
 
 
 def _soft_front_light(generator: torch.Generator) -> Tensor:

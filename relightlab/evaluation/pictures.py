@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from relightlab.evaluation.envmaps import summed_renders
 from relightlab.evaluation.precision import full_precision
 from relightlab.evaluation.scores import spread
 from relightlab.imaging.images import linear_to_srgb
-from relightlab.interfaces.layers import STANDARD, LayerSpec
+from relightlab.interfaces.layers import STANDARD, Layers, LayerSpec
 from relightlab.model import Model
 from relightlab.rng import seeded
 
@@ -63,29 +63,48 @@ def sample_pairs(data: Splits, split: str) -> list[Pair]:
     return spread(data.pairs(split), SAMPLE_PAIRS)
 
 
-@torch.no_grad()
-@full_precision()
-def pair_pictures(
-    model: Model, data: Splits, pairs: Sequence[Pair], device: torch.device, brighten: bool = False
-) -> dict[str, np.ndarray]:
-    """`input`, `result`, `truth`, `error` and then each picture layer: (len(pairs), H, W, 3) each.
+class PairPictures:
+    """Pictures of a model whose weights stay as they are. It renders the same pairs only once."""
 
-    With `brighten`, a faint layer is shown at its `display_gain`, and is named as in "specular ×8".
-    """
-    settings = data.dataset.config
-    batch = scoring_batch(pairs, settings, model.needs_guidance).to(device)
-    with seeded(device):
-        if settings.envmaps and model.sums_lamps:
-            sums = [summed_renders(model.eval(), [pair], settings, device, len(pairs)) for pair in pairs]
-            layers = {name: torch.cat([own[name] for own in sums]) for name in sums[0]}
-        else:
-            layers = model.eval().forward_pairs(batch.inputs, batch.guidance)
-    pictures = outcome_pictures(batch, layers["image"])
-    for name in model.given:
-        if name != "image" and name in layers and (spec := model.specs[name]).is_picture:
-            gain = display_gain(layers[name], spec) if brighten else 1
-            pictures.setdefault(name if gain == 1 else f"{name} ×{gain}", show(gain * layers[name], spec))
-    return pictures
+    def __init__(self, model: Model, data: Splits, device: torch.device) -> None:
+        self.model, self.data, self._device = model, data, device
+        self._rendered: dict[Hashable, tuple[dict[str, np.ndarray], Layers]] = {}
+
+    def __call__(self, pairs: Sequence[Pair], brighten: bool = False) -> dict[str, np.ndarray]:
+        """`input`, `result`, `truth`, `error` and then each picture layer: (len(pairs), H, W, 3) each.
+
+        With `brighten`, a faint layer is shown at its `display_gain`, and is named as in "specular ×8".
+        """
+        key = tuple((pair.entry.path, pair.source, pair.target_name) for pair in pairs)
+        if key not in self._rendered:
+            self._rendered[key] = self._render(pairs)
+        outcome, layers = self._rendered[key]
+        pictures = dict(outcome)
+        for name, layer in layers.items():
+            spec = self.model.specs[name]
+            gain = display_gain(layer, spec) if brighten else 1
+            pictures.setdefault(name if gain == 1 else f"{name} ×{gain}", show(gain * layer, spec))
+        return pictures
+
+    def panels(self, split: str) -> dict[str, np.ndarray]:
+        """For each layer, the sample pairs side by side."""
+        pictures = self(sample_pairs(self.data, split))
+        return {name: np.concatenate(list(batch), axis=1) for name, batch in pictures.items()}
+
+    @torch.no_grad()
+    @full_precision()
+    def _render(self, pairs: Sequence[Pair]) -> tuple[dict[str, np.ndarray], Layers]:
+        model, settings, device = self.model.eval(), self.data.dataset.config, self._device
+        batch = scoring_batch(pairs, settings, model.needs_guidance).to(device)
+        with seeded(device):
+            if settings.envmaps and model.sums_lamps:
+                sums = [summed_renders(model, [pair], settings, device, len(pairs)) for pair in pairs]
+                layers = {name: torch.cat([own[name] for own in sums]) for name in sums[0]}
+            else:
+                layers = model.forward_pairs(batch.inputs, batch.guidance)
+        between = (name for name in model.given if name != "image" and name in layers)
+        shown = {name: layers[name].cpu() for name in between if model.specs[name].is_picture}
+        return outcome_pictures(batch, layers["image"]), shown
 
 
 def outcome_pictures(batch: Batch, result: Tensor) -> dict[str, np.ndarray]:
@@ -97,9 +116,3 @@ def outcome_pictures(batch: Batch, result: Tensor) -> dict[str, np.ndarray]:
         "truth": show(truth),
         "error": error_map(result * mask, truth * mask),
     }
-
-
-def sample_panels(model: Model, data: Splits, split: str, device: torch.device) -> dict[str, np.ndarray]:
-    """For each layer, the sample pairs side by side."""
-    pictures = pair_pictures(model, data, sample_pairs(data, split), device)
-    return {name: np.concatenate(list(batch), axis=1) for name, batch in pictures.items()}

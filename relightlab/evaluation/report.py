@@ -10,7 +10,7 @@ import torch
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.evaluation.charts import line_chart
-from relightlab.evaluation.pictures import data_uri, pair_pictures, sample_pairs, show
+from relightlab.evaluation.pictures import PairPictures, data_uri, sample_pairs, show
 from relightlab.evaluation.precision import full_precision
 from relightlab.evaluation.scores import Scores
 from relightlab.files import write_text
@@ -35,15 +35,10 @@ templates.filters["png"] = data_uri
 
 
 def write_report(
-    run: Run,
-    model: Model,
-    data: Splits,
-    scored: dict[str, Scores],
-    training: dict[str, Any],
-    device: torch.device,
+    run: Run, pictures: PairPictures, scored: dict[str, Scores], training: dict[str, Any]
 ) -> None:
     """Scores, curves, and every layer of the last split's sample, typical and worst pairs."""
-    config = run.config
+    config, model, data = run.config, pictures.model, pictures.data
     galleries, sweep = {}, []
     if scored:
         split, scores = list(scored.items())[-1]
@@ -59,9 +54,9 @@ def write_report(
         for label, rows in chosen.items():
             notes = [f"{metric} {scores.values[metric][row]:.4f}" for row in rows]
             pairs = [scores.pairs[row] for row in rows]
-            galleries[f"{label} {split} pairs"] = _gallery(model, data, pairs, notes, device)
+            galleries[f"{label} {split} pairs"] = _gallery(pictures, pairs, notes)
         samples = sample_pairs(data, split)
-        galleries[f"Sample {split} pairs"] = _gallery(model, data, samples, [""] * len(samples), device)
+        galleries[f"Sample {split} pairs"] = _gallery(pictures, samples, [""] * len(samples))
         sweep = [] if model.is_oracle else _light_sweep(model, data, split)
     page = templates.get_template("report.html").render(
         config=config,
@@ -86,14 +81,12 @@ def _one_per_target(rows: Iterable[int], pairs: Sequence[Pair]) -> list[int]:
     return list(first.values())[:_GALLERY_SIZE]
 
 
-def _gallery(
-    model: Model, data: Splits, pairs: Sequence[Pair], notes: Sequence[str], device: torch.device
-) -> dict[str, Any]:
+def _gallery(pictures: PairPictures, pairs: Sequence[Pair], notes: Sequence[str]) -> dict[str, Any]:
     captions = [
         (f"{pair.entry.capture.name}: {pair.source_name} → {pair.target_name}", note)
         for pair, note in zip(pairs, notes, strict=True)
     ]
-    return {"captions": captions, "pictures": pair_pictures(model, data, pairs, device, brighten=True)}
+    return {"captions": captions, "pictures": pictures(pairs, brighten=True)}
 
 
 @full_precision()

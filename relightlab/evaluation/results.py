@@ -2,31 +2,22 @@
 
 from typing import Any
 
-import torch
-
-from relightlab.data.splits import Splits
-from relightlab.evaluation.pictures import SAMPLE_PAIRS, pair_pictures
+from relightlab.evaluation.pictures import SAMPLE_PAIRS, PairPictures
 from relightlab.evaluation.report import write_report
 from relightlab.evaluation.samples import write_samples
 from relightlab.evaluation.scores import Scores, spread
 from relightlab.files import write_json, write_text
-from relightlab.model import Model
 from relightlab.runs.folder import Run
 
 
 def write_results(
-    run: Run,
-    model: Model,
-    data: Splits,
-    scored: dict[str, Scores],
-    training: dict[str, Any],
-    device: torch.device,
+    run: Run, pictures: PairPictures, scored: dict[str, Scores], training: dict[str, Any]
 ) -> None:
     """`results.json` is written last: it marks a finished run."""
     for split, scores in scored.items():
         write_text(run.path / f"scores_{split}.csv", scores.csv())
         shown = spread(scores.pairs, SAMPLE_PAIRS)
-        write_samples(run.path, split, shown, pair_pictures(model, data, shown, device))
-    write_report(run, model, data, scored, training, device)
+        write_samples(run.path, split, shown, pictures(shown))
+    write_report(run, pictures, scored, training)
     results = {split: scores.summary() for split, scores in scored.items()}
     write_json(run.path / "results.json", results | {"training": training})

@@ -12,7 +12,7 @@ from relightlab.console import progress
 from relightlab.data.pairs import Batch
 from relightlab.distributed import current_processes
 from relightlab.errors import RelightError
-from relightlab.evaluation.pictures import sample_panels
+from relightlab.evaluation.pictures import PairPictures
 from relightlab.runs.checkpoints import load_checkpoint, save_checkpoint
 from relightlab.runs.folder import Run
 from relightlab.runs.log import log_length, truncate_log
@@ -157,7 +157,7 @@ class Trainer:
             self._sound = None
             self._publish(self.best)
         if self.processes.is_main:
-            panels = sample_panels(model, self.stage.data, "val", self.processes.device)
+            panels = PairPictures(model, self.stage.data, self.processes.device).panels("val")
             self.hook.relightlab_evaluation(
                 run=self.run, step=state.step, split="val", scores=scores, panels=panels, final=False
             )

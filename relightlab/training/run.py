@@ -10,7 +10,7 @@ from relightlab.console import say
 from relightlab.data.splits import Splits
 from relightlab.distributed import current_processes
 from relightlab.errors import RelightError
-from relightlab.evaluation.pictures import sample_panels
+from relightlab.evaluation.pictures import PairPictures
 from relightlab.evaluation.results import write_results
 from relightlab.evaluation.scores import Scorer, Scores
 from relightlab.hardware import memory_advice
@@ -148,14 +148,15 @@ def _listening(trainer: Trainer, registry: Registry) -> Iterator[None]:
 
 
 def _report(trainer: Trainer, data: Splits, scored: dict[str, Scores]) -> None:
-    run, model, state, device = trainer.run, trainer.stage.model, trainer.progress, current_processes().device
+    run, state = trainer.run, trainer.progress
+    pictures = PairPictures(trainer.stage.model, data, current_processes().device)
     for split, scores in scored.items():
-        panels = sample_panels(model, data, split, device)
+        panels = pictures.panels(split)
         trainer.hook.relightlab_evaluation(
             run=run, step=state.step, split=split, scores=scores.summary(), panels=panels, final=True
         )
     training = {"steps": state.step, "best_step": state.best_step, "seconds": round(state.seconds, 1)}
-    write_results(run, model, data, scored, training, device)
+    write_results(run, pictures, scored, training)
 
 
 def _memory_advice(experiment: Experiment) -> str:

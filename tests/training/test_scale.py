@@ -8,10 +8,10 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 
 import pytest
 import torch
+from pretend_gpu import DEVICE, pretending
 from support import log, same_weights, training_batch
 
 import relightlab
@@ -209,11 +209,8 @@ def test_a_pair_is_the_same_in_any_piece(stage):
     torch.testing.assert_close(piece.guidance, {name: value[2:5] for name, value in whole.guidance.items()})
 
 
-def test_augmentation_stays_on_the_device(stage, monkeypatch):
-    """Tensors on `meta` have no values, and refuse to be mixed with the CPU's as a GPU's do."""
-    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which meta does not have
+def test_augmentation_stays_on_the_device_that_it_is_given(stage):
     wanted = {"diffuse", "source_envmap", "source_harmonics"}
-    batch = training_batch(
-        stage["train"], stage.dataset.config, BatchRng(0, 0, range(3), torch.device("meta")), wanted
-    )
-    assert all(value.is_meta for value in (*batch.inputs.values(), *batch.guidance.values()))
+    with pretending():
+        batch = training_batch(stage["train"], stage.dataset.config, BatchRng(0, 0, range(3), DEVICE), wanted)
+    assert all(value.device == DEVICE for value in (*batch.inputs.values(), *batch.guidance.values()))
