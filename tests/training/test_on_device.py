@@ -27,7 +27,11 @@ from relightlab_losses import perceptual
 REAL = current_processes().device
 #: Left out are those whose parts and losses are all in another.
 METHODS = [
-    *(name for name in pinned.METHODS if not re.search("_l[12]|no_source|pix2pix|ours_dssim|field_geom", name)),
+    *(
+        name
+        for name in pinned.METHODS
+        if not re.search("_l[12]|no_source|pix2pix|ours_dssim|field_geom", name)
+    ),
     "ours_lpips",
     "pretrained_portrait",
 ]
@@ -95,7 +99,6 @@ def test_every_method_trains_with_one_wait_a_step_and_scores_and_relights(name, 
         lamps = Lighting(direction(torch.tensor([[-30, 40]]), 10), torch.ones(1, 2, 3))
         relit = stage.model.relight(torch.rand(1, 3, 35, 50), lamps)
         assert type(relit) is torch.Tensor and relit.is_cpu and relit.isfinite().all()
-    print(name, [sum(x.values()) for x in found], found)
     assert name in RASTERISING or all(lines.total() <= 1 for lines in found), found
 
 

@@ -10,6 +10,7 @@ from support import same_weights
 import relightlab
 from relightlab.config.experiment import load_experiment
 from relightlab.data.pairs import scoring_batch
+from relightlab.evaluation.pictures import SAMPLE_PAIRS, PairPictures
 from relightlab.registry import Registry
 from relightlab.training.prefetch import prefetch
 from relightlab.training.run import assemble
@@ -69,6 +70,16 @@ def test_lpips_looks_at_each_target_once(domes, trained, monkeypatch):
     if scores["lpips"] is None:
         pytest.skip(scores["missing"]["lpips"])
     assert scores["pairs"] == 36 and sum(seen) == 36 + 9
+
+
+def test_listeners_stored_samples_and_the_report_share_one_render(domes, tmp_path, monkeypatch):
+    counts, render = [], PairPictures._render
+    monkeypatch.setattr(
+        PairPictures, "_render", lambda self, pairs: counts.append(len(pairs)) or render(self, pairs)
+    )
+    settings = [*domes, "eval={splits: [test], max_pairs: null, metrics: {lpips: null}}"]
+    relightlab.run("copy_input", settings, preset="smoke", out=tmp_path)
+    assert counts.count(SAMPLE_PAIRS) == 1
 
 
 def test_making_batches_ahead_leaves_the_number_of_threads_as_it_was(domes, monkeypatch, three_threads):

@@ -45,8 +45,10 @@ def test_resume_steps_back_over_damaged_checkpoints(domes, trained, tmp_path, da
 def test_resume_refuses_changed_data_and_a_second_process(tmp_path):
     root = write_yale(tmp_path / "data")
     run = stopped(["data.type=yale_b", f"data.root={root}"], tmp_path / "run")
+    moved = shutil.copytree(root, tmp_path / "moved")
     with run.locked(), pytest.raises(RelightError, match="Another process"):
-        relightlab.resume(run)
+        relightlab.resume(run, [f"data.root={moved}"])
+    assert run.config["data"]["root"] == str(root)
     shutil.rmtree(root / "yaleB02")
     with pytest.raises(RelightError, match=r"train split has changed.*yaleB02"):
         relightlab.resume(run)
