@@ -94,38 +94,46 @@ def scores_on_both(run):
     return label, f"{max(gaps.values()):.1e} apart", all(gap < TOLERANCE for gap in gaps.values())
 
 
-class Meter:
-    """Listens to steps: lets them warm up, times them, and then profiles a few, which slows the host only."""
+class Clock:
+    """Listens to steps: lets them warm up, and then times them."""
 
     def __init__(self, size, device):
-        self.size, self.device, self.marks, self.profiler = size, device, [], None
-        #: Of a step: in all, and with work on the device.
-        self.seconds = self.busy_seconds = None
+        self.size, self.device, self.marks, self.seconds = size, device, [], None
 
     @relightlab.hookimpl
     def relightlab_step(self, step):
-        if self.device.type != "cpu":
-            torch.accelerator.synchronize()
-        if self.profiler:
-            self.profiler.stop()
-            kind = self.device.type.upper()
-            events = (one for one in self.profiler.events() if one.device_type.name == kind)
-            spans = [
-                (one.time_range.start, one.time_range.end) for one in events if not one.is_user_annotation
-            ]
-            self.busy_seconds = covered(spans) / 1e6 / self.size.every
-            raise Enough
+        finish_work(self.device)
         self.marks.append((now := time.perf_counter(), step))
         timed = [mark for mark in self.marks if mark[0] >= self.marks[0][0] + self.size.warm_seconds]
         if len(timed) > 1 and now - timed[0][0] >= self.size.timed_seconds:
             self.seconds = (now - timed[0][0]) / (step - timed[0][1])
-            activity = ProfilerActivity.CUDA if self.device.type == "cuda" else ProfilerActivity.CPU
-            self.profiler = torch.profiler.profile(activities=[activity])
-            self.profiler.start()
+            raise Enough
 
-    def idle(self):
-        """Torch's profiler does not see an Apple GPU, nor a CUDA device without CUPTI."""
-        return f"{max(0, 1 - self.busy_seconds / self.seconds):.0%}" if self.busy_seconds else "not measured"
+
+class Busy:
+    """Listens to steps, for the seconds of one in which the device has work. Waiting for batches adds none."""
+
+    def __init__(self, size, device):
+        self.size, self.device, self.seconds = size, device, None
+        activity = ProfilerActivity.CUDA if device.type == "cuda" else ProfilerActivity.CPU
+        self.profiler = torch.profiler.profile(activities=[activity])
+
+    @relightlab.hookimpl
+    def relightlab_step(self, step):
+        finish_work(self.device)
+        if step == self.size.every:
+            self.profiler.start()
+            return
+        self.profiler.stop()
+        events = (one for one in self.profiler.events() if one.device_type.name == self.device.type.upper())
+        spans = [(one.time_range.start, one.time_range.end) for one in events if not one.is_user_annotation]
+        self.seconds = covered(spans) / 1e6 / self.size.every
+        raise Enough
+
+
+def finish_work(device):
+    if device.type != "cpu":
+        torch.accelerator.synchronize()
 
 
 def covered(spans):
@@ -136,13 +144,13 @@ def covered(spans):
     return total
 
 
-def speed(experiment, size, yale, out, device):
-    """A real run with its default settings, and then the plain loop."""
+def in_both_loops(listener, experiment, size, yale):
+    """The listener's seconds in a real run with its default settings and in the plain loop, and the batch size."""
     data = ["data.subjects=6"] if experiment == "portrait" else ["data.type=yale_b", f"data.root={yale}"]
     settings = [*data, f"train={{steps: 100000, validations: 1, log_every: {size.every}}}"]
     settings += ["eval.splits=[]", "eval.metrics.lpips=null"]
-    ours, plain = Meter(size, device), Meter(size, device)
-    with suppress(Enough):
+    ours, plain = (listener(size, current_processes().device) for _ in range(2))
+    with suppress(Enough), TemporaryDirectory() as out:
         relightlab.run(experiment, settings, preset=size.preset, out=out, plugins=[ours])
     loop = PlainLoop(experiment, settings, size.preset, usual_ssim=False)
     with suppress(Enough):
@@ -150,13 +158,21 @@ def speed(experiment, size, yale, out, device):
             loop.step(step)
             if step % size.every == 0:
                 plain.relightlab_step(step)
-    ratio, batch = plain.seconds / ours.seconds, loop.stage.settings.batch_size
-    return [
-        f"`{experiment}`, `{size.preset}`",
-        *(f"{batch / meter.seconds:.0f}" for meter in (ours, plain)),
-        f"{ratio:.2f}" + (f", short of {TARGET}" if ratio < TARGET else ""),
-        *(meter.idle() for meter in (ours, plain)),
-    ]
+    return ours.seconds, plain.seconds, loop.stage.settings.batch_size
+
+
+def speed_rows(size, yale):
+    """All is timed before anything is profiled, since launching a kernel stays slower once the profiler has run."""
+    timed = {name: in_both_loops(Clock, name, size, yale) for name in size.timed}
+    for name, (ours, plain, batch) in timed.items():
+        ratio = f"{plain / ours:.2f}" + (f", short of {TARGET}" if plain / ours < TARGET else "")
+        *busy, _ = in_both_loops(Busy, name, size, yale)
+        # The profiler sees neither an Apple GPU, nor a CUDA device without CUPTI.
+        idle = [
+            f"{max(0, 1 - part / whole):.0%}" if part else "not measured"
+            for part, whole in zip(busy, (ours, plain), strict=True)
+        ]
+        yield f"`{name}`, `{size.preset}`", f"{batch / ours:.1f}", f"{batch / plain:.1f}", ratio, *idle
 
 
 def main():
@@ -173,8 +189,7 @@ def main():
         folder = Path(temporary)
         os.environ["RELIGHTLAB_CACHE"] = str(folder / "cache")
         checks = [device_tests(size), resumed_run(size, folder / "run"), scores_on_both(folder / "run")]
-        yale = write_yale(folder / "yale")
-        speeds = [speed(name, size, yale, folder / name, device) for name in size.timed]
+        speeds = list(speed_rows(size, write_yale(folder / "yale")))
     name = torch.cuda.get_device_name() if device.type == "cuda" else device.type.upper()
     print(f"{name}, {own_cores()} CPU cores, torch {torch.__version__}{', a dry run' * (size is DRY)}:\n")
     rows = [(label, result, "passed" if passed else "**failed**") for label, result, passed in checks]

@@ -14,14 +14,9 @@ def test_the_dry_run_passes_its_checks_and_prints_the_tables():
     result = subprocess.run([sys.executable, gpu_check.__file__, "--dry-run"], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert len(re.findall(r"\| passed +\|", result.stdout)) == 3
-    ours, plain, ratio = re.search(
-        r"`smoke` +\| (\d+) +\| (\d+) +\| ([\d.]+).*% +\|.*% +\|", result.stdout
-    ).groups()
-    assert (
-        (int(ours) - 0.5) / (int(plain) + 0.5) - 0.01
-        < float(ratio)
-        < (int(ours) + 1) / max(int(plain) - 0.5, 1e-9)
-    )
+    _, name, ours, plain, ratio, *idle, _ = map(str.strip, result.stdout.splitlines()[-1].split("|"))
+    assert name == "`ours_dssim`, `smoke`" and [share[-1] for share in idle] == ["%", "%"]
+    assert float(ratio.split(",")[0]) == pytest.approx(float(ours) / float(plain), rel=0.1, abs=0.01)
 
 
 @pytest.mark.skipif(current_processes().device.type != "cpu", reason="there is a GPU")
