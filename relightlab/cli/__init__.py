@@ -1,5 +1,6 @@
 """The `relightlab` command. Each command imports the library when it runs, so that --help is quick."""
 
+import io
 import sys
 
 import typer
@@ -32,6 +33,8 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # on Windows, a pipe has a small code page
     try:
         app(prog_name="relightlab")
     except (RelightError, OSError) as error:  # an OSError names its file, and is no fault of the program

@@ -105,10 +105,13 @@ def _check_files(checker: Checker, dataset: Dataset, capture: Capture, frames: F
     if capture.version or not (inside and all(inside)):
         return
     with TemporaryDirectory() as scratch:
-        copies = {
-            name: str(shutil.copytree(folder, Path(scratch, name, folder.name), copy_function=os.symlink))
-            for name, folder in folders.items()
-        }
+        try:
+            copies = {
+                name: str(shutil.copytree(folder, Path(scratch, name, folder.name), copy_function=os.symlink))
+                for name, folder in folders.items()
+            }
+        except shutil.Error:  # Windows lets only some users make links
+            return
         mirror = checker.create(size=SIZE[0], **copies)
         (listed,) = (one for one in mirror.captures() if one.name == capture.name)
         kept = {file.resolve() for file in listed.files}

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from support import command
 
 import relightlab
 from relightlab import RelightError
@@ -64,3 +65,8 @@ def test_hints_quote_their_paths(trained, tmp_path, cli, for_windows):
     assert f'relightlab relight "{stopped}" PHOTO' in cli("relight", stopped, "-o", "a.png")[2]
     package = tmp_path / "my plugin"
     assert f'pip install -e "{package}"' in cli("new-plugin", "mine", "--out", package)[1]
+
+
+def test_a_name_outside_the_code_page_of_a_pipe_is_no_crash(tmp_path):
+    done = command("new-plugin", "mine", "--out", tmp_path / "光", PYTHONIOENCODING="cp1252")
+    assert done.returncode == 0 and "\\u5149" in done.stdout
