@@ -13,6 +13,8 @@ _BACKDROP_WRAP = 1.0
 _FROM_ROOM = 0.4
 #: The photo's own shading counts as at least this, so that noise is not lifted.
 _DIMMEST = 0.3
+#: The shading under even light: about a body's under a photo's own, so that white clothes do not burn out.
+_EVEN = 0.8
 _FAINT = 5e-4
 _LAMPS_AT_ONCE = 256
 
@@ -39,9 +41,10 @@ class Bodies:
         self._normals = unit(torch.stack([-across, down, torch.ones_like(down)]))
         self._side = sorted(cells)[len(cells) // 2]
 
-    def shading(self, lighting: Lighting) -> Tensor:
-        """(3, h, w), under the lamps of one sample."""
-        return _wrapped(self._normals, lighting, _BODY_WRAP).lerp_(backdrop_shading(lighting), _FROM_ROOM)
+    def shading(self, lighting: Lighting, even: float = 0.0) -> Tensor:
+        """(3, h, w), under the lamps of one sample and `even` light."""
+        direct = _wrapped(self._normals, lighting, _BODY_WRAP)
+        return direct.lerp_(backdrop_shading(lighting), _FROM_ROOM).add_(_EVEN * even)
 
     def own_shading(self, lighting: Lighting) -> Tensor:
         """The same under the photo's own light, fit to divide by."""

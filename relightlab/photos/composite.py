@@ -81,7 +81,7 @@ class Compositor:
         return result
 
     def bands(self, light: NewLight) -> Iterator[Tensor]:
-        shading, gain = self._bodies.shading(light.lighting) + light.even, light.strength * light.correction
+        shading, gain = self._bodies.shading(light.lighting, light.even), light.strength * light.correction
         fields, known = {}, torch.zeros(())
         for index, person in self._people.items():
             field, near = person.fields(light.renders[index], shading)

@@ -30,7 +30,7 @@ def estimate_lighting(
     `mask` is (B, 1, H, W); clipped pixels, and those that the model does not draw, never count. `directions`
     (K, 3) are by default 150, evenly spread. `lighting_to_envmap` turns the result into an environment map.
     """
-    directions = _spread(_LAMPS) if directions is None else directions
+    directions = lamps_within(_FARTHEST, _LAMPS) if directions is None else directions
     encoded = model.encode(images, source)
     drawn = model.render(encoded, directions[0]).get("coverage", images[:, :1].new_ones(())).to(images)
     trust = drawn * (images.amax(1, keepdim=True) < _CLIPPED) * (1 if mask is None else mask)
@@ -60,6 +60,6 @@ def fit_strengths(frames: Tensor, picture: Tensor, ridge: float = 0.0) -> Tensor
     return torch.from_numpy(nnls(frames.double(), F.pad(picture, (0, count)).double())[0]).float()
 
 
-def _spread(count: int) -> Tensor:
-    """A Fibonacci spiral from the camera outwards."""
-    return fibonacci_sphere(count, 1 - (1 - math.cos(_FARTHEST)) * (torch.arange(count) + 0.5) / count)
+def lamps_within(angle: float, count: int) -> Tensor:
+    """A Fibonacci spiral from the camera outwards, as far as so many radians."""
+    return fibonacci_sphere(count, 1 - (1 - math.cos(angle)) * (torch.arange(count) + 0.5) / count)

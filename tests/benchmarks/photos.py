@@ -1,4 +1,4 @@
-"""Full resolution, a large photo and a long video: `python tests/benchmarks/photos.py [RUN] [--only PART]`."""
+"""Detail, a large photo, video and copied light: `python tests/benchmarks/photos.py [RUN] [--only PART]`."""
 
 import argparse
 import atexit
@@ -23,7 +23,8 @@ from torch.nn import functional as F
 import relightlab
 from relightlab.data import resize
 from relightlab.data.appearance import USUAL_APPEARANCE
-from relightlab.imaging.window import Box
+from relightlab.imaging.window import Box, cut
+from relightlab_datasets.yale import YaleB
 from relightlab_losses.ssim import ssim_maps
 from relightlab_stage.dataset import VirtualStage
 
@@ -92,7 +93,7 @@ def detail(run):
         print(f"  {name}: {carried.mean():.4f} against {enlarged.mean():.4f}, {wins}", flush=True)
 
 
-def measure(run, source, out):
+def measure(run, source, out, status=0):
     """The command's seconds, start-up included, its seconds of CPU, and its peak memory in GB."""
     command = [sys.executable, "-m", "relightlab", "relight", run, source, "--light", "60,20", "-o", out]
     start, used, peak = time.perf_counter(), os.times(), 0
@@ -101,8 +102,8 @@ def measure(run, source, out):
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, process.memory_info().rss)
             time.sleep(0.01)
-    if not out.is_file():
-        sys.exit(f"The command wrote no {out}.")
+    if process.returncode != status:
+        sys.exit(f"The command for {source} ended with the status {process.returncode}.")
     cpu = os.times().children_user - used.children_user + os.times().children_system - used.children_system
     return time.perf_counter() - start, cpu, peak / 1e9
 
@@ -116,27 +117,100 @@ def photo(run):
     for name in ("relit.jpg", "relit.png"):
         seconds, cpu, memory = measure(run, folder / "large.jpg", folder / name)
         print(f"24 megapixels to {name}: {seconds:.1f} s ({cpu:.1f} s of CPU), {memory:.2f} GB", flush=True)
+    scenery = Image.open(PORTRAIT.with_name("coffee.png")).resize((6000, 4000))
+    scenery.save(folder / "faceless.jpg", quality=92)
+    seconds, cpu, memory = measure(run, folder / "faceless.jpg", folder / "none.jpg", status=1)
+    print(
+        f"Refusing as many without a face: {seconds:.1f} s ({cpu:.1f} s of CPU), {memory:.2f} GB", flush=True
+    )
 
 
-def video(run):
-    folder, pixels, peaks = scratch_folder(), np.asarray(Image.open(PORTRAIT)), []
-    for length in (15, 75):
-        with av.open(folder / "clip.mp4", "w") as file:
-            stream = file.add_stream("libx264", 25, {"preset": "ultrafast"}, width=512, height=512)
-            for index in range(length):
-                swayed = np.roll(pixels, round(30 * np.sin(index / 10)), axis=1)
-                file.mux(stream.encode(av.VideoFrame.from_ndarray(swayed)))
-            file.mux(stream.encode())
-        seconds, cpu, memory = measure(run, folder / "clip.mp4", folder / f"{length}.mp4")
-        peaks.append(memory)
-        print(
-            f"{length} frames of 512×512: {seconds:.1f} s ({cpu:.1f} s of CPU), {memory:.3f} GB", flush=True
-        )
-    print(f"Five times the length takes {peaks[1] / peaks[0]:.2f} times the memory")
+def film(path, shifts, noise):
+    """The portrait at 512×512, moved so many pixels to the right in each frame, with a sensor's noise in levels."""
+    picture, rng = Image.open(PORTRAIT), np.random.default_rng(0)
+    with av.open(path, "w") as file:
+        stream = file.add_stream("libx264", 25, {"crf": "12", "preset": "veryfast"}, width=512, height=512)
+        for shift in shifts:
+            moved = picture.rotate(0.001, Image.Resampling.BICUBIC, translate=(shift, 0))
+            pixels = (np.asarray(moved) + rng.normal(0, noise, (512, 512, 3))).clip(0, 255).round()
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels.astype(np.uint8))))
+        file.mux(stream.encode())
+    return path
+
+
+def swaying(path, length):
+    return film(path, 30 * np.sin(np.arange(length) / 10), noise=3)
+
+
+def rate(run, length=60):
+    """From file to file, with the search for faces but without start-up."""
+    folder, model = scratch_folder(), relightlab.load(run)
+    relightlab.relight(model, swaying(folder / "warm.mp4", 2), folder / "relit.mp4", lights=["60,20"])
+    clip = swaying(folder / "clip.mp4", length)
+    start, cpu = time.perf_counter(), time.process_time()
+    relightlab.relight(model, clip, folder / "relit.mp4", lights=["60,20"])
+    seconds, cpu = (time.perf_counter() - start) / length, (time.process_time() - cpu) / length
+    print(f"A frame of 512×512 takes {seconds:.3f} s ({cpu:.3f} s of CPU)", flush=True)
+
+
+def memory(run):
+    folder = scratch_folder()
+    for length in (60, 300):
+        peak = measure(run, swaying(folder / "clip.mp4", length), folder / "relit.mp4")[2]
+        print(f"{length} frames of 512×512: {peak:.3f} GB", flush=True)
+
+
+def flicker_of(path, shifts, box, cell):
+    """The mean change from frame to frame, in levels, of squares of `cell` pixels that move with the picture."""
+    size = round(box.height / cell), round(box.width / cell)
+    with av.open(path) as file:
+        frames = (torch.from_numpy(frame.to_ndarray(format="gray")).float() for frame in file.decode(video=0))
+        cells = [
+            cut(frame, box._replace(left=box.left + s), size) for frame, s in zip(frames, shifts, strict=True)
+        ]
+    return float(torch.stack(cells).diff(dim=0).abs().mean())
+
+
+def flicker(run):
+    folder, model = scratch_folder(), relightlab.load(run)
+    regions = {"face": Box(176, 68, 96, 96), "frame": Box(8, 8, 480, 496)}
+    print("Flicker of the result against the input's, in squares of 2 and of 16 pixels:")
+    for name, speed in (("still", 0), ("slow pan", 0.4)):
+        shifts = speed * np.arange(30)
+        clip = film(folder / "clip.mp4", shifts, noise=4)
+        for light in ("0,0", "60,20"):
+            [relit] = relightlab.relight(model, clip, folder / "relit.mp4", lights=[light])
+            figures = (
+                f"{region} {cell}: "
+                + " / ".join(f"{flicker_of(path, shifts, box, cell):.2f}" for path in (relit, clip))
+                for region, box in regions.items()
+                for cell in (2, 16)
+            )
+            print(f"  {name}, lamp at {light}:", ", ".join(figures), flush=True)
+
+
+def like(_):
+    """The pretrained model finds the light, whichever run relights."""
+    if "RELIGHTLAB_TEST_DATA" not in os.environ:
+        print("Copied light is measured on CroppedYale, in the folder that RELIGHTLAB_TEST_DATA names.")
+        return
+    yale = YaleB(YaleB.Config(root=Path(os.environ["RELIGHTLAB_TEST_DATA"], "CroppedYale")))
+    captures, errors = yale.captures(), []
+    test = yale.split([capture.subject for capture in captures])["test"]
+    for frames in (yale.load(capture) for capture in captures if capture.subject in test):
+        for image, light in zip(frames.images, frames.lights, strict=True):
+            if light[2] > 0.499 * light.norm():
+                found = relightlab.light_of(image, box=(-8, -20, 184, 184)).to_vector()[0]
+                errors.append(torch.cosine_similarity(found, light, dim=0).clamp(max=1).acos().rad2deg())
+    errors = torch.stack(errors)
+    print(
+        f"The direction of {len(errors)} lamps within 60° of the camera: median error {errors.median():.1f}°, "
+        f"worst {errors.max():.1f}°, {(errors <= 15).sum()} within 15°"
+    )
 
 
 if __name__ == "__main__":
-    parts = {"detail": detail, "photo": photo, "video": video}
+    parts = {part.__name__: part for part in (detail, photo, rate, memory, flicker, like)}
     arguments = arguments_with_run(__doc__, only={"choices": parts})
     for name in [arguments.only] if arguments.only else parts:
         parts[name](arguments.run)
