@@ -4,13 +4,16 @@ import torch
 from torch import Tensor
 
 from relightlab.imaging.window import Box, Window, cut, rolled_window
+from relightlab.interfaces.layers import Layers
 from relightlab.photos.crops import FaceCrop
 from relightlab.photos.detail import blur, smoothstep
-from relightlab.photos.temporal import eased, steadied
+from relightlab.photos.temporal import eased, is_alike, steadied
 from relightlab.physics import luminance
 
 #: The model is shown the photo's own pixels, up to so many times its training size.
 _FINEST = 3
+#: In a video, the model sees a face on every so many frames, and sooner where the face changes quickly.
+_EVERY = 3
 #: As a share of the face's brightness: what is darker is noise, not grain.
 _NOISE = 0.02
 #: The cheeks' centres from the face's, and their radius, in sides of its box.
@@ -35,17 +38,29 @@ class GrainTransfer:
         self.window: Window = rolled_window(coarse.box, size, coarse.picture, coarse.roll)
         picture = self.window.cut(photo)
         self._shown: Tensor = steadied(previous._shown, picture) if previous else picture
-        self.encoded = crop.model.encode((self._shown * crop.gain)[None].clamp_(0, 1), crop.source)
-        self._measured_tone: Tensor = previous._measured_tone if previous and crop.age else skin_tone(crop)
-        self.tone: Tensor = eased(previous.tone, self._measured_tone) if previous else self._measured_tone
         self._size, self._before, self._gain = coarse.size, blur(crop.picture, 1.0) + floor, crop.gain
         self._noise = _NOISE * crop.mean(luminance(crop.picture / crop.gain)[None]) + 1e-6
+        self.encoded: Layers
+        self._key: Tensor
+        self._age: int
+        if previous and previous._age + 1 < _EVERY and is_alike(previous._key, self._shown):
+            self.encoded, self._key, self._age = previous.encoded, previous._key, previous._age + 1
+        else:
+            self.encoded = crop.model.encode((self._shown * crop.gain)[None].clamp_(0, 1), crop.source)
+            self._key, self._age = self._shown, 0
+        self._measured_tone: Tensor = previous._measured_tone if previous and crop.age else skin_tone(crop)
+        self.tone: Tensor = eased(previous.tone, self._measured_tone) if previous else self._measured_tone
+        self._factor = self.tone
+        if self._age:  # what has moved since the model last saw the face, such as lips and eyelids
+            self._factor = (
+                ((self._shown + self._noise) / (self._key + self._noise)).clamp_(0.2, 5).mul_(self.tone)
+            )
         grain = self.encoded["grain"][0].cpu() if "grain" in self.encoded else torch.ones(1, *size)
         self._fields = torch.cat([picture + self._noise, grain])
 
     def __call__(self, render: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
         """The change of light on the crop's grid, and the field (3, h, w) that makes the face."""
-        render = render * self.tone
+        render = render * self._factor
         small = cut(render, Box(0, 0, render.shape[2], render.shape[1]), self._size)
         return (blur(small * self._gain, 1.0) + floor) / self._before, render
 

@@ -9,7 +9,7 @@ from relightlab.photos.detail import smoothstep
 from relightlab.photos.matte import Guide, Outline
 
 #: The scene's cells across the smallest face, and along the photo: as they are wanted, and where that is too coarse.
-_FACE_CELLS, _PHOTO_CELLS = (72, 40), (320, 768)
+_FACE_CELLS, _PHOTO_CELLS = (72, 40), (256, 768)
 
 
 def scene_for(faces: list[Face], picture: tuple[int, int], previous: Window | None) -> Window:

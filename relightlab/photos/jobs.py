@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
+import torch
 from torch import Tensor
 
 from relightlab.console import progress, say
@@ -15,17 +15,21 @@ from relightlab.imaging.arrays import Array
 from relightlab.imaging.exif import read_exif
 from relightlab.imaging.images import Encoding, read_profile
 from relightlab.photos.backdrop import Backdrop, Background, Room
-from relightlab.photos.inputs import Place, as_lighting, face_index, no_face
+from relightlab.photos.inputs import Place, as_lighting, as_places, face_index, no_face
 from relightlab.photos.outputs import fit_highlights, layer_files, write_bands, write_layers
 from relightlab.photos.planning import is_video
 from relightlab.photos.portrait import Portrait
+from relightlab.photos.stages import ahead, half_the_threads
 from relightlab.photos.targets import Target
-from relightlab.photos.tracking import FaceTracker, search
+from relightlab.photos.tracking import FaceTracker
 from relightlab.photos.video import Frame, Video, write_movie
 
-#: A video's first face is looked for in every tenth of so many frames.
+#: A video is refused if so many frames at its start show no face.
 _FIRST_FRAMES = 250
-_Result = TypeVar("_Result")
+#: A frame, its faces, and the number of the one to relight.
+_Tracked = tuple[Frame, Place | Sequence[Place] | None, int | None]
+#: The bands of a relit frame, which are made as they are asked for, and its time.
+_Rendered = tuple[Iterable[Tensor], Fraction]
 
 
 @dataclass(kw_only=True)
@@ -56,9 +60,12 @@ class Job:
         portrait = self.portrait(path, box=self.box, face=self.face)
         if self.target.motion:
             out.parent.mkdir(parents=True, exist_ok=True)
-            write_movie(out, self._animated(portrait), self.rate)
+            frames = (
+                (self._bands(portrait, index), index / self.rate) for index in range(self.target.frames)
+            )
+            write_movie(out, _joined(frames, self.target.frames), self.rate)
             return [out]
-        bands, files = self._relit(portrait.bands, portrait.photo, 0), []
+        bands, files = self._bands(portrait, 0), []
         if layers is not None:
             found = portrait.layers(self.target.at(0), self.view, even=self.even) | {
                 "mask": portrait.layer_mask()
@@ -79,61 +86,64 @@ class Job:
         )
         return [out, *files]
 
-    def _relit(self, call: Callable[..., _Result], photo: Tensor, index: int) -> _Result:
-        backdrop = self._backdrop(photo, index)
-        return call(
-            self.target.at(index), self.view, even=self.even, strength=self.strength, backdrop=backdrop
-        )
+    def _bands(self, portrait: Portrait, index: int) -> Iterator[Tensor]:
+        light, backdrop = self.target.at(index), self._backdrop(portrait.photo, index)
+        return portrait.bands(light, self.view, even=self.even, strength=self.strength, backdrop=backdrop)
 
     def _backdrop(self, photo: Tensor, index: int) -> Tensor | None:
         if isinstance(self.backdrop, str):
             return self.target.map_view(index, (photo.shape[1], photo.shape[2]))
         return self.backdrop
 
-    def _animated(self, portrait: Portrait) -> Iterator[Frame]:
-        with progress("Frames", self.target.frames) as advance:
-            for index in range(self.target.frames):
-                yield Frame(
-                    fit_highlights(self._relit(portrait.relight, portrait.photo, index)), index / self.rate
-                )
-                advance()
-
     def _video(self, video: Video, out: Path) -> None:
-        tracker = None
-        if self.box is None:
-            self._check_faces(video)
-            tracker = FaceTracker(self.face)
+        """One thread decodes and tracks, one runs the model, and this one joins the parts and writes."""
+        tracker = FaceTracker(self.face) if self.box is None else None
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_movie(out, self._frames(video, tracker), video.rate, video)
+        with (
+            half_the_threads(),
+            ahead(self._tracked(video, tracker), 3) as tracked,
+            ahead(self._rendered(tracked), 2) as rendered,
+        ):
+            write_movie(out, _joined(rendered, video.length), video.rate, video)
         if tracker and tracker.misses:
             say(f"{tracker.misses} frames of {video.path} showed no face to relight.")
 
-    def _check_faces(self, video: Video) -> None:
-        most, name = 0, f"the first {_FIRST_FRAMES} frames of {video.path}"
-        for image, _ in islice(video, 0, _FIRST_FRAMES, 10):
-            if (most := max(most, len(search(image)))) >= max(1, self.face or 1):
-                break
-        if not most:
-            raise no_face(name)
-        face_index(1 if self.face is None else self.face, most, str(video.path))
-
-    def _frames(self, video: Video, tracker: FaceTracker | None) -> Iterator[Frame]:
-        portrait, room, index = None, Room(self.background), -1
-        with progress("Frames", video.length) as advance:
-            for index, (image, seconds) in enumerate(video):
-                box, face = tracker(image) if tracker else (self.box, self.face)
-                if tracker and not box:
-                    relit = self._without_people(image, room, index)
-                else:
-                    portrait = self.portrait(image, box=box, face=face, previous=portrait)
-                    relit, room = self._relit(portrait.relight, image, index), portrait.room
-                yield Frame(fit_highlights(relit), seconds)
-                advance()
-        if index < 0:
+    def _tracked(self, video: Video, tracker: FaceTracker | None) -> Iterator[_Tracked]:
+        count = 0
+        for count, frame in enumerate(video, start=1):
+            yield frame, *(tracker(frame.image) if tracker else (self.box, self.face))
+            if tracker and count == _FIRST_FRAMES:
+                self._check_faces(tracker, f"the first {_FIRST_FRAMES} frames of {video.path}")
+        if not count:
             raise RelightError(f"{video.path} has no frames. Replace or remove it.")
+        if tracker:
+            self._check_faces(tracker, str(video.path))
+
+    def _check_faces(self, tracker: FaceTracker, name: str) -> None:
+        if not tracker.most:
+            raise no_face(name)
+        if self.face is not None:
+            face_index(self.face, tracker.most, name)
+
+    def _rendered(self, tracked: Iterable[_Tracked]) -> Iterator[_Rendered]:
+        portrait, room = None, Room(self.background)
+        for index, ((image, seconds), box, face) in enumerate(tracked):
+            if as_places(box):
+                portrait = self.portrait(image, box=box, face=face, previous=portrait)
+                bands, room = self._bands(portrait, index), portrait.room
+                yield bands, seconds
+            else:
+                yield [self._without_people(image, room, index)], seconds
 
     def _without_people(self, image: Tensor, room: Room, index: int) -> Tensor:
         """The whole frame is backdrop, so the wall does not change when someone leaves."""
         if (backdrop := self._backdrop(image, index)) is not None:
             return Backdrop(backdrop, (image.shape[1], image.shape[2])).band()
         return image * room.gain(as_lighting(self.target.at(index)), self.even, self.strength)
+
+
+def _joined(frames: Iterable[_Rendered], count: int) -> Iterator[Frame]:
+    with progress("Frames", count) as advance:
+        for bands, seconds in frames:
+            yield Frame(torch.cat([fit_highlights(band) for band in bands], 1), seconds)
+            advance()

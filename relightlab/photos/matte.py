@@ -24,7 +24,7 @@ _WIDE = (0.0, 0.016, 1 / 3.4)
 _MARGIN, _CELLS = 1.22, 288
 _OWN = (0.0, _WIDE[1] / _MARGIN, _WIDE[2] / _MARGIN)
 #: In a video, the network runs on every so many frames. In between, the outline moves with the face.
-_EVERY = 4
+_EVERY = 6
 #: Differences in the square root of a colour that are smaller than this do not move the edge.
 _FAINT = 0.025
 

@@ -1,6 +1,7 @@
 """One face of a photo: encoded once, and rendered under each new light."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,9 +19,17 @@ from relightlab.photos.temporal import eased
 from relightlab.physics import Lighting, fibonacci_sphere, luminance
 
 #: In a video, a face's own light and colour are measured on every so many frames.
-_EVERY = 12
+_EVERY = 20
 #: A uniform environment of 1 as a few lamps, less those straight behind the head.
 _ALL_ROUND = Lighting(fibonacci_sphere(16)[None, :13], torch.full((1, 13, 3), 4 / 16))
+
+
+class _Render(NamedTuple):
+    """A video's next frame takes it over, if the model has not seen the face anew and the light stands still."""
+
+    encoded: Layers
+    light: object
+    image: Tensor
 
 
 class Person:
@@ -50,6 +59,8 @@ class Person:
                 model, photo, face, mask, None if source is None else rolled(source, -face.roll)
             )
             self.correction = correction(self.crop, headroom)
+        self._inherited: _Render | None = previous._rendered if previous else None
+        self._rendered: _Render | None = None
         own = self.crop.light
         weights = eased(previous.light.weights, own.weights) if previous else own.weights
         #: The photo's light, as this face has it.
@@ -74,8 +85,15 @@ class Person:
         """The model's picture (3, h, w) of the upright crop."""
         if self._has_even_picture(even, view) and not (lighting.weights.any() or _is_variable(lighting)):
             return even * self.transfer.encoded["albedo"][0].cpu()
-        with torch.set_grad_enabled(torch.is_grad_enabled() and _is_variable(lighting)):
+        if _is_variable(lighting) and torch.is_grad_enabled():
             return self._layers(lighting, even, view)["image"][0].cpu()
+        light = lighting.directions.tolist(), lighting.weights.tolist(), even
+        last, encoded = self._inherited, self.transfer.encoded
+        if not (last and last.encoded is encoded and last.light == light and view is None):
+            with torch.no_grad():
+                last = _Render(encoded, light, self._layers(lighting, even, view)["image"][0].cpu())
+        self._rendered = last if view is None else None
+        return last.image
 
     def layers(self, lighting: Lighting, even: float, view: Angles) -> Layers:
         layers = self._layers(lighting, even, view)

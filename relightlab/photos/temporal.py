@@ -12,6 +12,7 @@ _LEAST = 0.2
 _MOTION = 2.0, 5.0
 #: In the square root of brightness. A usual change above this is motion too.
 _MOST_NOISE = 0.008
+_ALIKE = 0.05
 
 
 def eased(before: Tensor, now: Tensor) -> Tensor:
@@ -31,3 +32,11 @@ def steadied(before: Tensor, now: Tensor) -> Tensor:
     if before.shape != now.shape:
         before = cut(before, Box(0, 0, before.shape[2], before.shape[1]), (now.shape[1], now.shape[2]))
     return before.lerp(now, novelty(before, now))
+
+
+def is_alike(before: Tensor, now: Tensor) -> bool:
+    """Whether a face has changed so little that its shading need not."""
+    if before.shape != now.shape:
+        return False
+    first, second = (each[:, ::2, ::2].sum(0).sqrt_() for each in (before, now))
+    return bool((first - second).abs().mean() < _ALIKE * first.mean())

@@ -14,7 +14,7 @@ from relightlab.physics import luminance
 #: How far the detector may differ in x and y, side and roll before the box goes along: in face sides, and degrees.
 _SLACK, _ROLL_SLACK = (0.04, 0.04, 0.08), 4
 #: The detector looks at a face on every so many frames, and for new faces on every so many.
-_CHECK_EVERY, _SEARCH_EVERY = 5, 12
+_CHECK_EVERY, _SEARCH_EVERY = 5, 20
 #: A face that the detector has not seen for so many frames is given up, though its pixels can be followed.
 _PATIENCE = 50
 #: The cells across a face's patch, and the mean difference of two patches that no longer show the same.
@@ -33,6 +33,8 @@ class FaceTracker:
         self._usual_change, self._since_search = 0.0, 0
         #: The number of frames that had no face to relight.
         self.misses = 0
+        #: The most faces that a frame has shown.
+        self.most = 0
 
     def __call__(self, frame: Tensor) -> tuple[list[Face], int | None]:
         """The faces from left to right, and the number of the picked one. No faces if that one is not there."""
@@ -47,9 +49,10 @@ class FaceTracker:
         self._since_search += 1
         is_lost, new = len(self._tracks) < known, []
         if is_sudden or is_lost or self._since_search >= _SEARCH_EVERY:
-            # While someone is in view, the others are taken to be rolled as little as that one is.
-            is_upright = self._tracks and all(abs(track.face.roll) < 25 for track in self._tracks)
-            found = search(frame, 1 if is_upright and not (is_sudden or is_lost) else len(ANY_ROLL))
+            # Nobody is taken to lie on their side next to someone who is upright.
+            is_upright = self._tracks and all(abs(track.face.roll) < 45 for track in self._tracks)
+            smallest = max(min(32, min(frame.shape[1:]) / 4), max(frame.shape) / 48)
+            found = find_faces(frame, smallest, ANY_ROLL[:2] if is_upright else ANY_ROLL)
             new = [
                 _Track(face, grey) for face in found if not any(_overlap(face, t.face) for t in self._tracks)
             ]
@@ -62,7 +65,7 @@ class FaceTracker:
                     (t for t in self._tracks[self._number - 1 : self._number] if t in new), None
                 )
             faces, number = (faces, self._tracks.index(self._chosen) + 1) if self._chosen else ([], None)
-        self.misses += not faces
+        self.misses, self.most = self.misses + (not faces), max(self.most, len(self._tracks))
         return faces, number
 
     def _is_sudden(self, grey: Tensor) -> bool:
@@ -71,10 +74,10 @@ class FaceTracker:
         before, self._thumbnail = self._thumbnail, whole(size, _THUMBNAIL / max(size)).cut(grey).sqrt_()
         if before is None:
             return True
-        change = float(((self._thumbnail - before).abs() > _CHANGED).sum())
-        usual, self._usual_change = (
-            self._usual_change,
-            0.7 * self._usual_change + 0.3 * min(change, 3 * self._usual_change + 20),
+        change, usual = float(((self._thumbnail - before).abs() > _CHANGED).sum()), self._usual_change
+        # Motion that has just begun is sudden only once, but a cut must not hide the next one for long.
+        self._usual_change = max(
+            0.9 * usual, min(change, 0.1 * self._thumbnail.numel()) if change > 3 * usual else change
         )
         return change > 3 * usual + 6
 
@@ -94,7 +97,7 @@ class _Track:
                 self._pull = _beyond_slack(seen, face) / _CHECK_EVERY
             elif locked is None:
                 # It may be covered for a moment. After a cut it is gone.
-                self._unseen += _PATIENCE if is_sudden else _PATIENCE // _SEARCH_EVERY
+                self._unseen += _PATIENCE if is_sudden else _PATIENCE // 10
         if self._unseen < _CHECK_EVERY:
             face = _face(_state(face) + self._pull)
         x, y = face.box.centre
@@ -102,10 +105,6 @@ class _Track:
             return False
         self.face, self._patch = face, _patch(grey, face)
         return True
-
-
-def search(frame: Tensor, roll_groups: int = len(ANY_ROLL)) -> list[Face]:
-    return find_faces(frame, max(24, max(frame.shape) / 48), ANY_ROLL[:roll_groups])
 
 
 def same_faces(

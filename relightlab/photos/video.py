@@ -65,23 +65,25 @@ class Video:
         """Upright frames, all of the first one's size."""
         with self.open() as container:
             size: dict[str, int] = {}
+            reformatter = _reformatter()
             for index, frame in enumerate(container.decode(video=0)):
                 size = size or {"width": frame.width, "height": frame.height}
                 if not index and self.pixel_aspect and round(frame.rotation / 90) % 2:
                     self.pixel_aspect = 1 / container.streams.video[0].sample_aspect_ratio
                 seconds = index / self.rate if frame.pts is None else frame.pts * frame.time_base
-                yield Frame(_upright(self._linear(frame, size), frame).contiguous(), seconds)
+                yield Frame(_upright(self._linear(frame, size, reformatter), frame).contiguous(), seconds)
 
-    def _linear(self, frame: Any, size: dict[str, int]) -> Tensor:
+    def _linear(self, frame: Any, size: dict[str, int], reformatter: Any) -> Tensor:
         tagged = from_code_points(frame.color_primaries, frame.color_trc)
         space = {"auto": tagged, "linear": LINEAR, "srgb": SRGB}[self.encoding]
         # FFmpeg takes every untagged matrix for BT.601's. Players go by the size, as cameras do.
         is_hd = max(frame.width, frame.height) >= 1280 or min(frame.width, frame.height) > 576
         matrix = "ITU709" if frame.colorspace == _UNSPECIFIED and is_hd else None
         is_deep = frame.format.components[0].bits > 8
-        pixels = frame.to_ndarray(format="rgb48le" if is_deep else "rgb24", src_colorspace=matrix, **size)
+        form = "rgb48le" if is_deep else "rgb24"
+        pixels = reformatter.reformat(frame, format=form, src_colorspace=matrix, **size).to_ndarray()
         if space == SRGB and not is_deep:
-            return torch.from_numpy(_LINEAR[pixels]).permute(2, 0, 1)
+            return torch.from_numpy(_LINEAR.take(pixels.transpose(2, 0, 1), mode="wrap"))
         return space.to_linear(
             torch.from_numpy(pixels / np.float32(65535 if is_deep else 255)).permute(2, 0, 1)
         )
@@ -105,6 +107,11 @@ def require_av() -> Any:
             "Reading video and writing MP4 need PyAV: pip install av, or the extra `video`."
         ) from error
     return av
+
+
+def _reformatter() -> Any:
+    """One for all frames. A frame's own would set up FFmpeg's scaler anew."""
+    return require_av().video.reformatter.VideoReformatter()
 
 
 def write_movie(path: Path, frames: Iterable[Frame], rate: Fraction, original: Video | None = None) -> None:
@@ -156,7 +163,7 @@ def _write_gif(path: Path, frames: Iterable[Frame], rate: Fraction) -> None:
 
 
 def _write_mp4(path: Path, frames: Iterator[Frame], rate: Fraction, original: Video | None) -> None:
-    av, first = require_av(), next(frames)
+    av, first, reformatter = require_av(), next(frames), _reformatter()
     height, width = first.image.shape[1:]
     with av.open(str(path.absolute()), "w", format="mp4") as container:
         container.metadata["comment"] = SOFTWARE  # FFmpeg puts its own name in `encoder`
@@ -171,7 +178,9 @@ def _write_mp4(path: Path, frames: Iterator[Frame], rate: Fraction, original: Vi
             waiting = next(packets, None)
             for image, seconds in chain([first], frames):
                 pixels = np.pad(to_bytes(image).numpy(), ((0, height % 2), (0, width % 2), (0, 0)), "edge")
-                frame = av.VideoFrame.from_ndarray(pixels).reformat(format="yuv420p", dst_colorspace="ITU709")
+                frame = reformatter.reformat(
+                    av.VideoFrame.from_ndarray(pixels), format="yuv420p", dst_colorspace="ITU709"
+                )
                 frame.pts, frame.time_base = round(seconds / _TICK), _TICK
                 container.mux(_lasting(stream.encode(frame), rate))
                 while waiting is not None and waiting.dts * waiting.time_base <= seconds:
