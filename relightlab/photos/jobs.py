@@ -106,7 +106,7 @@ class Job:
         ):
             write_movie(out, _joined(rendered, video.length), video.rate, video)
         if tracker and tracker.misses:
-            say(f"{tracker.misses} frames of {video.path} showed no face to relight.")
+            say(f"There was no face to relight in {tracker.misses} of the frames of {video.path}.")
 
     def _tracked(self, video: Video, tracker: FaceTracker | None) -> Iterator[_Tracked]:
         count = 0

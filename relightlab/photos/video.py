@@ -167,7 +167,8 @@ def _write_mp4(path: Path, frames: Iterator[Frame], rate: Fraction, original: Vi
     height, width = first.image.shape[1:]
     with av.open(str(path.absolute()), "w", format="mp4") as container:
         container.metadata["comment"] = SOFTWARE  # FFmpeg puts its own name in `encoder`
-        stream = container.add_stream("libx264", rate, {"crf": "16", "preset": "veryfast"})
+        # B-frames are coded more coarsely than their neighbours, which makes a slow pan pulse.
+        stream = container.add_stream("libx264", rate, {"crf": "16", "preset": "veryfast", "bf": "0"})
         codec = stream.codec_context
         # Players take only even sizes.
         codec.width, codec.height, codec.time_base = width + width % 2, height + height % 2, _TICK

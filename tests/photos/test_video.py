@@ -2,8 +2,8 @@
 
 # ruff: noqa: F811  (tests name the imported fixtures)
 
-import gc
 import sys
+import weakref
 from fractions import Fraction
 from pathlib import Path
 
@@ -93,22 +93,59 @@ def test_the_crop_stands_still_through_noise_and_keeps_up_with_a_move():
 
 
 def test_frames_are_streamed(plaster, monkeypatch):
-    record("clip.mp4", shots([0] * 8))
-    held, one_frame = [], Portrait.relight
+    record("clip.mp4", shots([0] * 16))
+    frames, held, one_frame = [], [], Portrait.bands
 
     def counted(portrait, *arguments, **options):
-        if len(held) in (2, 7):
-            things = gc.get_objects()
-            held.append(sum(type(thing) is torch.Tensor and thing.shape == (3, 144, 128) for thing in things))
-        else:
-            held.append(None)
+        frames.append(weakref.ref(portrait.photo))
+        held.append(sum(frame() is not None for frame in frames))
         return one_frame(portrait, *arguments, **options)
 
-    monkeypatch.setattr(Portrait, "relight", counted)
+    monkeypatch.setattr(Portrait, "bands", counted)
     for name in ("relit.mp4", "relit.gif"):
-        held.clear()
         relightlab.relight(plaster, "clip.mp4", name, lights=["50,10"], box=(40, 34, 48, 48))
-        assert 0 < held[7] <= held[2]
+    assert len(held) == 32 and max(held) <= 6
+
+
+def test_noise_makes_the_result_flicker_less_than_the_input():
+    record("clip.mp4", shots([0] * 9, noise=5))
+    relightlab.relight("pretrained:portrait", "clip.mp4", "relit.mp4", lights=["20,10"])
+    for cell in (1, 8):
+        before, after = (
+            play(name)[0][:, 32:88, 40:88].reshape(9, 56 // cell, cell, -1, cell, 3).mean((2, 4, 5))
+            for name in ("clip.mp4", "relit.mp4")
+        )
+        assert np.abs(np.diff(after, axis=0)).mean() < np.abs(np.diff(before, axis=0)).mean()
+
+
+def staged(*people):
+    """A frame of 256 × 144 with the portrait at each (left, scale)."""
+    frame = Image.new("RGB", (256, 144), "grey")
+    for left, scale in people:
+        frame.paste(astronaut().resize((round(128 * scale), round(144 * scale))), (left, 0))
+    return np.array(frame)
+
+
+def test_faces_are_found_after_a_cut_and_as_they_come_and_go():
+    large, small, beside = (0, 1), (170, 0.55), (128, 1)
+    casts = [[large], [large], [small], [small], [], [beside], [large, beside], [beside]]
+    everyone, first = FaceTracker(), FaceTracker(face=1)
+    for cast in casts:
+        places = [face.box.centre[0] for face in everyone(linear(staged(*cast)))[0]]
+        assert places == pytest.approx([left + 64 * scale for left, scale in cast], abs=4)
+    assert everyone.misses == 1
+    # The picked person stays picked when another comes in on the left.
+    assert [first(linear(staged(*cast)))[1] for cast in casts[-3:]] == [1, 2, 1]
+
+
+def test_a_frame_without_a_face_is_all_backdrop(relight):
+    wall = np.full((144, 128, 3), 128, np.uint8)
+    record("clip.mp4", [np.asarray(astronaut()), wall])
+    status, _, err = relight("clip.mp4 --light 90,0 -o relit.mp4")
+    assert status == 0 and "no face to relight in 1 of" in err
+    relit = play("relit.mp4")[0][1]
+    assert np.ptp(relit) < 6 and relit.mean() < 115
+    assert "which has 1 face" in relight("clip.mp4 --light 90,0 --face 2 -o relit.mp4")[2]
 
 
 def test_an_orbit_goes_from_the_right_over_the_top(relight):
