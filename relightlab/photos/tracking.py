@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from collections import deque
 
 import torch
 from torch import Tensor
@@ -30,7 +31,7 @@ class FaceTracker:
         self._number, self._tracks = face, list[_Track]()
         self._chosen: _Track | None = None
         self._thumbnail: Tensor | None = None
-        self._usual_change, self._since_search = 0.0, 0
+        self._changes, self._since_search = deque([0, 0], maxlen=4), 0
         #: The number of frames that had no face to relight.
         self.misses = 0
         #: The most faces that a frame has shown.
@@ -48,7 +49,7 @@ class FaceTracker:
         ]
         self._since_search += 1
         is_lost, new = len(self._tracks) < known, []
-        if is_sudden or is_lost or self._since_search >= _SEARCH_EVERY:
+        if is_sudden or is_lost or self._since_search >= (_SEARCH_EVERY if known else _CHECK_EVERY):
             # Nobody is taken to lie on their side next to someone who is upright.
             is_upright = self._tracks and all(abs(track.face.roll) < 45 for track in self._tracks)
             smallest = max(min(32, min(frame.shape[1:]) / 4), max(frame.shape) / 48)
@@ -74,11 +75,9 @@ class FaceTracker:
         before, self._thumbnail = self._thumbnail, whole(size, _THUMBNAIL / max(size)).cut(grey).sqrt_()
         if before is None:
             return True
-        change, usual = float(((self._thumbnail - before).abs() > _CHANGED).sum()), self._usual_change
-        # Motion that has just begun is sudden only once, but a cut must not hide the next one for long.
-        self._usual_change = max(
-            0.9 * usual, min(change, 0.1 * self._thumbnail.numel()) if change > 3 * usual else change
-        )
+        change = int(((self._thumbnail - before).abs() > _CHANGED).sum())
+        usual = sorted(self._changes)[-2]  # so that a cut does not hide the next
+        self._changes.append(change)
         return change > 3 * usual + 6
 
 
@@ -96,8 +95,9 @@ class _Track:
                 face, self._unseen = face if locked else seen, 0
                 self._pull = _beyond_slack(seen, face) / _CHECK_EVERY
             elif locked is None:
-                # It may be covered for a moment. After a cut it is gone.
-                self._unseen += _PATIENCE if is_sudden else _PATIENCE // 10
+                # It may be blurred or partly covered for a moment. After a cut it is gone.
+                is_gone = is_sudden or _mismatch(_patch(grey, face), self._patch) > 2 * _UNLIKE
+                self._unseen += _PATIENCE if is_gone else _PATIENCE // 10
         if self._unseen < _CHECK_EVERY:
             face = _face(_state(face) + self._pull)
         x, y = face.box.centre

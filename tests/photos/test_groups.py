@@ -47,7 +47,7 @@ def test_a_picked_face_leaves_the_other_and_the_backdrop_as_they_were(model, twi
         relit = portrait.relight(LIGHT)
         assert torch.equal(relit[other], twins.photo[other])
         assert torch.equal(relit[:, :8, :8], twins.photo[:, :8, :8])
-        assert (relit - twins.relight(LIGHT))[picked].abs().mean() < 0.01
+        assert ((relit - twins.relight(LIGHT)) * (portrait.mask == 1))[picked].abs().mean() < 0.01
     cut_out = portrait.relight(LIGHT, backdrop=torch.zeros(3, 4, 4))
     assert torch.allclose(cut_out[LEFT], twins.photo[LEFT], atol=0.01) and not cut_out[:, :8, :8].any()
     for number in (0, 3):

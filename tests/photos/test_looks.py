@@ -131,7 +131,7 @@ def test_a_run_goes_to_the_gpu_unless_told_otherwise(relight, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.delenv("ACCELERATE_USE_CPU", raising=False)
     moves = []
-    monkeypatch.setattr(Model, "to", lambda model, device: moves.append(str(device)) or model)
+    monkeypatch.setattr(Model, "to", lambda model, *device, **_: moves.extend(map(str, device)) or model)
     write_image("all.png", torch.ones(3, 1, 1))
     for option in ("", "--device cpu", "--device cuda:1"):
         on_dome(relight, f"--light 0,0 --mask all.png {option}")

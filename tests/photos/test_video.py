@@ -128,14 +128,14 @@ def staged(*people):
 
 def test_faces_are_found_after_a_cut_and_as_they_come_and_go():
     large, small, beside = (0, 1), (170, 0.55), (128, 1)
-    casts = [[large], [large], [small], [small], [], [beside], [large, beside], [beside]]
+    casts = [cast for cast in ([large], [small], [], [beside], [large, beside], [beside]) for _ in range(3)]
     everyone, first = FaceTracker(), FaceTracker(face=1)
     for cast in casts:
         places = [face.box.centre[0] for face in everyone(linear(staged(*cast)))[0]]
         assert places == pytest.approx([left + 64 * scale for left, scale in cast], abs=4)
-    assert everyone.misses == 1
+    assert everyone.misses == 3
     # The picked person stays picked when another comes in on the left.
-    assert [first(linear(staged(*cast)))[1] for cast in casts[-3:]] == [1, 2, 1]
+    assert [first(linear(staged(*cast)))[1] for cast in casts[11:16]] == [1, 2, 2, 2, 1]
 
 
 def test_a_frame_without_a_face_is_all_backdrop(relight):
