@@ -126,7 +126,7 @@ class _Anonymiser:
         settings = {key: value for key, value in config.items() if key not in (*LABELS, "vars", "wandb")}
         hidden = self._settings(settings, ())
         before, after = flatten(settings), flatten(hidden)
-        if changed := [key for key in before if before[key] != after[key]]:
+        if changed := [key for key in before if before[key] != after.get(key)]:
             say(f"The upload leaves out the paths, names and secrets in {', '.join(changed)}.")
         variables = {
             name: value if isinstance(value, int | float | None) or value in after.values() else REMOVED
@@ -136,11 +136,14 @@ class _Anonymiser:
         return config | hidden | labels | {"vars": variables, "wandb": {}}
 
     def _settings(self, value: Any, keys: tuple[str, ...], owner: str | None = None) -> Any:
-        """`owner` is the type of the component that they belong to. The core's and shipped ones hold no free text."""
+        """`owner` is the type of the component that they belong to."""
         if isinstance(value, dict):
-            owner = value.get("type", "" if keys[:1] == ("stages",) and owner is None else owner)
+            if "type" in value or keys == ("stages",):  # a stage need not say whose setting it changes
+                owner = str(value.get("type", ""))
             return {
-                key: item if key == "type" else self._settings(item, (*keys, str(key)), owner)
+                self._key(key, owner): item
+                if key == "type"
+                else self._settings(item, (*keys, str(key)), owner)
                 for key, item in value.items()
             }
         if isinstance(value, list):
@@ -149,7 +152,7 @@ class _Anonymiser:
             return [self._settings(item, keys, owner) for item in value]
         if is_path(value):
             return _NO_PATH
-        if not isinstance(value, str) or owner is None or owner in self.shipped:
+        if not isinstance(value, str) or self._is_ours(owner):
             return value
         # A network's `token: cls` is none.
         return (
@@ -157,6 +160,16 @@ class _Anonymiser:
             if is_secret(keys[-1]) and ("model" not in keys or len(value) > 15)
             else self.censor(value)
         )
+
+    def _key(self, key: str, owner: str | None) -> str:
+        """A plugin may have a setting by subject or by file."""
+        if self._is_ours(owner):
+            return key
+        return self.alias(key) if key in self.people else self.alias(key, "path") if is_path(key) else key
+
+    def _is_ours(self, owner: str | None) -> bool:
+        """The core's settings and those of shipped components hold no free text."""
+        return owner is None or owner in self.shipped
 
     def scores(self, scores: dict[str, Any]) -> dict[str, Any]:
         """The cause of a missing metric may quote any error."""

@@ -70,6 +70,7 @@ class Remote(Folder):
     class Config(Folder.Config):
         password: str = ""
         notes: list[str] | None = None
+        gains: dict[str, float] | None = None
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +124,7 @@ def test_nothing_private_is_uploaded(hub, captures, private, tmp_path, tmp_path_
         "see /srv/lab/me/notes",
     ]
     settings = [f"name={USER}2 on gpu17 without erna", f"wandb.entity={USER}-team", "data.password=hunter2"]
+    settings += ["data.gains={erna: 2, /srv/a.png: 3}"]
     settings += [f"data.notes={json.dumps(notes)}", f"model.encoder.init_from={private.path}"]
     settings += ["eval.metrics.lpips.type=lpips", f"eval.metrics.lpips.weights={tmp_path / 'absent'}"]
     (experiment := tmp_path / "mine.yaml").write_text("extends: ours_l1.yaml\nvars: {login: open-sesame}")
