@@ -79,7 +79,7 @@ def worker_count(device: torch.device, batch_seconds: float, steps: int) -> int:
 
 
 class _Feed:
-    """Gives the steps' batches in order. It makes them itself until workers are up, who hand theirs over as files."""
+    """Gives the steps' batches in order. It makes them itself until workers are up, which hand theirs over as files."""
 
     def __init__(self, make: Callable[[int], Pieces], steps: range, device: torch.device) -> None:
         self._make, self._steps, self._pins = make, steps, device.type == "cuda"
@@ -87,16 +87,16 @@ class _Feed:
         self._ordered: dict[int, Future[None]] = {}
 
     def start_workers(self, count: int, example: Pieces, cleanup: ExitStack, wait: bool) -> None:
-        self._lead = count + 2
+        self._lead = count + 2  # how many steps are ordered at a time
         size = sum(
             value.nbytes for piece in example for one in piece.values() for value in one.guidance.values()
         )
         room = shutil.disk_usage(_SHARED_MEMORY).free if _SHARED_MEMORY.is_dir() else 0
         # A container often has 64 MB there. Files in the temporary folder are gone before they reach its disk.
         place = _SHARED_MEMORY if room > 2 * size * self._lead * processes_on_machine() else None
-        folder = TemporaryDirectory(prefix="relightlab-batches-", dir=place, ignore_cleanup_errors=True)
-        self._folder = Path(cleanup.enter_context(folder))
         try:
+            folder = TemporaryDirectory(prefix="relightlab-batches-", dir=place, ignore_cleanup_errors=True)
+            self._folder = Path(cleanup.enter_context(folder))
             workers = Workers(count, partial(_write, self._make), self._folder)
         except Exception as error:  # pickling raises whatever an object likes
             self._go_on_alone(error)

@@ -1,7 +1,10 @@
 """Processes that all call one function, and end with their parent however that ends.
 
 They are loky's, which neither fork nor import `__main__`, so they work alike on every platform, in a notebook and
-in a script without a guard. This module must not import torch: a worker would hear Ctrl-C while it did so.
+in a script without a guard. Torch's DataLoader would hold up the first step until its workers had started, lose them
+to a scheduler's SIGTERM, and need shared memory.
+
+This module must not import torch: a worker would hear Ctrl-C while it did so.
 """
 
 import multiprocessing

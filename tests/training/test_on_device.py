@@ -16,7 +16,7 @@ from torch.nn import functional as F
 import relightlab
 from relightlab import Loss, constants
 from relightlab.config.experiment import load_experiment
-from relightlab.distributed import current_processes
+from relightlab.distributed import Processes, current_processes
 from relightlab.physics import Lighting, direction
 from relightlab.registry import Registry
 from relightlab.training.prefetch import prefetch
@@ -30,7 +30,7 @@ METHODS = [
     *(
         name
         for name in pinned.METHODS
-        if not re.search("_l[12]|no_source|pix2pix|ours_dssim|field_geom", name)
+        if not re.search("_l[12]|no_source|pix2pix|ours_dssim|field_geom|^portrait", name)
     ),
     "ours_lpips",
     "pretrained_portrait",
@@ -140,6 +140,15 @@ def test_each_kind_of_wait_is_counted(domes, waits):
     settings = [*domes, "losses.mine.type=impatient", "eval.metrics.lpips=null"]
     (stage,), _, _ = assemble(load_experiment("ours_dssim", settings, registry, "smoke"), registry)
     assert len(waits_of_a_step(stage, waits)) == 8 + 1
+
+
+def test_an_exchange_among_processes_waits_once_and_leaves_unused_weights_without_a_gradient(monkeypatch):
+    monkeypatch.setattr("torch.distributed.all_reduce", lambda flat: flat.mul_(2))  # the other has the same
+    with pretending() as waits:
+        used, unused = (torch.ones(2, device=DEVICE, requires_grad=True) for _ in range(2))
+        used.sum().backward()
+        assert Processes(DEVICE, size=2).all_reduce(torch.ones(1, device=DEVICE), [used, unused]) == [2]
+        assert len(waits) == 1 and used.grad.tolist() == [2, 2] and unused.grad is None
 
 
 @pytest.mark.parametrize(

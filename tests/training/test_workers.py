@@ -167,7 +167,7 @@ def test_ctrl_c_saves_the_run_of_a_script_without_a_guard_and_leaves_no_worker(d
     os.killpg(process.pid, signal.SIGINT)
     out, err = process.communicate()
     assert process.returncode == 130 and out == "started\n"
-    assert [line.split()[0] for line in err.splitlines()] == ["Run", "Stopped,"], err
+    assert err.count("Stopped,") == 1 and "Traceback" not in err and "leaked" not in err, err
     assert f"saved up to step {log(relightlab.Run(tmp_path / 'run'))[-1]['step']}." in err
     wait_until(lambda: all(map(has_ended, children)))
 
