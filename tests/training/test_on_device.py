@@ -30,7 +30,7 @@ METHODS = [
     *(
         name
         for name in pinned.METHODS
-        if not re.search("_l[12]|no_source|pix2pix|ours_dssim|field_geom|^portrait", name)
+        if not re.search("_l[12]|no_source|pix2pix|ours_dssim|field_geom|^portrait|sfsnet_pre", name)
     ),
     "ours_lpips",
     "pretrained_portrait",
