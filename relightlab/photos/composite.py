@@ -3,7 +3,7 @@
 result = photo · (bodies' change of light + backdrop's + 1 where it stays) + Σ faces, each under its share of a pixel.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from types import EllipsisType
 from typing import NamedTuple
@@ -87,8 +87,8 @@ class Compositor:
             field, near = person.fields(light.renders[index], shading)
             fields[index], known = field * gain.repeat(len(field) // 3, 1, 1), known + near
         change = gain * self._bodies.continued(known, shading / self._own_shading)
-        bands: Iterable[_Band] = self._kept or map(self._band, self._rows())
-        return (self._joined(band, change, fields, light) for band in bands)
+        for band in self._kept or map(self._band, self._rows()):
+            yield self._joined(band, change, fields, light)
 
     def _joined(self, band: _Band, change: Tensor, fields: dict[int, Tensor], light: NewLight) -> Tensor:
         room = 1 - band.everyone

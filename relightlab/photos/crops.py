@@ -28,6 +28,8 @@ _RIDGE = 0.05
 #: A face with less than this share of a frontal lamp's light says little about how light its skin is. A
 #: fitted light is as strong as the face needs, so it is believed for longer than a given one.
 _UNLIT, _UNLIT_IF_FITTED = 0.25, 0.05
+#: The logarithm of a change in a face's mean colour after which it is measured anew.
+_OTHER_LIGHT = 0.15
 
 
 class FaceCrop:
@@ -85,17 +87,20 @@ class FaceCrop:
             self.light = Lighting(self.light.directions, self.light.weights / peak)
             self.rebuilt = self.rebuilt / peak
         seen, drawn = self.mean(self.picture) + 1e-4, self.mean(self.rebuilt) + 1e-4
+        self._seen = seen
         floor = (_UNLIT if self.has_one_lamp else _UNLIT_IF_FITTED) * self.brightness
         #: Per channel, (3, 1, 1): what takes the model's pixels to the photo's skin tone.
         self.tone = seen * (1 + floor / luminance(seen)) / (drawn * (1 + floor / luminance(drawn)))
 
-    def moved(self, photo: Tensor, found: Face, mask: Tensor) -> "FaceCrop":
-        """The same face in a video's next frame, with all that the model has measured of it."""
+    def moved(self, photo: Tensor, found: Face, mask: Tensor) -> "FaceCrop | None":
+        """The same face in a video's next frame, with all that was measured of it. None if its light has changed."""
         crop = copy.copy(self)
         crop.window, crop.age = face_window(photo, found, self._framing, self.window.size), self.age + 1
         crop.mask, picture = crop.window.cut(mask), crop.window.cut(photo)
         crop.picture = (luminance(picture) if self._is_grey else picture) * self.gain
-        return crop
+        return (
+            crop if ((crop.mean(crop.picture) + 1e-4) / self._seen).log().abs().max() < _OTHER_LIGHT else None
+        )
 
     def mean(self, picture: Tensor) -> Tensor:
         """(C, 1, 1): over the face."""

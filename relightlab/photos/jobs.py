@@ -97,7 +97,7 @@ class Job:
 
     def _video(self, video: Video, out: Path) -> None:
         """One thread decodes and tracks, one runs the model, and this one joins the parts and writes."""
-        tracker = FaceTracker(self.face) if self.box is None else None
+        tracker = None if as_places(self.box) else FaceTracker(self.face)
         out.parent.mkdir(parents=True, exist_ok=True)
         with (
             half_the_threads(),

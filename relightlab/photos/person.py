@@ -52,8 +52,9 @@ class Person:
         self.crop: FaceCrop
         #: What this face says that the photo should be multiplied by, (3, 1, 1).
         self.correction: Tensor
-        if previous and takes_light_out(model) and previous.crop.age + 1 < _EVERY:
-            self.crop, self.correction = previous.crop.moved(photo, face, mask), previous.correction
+        may_move = previous and takes_light_out(model) and previous.crop.age + 1 < _EVERY
+        if previous and may_move and (moved := previous.crop.moved(photo, face, mask)):
+            self.crop, self.correction = moved, previous.correction
         else:
             self.crop = FaceCrop(
                 model, photo, face, mask, None if source is None else rolled(source, -face.roll)

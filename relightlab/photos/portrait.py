@@ -49,8 +49,8 @@ class Portrait:
     source        the photo's light, (3,); by default frontal for a model that asks for it
     ambient       the same shot without the flash, which is subtracted
     longest_side  shrinks the photo to at most this many pixels
-    background    what becomes of all outside the mask; `auto` keeps it if a mask is given or `face` leaves
-                  someone out, and relights it if not
+    background    what becomes of all outside the mask; `auto` keeps it if a mask or a `face` is given,
+                  and relights it if not
     encoding      of the files; `auto` goes by their tags, and takes untagged integers as sRGB
     previous      in a video, the last frame's Portrait, which steadies this one and spares it most of the work
     """
@@ -90,7 +90,7 @@ class Portrait:
         self._correction: Tensor
         self._compositor: Compositor = self._prepare(shot, chosen, light, previous)
         if background == "auto":
-            background = "relight" if shot.mask is None and len(self._people) == len(self.faces) else "keep"
+            background = "relight" if shot.mask is None and face is None else "keep"
         self.room = self.room._replace(background=background)
         self._main = max(self._people, key=lambda index: self.faces[index].box.side)
         #: The box of the largest face that is relit, and the degrees by which it is turned anticlockwise.
@@ -114,7 +114,7 @@ class Portrait:
         photo, faces = self.photo, self.faces
         outlines: dict[int, Outline] = {}
         people: dict[int, Person] = {}
-        if previous is not None:
+        if previous is not None and previous.model is self.model:
             pairs = same_faces(photo, faces, previous.photo, previous.faces).items()
             outlines = {now: previous._outlines[then] for now, then in pairs if then in previous._outlines}
             people = {now: previous._people[then] for now, then in pairs if then in previous._people}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
@@ -101,10 +102,11 @@ class Target:
         self.fixed = [lamp(light) for light in lights]
         self._map, self._rotation = None, rotation
         if envmap is not None:
-            self._radiance = read_envmap(envmap)
-            room = envmap_lighting(self._radiance, lamps=lamps)
-            self._exposure = neutral_exposure(room) if exposure is None else exposure
-            self._map = turned(room, rotation, self._exposure)
+            radiance = read_envmap(envmap)
+            room = envmap_lighting(radiance, lamps=lamps)
+            exposure = neutral_exposure(room) if exposure is None else exposure
+            self._map = turned(room, rotation, exposure)
+            self._view = lru_cache(1)(partial(envmap_view, radiance, exposure=exposure))
 
     def at(self, frame: int) -> Lighting | None:
         """None if there are no lamps. A motion starts again after its last frame."""
@@ -121,7 +123,7 @@ class Target:
 
     def map_view(self, frame: int, size: tuple[int, int]) -> Tensor:
         """The map as it stands behind the person in that frame."""
-        return envmap_view(self._radiance, size, self._rotation + self._turn(frame), self._exposure)
+        return self._view(size, self._rotation + self._turn(frame))
 
     def _phase(self, frame: int) -> float:
         return frame % self.frames / self.frames
