@@ -64,6 +64,10 @@ class ColourSpace:
             return light
         return torch.einsum("ij,jhw->ihw", _to_rec709(self.primaries), light).clamp_(min=0)
 
+    def in_primaries(self, light: Tensor) -> Tensor:
+        """Linear (3, H, W), from sRGB's primaries to these."""
+        return torch.einsum("ij,jhw->ihw", _to_rec709(self.primaries).inverse().to(light), light)
+
 
 LINEAR, SRGB = ColourSpace("linear"), ColourSpace("srgb")
 
@@ -80,12 +84,12 @@ def from_code_points(primaries: int, transfer: int) -> ColourSpace:
 
 @lru_cache(maxsize=16)
 def from_profile(profile: bytes) -> ColourSpace:
-    """One of the many profiles that describe sRGB, or its linear form, gives that space itself."""
+    """One of the many profiles that describe sRGB, its linear form or Display P3 gives that space, which is quicker."""
     space, levels = ColourSpace(profile=profile), torch.linspace(0, 1, 16)
     is_grey = profile[16:20] == b"GRAY"
     colours = (levels.expand(3, -1) if is_grey else torch.cartesian_prod(levels, levels, levels).T)[:, None]
     light = space.to_linear(colours)
-    for usual in (SRGB, LINEAR):
+    for usual in (SRGB, LINEAR, ColourSpace("srgb", _PRIMARIES[12])):
         if torch.allclose(light, usual.to_linear(colours), rtol=0.01, atol=1.5e-3):
             return usual
     return space

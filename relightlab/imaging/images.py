@@ -46,6 +46,7 @@ BRIGHTEST_MEAN = 2.0
 FLOAT_SUFFIXES = (".exr", ".hdr", ".tif", ".tiff")
 #: Large pictures are converted so many rows at a time, which spares memory and time.
 _ROWS = 128
+_LARGE = 2**23
 
 
 def read_image(path: str | Path, encoding: Encoding = "auto") -> Tensor:
@@ -57,9 +58,14 @@ def read_image(path: str | Path, encoding: Encoding = "auto") -> Tensor:
     return _read(Path(path), encoding, is_photo=False)[0]
 
 
-def read_photo(path: str | Path, encoding: Encoding = "auto") -> tuple[Tensor, Tensor | None]:
-    """Like `read_image`, but untagged integers are sRGB at any depth. With the alpha (1, H, W), if not opaque."""
-    return _read(Path(path), encoding, is_photo=True)
+def read_photo(
+    path: str | Path, encoding: Encoding = "auto", *, compact: bool = False
+) -> tuple[Tensor, Tensor | None]:
+    """Like `read_image`, but untagged integers are sRGB at any depth. With the alpha (1, H, W), if not opaque.
+
+    With `compact`, a large file of 8 bits comes as float16, which holds all of its levels in half the memory.
+    """
+    return _read(Path(path), encoding, is_photo=True, compact=compact)
 
 
 def is_converted(path: Path) -> bool:
@@ -84,7 +90,9 @@ def tagged_space(path: Path, header: Header) -> ColourSpace | None:
     return space
 
 
-def _read(path: Path, encoding: Encoding, is_photo: bool) -> tuple[Tensor, Tensor | None]:
+def _read(
+    path: Path, encoding: Encoding, is_photo: bool, compact: bool = False
+) -> tuple[Tensor, Tensor | None]:
     if encoding not in get_args(Encoding):
         raise RelightError(f"There is no encoding `{encoding}`. {suggest(encoding, get_args(Encoding))}")
     values, has_alpha = decode(path)
@@ -97,28 +105,33 @@ def _read(path: Path, encoding: Encoding, is_photo: bool) -> tuple[Tensor, Tenso
     white = 255 if channels.dtype == torch.uint8 else 1
     alpha = (channels[-1:] / white).nan_to_num().clamp(0, 1) if has_alpha else None
     colours = channels[:3] if len(channels) >= 3 else channels[:1].expand(3, -1, -1)
-    levels = space.to_linear(torch.arange(256) / 255) if white == 255 and space in (SRGB, LINEAR) else None
-    pixels = torch.from_numpy(
-        np.empty(colours.shape, np.float32)
-    )  # numpy asks for huge pages, which fill sooner
+    is_large = compact and white == 255 and colours[0].numel() > _LARGE
+    # Numpy asks for huge pages, which fill sooner.
+    pixels = torch.from_numpy(np.empty(colours.shape, np.float16 if is_large else np.float32))
+    is_tabled = white == 255 and space.profile is None and space.curve in ("srgb", "linear")
+    levels = ColourSpace(space.curve).to_linear(torch.arange(256) / 255) if is_tabled else None
     for rows, band in zip(pixels.split(_ROWS, 1), colours.split(_ROWS, 1), strict=True):
         if levels is not None:
-            for plane, stored in zip(rows.numpy(), band.numpy(), strict=True):
-                levels.numpy().take(stored, out=plane, mode="wrap")
-        elif not rows.copy_(band).isfinite().all():
+            light = levels.index_select(
+                0, band.to(torch.int32, memory_format=torch.contiguous_format).flatten()
+            )
+            rows.copy_(ColourSpace("linear", space.primaries).to_linear(light.view(band.shape)))
+        elif not band.isfinite().all():
             raise RelightError(f"{path} holds pixels that are NaN or infinite. Repair or remove it.")
-        elif space != LINEAR:
-            rows.copy_(space.to_linear(rows.div_(white)))
+        else:
+            rows.copy_(space.to_linear(band / white))
     return pixels, alpha if alpha is not None and alpha.min() < 1 else None
 
 
 def to_bytes(image: Tensor, profile: bytes | None = None) -> Tensor:
     """Linear (C, H, W) → (H, W, C) of uint8, in sRGB or under an RGB `profile`."""
     result = image.new_empty((*image.shape[1:], len(image)), dtype=torch.uint8)
+    space = SRGB if profile is None else from_profile(profile)
     for rows, band in zip(result.split(_ROWS), image.detach().split(_ROWS, 1), strict=True):
-        if profile is not None and from_profile(profile) != SRGB:
+        if profile is not None and space.curve != "srgb":
             levels = to_profile(band.float().cpu(), profile).mul_(255).to(band.device)
         else:
+            band = band if space == SRGB else space.in_primaries(band.clamp(0, 1))
             # `linear_to_srgb` in place, and with exp and log, which are several times faster than a power.
             curve = band.float().clamp(0.0031308, 1).log_().div_(2.4).exp_().mul_(1.055 * 255)
             levels = curve.sub_(0.055 * 255).clamp_(max=band * (12.92 * 255)).clamp_(min=0)

@@ -60,9 +60,9 @@ class _Samples(NamedTuple):
 
     def of(self, pictures: Tensor, dim: int) -> Tensor:
         if not self.blocks:  # the samples are the pixels
-            return pictures.clone()
+            return pictures.to(torch.float32, copy=True)
         parts = [
-            weights @ pictures[..., some, :] if dim == -2 else pictures[..., some] @ weights.T
+            weights @ pictures[..., some, :].float() if dim == -2 else pictures[..., some].float() @ weights.T
             for some, weights in self.blocks
         ]
         return torch.cat(parts, dim) if len(parts) > 1 else parts[0]

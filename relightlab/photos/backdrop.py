@@ -32,7 +32,7 @@ class Backdrop:
     """Another picture in its place, which keeps its proportions and covers a photo of (H, W)."""
 
     def __init__(self, picture: Picture, size: tuple[int, int]) -> None:
-        self._pixels = read_picture(picture, "backdrop")[0]
+        self._pixels = read_picture(picture, "backdrop", compact=True)[0]
         _, rows, columns = self._pixels.shape
         scale = max(size[0] / rows, size[1] / columns)
         box = Box.around(size[1] / 2, size[0] / 2, scale * columns, scale * rows)

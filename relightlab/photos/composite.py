@@ -43,9 +43,10 @@ class _Face(NamedTuple):
 
 
 class _Band(NamedTuple):
-    """The shares, each (1, rows, W), of those who are relit, of everyone, and of what no face covers of the first."""
+    """With the shares (1, rows, W) of those who are relit, of everyone, and of the first outside the face crops."""
 
     rows: slice
+    pixels: Tensor
     relit: Tensor
     everyone: Tensor
     bodies: Tensor
@@ -72,10 +73,10 @@ class Compositor:
             person.prepare(photo, self._own_shading, group.shares[index], before.get(index))
 
     def mask(self) -> Tensor:
-        return torch.cat([self.group.band(self.photo[:, rows], rows)[0] for rows in self._rows()], 1)
+        return torch.cat([self.group.band(self.photo[:, rows].float(), rows)[0] for rows in self._rows()], 1)
 
     def picture(self, light: NewLight) -> Tensor:
-        result = torch.empty_like(self.photo)
+        result = torch.empty(self.photo.shape)
         for rows, band in zip(self._rows(), self.bands(light), strict=True):
             result[:, rows] = band
         return result
@@ -96,9 +97,9 @@ class Compositor:
         if band.relit is not band.everyone or light.strength < 1:
             result += band.everyone - light.strength * band.relit
         if isinstance(light.behind, Backdrop):
-            result.mul_(self.photo[:, band.rows]).addcmul_(light.behind.band(band.rows), room)
+            result.mul_(band.pixels).addcmul_(light.behind.band(band.rows), room)
         else:
-            result.addcmul_(light.behind, room).mul_(self.photo[:, band.rows])
+            result.addcmul_(light.behind, room).mul_(band.pixels)
         for face in band.faces:
             spread = self._people[face.person].transfer.window.spread(fields[face.person], face.rows)
             for field, weight in zip(spread.split(3), face.weights.split(3), strict=True):
@@ -115,7 +116,7 @@ class Compositor:
         return [self._band(rows) for rows in self._rows()] if self.photo[0].numel() <= _MOST_KEPT else []
 
     def _band(self, rows: slice) -> _Band:
-        pixels = self.photo[:, rows]
+        pixels = self.photo[:, rows].float()
         relit, everyone = self.group.band(pixels, rows)
         bodies, faces = relit.clone(), []
         for index, person in self._people.items():
@@ -126,4 +127,4 @@ class Compositor:
                 share, weights = person.weights(pixels[place], shared)
                 bodies[place] -= share.mul_(relit[place])
                 faces.append(_Face(index, shared, place, weights.mul_(share)))
-        return _Band(rows, relit, everyone, bodies, faces)
+        return _Band(rows, pixels, relit, everyone, bodies, faces)

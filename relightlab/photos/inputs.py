@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from relightlab.data.faces import Face, face_colour, find_faces
+from relightlab.data.faces import Face, align_face, face_colour, find_faces
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array, from_array
 from relightlab.imaging.images import Encoding, read_photo
@@ -31,7 +31,7 @@ class NoFace(RelightError):
 
 
 class Shot(NamedTuple):
-    photo: Tensor  # (3, H, W), less the ambient shot
+    photo: Tensor  # (3, H, W), less the ambient shot; float16 if it is large
     faces: list[Face]  # from left to right
     drawn: list[bool]  # for each, whether it is a box that someone drew
     mask: Tensor | None  # (1, H, W), the user's
@@ -46,7 +46,7 @@ def read_shot(
     longest_side: int | None = None,
     encoding: Encoding = "auto",
 ) -> Shot:
-    name, (pixels, alpha) = name_of(photo), read_picture(photo, "photo", encoding)
+    name, (pixels, alpha) = name_of(photo), read_picture(photo, "photo", encoding, compact=True)
     height, width = pixels.shape[1:]
     places = [
         (one, False) if isinstance(one, Face) else (Face(checked_box(one, (height, width), name)), True)
@@ -63,7 +63,7 @@ def read_shot(
         factors = size[1] / width, size[0] / height
         places = [(Face(face.box.scaled(*factors), face.roll), drawn) for face, drawn in places]
     places.sort(key=lambda place: place[0].box.centre)
-    if not (places := places or [(face, False) for face in find_faces(pixels)]):
+    if not (places := places or [(face, False) for face in _found(pixels)]):
         raise no_face(name)
     faces = [face for face, _ in places]
     # A picture that was read here is ours to change, and a large one is too large to copy.
@@ -77,6 +77,27 @@ def read_shot(
     is_cut_out = alpha is not None and alpha.mean() < 0.9
     outline = alpha if outline is None and is_cut_out else outline
     return Shot(lit, faces, [drawn for _, drawn in places], outline, alpha)
+
+
+def aligned(photo: Tensor, box: Box) -> Face:
+    """`align_face` for a Shot's photo."""
+    seen, scale = _for_detector(photo)
+    face = align_face(seen, box.scaled(1 / scale, 1 / scale))
+    return Face(face.box.scaled(scale, scale), face.roll)
+
+
+def _found(photo: Tensor) -> list[Face]:
+    seen, scale = _for_detector(photo)
+    faces = find_faces(seen, None if scale == 1 else max(24, max(seen.shape) / 128))
+    return [Face(face.box.scaled(scale, scale), face.roll) for face in faces]
+
+
+def _for_detector(photo: Tensor) -> tuple[Tensor, int]:
+    """The photo in float32, and by how much it is shrunk: to a half if it is large."""
+    if photo.dtype == torch.float32:
+        return photo, 1
+    rows = (band[:, :-1:2].float().add_(band[:, 1::2]) for band in photo.split(128, 1))
+    return torch.cat([(band[..., :-1:2] + band[..., 1::2]).div_(4) for band in rows], 1), 2
 
 
 def as_places(box: Place | Sequence[Place] | None) -> list[Place]:
@@ -173,12 +194,16 @@ def name_of(picture: Picture, otherwise: str = "the photo") -> str:
     return otherwise if isinstance(picture, Tensor | Array) else os.fspath(picture)
 
 
-def read_picture(picture: Picture, role: str, encoding: Encoding = "auto") -> tuple[Tensor, Tensor | None]:
+def read_picture(
+    picture: Picture, role: str, encoding: Encoding = "auto", compact: bool = False
+) -> tuple[Tensor, Tensor | None]:
     """Linear (3, H, W), and the alpha."""
     if isinstance(picture, Tensor):
         return _checked(picture, role, 3), None
     return (
-        from_array(picture, encoding) if isinstance(picture, Array) else read_photo(Path(picture), encoding)
+        from_array(picture, encoding)
+        if isinstance(picture, Array)
+        else read_photo(Path(picture), encoding, compact=compact)
     )
 
 

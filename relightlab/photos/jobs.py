@@ -79,7 +79,7 @@ class Job:
         write_bands(
             out,
             bands,
-            portrait.photo.shape[1:],
+            portrait.size,
             alpha=portrait.alpha if self.view is None and self.backdrop is None else None,
             profile=read_profile(path) if isinstance(path, Path) and self.encoding == "auto" else None,
             exif=read_exif(path, self.keep_location),
@@ -87,12 +87,12 @@ class Job:
         return [out, *files]
 
     def _bands(self, portrait: Portrait, index: int) -> Iterator[Tensor]:
-        light, backdrop = self.target.at(index), self._backdrop(portrait.photo, index)
+        light, backdrop = self.target.at(index), self._backdrop(portrait.size, index)
         return portrait.bands(light, self.view, even=self.even, strength=self.strength, backdrop=backdrop)
 
-    def _backdrop(self, photo: Tensor, index: int) -> Tensor | None:
+    def _backdrop(self, size: tuple[int, int], index: int) -> Tensor | None:
         if isinstance(self.backdrop, str):
-            return self.target.map_view(index, (photo.shape[1], photo.shape[2]))
+            return self.target.map_view(index, size)
         return self.backdrop
 
     def _video(self, video: Video, out: Path) -> None:
@@ -137,8 +137,9 @@ class Job:
 
     def _without_people(self, image: Tensor, room: Room, index: int) -> Tensor:
         """The whole frame is backdrop, so the wall does not change when someone leaves."""
-        if (backdrop := self._backdrop(image, index)) is not None:
-            return Backdrop(backdrop, (image.shape[1], image.shape[2])).band()
+        size = image.shape[1], image.shape[2]
+        if (backdrop := self._backdrop(size, index)) is not None:
+            return Backdrop(backdrop, size).band()
         return image * room.gain(as_lighting(self.target.at(index)), self.even, self.strength)
 
 

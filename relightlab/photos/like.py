@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.data.faces import align_face
 from relightlab.distributed import choose_device
 from relightlab.imaging.images import Encoding
 from relightlab.photos.crops import FaceCrop
 from relightlab.photos.estimate import fit_strengths, lamps_within
-from relightlab.photos.inputs import Picture, Place, face_index, name_of, read_shot
+from relightlab.photos.inputs import Picture, Place, aligned, face_index, name_of, read_shot
 from relightlab.photos.matte import pretrained
 from relightlab.photos.person import rolled
 from relightlab.physics import Lighting, luminance
@@ -42,7 +41,7 @@ def light_of(
     shot = read_shot(photo, box, encoding=encoding)
     index = max(range(len(shot.faces)), key=lambda index: shot.faces[index].box.side)
     index = index if face is None else face_index(face, len(shot.faces), name_of(photo))
-    found = align_face(shot.photo, shot.faces[index].box) if shot.drawn[index] else shot.faces[index]
+    found = aligned(shot.photo, shot.faces[index].box) if shot.drawn[index] else shot.faces[index]
     in_photo = F.pad(torch.ones(1, 254, 254), (1, 1, 1, 1))
     crop = FaceCrop(pretrained(choose_device(device)), shot.photo, found, in_photo, None)
     lamps = fewer_lamps(_gathered(_strengths(crop)), _MOST_LAMPS)

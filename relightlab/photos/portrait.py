@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.data.faces import Face, align_face
+from relightlab.data.faces import Face
 from relightlab.errors import RelightError, suggest
 from relightlab.imaging.images import Encoding
 from relightlab.interfaces.layers import Layers
@@ -22,6 +22,7 @@ from relightlab.photos.inputs import (
     Picture,
     Place,
     Shot,
+    aligned,
     as_lighting,
     as_source,
     face_index,
@@ -78,8 +79,9 @@ class Portrait:
         light, shot = as_source(source), read_shot(photo, box, mask, ambient, longest_side, encoding)
         chosen = None if face is None else face_index(face, len(shot.faces), name_of(photo))
         self.model = model
-        #: Linear (3, H, W), and the file's alpha (1, H, W) if it has one.
-        self.photo, self.alpha = shot.photo, shot.alpha
+        self._pixels: Tensor = shot.photo
+        #: The photo's (H, W), and the file's alpha (1, H, W) if it has one.
+        self.size, self.alpha = (shot.photo.shape[1], shot.photo.shape[2]), shot.alpha
         self._given: list[Face] = shot.faces
         self._aligned: list[Face] = self._align(shot, previous)
         #: Every face in the photo, from left to right.
@@ -104,18 +106,18 @@ class Portrait:
         if previous and previous._given == shot.faces:
             return previous._aligned
         return [
-            align_face(shot.photo, face.box) if drawn else face
+            aligned(shot.photo, face.box) if drawn else face
             for face, drawn in zip(shot.faces, shot.drawn, strict=True)
         ]
 
     def _prepare(
         self, shot: Shot, chosen: int | None, source: Tensor | None, previous: "Portrait | None"
     ) -> Compositor:
-        photo, faces = self.photo, self.faces
+        photo, faces = self._pixels, self.faces
         outlines: dict[int, Outline] = {}
         people: dict[int, Person] = {}
         if previous is not None and previous.model is self.model:
-            pairs = same_faces(photo, faces, previous.photo, previous.faces).items()
+            pairs = same_faces(photo, faces, previous._pixels, previous.faces).items()
             outlines = {now: previous._outlines[then] for now, then in pairs if then in previous._outlines}
             people = {now: previous._people[then] for now, then in pairs if then in previous._people}
         if shot.mask is None:
@@ -124,7 +126,7 @@ class Portrait:
                 framed = Face(self._aligned[index].box, face.roll)
                 self._outlines[index] = Outline(photo, framed, device, outlines.get(index))
         last_scene = previous._compositor.group.scene if previous else None
-        scene = scene_for(faces, (photo.shape[1], photo.shape[2]), last_scene)
+        scene = scene_for(faces, self.size, last_scene)
         group = Group(photo, scene, faces, list(self._outlines.values()), shot.mask, chosen)
         headroom = headroom_of(F.adaptive_avg_pool2d(group.small, 64))
         for index in group.relit:
@@ -143,6 +145,11 @@ class Portrait:
             room = Room("auto", *map(eased, previous.room[1:], room[1:]))
         self._correction, self.room = correction, room
         return compositor
+
+    @cached_property
+    def photo(self) -> Tensor:
+        """Linear (3, H, W)."""
+        return self._pixels.float()
 
     @cached_property
     def mask(self) -> Tensor:
@@ -193,8 +200,9 @@ class Portrait:
         # The bodies' shading depends on the light too. Without the render's share, its gradient would be wrong.
         if not renders[self._main].requires_grad:
             lighting = Lighting(lighting.directions.detach(), lighting.weights.detach())
-        size = self.photo.shape[1], self.photo.shape[2]
-        behind = self.room.gain(lighting, even, strength) if backdrop is None else Backdrop(backdrop, size)
+        behind = (
+            self.room.gain(lighting, even, strength) if backdrop is None else Backdrop(backdrop, self.size)
+        )
         return NewLight(lighting, even, renders, self._correction, strength, behind)
 
     def _at_full_size(self, light: NewLight, view: Angles) -> Tensor:
@@ -216,7 +224,7 @@ class Portrait:
         layers = person.layers(_checked(target, even), even, view)
         for name in layers.keys() & {"albedo", "diffuse", "residual", "image", "texture"}:
             layers[name] = layers[name] * person.transfer.tone * self._correction
-        return layers | {"source_image": person.transfer.window.cut(self.photo)[None]}
+        return layers | {"source_image": person.transfer.window.cut(self._pixels)[None]}
 
     def layer_mask(self) -> Tensor:
         """(1, 1, h, w): the mask on the grid of `layers`."""

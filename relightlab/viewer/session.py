@@ -156,7 +156,7 @@ class Session:
             return self._layer(portrait, scene, gain), gain
         moves_view = scene.moving == "view" and model.has_views
         sitting.preview.quality = "rough" if moves_view else "stored" if scene.moving else "exact"
-        look = self._look(scene, (portrait.photo.shape[1], portrait.photo.shape[2]), is_saved=False)
+        look = self._look(scene, portrait.size, is_saved=False)
         is_cut_out = look["view"] is None and look["backdrop"] is None
         return _on_page(fit_highlights(portrait.relight(**look)), portrait.alpha if is_cut_out else None), 1
 

@@ -17,7 +17,8 @@ from relightlab import RelightError
 from relightlab.capture.filenames import image_files, list_folder
 from relightlab.capture.loading import read_mask
 from relightlab.data import read_image
-from relightlab.imaging.images import is_converted, read_photo
+from relightlab.imaging.colour import from_profile
+from relightlab.imaging.images import is_converted, read_photo, to_bytes
 
 DEEP = np.random.default_rng(0).integers(16000, 50000, (16, 24, 3), dtype=np.uint16)
 BYTES = (DEEP >> 8).astype(np.uint8)
@@ -105,6 +106,18 @@ def test_a_png_is_read_by_its_tags_unless_told_otherwise(tmp_path, values, chunk
 def test_an_srgb_profile_changes_no_bit_of_an_eight_bit_file(tmp_path):
     tagged, bare = png(tmp_path / "a.png", BYTES, iCCP=iccp(SRGB_PROFILE)), png(tmp_path / "b.png", BYTES)
     assert torch.equal(read_image(tagged), read_image(bare))
+
+
+def test_a_display_p3_profile_is_read_and_written_by_the_published_matrix(tmp_path):
+    xy = [0.68, 0.32, 1, 0.265, 0.69, 1, 0.15, 0.06, 1]
+    curve = from_srgb(np.linspace(0, 1, 1024)).astype(np.float32)
+    profile = imagecodecs.cms_profile(
+        "rgb", primaries=xy, whitepoint=[0.3127, 0.329, 1], transferfunction=curve
+    )
+    assert from_profile(profile).profile is None  # so that no large photo passes through Little CMS
+    pale = BYTES // 4 + 120  # within sRGB's gamut
+    check(png(tmp_path / "a.png", pale, iCCP=iccp(profile)), from_p3(unit(pale)))
+    assert np.array_equal(to_bytes(read_image(tmp_path / "a.png"), profile), pale)
 
 
 def test_a_tiff_is_read_by_its_profile_or_its_exif(tmp_path):

@@ -10,6 +10,7 @@ from test_photos import SKIN, astronaut, error, freckled, plaster, plaster_run, 
 import relightlab
 from relightlab import Portrait, RelightError
 from relightlab.data import read_image, write_image
+from relightlab.imaging import images
 from relightlab.photos import composite
 from relightlab.photos.correction import shared
 from relightlab.photos.scoring.skin import cheek_colour
@@ -103,3 +104,16 @@ def test_the_darkest_and_the_lightest_real_skin_keep_their_tone_side_by_side(mod
     relit = pair.relight(direction(0, 0))
     assert len(pair.faces) == 2
     assert all((cheek_colour(relit, face) - cheek_colour(pair.photo, face)).norm() < 3 for face in pair.faces)
+
+
+def test_a_large_photo_is_held_in_half_the_memory_and_gives_the_same(model, tmp_path, monkeypatch):
+    astronaut().resize((257, 289)).save(file := tmp_path / "face.png")
+    usual = Portrait(model, file)
+    monkeypatch.setattr(images, "_LARGE", 1000)
+    assert images.read_photo(file, compact=True)[0].dtype == torch.float16
+    for box in (None, tuple(usual.box)):
+        large = Portrait(model, file, box=box)
+        assert large.photo.dtype == torch.float32 and torch.equal(
+            *map(images.to_bytes, (large.photo, usual.photo))
+        )
+        assert (large.relight(LIGHT) - usual.relight(LIGHT)).abs().mean() < 0.01
