@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -142,22 +143,24 @@ def swaying(path, length):
     return film(path, 30 * np.sin(np.arange(length) / 10), noise=3)
 
 
-def rate(run, length=60):
+def video(run, length=150):
     """From file to file, with the search for faces but without start-up."""
-    folder, model = scratch_folder(), relightlab.load(run)
+    folder, model, held, done = scratch_folder(), relightlab.load(run), [], threading.Event()
     relightlab.relight(model, swaying(folder / "warm.mp4", 2), folder / "relit.mp4", lights=["60,20"])
     clip = swaying(folder / "clip.mp4", length)
+
+    def watch():
+        while not done.wait(0.1):
+            held.append(psutil.Process().memory_info().rss / 1e9)
+
+    threading.Thread(target=watch, daemon=True).start()
     start, cpu = time.perf_counter(), time.process_time()
     relightlab.relight(model, clip, folder / "relit.mp4", lights=["60,20"])
     seconds, cpu = (time.perf_counter() - start) / length, (time.process_time() - cpu) / length
-    print(f"A frame of 512×512 takes {seconds:.3f} s ({cpu:.3f} s of CPU)", flush=True)
-
-
-def memory(run):
-    folder = scratch_folder()
-    for length in (60, 300):
-        peak = measure(run, swaying(folder / "clip.mp4", length), folder / "relit.mp4")[2]
-        print(f"{length} frames of 512×512: {peak:.3f} GB", flush=True)
+    done.set()
+    print(f"A frame of 512×512 takes {seconds:.3f} s ({cpu:.3f} s of CPU)")
+    peaks = ", ".join(f"{part.max():.3f}" for part in np.array_split(held, 5))
+    print(f"The peak memory in each fifth of {length} frames: {peaks} GB", flush=True)
 
 
 def flicker_of(path, shifts, box, cell):
@@ -210,7 +213,7 @@ def like(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (detail, photo, rate, memory, flicker, like)}
+    parts = {part.__name__: part for part in (detail, photo, video, flicker, like)}
     arguments = arguments_with_run(__doc__, only={"choices": parts})
     for name in [arguments.only] if arguments.only else parts:
         parts[name](arguments.run)

@@ -41,6 +41,7 @@ def test_each_face_of_a_group_is_relit_as_it_is_alone(model, twins):
 
 
 def test_a_picked_face_leaves_the_other_and_the_backdrop_as_they_were(model, twins):
+    both = twins.relight(LIGHT)
     for number, picked, other in ((1, LEFT, RIGHT), (2, RIGHT, LEFT)):
         # In any order, and drawn or found.
         boxes = [twins.faces[1], tuple(twins.faces[0].box)]
@@ -48,7 +49,8 @@ def test_a_picked_face_leaves_the_other_and_the_backdrop_as_they_were(model, twi
         relit = portrait.relight(LIGHT)
         assert torch.equal(relit[other], twins.photo[other])
         assert torch.equal(relit[:, :8, :8], twins.photo[:, :8, :8])
-        assert ((relit - twins.relight(LIGHT)) * (portrait.mask == 1))[picked].abs().mean() < 0.01
+        gap, change = (((relit - each) * portrait.mask)[picked].abs().mean() for each in (both, twins.photo))
+        assert gap < 0.15 * change
     cut_out = portrait.relight(LIGHT, backdrop=torch.zeros(3, 4, 4))
     assert torch.allclose(cut_out[LEFT], twins.photo[LEFT], atol=0.01) and not cut_out[:, :8, :8].any()
     for number in (0, 3):
