@@ -6,6 +6,7 @@ import { BALL, angles, anglesAt, clamp, direction, paintLamps, paintMap, placeOf
 import { canMoveLight, change, map, onChange, photo, relitFaces, shownLayer, state } from "./state.js";
 
 const ORBIT_MS = 6000;
+const REDRAW_MS = 25;
 const SLOP = 8; // pixels that a finger moves before it shows which way it is going
 const CLEAR = 0.35; // radii of the sphere between a new lamp and every other
 /** There are more of these than lamps, and they are far apart, so that one is always clear. */
@@ -18,7 +19,17 @@ const SPARE_LAMPS = [
 
 const apart = ([x, y], [u, v]) => Math.hypot(x - u, y - v);
 
-onChange(() => {
+let redrawing;
+
+// While the light moves, the controls follow at about the pictures' rate, which leaves the processor to those.
+onChange((moving) => {
+  if (moving) redrawing ??= setTimeout(drawControls, REDRAW_MS);
+  else drawControls();
+});
+
+function drawControls() {
+  clearTimeout(redrawing);
+  redrawing = null;
   const { mode, lamps, rotation, exposure } = state;
   const lamp = lamps[state.lamp];
   press("#modes", mode);
@@ -44,7 +55,7 @@ onChange(() => {
   const place = `azimuth ${degrees(lamp.azimuth)}, elevation ${degrees(lamp.elevation)}`;
   set($("#angles"), { value: mode === "map" ? (map()?.name ?? "") : place });
   paintSphere();
-});
+}
 
 /** By a map's id, the pixels of its thumbnail: null until they are decoded. */
 const mapPixels = new Map();

@@ -1,18 +1,21 @@
-// One run's picture. It has one request on its way at most, and then asks for the newest state, so a slow model
-// skips frames and never falls behind the pointer. A sharp picture that is no longer wanted is called off.
+// One run's picture. It asks only for the newest state, and only when it has room, so a slow model skips frames and
+// never falls behind the pointer. A sharp picture that is no longer wanted is called off.
 
 import { $, set } from "./dom.js";
 import { ask } from "./server.js";
 
 const SETTLE_MS = 200; // of stillness, before a draft gives way to the sharp picture
+const QUICK_MS = 150; // while answers come this soon, the server draws the next as the browser shows the last
 const PATIENCE_MS = 400;
 const KEPT = 8;
 
 export class Panel {
   #sharp; // the request for the picture that the state describes
   #wanted; // that, or its draft
-  #shown;
-  #pending;
+  #asked; // the last call
+  #shown; // the call whose answer is on the canvas
+  #pending = new Set();
+  #room = 1;
   #settling;
   #kept = new Map(); // the last sharp answers, by request
   #draftTimes = [];
@@ -31,43 +34,47 @@ export class Panel {
     const request = (moving) => JSON.stringify({ ...scene, run: this.run.id, moving });
     if (request() === this.#sharp) return;
     this.#sharp = request();
-    this.figure.ariaBusy = true;
     clearTimeout(this.#settling);
     if (!moving || this.#kept.has(this.#sharp)) return void this.#want(this.#sharp);
     this.#want(request(moving));
     this.#settling = setTimeout(() => this.#want(this.#sharp), SETTLE_MS);
   }
 
-  async #want(request) {
+  #want(request) {
     this.#wanted = request;
-    if (this.#pending?.isSharp) this.#pending.calling.abort();
-    if (this.#pending) return;
-    while (this.#shown !== this.#wanted) await this.#draw(this.#wanted);
-    this.figure.ariaBusy = this.#shown !== this.#sharp;
+    for (const call of this.#pending) if (call.isSharp && call.request !== request) call.stop.abort();
+    const isAsked = this.#asked?.request === request && !this.#asked.stop.signal.aborted;
+    if (!isAsked && this.#pending.size < this.#room) this.#draw(request);
+    set(this.figure, { ariaBusy: this.#shown !== this.#asked || this.#shown.request !== this.#sharp });
   }
 
   async #draw(request) {
-    const { isSharp, calling } = (this.#pending = { isSharp: request === this.#sharp, calling: new AbortController() });
+    const call = { request, isSharp: request === this.#sharp, stop: new AbortController(), start: performance.now() };
+    call.number = (this.#asked?.number ?? 0) + 1;
+    this.#pending.add((this.#asked = call));
     const waiting = setTimeout(() => (this.status.textContent = "Rendering…"), PATIENCE_MS);
-    let [status, complaint] = [this.run.detail, ""];
-    try {
-      if (JSON.parse(request).photo === null) throw new Error("No photo is open.");
-      const answer = this.#kept.get(request) ?? (await ask("POST", "draw", request, calling.signal));
-      const picture = await createImageBitmap(answer.content);
-      set(this.canvas, { width: picture.width, height: picture.height });
-      this.canvas.getContext("bitmaprenderer").transferFromImageBitmap(picture);
-      if (isSharp) this.#kept = new Map([...this.#kept.set(request, answer)].slice(-KEPT));
-      const gain = Number(answer.headers.get("Display-Gain"));
-      status = gain > 1 ? `shown ${gain} times as bright` : (!isSharp && this.#rate()) || status;
-    } catch (error) {
-      complaint = error.message;
-    }
+    const { picture, gain, complaint } = await this.#answer(call).catch((error) => ({ complaint: error.message }));
     clearTimeout(waiting);
-    this.#pending = null;
-    set(this.status, { textContent: status });
-    if (complaint && calling.signal.aborted) return;
-    set(this.note, { textContent: complaint });
-    this.#shown = request;
+    this.#pending.delete(call);
+    this.#room = !call.isSharp && performance.now() - call.start < QUICK_MS ? 2 : 1;
+    if (!call.stop.signal.aborted && call.number > (this.#shown?.number ?? 0)) {
+      this.#shown = call;
+      if (picture) {
+        set(this.canvas, { width: picture.width, height: picture.height });
+        this.canvas.getContext("bitmaprenderer").transferFromImageBitmap(picture);
+      }
+      const status = gain > 1 ? `shown ${gain} times as bright` : !call.isSharp && this.#rate();
+      set(this.status, { textContent: status || this.run.detail });
+      set(this.note, { textContent: complaint ?? "" });
+    }
+    this.#want(this.#wanted);
+  }
+
+  async #answer({ request, isSharp, stop }) {
+    if (JSON.parse(request).photo === null) throw new Error("No photo is open.");
+    const answer = this.#kept.get(request) ?? (await ask("POST", "draw", request, stop.signal));
+    if (isSharp) this.#kept = new Map([...this.#kept.set(request, answer)].slice(-KEPT));
+    return { picture: await createImageBitmap(answer.content), gain: Number(answer.headers.get("Display-Gain")) };
   }
 
   #rate() {

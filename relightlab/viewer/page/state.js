@@ -67,9 +67,11 @@ export function change(changes = {}, moving = null) {
   const isBackdropGone = state.backdrop === "map" ? state.mode !== "map" : Number.isInteger(state.backdrop) && !backdrop();
   if (isBackdropGone) state.backdrop = CHOICES.backdrop;
   if (!canMoveLight()) state.orbiting = false;
-  remember();
+  if (!moving) remember();
   for (const listener of listeners) listener(moving);
 }
+
+addEventListener("pagehide", remember);
 
 export const tell = (kind, text) => change({ notice: { kind, text } });
 
