@@ -154,8 +154,8 @@ class Session:
             sitting.preview.quality = "exact" if is_exact else "rough"
             gain = self._gain(scene)
             return self._layer(portrait, scene, gain), gain
-        moves_view = scene.moving == "view" and model.has_views
-        sitting.preview.quality = "rough" if moves_view else "stored" if scene.moving else "exact"
+        is_stored = scene.light.map is not None and not (scene.moving == "view" and model.has_views)
+        sitting.preview.quality = "exact" if not scene.moving else "stored" if is_stored else "rough"
         look = self._look(scene, portrait.size, is_saved=False)
         is_cut_out = look["view"] is None and look["backdrop"] is None
         return _on_page(fit_highlights(portrait.relight(**look)), portrait.alpha if is_cut_out else None), 1

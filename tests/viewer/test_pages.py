@@ -276,6 +276,9 @@ def test_no_text_moves_the_picture_and_all_of_it_can_be_read(visit, screen):
     for mode in ("Map", "Even", "Like a photo"):
         user.button(mode).click()
         check(user.button(mode))
+    assert not page.locator("button").evaluate_all(
+        "all => all.some(one => one.scrollWidth > one.clientWidth)"
+    )
     assert page.evaluate("document.documentElement.scrollWidth") == screen["viewport"]["width"]
 
 
@@ -315,7 +318,7 @@ def test_the_keyboard_alone_marks_a_face_and_chooses_lamps(visit):
     assert drawn.value.post_data_json["faces"] == [[15, 31, 35, 35]]  # from a third of 96 px, in the middle
     assert user.picture().std() > 5
 
-    user.tab_to(user.button("Add a lamp"))
+    user.tab_to(user.button("Add lamp"))
     user.keys("Enter", "Enter")
     user.tab_to(user.button("Lamp 2"))
     user.keys("Space")
@@ -328,7 +331,7 @@ def test_the_keyboard_alone_marks_a_face_and_chooses_lamps(visit):
 def test_a_new_lamp_never_hides_another(visit):
     user = visit(DESKTOP)
     user.drag("#sphere", (0, 0), (-0.62, 0))  # where the second one usually goes
-    for name in ("Add a lamp", "Add a lamp", "Lamp 2", "Remove this lamp", "Add a lamp", "Add a lamp"):
+    for name in ("Add lamp", "Add lamp", "Lamp 2", "Remove this lamp", "Add lamp", "Add lamp"):
         user.button(name).click()
         assert all(is_on_top(handle) for handle in user.page.locator("#handles > *").all())
     expect(user.page.locator("#handles > *")).to_have_count(4)
@@ -353,7 +356,7 @@ def test_a_group_is_relit_whole_or_by_face_and_a_reload_keeps_every_choice(visit
     user.button("Face 1").click()
     assert dimmed() == [True, False]
 
-    user.button("Add a lamp").click()
+    user.button("Add lamp").click()
     user.open("wall.png", WALL, use="backdrop")
     user.page.fill("#strength", "70")
     user.button("Face 2").click()

@@ -19,7 +19,8 @@ onChange((moving) => {
   });
   press("#faces", chosen);
   set($("#mark"), { ariaPressed: Boolean(state.marking), disabled: !photo() });
-  set($("#remove-face"), { disabled: chosen === null && boxes.length !== 1 });
+  set($("#remove-face"), { disabled: chosen === null, hidden: boxes.length < 2 });
+  set($("#face-count"), { textContent: ["No face", "1 face"][boxes.length] ?? `${boxes.length} faces` });
   $("#accept-mark").hidden = $("#cancel-mark").hidden = !state.marking;
   document.body.classList.toggle("marking", isMarking());
   document.body.classList.toggle("whole", ["image", "photo"].includes(shownLayer()));
@@ -33,7 +34,7 @@ function drawOutlines(svg, boxes) {
     return Object.assign(element, { textContent });
   };
   const outline = ([x, y, width, height], kind) => shape("rect", { x, y, width, height, class: kind });
-  const number = ([x, y, side], index) => shape("text", { x: x + 0.05 * side, y: y + 0.25 * side, "font-size": side / 4 }, index + 1);
+  const number = ([x, y, side], index) => shape("text", { x: x + 0.05 * side, y: y + 0.2 * side, "font-size": side / 5 }, index + 1);
   svg.setAttribute("viewBox", `0 0 ${photo().width} ${photo().height}`);
   svg.replaceChildren(...boxes.map((box) => outline(box, "face")), ...(boxes.length > 1 ? boxes.map(number) : []));
   if (state.marking) svg.append(outline(state.marking, "draft"));
@@ -127,6 +128,6 @@ $("#accept-mark").onclick = accept;
 $("#cancel-mark").onclick = cancel;
 $("#remove-face").onclick = () => {
   const { boxes, chosen } = facesOf(photo());
-  changeFaces(boxes.toSpliced(chosen ?? 0, 1), null);
+  changeFaces(boxes.toSpliced(chosen, 1), null);
 };
 onPress("#faces", (chosen) => changeFaces(facesOf(photo()).boxes, JSON.parse(chosen)));

@@ -16,8 +16,8 @@ list($("#layers"), "button", layers, (button, value) => {
 onChange((moving) => {
   const layer = shownLayer();
   press("#layers", layer);
-  // Light from all round takes long to draw sharply, so it always begins with a draft.
-  const draft = layer === "photo" ? null : (moving ?? (state.mode !== "lamps" && layer === "image" ? "light" : null));
+  // Under a map a draft always comes first, so that the frames behind it are stored before anyone drags.
+  const draft = layer === "photo" ? null : (moving ?? (state.mode === "map" && layer === "image" ? "light" : null));
   for (const panel of panels) {
     panel.show(scene(layer), draft);
     const hasLayer = state.layer === "photo" || panel.run.layers.includes(state.layer);

@@ -100,8 +100,8 @@ export function obstacle() {
     return `Drag a box round the face, from forehead to chin.${matchMedia("(pointer: coarse)").matches ? "" : keys}`;
   }
   if (isMarking()) {
-    const cause = photo().faces.length ? `No face is marked in ${photo().name}.` : `No face was found in ${photo().name}.`;
-    return `${cause} If it shows one, drag a box round it from forehead to chin. Otherwise open another photo.`;
+    const advice = "If it shows one, drag a box round it from forehead to chin. Otherwise open another photo.";
+    return `No face was found in ${photo().name}. ${advice}`;
   }
   if (state.mode === "map" && !map()) return "Open an environment map with the + button.";
   if (state.mode !== "like") return null;
