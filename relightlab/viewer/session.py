@@ -36,7 +36,7 @@ from relightlab.viewer.previews import PreviewModel
 from relightlab.viewer.scene import Light, Refusal, Scene
 from relightlab.viewer.shelves import File, Shelves
 
-DRAFT_PIXELS = 360 * 360
+DRAFT_PIXELS = 320 * 320
 #: The page's grey, in linear light, which shows where a photo is transparent.
 _PAGE = 0.011
 
@@ -90,7 +90,7 @@ class Session:
         if shelf == "photos":
             self._sittings = {place: one for place, one in self._sittings.items() if one.key[0] != key}
 
-    def draw(self, scene: Scene, is_unwanted: Callable[[], bool] = bool) -> Drawing:
+    def draw(self, scene: Scene, is_unwanted: Callable[[], bool] = lambda: False) -> Drawing:
         """A small JPEG while something moves, and otherwise a PNG. It gives up as soon as it `is_unwanted`."""
         with _called_off(self._model(scene), is_unwanted):
             pixels, gain = self._picture(scene)
@@ -98,7 +98,7 @@ class Session:
         if scene.moving:
             Image.fromarray(pixels).save(file, "JPEG", quality=92, subsampling=0)
         else:
-            Image.fromarray(pixels).save(file, "PNG", compress_level=0)
+            Image.fromarray(pixels).save(file, "PNG", compress_level=1)
         return Drawing(file.getvalue(), "image/jpeg" if scene.moving else "image/png", gain)
 
     def prepare_drafts(self, scene: Scene) -> None:
@@ -120,10 +120,7 @@ class Session:
                 portrait = Portrait(model, path, box=faces, face=scene.face, background=_background(scene))
                 if scene.layer == "image":
                     look = self._look(scene, photo.size, is_saved=True)
-                    is_cut_out = look["view"] is None and look["backdrop"] is None
-                    _write(
-                        out, portrait.bands(**look), photo.size, portrait.alpha if is_cut_out else None, path
-                    )
+                    _write(out, portrait.bands(**look), photo.size, _alpha(portrait, look), path)
                 else:
                     gain, out = self._gain(scene), out.with_suffix(".png")
                     save_pixels(out, self._layer(portrait, scene, gain), signed=True)
@@ -157,14 +154,13 @@ class Session:
         is_stored = scene.light.map is not None and not (scene.moving == "view" and model.has_views)
         sitting.preview.quality = "exact" if not scene.moving else "stored" if is_stored else "rough"
         look = self._look(scene, portrait.size, is_saved=False)
-        is_cut_out = look["view"] is None and look["backdrop"] is None
-        return _on_page(fit_highlights(portrait.relight(**look)), portrait.alpha if is_cut_out else None), 1
+        return _on_page(fit_highlights(portrait.relight(**look)), _alpha(portrait, look)), 1
 
     def _sitting(self, scene: Scene) -> _Sitting:
-        photo, place = self.shelves.photos[scene.photo], (scene.run, bool(scene.moving))
+        photo = self.shelves.photos[scene.photo]
         height, width = photo.pixels.shape[1:]
-        if height * width <= DRAFT_PIXELS:
-            place = scene.run, False
+        is_small = bool(scene.moving) and height * width > DRAFT_PIXELS
+        place = scene.run, is_small
         key = scene.photo, scene.faces, scene.face, _background(scene)
         if place not in self._sittings or self._sittings[place].key != key:
             preview = PreviewModel(self._model(scene))
@@ -175,7 +171,7 @@ class Session:
                 box=photo.faces(scene.faces, shrunk=True),
                 face=scene.face,
                 background=_background(scene),
-                longest_side=draft_side if place[1] else None,
+                longest_side=draft_side if is_small else None,
             )
             self._sittings[place] = _Sitting(key, portrait, preview)
         return self._sittings[place]
@@ -248,6 +244,11 @@ def _write(
     out: Path, bands: Iterator[Tensor], size: tuple[int, int], alpha: Tensor | None, own: Path
 ) -> None:
     write_bands(out, bands, size, alpha=alpha, profile=read_profile(own), exif=read_exif(own))
+
+
+def _alpha(portrait: Portrait, look: dict[str, Any]) -> Tensor | None:
+    """The photo's own, unless a backdrop fills it or the camera has left it behind."""
+    return portrait.alpha if look["view"] is None and look["backdrop"] is None else None
 
 
 def _on_page(image: Tensor, alpha: Tensor | None) -> np.ndarray:
