@@ -5,6 +5,7 @@ import pytest
 
 os.environ["WANDB_MODE"] = "disabled"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # The tests are small, and threads that share a core stall one another. Torch reads this when it is imported.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # The tests start many processes, and each would compile the same modules again.

@@ -174,8 +174,11 @@ def _in_photos_colour(albedo: Tensor, photo: Tensor, face: Tensor) -> Tensor:
 
 def _slopes(height: Tensor) -> Tensor:
     """(B, 1, H, W) → (B, 3, H, W): what a small change of height, in pixels, adds to normals."""
-    down, across = torch.gradient(height, dim=(2, 3))
-    return torch.cat([-across, down, 0 * down], dim=1)
+    # As `torch.gradient`, which would fix an exported model's batch size.
+    down = F.pad(height.diff(dim=2), (0, 0, 1, 1), mode="replicate")
+    across = F.pad(height.diff(dim=3), (1, 1, 0, 0), mode="replicate")
+    down, across = down[:, :, 1:] + down[:, :, :-1], across[..., 1:] + across[..., :-1]
+    return torch.cat([-across, down, 0 * down], dim=1) / 2
 
 
 def _doubled(maps: Tensor, like: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from relightlab.cli import data, push, relight, score_photos, scoring, tools, training, view
+from relightlab.cli import data, export, push, relight, score_photos, scoring, tools, training, view
 from relightlab.errors import RelightError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ app.command("dashboard")(tools.dashboard)
 app.command("relight")(relight.command)
 app.command("score-photos")(score_photos.command)
 app.command("view")(view.command)
+app.command("export")(export.command)
 app.command("push")(push.command)
 app.command("cache")(tools.cache)
 app.command("list")(tools.list_installed)

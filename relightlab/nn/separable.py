@@ -52,7 +52,8 @@ def _joined(parts: list[Tensor], dim: int) -> Tensor:
 def _bands(taps: Callable[..., Taps], old: int, new: int, kind: Hashable, device: torch.device) -> list[Band]:
     sources, weights = taps(old, new, kind)
     sources, bands = sources.clip(0, old - 1), []
-    width = new if max(old, new) <= _SHORT else min(2 * _BAND, max(_BAND, _BAND * new // old))
+    is_whole = max(old, new) <= _SHORT or torch.compiler.is_exporting()  # whose time goes by the operations
+    width = new if is_whole else min(2 * _BAND, max(_BAND, _BAND * new // old))
     for start in range(0, new, width):
         some = sources[start : start + width]
         first, last = int(some.min()), int(some.max())

@@ -79,7 +79,7 @@ class UNetDecoder(nn.Module):
                     self.narrow[level](x), skips[level].shape[2:], mode="bilinear"
                 )
             if self.modulation is not None:
-                scale, shift = self.modulation[level](embedding).view(len(x), -1, 2, 1, 1).unbind(2)
+                scale, shift = self.modulation[level](embedding).view(x.shape[0], -1, 2, 1, 1).unbind(2)
                 x = torch.addcmul(shift.to(x.dtype), x, 1 + scale.to(x.dtype))
             x = self.blocks[level](x)
         if self.head is None:

@@ -1,0 +1,25 @@
+"""relightlab export"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import relightlab
+from relightlab.cli.options import Overrides, Plugins, RunFolder
+
+
+def command(
+    run: RunFolder,
+    out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The .onnx file.")],
+    overrides: Overrides = None,
+    size: Annotated[
+        int | None, Option(help="The height in pixels of its pictures. By default it is as in training.")
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Also replace a file that is not an earlier export.")
+    ] = False,
+    plugins: Plugins = None,
+) -> None:
+    """Write a run's model as an ONNX file."""
+    print(relightlab.export(run, out, overrides or (), size=size, force=force, plugins=plugins or ()))
