@@ -64,7 +64,7 @@ class Flow(Refiner):
         config = self.config
         state = config.temperature * config.sigma * torch.randn_like(layers["image"][:, :1])
         for step in range(config.steps):
-            t = state.new_full((len(state), 1, 1, 1), step / config.steps)
+            t = state.new_full((state.shape[0], 1, 1, 1), step / config.steps)
             state = state + (self.estimate(state, t, layers) - state) / (config.steps - step)
         return {"image": scaled(layers["image"], state)}
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Encoder, Inputs, Layers, LayerSpec, setting
-from relightlab.nn import constant, gaussian_blur, resample
+from relightlab.nn import constant, gaussian_blur, pad_to_multiple, resample
 from relightlab.physics import integrate_normals, luminance, pixel_grid, unit
 from relightlab_portrait import snapshots
 from relightlab_portrait.layers import MASK, PICTURE, halved
@@ -116,7 +116,7 @@ class Delighter(Encoder):
         log = (photo / level + BLACK).log()
         grey = luminance(log)[:, None]
         colour = log - grey
-        soft, broad = gaussian_blur(grey, 1.0), blur(F.avg_pool2d(log, 2, ceil_mode=True), 0.03)
+        soft, broad = gaussian_blur(grey, 1.0), blur(_halved(log), 0.03)
         broad_grey = luminance(broad)[:, None]
         fine = grey - soft
         seen = [
@@ -148,7 +148,7 @@ class Delighter(Encoder):
 
         normals = unit(normals + constant((0, 0, 1), normals)[:, None, None])
         # The normals know the surface's detail, and only a guess knows the steps between surfaces.
-        integral = integrate_normals(F.avg_pool2d(normals, 2, ceil_mode=True))
+        integral = integrate_normals(_halved(normals))
         return {
             "albedo": level * albedo,
             "normals": normals,
@@ -179,6 +179,11 @@ def _slopes(height: Tensor) -> Tensor:
     across = F.pad(height.diff(dim=3), (1, 1, 0, 0), mode="replicate")
     down, across = down[:, :, 1:] + down[:, :, :-1], across[..., 1:] + across[..., :-1]
     return torch.cat([-across, down, 0 * down], dim=1) / 2
+
+
+def _halved(pictures: Tensor) -> Tensor:
+    even = pad_to_multiple(pictures, 2)
+    return resample(even, [side // 2 for side in even.shape[2:]], "area")
 
 
 def _doubled(maps: Tensor, like: Tensor) -> Tensor:

@@ -73,12 +73,14 @@ class FaceUNet(nn.Module):
             x = _per_pixel(self.narrow[index], torch.addcmul(shift, x, 1 + scale))
             x = skip + F.interpolate(x, skip.shape[2:], mode="bilinear")
             x = x + self.blocks[index](x)
-        cells = x.permute(0, 2, 3, 1)
-        maps = self.head(self.hidden(cells.flatten(0, 2)).relu_()).float().unflatten(0, cells.shape[:3])
-        sharp, smooth = maps.split(self.counts, dim=3)
-        sharp = sharp.unflatten(3, (-1, 2, 2)).permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
-        return (
-            sharp[..., : pictures.shape[2], : pictures.shape[3]],
-            smooth.permute(0, 3, 1, 2).contiguous(),
-            self.whole(summary).float(),
-        )
+        sharp, smooth = self._maps(x.permute(0, 2, 3, 1))
+        return sharp[..., : pictures.shape[2], : pictures.shape[3]], smooth, self.whole(summary).float()
+
+    def _maps(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """From (B, h, w, C). The head's product is transposed, so that each map comes out whole in memory."""
+        hidden = self.hidden(cells.flatten(0, 2)).relu_()
+        maps = torch.addmm(self.head.bias[:, None], self.head.weight, hidden.T).float()
+        sharp, smooth = maps.unflatten(1, cells.shape[:3]).split(self.counts)
+        # Each cell has 2×2 pixels. Stacking its columns is several times quicker than `pixel_shuffle`.
+        columns = sharp.unflatten(0, (-1, 2, 2)).permute(3, 0, 4, 1, 5, 2).unbind(5)
+        return torch.stack(columns, dim=5).flatten(4).flatten(2, 3), smooth.transpose(0, 1)

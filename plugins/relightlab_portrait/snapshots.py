@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Layers
-from relightlab.nn import constant, gaussian_blur
+from relightlab.nn import constant, gaussian_blur, resample
 from relightlab.physics import lambert, luminance, pixel_grid
 from relightlab_portrait.shading import blur
 
@@ -38,7 +38,7 @@ class Chance:
         return spread * (self.normal(2).flatten(1) @ axes)[..., None, None]
 
     def clouds(self, cells: int, channels: int = 1, size: int = 32) -> Tensor:
-        return F.interpolate(self.normal(channels, cells), (size, size), mode="bicubic")
+        return resample(self.normal(channels, cells), (size, size), "bicubic")
 
 
 def snapshots(frame: Tensor, known: Layers, hard_cases: bool) -> Layers:
@@ -105,7 +105,7 @@ def _hats_and_shades(even: Tensor, person: Tensor, face: Tensor, chance: Chance)
     hat = chance.happens(0.14) * torch.sigmoid(150 * (brim - y)) * person
     lens = torch.hypot((x.abs() - 0.26) / chance.between(0.19, 0.24), (y + 0.08) / chance.between(0.13, 0.18))
     lenses = chance.happens(0.04) * torch.sigmoid(40 * (1 - lens)) * (3 * blur(face, 0.02)).clamp(max=1)
-    weave = 0.25 * chance.between(0, 1) * F.interpolate(chance.normal(1, 24), even.shape[2:], mode="bilinear")
+    weave = 0.25 * chance.between(0, 1) * resample(chance.normal(1, 24), even.shape[2:], "bilinear")
     cloth = (chance.between(-5, -0.7) + 0.5 * chance.between(0, 1) * chance.normal(3) + weave).exp()
     return (1 + hat * (cloth / (even + 0.005) - 1)) * (1 - lenses * chance.between(0.85, 0.99))
 
@@ -166,7 +166,7 @@ def _backdrop(places: Tensor, chance: Chance) -> Tensor:
         0.4 * chance.normal(9).view(-1, 3, 3, 1)
     ).exp()
     patches = torch.einsum("bkhw,bkc->bchw", shares, colours[..., 0] * (chance.between(0.1, 1.6)[..., 0]))
-    patches = F.interpolate(patches, places.shape[2:], mode="bilinear")
+    patches = resample(patches, places.shape[2:], "bilinear")
     chosen = places[torch.multinomial((places.amax((1, 2, 3)) > 0) + 1e-6, len(places), replacement=True)]
     is_place = chance.happens(0.5) * (chosen.amax((1, 2, 3), keepdim=True) > 0)
     chosen = chosen * (0.7 * chance.normal() + 0.15 * chance.normal(3)).exp()

@@ -27,6 +27,9 @@ def resample(pictures: Tensor, size: Sequence[int], mode: Mode) -> Tensor:
     """What `F.interpolate` gives for (B, C, H, W), in float32."""
     if tuple(pictures.shape[2:]) == tuple(size):
         return pictures.float()
+    if mode == "area" and tuple(pictures.shape[2:]) == (2 * size[0], 2 * size[1]):
+        rows = torch.add(*pictures.float().unflatten(2, (-1, 2)).unbind(3))
+        return torch.add(*rows.unflatten(3, (-1, 2)).unbind(4)) / 4
     return separable(pictures, size, _resampling, mode)
 
 
