@@ -56,7 +56,9 @@ class SurfaceUNet(Encoder):
         grid = pixel_grid(photo)
         detail = torch.cat([fine, broad], dim=1)
         seen = [log / 2 + 1, 2 * photo.mean(1, keepdim=True) - 1, soft_clip(detail), colour[:, ::2]]
-        sharp, smooth = self.network([*seen, grid.expand(photo.shape[0], -1, -1, -1)], layers.get("source_light"))
+        sharp, smooth = self.network(
+            [*seen, grid.expand(photo.shape[0], -1, -1, -1)], layers.get("source_light")
+        )
         guess, gates, normals, features = sharp.split([1, 2, 3, 2], dim=1)
         tint, step, specular, roughness = smooth.split([2, 1, 1, 1], dim=1)
         colour = colour + 0.5 * torch.cat([tint[:, :1], -tint.sum(1, keepdim=True) / 2, tint[:, 1:]], dim=1)

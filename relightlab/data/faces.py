@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.imaging.window import Box, cut
-from relightlab.nn import mtcnn
+from relightlab.nn import mtcnn, resample
 
 #: The eyes, the nose and the mouth's corners in a face's box. Stored runs give their framing in terms of this box.
 _TEMPLATE = torch.tensor([-0.197 - 0.133j, 0.197 - 0.133j, 0.084j, -0.182 + 0.273j, 0.182 + 0.273j])
@@ -120,10 +120,10 @@ class _Pyramid:
         self._last = max(0, min(image.shape[1:]).bit_length() - 4)  # the first with under 16 pixels
 
     def _level(self, level: int) -> Tensor:
-        while len(self._levels) <= level:  # by slices, in a ninth of the time of `avg_pool2d`
-            finer = self._levels[-1]
-            rows = finer[:, :, :-1:2] + finer[:, :, 1::2]
-            self._levels.append((rows[..., :-1:2] + rows[..., 1::2]).div_(4))
+        while len(self._levels) <= level:
+            height, width = (side // 2 for side in self._levels[-1].shape[2:])
+            even = self._levels[-1][..., : 2 * height, : 2 * width]
+            self._levels.append(resample(even, (height, width), "area"))
         return self._levels[level]
 
     def sample(self, squares: Tensor, rows: int, columns: int) -> Tensor:

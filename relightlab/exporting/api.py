@@ -128,7 +128,7 @@ def _convert(whole: _Relighting, inputs: Layers) -> tuple["ModelProto", float]:
             culprit, cause = part.label, error
             break
     raise RelightError(
-        f"The {culprit} prevents the export: {cause}. Change that in its code, or export another method."
+        f"The {culprit} prevents the export: {cause}. Change its settings or its code, or export another method."
     ) from cause
 
 

@@ -38,6 +38,8 @@ def convert(
     """The graph of a module that takes and returns named tensors, and its largest error on the `trials`."""
     try:
         with torch.no_grad(), _quiet():
+            if not all(map(torch.equal, module(traced).values(), module(traced).values())):
+                raise ValueError("its result is random or not finite, so no file can be checked against it")
             program = torch.onnx.export(
                 _trace(module, traced, any_batch),
                 input_names=list(traced),
@@ -47,7 +49,7 @@ def convert(
                 verbose=False,
             )
             assert program is not None
-            ClearMetadataAndDocStringPass()(program.model)  # tracebacks, with this machine's paths
+            ClearMetadataAndDocStringPass()(program.model)  # tracebacks, with the user's paths
             program.model.producer_name, program.model.producer_version = SOFTWARE, None
             graph = program.model_proto
             gap = _largest_gap(graph, module, trials)

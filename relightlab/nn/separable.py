@@ -29,7 +29,7 @@ def resample(pictures: Tensor, size: Sequence[int], mode: Mode) -> Tensor:
         return pictures.float()
     if mode == "area" and tuple(pictures.shape[2:]) == (2 * size[0], 2 * size[1]):
         rows = torch.add(*pictures.float().unflatten(2, (-1, 2)).unbind(3))
-        return torch.add(*rows.unflatten(3, (-1, 2)).unbind(4)) / 4
+        return torch.add(*rows.unflatten(3, (-1, 2)).unbind(4)).div_(4)
     return separable(pictures, size, _resampling, mode)
 
 

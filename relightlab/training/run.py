@@ -13,7 +13,7 @@ from relightlab.errors import RelightError
 from relightlab.evaluation.pictures import PairPictures
 from relightlab.evaluation.results import write_results
 from relightlab.evaluation.scores import Scorer, Scores
-from relightlab.hardware import memory_advice
+from relightlab.hardware import keep_freed_memory, memory_advice
 from relightlab.objective.terms import wanted_guidance
 from relightlab.registry import Registry
 from relightlab.rng import seeded
@@ -46,6 +46,7 @@ def train_and_score(experiment: Experiment, registry: Registry, folder: Run | st
         else:
             run = _create(folder, experiment, stages, scorer, data, registry)
             processes.on_main(lambda: lock.enter_context(run.locked()))
+        keep_freed_memory()
         trainer = Trainer(stages, run, registry.manager.hook, is_initialised=run is not folder)
         with _listening(trainer, registry):
             trainer.train()
