@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 import torch
 from google.protobuf.message import DecodeError
+from onnxscript import FLOAT, opset18
 from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
@@ -20,7 +21,6 @@ from relightlab.interfaces.layers import Layers
 
 #: The most by which any value may differ from torch's.
 TOLERANCE = 1e-3
-_OPSET = 18
 _CLAMPS = torch.ops.aten.clamp.default, torch.ops.aten.clamp_.default
 
 
@@ -44,8 +44,9 @@ def convert(
                 _trace(module, traced, any_batch),
                 input_names=list(traced),
                 output_names=outputs,
-                opset_version=_OPSET,
+                opset_version=opset18.version,
                 dynamic_shapes=[[{0: "batch"}] * len(traced)] if any_batch else None,
+                custom_translation_table={torch.ops.aten.hypot.default: _hypot},
                 verbose=False,
             )
             assert program is not None
@@ -71,6 +72,11 @@ def _trace(module: nn.Module, inputs: Layers, any_batch: bool) -> torch.export.E
             node.args = tuple(float(one) if isinstance(one, int) else one for one in node.args)
     program.graph_module.recompile()
     return program
+
+
+def _hypot(x: FLOAT, y: FLOAT) -> FLOAT:
+    """The exporter lacks it, and a light needs it to become an environment map."""
+    return opset18.Sqrt(opset18.Add(opset18.Mul(x, x), opset18.Mul(y, y)))
 
 
 class _Listed(nn.Module):

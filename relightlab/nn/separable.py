@@ -42,8 +42,9 @@ def separable(pictures: Tensor, size: Sequence[int], taps: Callable[..., Taps], 
     with torch.autocast(pictures.device.type, enabled=False):
         planes = pictures.float().contiguous().flatten(0, 1)
         planes = _joined([planes[..., old] @ weights for old, weights in across], dim=2)
+        count = planes.shape[0]
         planes = _joined(
-            [weights.T.expand(planes.shape[0], -1, -1).bmm(planes[:, old]) for old, weights in down], 1
+            [weights.T.expand(count, -1, -1).bmm(planes[:, old]) for old, weights in down], dim=1
         )
     return planes.unflatten(0, pictures.shape[:2])
 
@@ -77,7 +78,5 @@ def _resampling(old: int, new: int, mode: Mode) -> Taps:
     gaps = np.abs(sources - centres)
     if mode == "bilinear":
         return sources, (1 - gaps).clip(min=0)
-    # Keys's cubic, with a = −0.75.
-    return sources, np.where(
-        gaps < 1, (1.25 * gaps - 2.25) * gaps**2 + 1, -0.75 * (gaps - 1) * (gaps - 2) ** 2
-    )
+    near, far = (1.25 * gaps - 2.25) * gaps**2 + 1, -0.75 * (gaps - 1) * (gaps - 2) ** 2
+    return sources, np.where(gaps < 1, near, far)  # Keys's cubic, with a = −0.75

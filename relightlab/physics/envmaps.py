@@ -54,7 +54,7 @@ def lighting_to_envmap(lighting: Lighting, size: tuple[int, int] = ENVMAP_SIZE) 
     height, width = size
     azimuth, elevation = angles(lighting.directions)
     row, column = (90 - elevation) / 180 * height - 0.5, -azimuth / 360 * width - 0.5
-    energy = lighting.weights.new_zeros(len(row), height * width, 3)
+    energy = lighting.weights.new_zeros(row.shape[0], height * width, 3)
     for r in (row.floor(), row.floor() + 1):
         for c in (column.floor(), column.floor() + 1):
             share = (1 - (row - r).abs()) * (1 - (column - c).abs())

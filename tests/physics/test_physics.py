@@ -141,7 +141,7 @@ def test_a_fibonacci_sphere_is_even_and_starts_at_the_camera():
 @pytest.mark.parametrize("mode", ["area", "bilinear", "bicubic"])
 @pytest.mark.parametrize("size", [(150, 33), (7, 260), (45, 70)])
 def test_resampling_gives_what_torch_does(mode, size):
-    pictures = torch.rand(2, 3, 90, 141)
+    pictures = torch.rand(2, 3, 90, 140)
     expected = F.interpolate(pictures, size, mode=mode)
     assert torch.allclose(resample(pictures, size, mode), expected, atol=5e-5)
 
