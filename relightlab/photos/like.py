@@ -42,7 +42,8 @@ def light_of(
     index = max(range(len(shot.faces)), key=lambda index: shot.faces[index].box.side)
     index = index if face is None else face_index(face, len(shot.faces), name_of(photo))
     found = aligned(shot.photo, shot.faces[index].box) if shot.drawn[index] else shot.faces[index]
-    in_photo = F.pad(torch.ones(1, 254, 254), (1, 1, 1, 1))
+    # Past the photo's edges a crop repeats them, so this mask's edge must be wider than any crop's cell.
+    in_photo = F.pad(torch.ones(1, 46, 46), (1, 1, 1, 1))
     crop = FaceCrop(pretrained(choose_device(device)), shot.photo, found, in_photo, None)
     lamps = fewer_lamps(_gathered(_strengths(crop)), _MOST_LAMPS)
     best_lit = ((_LAMPS @ lamps.directions[0].T).clamp(min=0) @ lamps.weights[0]).max()
