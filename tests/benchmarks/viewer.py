@@ -31,7 +31,6 @@ def rest(page):
 def rate_of_drag(page):
     """The pointer circles on the sphere."""
     rest(page)
-    page.wait_for_timeout(1000)
     box = page.locator("#sphere").bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     page.mouse.move(x + 60, y)
@@ -56,6 +55,7 @@ def main():
             ).new_page()
             page.add_init_script(COUNT_PICTURES)
             page.goto(url)
+            page.wait_for_timeout(5000)  # Chromium goes on starting for a while
             print(
                 f"Dragging a lamp: {rate_of_drag(page):.1f} pictures a second, sharp {rest(page):.1f} s later"
             )

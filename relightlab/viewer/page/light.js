@@ -6,7 +6,7 @@ import { BALL, angles, anglesAt, clamp, direction, paintLamps, paintMap, placeOf
 import { canMoveLight, change, map, onChange, photo, relitFaces, shownLayer, state } from "./state.js";
 
 const ORBIT_MS = 6000;
-const REDRAW_MS = 25;
+const REDRAW_MS = 33;
 const SLOP = 8; // pixels that a finger moves before it shows which way it is going
 const CLEAR = 0.35; // radii of the sphere between a new lamp and every other
 /** There are more of these than lamps, and they are far apart, so that one is always clear. */

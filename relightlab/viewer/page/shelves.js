@@ -14,7 +14,8 @@ const USES = {
 
 const placeOnShelf = (use) => state[USES[use].shelf].findIndex(({ id }) => id === state[use]);
 
-onChange(() => {
+onChange((moving) => {
+  if (moving) return;
   for (const [use, { shelf }] of Object.entries(USES)) {
     list($(`#${use}s`), "button", state[shelf], (button, { id, name, thumbnail }) => {
       if (button.value === String(id)) return;
