@@ -9,6 +9,6 @@ optimizer:
   lr: 0.01
 presets:
   paper:
-    optimizer: {lr: 0.002}
+    optimizer: {lr: 0.002, block_rows: 64}
     data:
       augment: {flip_horizontal: 0.5, flip_vertical: 0.5, intensity: [0.6, 1.1]}

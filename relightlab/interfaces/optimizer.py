@@ -19,6 +19,9 @@ class OptimizerSettings:
     weight_decay: float = setting(0.01, "On kernels and matrices only.", min=0)
     schedule: Literal["linear", "cosine", "constant"] = setting("linear", "How the rate falls to 0.")
     warmup: float = setting(0.03, "The share of the steps over which the rate first rises.", min=0, max=1)
+    block_rows: int | None = setting(
+        None, "Muon cuts a wide layer into equal blocks of at least so many rows, which is quicker.", min=1
+    )
 
 
 class Optimizer(Component):

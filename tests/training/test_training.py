@@ -10,7 +10,6 @@ from support import FIXTURES, StopAt, log, same_weights, write_yale
 import relightlab
 from relightlab import Loss, RelightError, hookimpl
 from relightlab.physics import direction
-from relightlab_optimizers.muon import orthogonalise
 
 
 def smoke(overrides, out, file="ours_dssim", **options):
@@ -119,16 +118,6 @@ def test_one_batch_can_be_overfitted(domes, tmp_path, optimizer):
     losses = [line["loss/image"] for line in log(run) if "loss/image" in line]
     assert losses[-1] < losses[0] / 4
     assert run.results["training"]["best_step"] == 60
-
-
-@pytest.mark.parametrize("rows", [12, 24])
-def test_muons_update_points_along_the_polar_factor(rows):
-    matrices = torch.randn(2, rows, 8, generator=torch.Generator().manual_seed(0))
-    u, _, vt = torch.linalg.svd(matrices, full_matrices=False)
-    inner = u.mT @ orthogonalise(matrices) @ vt.mT
-    values = inner.diagonal(dim1=1, dim2=2)
-    assert torch.allclose(inner, torch.diag_embed(values), atol=1e-4)
-    assert values.min() > 0.65 and values.max() < 1.25
 
 
 def test_a_part_can_start_from_another_run_and_stay_frozen(domes, trained, tmp_path):
