@@ -1,8 +1,8 @@
 """The baseline of the speed figures: what people write by hand, over the same networks, losses and augmentation.
 
-It is an eager float32 loop with torch's default memory layout and Adam. It decodes the files of a data set in
-Yale B's layout for every sample, reads rendered data from the cache, and augments on the device. Its DSSIM is ours
-or, as `usual_ssim`, autograd through pytorch-msssim's filter.
+It is an eager float32 loop with torch's own convolutions, default memory layout and Adam. It decodes the files of a
+data set in Yale B's layout for every sample, reads rendered data from the cache, and augments on the device. Its DSSIM
+is ours or, as `usual_ssim`, autograd through pytorch-msssim's filter.
 """
 
 from contextlib import ExitStack, contextmanager
@@ -20,6 +20,7 @@ from relightlab.data.rng import BatchRng
 from relightlab.registry import Registry
 from relightlab.training.run import assemble
 from relightlab_losses import ssim
+from relightlab_pix2pix import convolutions
 
 
 @contextmanager
@@ -32,6 +33,7 @@ def plain_torch(usual_ssim):
         return pytorch_msssim.ssim.__globals__["gaussian_filter"](pictures, taps)
 
     with mock.patch.object(torch, "channels_last", torch.contiguous_format), ExitStack() as stack:
+        stack.enter_context(mock.patch.object(convolutions, "has_few_patches", lambda *_: False))
         if usual_ssim:
             stack.enter_context(mock.patch.multiple(ssim, filter_valid=convolve, planes_last=lambda x: x))
             stack.enter_context(mock.patch.object(ssim._Ssim, "apply", by_autograd))

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from relightlab import Inputs, Layers, Renderer, setting
 from relightlab.nn import as_planes, pad_to_multiple
+from relightlab_pix2pix.convolutions import Down, Up
 
 
 class Pix2Pix(Renderer):
@@ -34,13 +35,11 @@ class Pix2Pix(Renderer):
         for level, width in enumerate(widths):
             outermost, innermost = level == 0, level == levels - 1
             before = inputs.channels("image") + inputs.channels("vector") if outermost else widths[level - 1]
-            down = nn.Sequential(nn.Conv2d(before, width, 4, 2, 1, bias=False))
+            down = nn.Sequential(Down(before, width))
             if not outermost and not innermost:
                 down.append(nn.BatchNorm2d(width))
             after = 3 if outermost else before
-            up = nn.Sequential(
-                nn.ConvTranspose2d(width if innermost else 2 * width, after, 4, 2, 1, bias=outermost)
-            )
+            up = nn.Sequential(Up(width if innermost else 2 * width, after, bias=outermost))
             if not outermost:
                 up.append(nn.BatchNorm2d(after))
             if level >= 4 and not innermost:
@@ -48,7 +47,7 @@ class Pix2Pix(Renderer):
             self.down.append(down)
             self.up.insert(0, up)
         for module in self.modules():
-            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+            if isinstance(module, Down | Up):
                 nn.init.normal_(module.weight, std=0.02)
 
     def forward(self, layers: Layers) -> Layers:

@@ -100,8 +100,10 @@ def main():
         compare("ours_dssim, quick, 64 px", "ours_dssim", small)
         compare("the same, the plain loop with the usual DSSIM", "ours_dssim", small, usual_ssim=True)
         compare("ours_dssim, quick, 128 px", "ours_dssim", [*data, *extra], every=10, turns=5)
+        compare("pix2pix, quick, 64 px", "pix2pix_dssim", small, every=10)
         compare("pix2pix, paper", "pix2pix_dssim", [*data, *extra], **paper)
-        compare("pix2pix, paper, AdamW", "pix2pix_dssim", [*data, *extra, "optimizer.type=adamw"], **paper)
+        whole = [*data, *extra, "optimizer.block_rows=null"]
+        compare("pix2pix, paper, Muon on whole layers", "pix2pix_dssim", whole, **paper)
         if real:
             time_to_stereo(small)
 
