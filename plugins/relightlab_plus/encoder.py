@@ -39,10 +39,16 @@ class SurfaceUNet(Encoder):
     class Config:
         widths: list[int] = setting([48, 48, 48, 64], "Channels at 4×4, 8×8 and so on.", min=1)
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
+        pointwise: bool = setting(
+            False, "Make the dearest convolution, the finest level's, 1×1 instead of 3×3."
+        )
 
     def build(self, inputs: Inputs) -> None:
         config, self.sigma = self.config, inputs.size / 32
-        self.network = MapNetwork(8, 8, 5, inputs.size, config.widths, config.fold, inputs.channels("vector"))
+        condition = inputs.channels("vector")
+        self.network = MapNetwork(
+            8, 8, 5, inputs.size, config.widths, config.fold, condition, config.pointwise
+        )
 
     def forward(self, layers: Layers) -> Layers:
         photo = layers["source_image"]  # (B, 3, H, W)

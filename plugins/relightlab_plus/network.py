@@ -32,10 +32,11 @@ class MapNetwork(nn.Module):
         widths: Sequence[int],
         fold: int,
         condition: int,
+        pointwise: bool = False,
     ) -> None:
         super().__init__()
         self.fold, self.counts = fold, [sharp * fold**2, smooth]
-        self.unet = UNet(inputs, 0, size, widths, condition=condition, fold=fold)
+        self.unet = UNet(inputs, 0, size, widths, condition=condition, fold=fold, pointwise=pointwise)
         width = self.unet.up.sizes[0] // 2
         self.hidden, self.head = nn.Linear(width, width + 16), nn.Linear(width + 16, sum(self.counts))
         with torch.no_grad():  # a cell's pixels start alike, which avoids a checkerboard

@@ -29,7 +29,7 @@ def as_planes(layers: Sequence[Tensor]) -> Tensor:
 def _block(
     before: int, after: int, groups: int, norm: Norm, stride: int = 1, kernel: int = 3
 ) -> nn.Sequential:
-    convolution = nn.Conv2d(before, after, kernel, stride, 1, groups=groups, bias=False)
+    convolution = nn.Conv2d(before, after, kernel, stride, min(1, kernel // 2), groups=groups, bias=False)
     return nn.Sequential(convolution, norm(after), nn.ReLU(inplace=True))
 
 
@@ -37,7 +37,8 @@ class UNetDecoder(nn.Module):
     """From feature maps, finest first, up to `out_channels` for each group at `unfold` × the finest size.
 
     `widths` count all groups. At each level the coarser result is added to the skip; a `condition` vector,
-    if there is one, scales and shifts every channel of the sum.
+    if there is one, scales and shifts every channel of the sum. With `pointwise`, the finest level's convolution
+    is 1×1 instead of 3×3.
     """
 
     def __init__(
@@ -48,13 +49,17 @@ class UNetDecoder(nn.Module):
         condition: int = 0,
         unfold: int = 1,
         norm: Norm = nn.BatchNorm2d,
+        pointwise: bool = False,
     ) -> None:
         super().__init__()
         self.unfold = unfold
         self.narrow = nn.ModuleList(
             nn.Conv2d(coarse, fine, 1, groups=groups, bias=False) for fine, coarse in pairwise(widths)
         )
-        self.blocks = nn.ModuleList(_block(width, width, groups, norm) for width in widths)
+        self.blocks = nn.ModuleList(
+            _block(width, width, groups, norm, kernel=1 if pointwise and not level else 3)
+            for level, width in enumerate(widths)
+        )
         self.head = None
         if out_channels:
             self.head = nn.Conv2d(widths[0], groups * out_channels * unfold**2, 3, padding=1, groups=groups)
@@ -96,7 +101,7 @@ class UNet(nn.Module):
     so on; the last serves all finer levels. Groups see the same input and share no weight. With `fold` 2, the
     first convolution has stride 2 and the last predicts 2×2 pixels, as in pix2pix, which saves the dearest level.
     With no `out_channels` it gives the finest level's features, at 1 / `fold` of the size, for a head of your own.
-    `norm` makes the normalisation for a number of channels.
+    `norm` makes the normalisation for a number of channels, and `pointwise` is the decoder's.
     """
 
     def __init__(
@@ -109,6 +114,7 @@ class UNet(nn.Module):
         condition: int = 0,
         fold: int = 1,
         norm: Norm = nn.BatchNorm2d,
+        pointwise: bool = False,
     ) -> None:
         super().__init__()
         levels = max(1, round(math.log2(size / fold / _COARSEST_SIDE)) + 1)
@@ -122,7 +128,7 @@ class UNet(nn.Module):
                     _block(fine, coarse, groups, norm, stride=2), _block(coarse, coarse, groups, norm)
                 )
             )
-        self.up = UNetDecoder(channels, out_channels, groups, condition, fold, norm)
+        self.up = UNetDecoder(channels, out_channels, groups, condition, fold, norm, pointwise)
 
     def forward(self, pictures: Tensor, condition: Tensor | None = None) -> Tensor:
         height, width = pictures.shape[-2:]
