@@ -106,7 +106,7 @@ def _read(
     alpha = (channels[-1:] / white).nan_to_num().clamp(0, 1) if has_alpha else None
     colours = channels[:3] if len(channels) >= 3 else channels[:1].expand(3, -1, -1)
     is_large = compact and white == 255 and colours[0].numel() > _LARGE
-    # Numpy asks for huge pages, which fill sooner.
+    # Numpy asks for huge pages, which fill sooner than torch's.
     pixels = torch.from_numpy(np.empty(colours.shape, np.float16 if is_large else np.float32))
     is_tabled = white == 255 and space.profile is None and space.curve in ("srgb", "linear")
     levels = ColourSpace(space.curve).to_linear(torch.arange(256) / 255) if is_tabled else None

@@ -96,8 +96,11 @@ def _for_detector(photo: Tensor) -> tuple[Tensor, int]:
     """The photo in float32, and by how much it is shrunk: to a half if it is large."""
     if photo.dtype == torch.float32:
         return photo, 1
-    rows = (band[:, :-1:2].float().add_(band[:, 1::2]) for band in photo.split(128, 1))
-    return torch.cat([(band[..., :-1:2] + band[..., 1::2]).div_(4) for band in rows], 1), 2
+    half = torch.empty(3, photo.shape[1] // 2, photo.shape[2] // 2)
+    for rows, band in zip(half.split(64, 1), photo.split(128, 1), strict=False):
+        pairs = band[:, :-1:2].float().add_(band[:, 1::2])
+        torch.add(pairs[..., :-1:2], pairs[..., 1::2], out=rows).div_(4)
+    return half, 2
 
 
 def as_places(box: Place | Sequence[Place] | None) -> list[Place]:

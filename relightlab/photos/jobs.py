@@ -76,14 +76,12 @@ class Job:
                 raise RelightError(f"{out} is also the name of a layer. Choose another --out.")
             write_layers(portrait, found, layers, self.layer_suffix)
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_bands(
-            out,
-            bands,
-            portrait.size,
-            alpha=portrait.alpha if self.view is None and self.backdrop is None else None,
-            profile=read_profile(path) if isinstance(path, Path) and self.encoding == "auto" else None,
-            exif=read_exif(path, self.keep_location),
-        )
+        size, alpha = portrait.size, portrait.alpha if self.view is None and self.backdrop is None else None
+        profile = read_profile(path) if isinstance(path, Path) and self.encoding == "auto" else None
+        del (
+            portrait
+        )  # so that a large photo is freed with its last band, before the encoder copies the result
+        write_bands(out, bands, size, alpha=alpha, profile=profile, exif=read_exif(path, self.keep_location))
         return [out, *files]
 
     def _bands(self, portrait: Portrait, index: int) -> Iterator[Tensor]:
