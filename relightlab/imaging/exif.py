@@ -21,8 +21,9 @@ from relightlab.imaging.decoders import HEIC_SUFFIXES
 
 #: Of the main directory. Its other tags describe the stored pixels, or hold XMP, IPTC and previews.
 _KEPT = (Base.Make, Base.Model, Base.DateTime, Base.Artist, Base.Copyright, Base.ImageDescription)
-#: The camera's directory ends before this tag. Those past it are private.
+#: The standard tags of the camera's directory. Others are a maker's own.
 _STANDARD = range(Base.ExposureTime, 0xA500)
+_SUBJECT_AREA = 0x9214
 #: Free-form notes, in which cameras also put their position; and what is untrue of the result's pixels.
 _DROPPED = {
     *(
@@ -34,12 +35,19 @@ _DROPPED = {
         Base.IPTCNAA,
         Base.ImageResources,
     ),
-    *(Base.InterColorProfile, Base.SubjectLocation, 0x9214, Base.ComponentsConfiguration, Base.CFAPattern),
+    *(
+        Base.InterColorProfile,
+        Base.SubjectLocation,
+        _SUBJECT_AREA,
+        Base.ComponentsConfiguration,
+        Base.CFAPattern,
+    ),
     *(Base.CompressedBitsPerPixel, Base.ImageUniqueID),
 }
 #: One JPEG segment must hold it all.
 _LONGEST = 2000
 _UNCALIBRATED = 0xFFFF
+_OIIO_NAMES = {Base.ExifImageWidth: "PixelXDimension", Base.ExifImageHeight: "PixelYDimension"}
 
 
 def read_exif(photo: Path | Image.Image | np.ndarray, location: bool = False) -> Exif:
@@ -90,9 +98,6 @@ def set_attributes(spec: oiio.ImageSpec, exif: Exif) -> None:
                 spec.attribute(name, f"float[{len(value)}]", tuple(map(float, value)))
             else:
                 spec.attribute(name, value if isinstance(value, str | int) else float(value))
-
-
-_OIIO_NAMES = {Base.ExifImageWidth: "PixelXDimension", Base.ExifImageHeight: "PixelYDimension"}
 
 
 def _directories(photo: Path | Image.Image | np.ndarray) -> tuple[Mapping[int, Any], ...]:

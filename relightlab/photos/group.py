@@ -56,10 +56,9 @@ class Group:
             self.matte = scene.cut(mask)
         # A user's mask may leave people out.
         held = [i for i, face in enumerate(faces) if face_colour(self.matte, _on(scene, face.box)) > 0.25]
+        everyone = held if mask is not None and held else list(range(len(faces)))
         #: The indices of those who are relit.
-        self.relit = (
-            [chosen] if chosen is not None else held if mask is not None and held else range(len(faces))
-        )
+        self.relit = everyone if chosen is None else [chosen]
 
     def mask_of(self, index: int) -> Tensor:
         """One person's matte, of the whole photo at some resolution."""

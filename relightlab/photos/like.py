@@ -31,7 +31,7 @@ def light_of(
     box: Place | Sequence[Place] | None = None,
     face: int | None = None,
     encoding: Encoding = "auto",
-    device: str = "cpu",
+    device: str | torch.device = "cpu",
 ) -> Lighting:
     """The lamps on a portrait's largest face, in the picture's frame, as the pretrained model finds them.
 
@@ -44,7 +44,8 @@ def light_of(
     found = aligned(shot.photo, shot.faces[index].box) if shot.drawn[index] else shot.faces[index]
     # Past the photo's edges a crop repeats them, so this mask's edge must be wider than any crop's cell.
     in_photo = F.pad(torch.ones(1, 46, 46), (1, 1, 1, 1))
-    crop = FaceCrop(pretrained(choose_device(device)), shot.photo, found, in_photo, None)
+    model = pretrained(choose_device(device) if isinstance(device, str) else device)
+    crop = FaceCrop(model, shot.photo, found, in_photo, None)
     lamps = fewer_lamps(_gathered(_strengths(crop)), _MOST_LAMPS)
     best_lit = ((_LAMPS @ lamps.directions[0].T).clamp(min=0) @ lamps.weights[0]).max()
     return Lighting(rolled(lamps.directions, found.roll), lamps.weights / best_lit)

@@ -109,7 +109,7 @@ def relight(
         place = choose_device(device or "auto")
         model = load(run, overrides, plugins=plugins).to(place)
     if like is not None:
-        target.fixed.append(light_of(like, device=str(device_of(model))))
+        target.fixed.append(light_of(like, device=device_of(model)))
     portrait = partial(
         Portrait,
         model,
@@ -119,6 +119,7 @@ def relight(
         background=background,
         encoding=encoding,
     )
+    behind = None if backdrop is None else read_picture(backdrop, "backdrop")[0]
     job = Job(
         portrait=portrait,
         target=target,
@@ -127,11 +128,7 @@ def relight(
         view=view,
         box=box,
         face=face,
-        backdrop="envmap"
-        if shows_map
-        else None
-        if backdrop is None
-        else read_picture(backdrop, "backdrop")[0],
+        backdrop="envmap" if shows_map else behind,
         background="keep" if background == "auto" and (mask is not None or face is not None) else background,
         rate=Fraction(fps).limit_denominator(1001),
         layer_suffix=f".{layer_format}",
