@@ -45,7 +45,8 @@ class Muon(Optimizer):
         """Each group of a grouped convolution is cut by itself, which keeps the groups independent."""
         convolutions = (module for module in model.modules() if isinstance(module, nn.Conv1d | nn.Conv2d))
         groups = {convolution.weight: convolution.groups for convolution in convolutions}
-        blocks, least = {}, self.config.block_rows
+        least = self.config.block_rows
+        blocks: dict[Tensor, int] = {}
         for weight in (weight for weight in model.parameters() if weight.dim() > 1):
             blocks[weight] = groups.get(weight, 1)
             rows, columns = len(weight) // blocks[weight], math.prod(weight.shape[1:])
