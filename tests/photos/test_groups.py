@@ -52,7 +52,8 @@ def test_a_picked_face_leaves_the_other_and_the_backdrop_as_they_were(model, twi
         gap, change = (((relit - each) * portrait.mask)[picked].abs().mean() for each in (both, twins.photo))
         assert gap < 0.15 * change
     cut_out = portrait.relight(LIGHT, backdrop=torch.zeros(3, 4, 4))
-    assert torch.allclose(cut_out[LEFT], twins.photo[LEFT], atol=0.01) and not cut_out[:, :8, :8].any()
+    eyes_to_mouth = (..., slice(45, 75), slice(52, 78))  # of the one who is not relit
+    assert torch.allclose(cut_out[eyes_to_mouth], twins.photo[eyes_to_mouth]) and not cut_out[:, :8, :8].any()
     for number in (0, 3):
         with pytest.raises(RelightError, match="which has 2 faces"):
             Portrait(model, twins.photo, box=twins.faces, face=number)
