@@ -1,6 +1,6 @@
 # The virtual stage, and your own unlabelled photos under a cycle loss. Say where they are:
 #   relightlab run cycle train.sources.wild.data.root=FOLDER
-extends: ours_plus_base.yaml
+extends: ours_plus.yaml
 method: ours plus with a cycle
 data:
   augment: {mix: 0.5, backdrop: 0.8}  # the stage's inputs then look more like photos

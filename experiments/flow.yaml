@@ -1,5 +1,5 @@
 # Ours plus, and then a flow that samples what its render lacks. The second stage trains on LPIPS too.
-extends: ours_plus_base.yaml
+extends: ours_plus.yaml
 method: flow
 data: {size: 64}
 optimizer: {lr: 0.005}
@@ -25,7 +25,7 @@ stages:
       visibility: null
     train: {batch_size: 4, validations: 1}  # the best DSSIM would choose the blurriest weights
 presets:
-  quick:  # in the time of ours_plus_base's 3,600 steps
+  quick:  # in the time of ours_plus's 3,600 steps
     stages:
       render: {train: {steps: 1500}}
       flow: {train: {steps: 650}}

@@ -3,7 +3,7 @@ experiments:
   - {experiment: sfsnet_retrained, name: SfSNet retrained}
   - {experiment: pix2pix_dssim, name: pix2pix}
   - {experiment: ours_dssim, name: ours}
-  - {experiment: ours_plus_base, name: ours plus}
+  - {experiment: ours_plus, name: ours plus}
   - {experiment: sfsnet_pretrained, name: "SfSNet pretrained on the virtual stage, no source light"}
   - {experiment: pix2pix_no_source, name: "pix2pix, no source light"}
   - {experiment: ours_no_source, name: "ours, no source light"}

@@ -1,6 +1,6 @@
 # A model for ordinary photos: mixed light that it is not told, a background, and a camera's processing.
 
-extends: ours_plus_base.yaml
+extends: ours_plus.yaml
 model: {source_light: false}
 
 # The data. Only training inputs change; scores are still taken on one-lamp pairs.

@@ -4,7 +4,7 @@ experiments:
   - {experiment: sfsnet_retrained, name: SfSNet retrained}
   - {experiment: pix2pix_dssim, name: pix2pix}
   - {experiment: ours_dssim, name: ours}
-  - {experiment: ours_plus_base, name: ours plus}
+  - {experiment: ours_plus, name: ours plus}
   - {experiment: reflectance_field, name: "reflectance field, no source light"}
   - {experiment: photometric_stereo, name: photometric stereo}
 overrides:

@@ -46,10 +46,10 @@ def train(experiment, overrides):
         print(json.dumps({"seconds": turns.seconds, "dssim": run.results["test"]["dssim"]}))
 
 
-def in_turns(checkouts, experiment, overrides):
+def in_turns(checkouts, overrides):
     """Each checkout's seconds and DSSIM. The one that is least far goes on."""
     running, reports = {}, {}
-    for name, root in checkouts.items():
+    for name, (root, experiment) in checkouts.items():
         running[name] = subprocess.Popen(
             [sys.executable, __file__, "--train", root, root / f"experiments/{experiment}.yaml", *overrides],
             env=os.environ | ONE_CORE | {"PYTHONPATH": f"{root}{os.pathsep}{root / 'plugins'}"},
@@ -74,6 +74,7 @@ def main():
     parser.add_argument("other", nargs="?", type=Path, help="The other checkout.")
     parser.add_argument("experiment", nargs="?", default="ours_plus", help="A shipped one without stages.")
     parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--against", help="The other checkout's experiment, if it has another name.")
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--train", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
@@ -82,11 +83,11 @@ def main():
     elif given.train:
         train(given.experiment, given.overrides)
     else:
-        checkouts = {"other": given.other.resolve(), "this": Path(__file__).resolve().parents[2]}
-        runs = [
-            in_turns(checkouts, given.experiment, [f"seed={seed}", *given.overrides])
-            for seed in range(given.seeds)
-        ]
+        checkouts = {
+            "other": (given.other.resolve(), given.against or given.experiment),
+            "this": (Path(__file__).resolve().parents[2], given.experiment),
+        }
+        runs = [in_turns(checkouts, [f"seed={seed}", *given.overrides]) for seed in range(given.seeds)]
         seconds = {name: statistics.mean(run[name]["seconds"] for run in runs) for name in checkouts}
         for name in checkouts:
             scores = ", ".join(f"{run[name]['dssim']:.4f}" for run in runs)

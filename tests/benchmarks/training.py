@@ -80,11 +80,11 @@ def time_to_stereo(yale, steps=100):
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
         run = relightlab.run(
-            "ours_plus_base", [*yale, *QUIET, "eval.splits=[test]", f"train.steps={steps}"], out=out
+            "ours_plus", [*yale, *QUIET, "eval.splits=[test]", f"train.steps={steps}"], out=out
         )
         seconds, score = time.perf_counter() - start, run.results["test"]["dssim"]
     print(
-        f"ours_plus_base, {steps} steps: test DSSIM {score:.4f}, {'below' if score < STEREO_DSSIM else 'NOT below'} "
+        f"ours_plus, {steps} steps: test DSSIM {score:.4f}, {'below' if score < STEREO_DSSIM else 'NOT below'} "
         f"{STEREO_DSSIM}, in {seconds:.0f} s with scoring, {seconds / baseline:.3f} of the plain loop's "
         f"{baseline:.0f} s for 1,000 steps of pix2pix"
     )
