@@ -21,9 +21,8 @@ def training_precision(setting: str, device: torch.device) -> str:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = (
-            device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        )  # torch 2.9 has no public call
+        # Torch 2.9 has no public call for this.
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return "bfloat16" if native else "float32"
 
 
