@@ -20,10 +20,12 @@ from mkdocs.exceptions import Abort
 from support import YALE_LAMPS, blotches, log, offering, sphere, write_photos
 
 import relightlab
+from relightlab.config.json_schema import experiment_schema
 from relightlab.config.loading import SHIPPED, read_yaml
 from relightlab.data import write_image
 from relightlab.nn import masked_mean
 from relightlab.physics import direction, lambert
+from relightlab.registry import Registry
 from relightlab.testing import ContractError, check_component
 from tools.reference import generated_files
 
@@ -115,8 +117,15 @@ def test_the_diagram_shows_the_layers_of_the_contract():
     assert ["__main__", *drawn] == [layer.replace(" |", ",") for layer in contract["layers"]]
 
 
+def reference():
+    pytest.importorskip(
+        "typer", "0.31", reason="the reference is written with the help texts of a newer typer"
+    )
+    return generated_files()
+
+
 def test_the_reference_has_every_command_and_public_name(cli):
-    files = generated_files()
+    files = reference()
     for group in ((), ("data",)):
         commands = re.findall(r"^  (\S+)  ", cli(*group, "--help")[1].partition("Commands:")[2], re.MULTILINE)
         assert commands
@@ -164,15 +173,13 @@ def test_the_recipe_recovers_a_rendered_faces_light_within_five_degrees(cli, emp
 
 
 def test_the_generated_files_are_current():
-    stale = [
-        name for name, text in generated_files().items() if (ROOT / "docs" / name).read_text("utf-8") != text
-    ]
+    stale = [name for name, text in reference().items() if (ROOT / "docs" / name).read_text("utf-8") != text]
     assert not stale, "Run `nox -s reference`."
 
 
 @pytest.fixture(scope="module")
 def validator():
-    schema = json.loads(generated_files()["experiment.schema.json"])
+    schema = json.loads(json.dumps(experiment_schema(entry.component for entry in Registry().all())))
     jsonschema.Draft7Validator.check_schema(schema)
     return jsonschema.Draft7Validator(schema)
 

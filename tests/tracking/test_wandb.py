@@ -135,7 +135,6 @@ def train(tmp_path, *overrides, experiment="ours_l1"):
 
 def read_back(folder):
     """An offline run's records, by W&B's own reader."""
-    pytest.importorskip("wandb", "0.32", reason="W&B's reader prints JSON since 0.32")
     command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(folder)]
     return [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()]
 
