@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 from onnxscript import FLOAT, opset18
 from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from relightlab.imaging.encoders import SOFTWARE
 from relightlab.interfaces.layers import Layers
@@ -117,6 +118,8 @@ def _largest_gap(graph: onnx.ModelProto, module: nn.Module, trials: Sequence[Lay
 def _first_cause(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
+    if isinstance(error, GuardOnDataDependentSymNode):  # whose own words name only the tracer's symbols
+        return "a branch or a shape in it depends on a tensor's values"
     return str(error).strip().partition("\n")[0][:240].rstrip(". ") or type(error).__name__
 
 

@@ -81,7 +81,7 @@ def export_with(domes, tmp_path_factory):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda image: image if image.mean() > 0.1 else 2 * image, "data-dependent"),
+        (lambda image: image if image.mean() > 0.1 else 2 * image, "depends on a tensor's values"),
         (lambda image: image + torch.rand_like(image), "random"),
         (lambda image: image + 0.002 * torch.compiler.is_exporting(), "differs from torch's by 0.002"),
     ],
