@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 _SIDES = range(32, 2049)
 _PORTRAIT = Path(__file__).parents[1] / "viewer" / "astronaut.jpg"
 #: Azimuth, elevation and intensity. The model is traced with the first two, and checked with the others.
-_LAMPS = torch.tensor([[20, 10, 1.0], [-50, 35, 0.8], [60, 20, 1.0], [-75, -15, 0.7], [0, 0, 1.1]])
+_LAMPS = torch.tensor(
+    [[20, 10, 1.0], [-50, 35, 0.8], [60, 20, 1.0], [-75, -15, 0.7], [0, 0, 1.1], [5, 70, 1]]
+)
 
 
 def export(
@@ -96,12 +98,14 @@ class _Relighting(nn.Module):
 
 
 def _examples(model: Model, look: dict[str, Any], height: int) -> Layers:
-    """A real face for each of the lamps, in several exposures and both ways round."""
+    """A real face for each of the lamps, in several exposures and both ways round. The last is black."""
     photo = read_photo(_PORTRAIT)[0]
     face = find_face(photo)
     assert face is not None
     crop = face_window(photo, face, look["face"], (height, round(height * look["aspect"]))).cut(photo)
-    images = torch.stack([0.8 * crop, 0.6 * crop.flip(2), crop, 0.2 * crop.flip(2), 0.5 * crop.square()])
+    images = torch.stack(
+        [0.8 * crop, 0.6 * crop.flip(2), crop, 0.2 * crop.flip(2), 0.5 * crop.square(), 0 * crop]
+    )
     lamps = direction(_LAMPS[:, 0], _LAMPS[:, 1]) * _LAMPS[:, 2:]
     source = {"source_light": lamps.roll(1, 0)} if model.reads("source_light") else {}
     return {"image": images.contiguous(), "target_light": lamps} | source
@@ -115,7 +119,7 @@ def _convert(whole: _Relighting, inputs: Layers) -> tuple["ModelProto", float]:
         return {name: value[start:stop].clone() for name, value in inputs.items()}
 
     with suppress(Unconvertible):
-        return convert(whole, batch(0, 2), [batch(2, 5), batch(2, 3)], ["relit"], any_batch=True)
+        return convert(whole, batch(0, 2), [batch(2, len(_LAMPS)), batch(2, 3)], ["relit"], any_batch=True)
     singles = [batch(index, index + 1) for index in range(len(_LAMPS))]
     try:
         return convert(whole, singles[0], singles[2:], ["relit"])

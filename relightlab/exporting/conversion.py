@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 import torch
 from google.protobuf.message import DecodeError
-from onnxscript import FLOAT, opset18
-from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
+from onnxscript import FLOAT, ir, opset18, optimizer
+from onnxscript.ir.passes import common as passes
 from torch import Tensor, nn
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
@@ -48,11 +48,11 @@ def convert(
                 opset_version=opset18.version,
                 dynamic_shapes=[[{0: "batch"}] * len(traced)] if any_batch else None,
                 custom_translation_table={torch.ops.aten.hypot.default: _hypot},
+                optimize=False,
                 verbose=False,
             )
             assert program is not None
-            ClearMetadataAndDocStringPass()(program.model)  # tracebacks, with the user's paths
-            program.model.producer_name, program.model.producer_version = SOFTWARE, None
+            _tidy(program.model)
             graph = program.model_proto
             gap = _largest_gap(graph, module, trials)
     except Exception as error:  # a plugin, the exporter and onnxruntime have no common base for their errors
@@ -73,6 +73,16 @@ def _trace(module: nn.Module, inputs: Layers, any_batch: bool) -> torch.export.E
             node.args = tuple(float(one) if isinstance(one, int) else one for one in node.args)
     program.graph_module.recompile()
     return program
+
+
+def _tidy(model: ir.Model) -> None:
+    """In place of the exporter's optimiser, which takes x + 1e-8 for x, so that a black picture divides 0 by 0."""
+    passes.InlinePass()(model)
+    optimizer.fold_constants(model)
+    passes.RemoveUnusedNodesPass()(model)
+    passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    passes.ClearMetadataAndDocStringPass()(model)  # tracebacks, with the user's paths
+    model.producer_name, model.producer_version = SOFTWARE, None
 
 
 def _hypot(x: FLOAT, y: FLOAT) -> FLOAT:
@@ -105,13 +115,16 @@ def _largest_gap(graph: onnx.ModelProto, module: nn.Module, trials: Sequence[Lay
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
     session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+    names = [one.name for one in session.get_inputs()]  # one that is passed on has the name of its output
     gaps = []
     for inputs in trials:
-        found = session.run(None, {name: value.numpy() for name, value in inputs.items()})
+        found = session.run(
+            None, {name: value.numpy() for name, value in zip(names, inputs.values(), strict=True)}
+        )
         for theirs, ours in zip(found, module(inputs).values(), strict=True):
             if theirs.shape != ours.shape:
                 raise ValueError(f"onnxruntime gives the shape {theirs.shape}, and torch {tuple(ours.shape)}")
-            gaps.append(np.abs(theirs.astype(float) - ours.numpy()).max())
+            gaps.append(np.abs(theirs.astype(float) - ours.numpy())[ours.isfinite().numpy()].max(initial=0))
     return float(np.max(gaps))
 
 

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 import relightlab
 from relightlab import Refiner, RelightError
-from relightlab.data import read_image
+from relightlab.data import read_image, resize
 from relightlab.physics import direction
 
 ROOT = Path(__file__).parents[2]
@@ -31,7 +31,9 @@ def lamps(count, seed):
     return 0.9 * F.normalize(torch.randn(count, 3, generator=generator) + torch.tensor([0, 0, 1]), dim=1)
 
 
-def test_the_pretrained_model_relights_as_in_torch_by_the_manuals_example(cli, tmp_path, monkeypatch):
+def test_the_pretrained_model_relights_as_in_torch_by_the_manuals_example(
+    cli, real_data, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     status, out, _ = cli("export", "pretrained:portrait", "-o", "model.onnx", "--size", 160)
     assert (status, out) == (0, "model.onnx\n") and [one.name for one in tmp_path.iterdir()] == ["model.onnx"]
@@ -45,7 +47,9 @@ def test_the_pretrained_model_relights_as_in_torch_by_the_manuals_example(cli, t
     expected = model.relight(face, direction(60, 20)).clamp(max=1)
     assert torch.allclose(read_image("relit.png"), expected[0], atol=0.006)  # half a step of 8 bits, at white
 
-    faces, lights = face * torch.linspace(0, 1.2, 6)[:, None, None, None], lamps(6, 0)
+    photos = sorted((real_data / "london" / "neutral").glob("*.jpg"))[:5]
+    faces = [resize(read_image(photo)[:, 175:725, 175:725], (160, 160)) for photo in photos]
+    faces, lights = torch.stack([*faces, 0 * face[0]]), lamps(6, 0)
     relit = run_file("model.onnx", image=faces, target_light=lights)
     assert (relit - model.relight(faces, lights)).abs().max() < 1e-3
 
@@ -100,7 +104,7 @@ def test_only_an_earlier_export_is_replaced_unasked_and_a_fixed_batch_is_one(exp
         with pytest.raises(RelightError, match="--force"):
             export_with(torch.abs, tmp_path / "new" / ".." / "model.onnx")
         assert file.read_bytes() == content
-    export_with(torch.abs, file, force=True)
+    export_with(lambda image: image / (image + 1e-9), file, force=True)  # which must stay finite on black
     export_with(lambda image: image.view(len(image), 3, 40, 40).clamp(0, 0.25), file, size=40)
     relit = run_file(file, image=torch.ones(1, 3, 40, 40), target_light=lamps(1, 0))
     assert np.all(relit.numpy() == 0.25)
