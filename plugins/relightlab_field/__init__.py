@@ -3,16 +3,17 @@
 from relightlab import LayerSpec, hookimpl
 from relightlab.data import Guidance
 from relightlab_field.baselines import HeadLambertian, Reprojection
+from relightlab_field.delit import DelitHead
 from relightlab_field.encoder import HeadGeometry
-from relightlab_field.geometry_losses import HeadParameters, HeadPrior, Landmarks, Photometric, VertexError
+from relightlab_field.geometry_losses import HeadParameters, HeadPrior, LandmarkError, Landmarks, Photometric, PhotometricHarmonics, VertexError
 from relightlab_field.light_features import LightFeatures
 from relightlab_field.renderer import UvUNet
 
 
 @hookimpl
 def relightlab_components() -> list[type]:
-    losses = [Landmarks, Photometric, HeadPrior, HeadParameters, VertexError, LightFeatures]
-    return [HeadGeometry, UvUNet, HeadLambertian, Reprojection, *losses]
+    losses = [Landmarks, Photometric, PhotometricHarmonics, HeadPrior, HeadParameters, LightFeatures]
+    return [HeadGeometry, DelitHead, UvUNet, HeadLambertian, Reprojection, *losses, LandmarkError, VertexError]
 
 
 @hookimpl

@@ -18,6 +18,7 @@ from relightlab_heads import HeadModel, Raster, project, rasterise
 
 DISTANCE = 1200.0  # millimetres to a head of the usual size in the picture
 _FIELD = 218.0  # millimetres across the picture's shorter side, at that distance
+FOCAL = DISTANCE / _FIELD  # in lengths of that side
 
 Forward = TypeVar("Forward", bound=Callable[..., Any])
 
@@ -43,6 +44,12 @@ def to_pixels(points: Tensor, size: tuple[int, int]) -> Tensor:
     """Camera-space points (B,N,3) as positions (B,N,2) in a picture of (H, W)."""
     focal = min(size) * DISTANCE / _FIELD
     return project(points, points.new_tensor([[focal, 0, size[1] / 2], [0, focal, size[0] / 2], [0, 0, 1]]))
+
+
+def to_grid(points: Tensor, size: tuple[int, int]) -> Tensor:
+    """Camera-space points (..., 3) as the places (..., 2) at which `grid_sample` reads a picture of (H, W)."""
+    x, y = (points[..., :2] * (2 * FOCAL * min(size) / -points[..., 2:])).unbind(-1)
+    return torch.stack([x / size[1], -y / size[0]], dim=-1)
 
 
 def rasterise_head(head: HeadModel, vertices: Tensor, size: tuple[int, int]) -> Raster:

@@ -20,7 +20,7 @@ _FACE_CENTRE = (0.0, -16.0, 55.0)  # in head space; an output of zero puts it in
 _POSE_UNITS = (0.3, 0.3, 0.1, 10.0, 10.0, 40.0)  # radians and millimetres for an output of 1
 _EXPRESSION_UNIT = 0.25
 
-_GEOMETRY = {
+GEOMETRY = {
     "head_shape": LayerSpec(HeadModel.shapes, "vector", "geometry"),
     "head_colour": LayerSpec(HeadModel.colours, "vector", "geometry"),
     "head_pose": LayerSpec(6, "vector", "geometry"),
@@ -42,7 +42,7 @@ class HeadGeometry(Encoder):
 
     name = "head_geometry"
     needs = ("source_image",)
-    gives = _GEOMETRY | _TEXTURES
+    gives = GEOMETRY | _TEXTURES
     presets = {
         "smoke": {"side": 32, "widths": [0.02] * 3, "texture": 32, "pretrained": False},
         "paper": {"side": 512, "widths": [1.0] * 3, "texture": 512},
@@ -66,7 +66,7 @@ class HeadGeometry(Encoder):
 
     def __init__(self, config: Any = None) -> None:
         super().__init__(config)
-        self.gives = _GEOMETRY | (_TEXTURES if self.config.unwrap else {})
+        self.gives = GEOMETRY | (_TEXTURES if self.config.unwrap else {})
 
     def build(self, inputs: Inputs) -> None:
         config, self.head = self.config, HeadModel()
@@ -97,19 +97,32 @@ class HeadGeometry(Encoder):
 
     @no_autocast
     def _pose_head(self, identity: Tensor, motion: Tensor, size: tuple[int, int]) -> Layers:
-        head, count = self.head, len(identity)
+        head = self.head
         shape, colour = identity.split([head.shapes, head.colours], dim=1)
         rotation, translation = (motion[:, :6] * motion.new_tensor(_POSE_UNITS)).chunk(2, dim=1)
         centre = rotation_matrix(rotation) @ motion.new_tensor(_FACE_CENTRE)
         translation = translation - motion.new_tensor([0, 0, DISTANCE]) - centre
         pose, expression = torch.cat([rotation, translation], dim=1), _EXPRESSION_UNIT * motion[:, 6:]
-        return {
-            "head_shape": shape,
-            "head_colour": colour,
-            "head_pose": pose,
-            "head_expression": expression,
-            "mesh_vertices": head.vertices(shape, expression, pose),
-            "mesh_faces": head.faces.expand(count, -1, -1),
-            "mesh_uv": head.uv[head.uv_faces].expand(count, -1, -1, -1),
-            "landmarks": to_pixels(head.vertices(shape, expression, pose, head.landmark_vertices), size),
-        }
+        return geometry_layers(head, shape, expression, pose, colour, head.vertices(shape, expression, pose), size)
+
+
+def geometry_layers(
+    head: HeadModel,
+    shape: Tensor,
+    expression: Tensor,
+    pose: Tensor,
+    colour: Tensor,
+    vertices: Tensor,
+    size: tuple[int, int],
+) -> Layers:
+    """Those of GEOMETRY, for a photo of (H, W)."""
+    return {
+        "head_shape": shape,
+        "head_colour": colour,
+        "head_pose": pose,
+        "head_expression": expression,
+        "mesh_vertices": vertices,
+        "mesh_faces": head.faces.expand(len(pose), -1, -1),
+        "mesh_uv": head.uv[head.uv_faces].expand(len(pose), -1, -1, -1),
+        "landmarks": to_pixels(vertices[:, head.landmark_vertices], size),
+    }

@@ -10,6 +10,7 @@ from relightlab.nn import masked_mean
 from relightlab.physics import envmap_to_lighting
 from relightlab_field.baselines import skin_layers
 from relightlab_field.camera import no_autocast, rasterise_head, size_of
+from relightlab_field.fitting import photometric_error
 from relightlab_heads import HeadModel, rotation_matrix
 
 
@@ -23,6 +24,22 @@ class Landmarks(GeneralLoss):
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         distances = (layers["landmarks"] - guidance["source_landmarks"]).norm(dim=-1)
         return 100 * distances.mean(1) / min(size_of(layers["source_image"]))
+
+
+class LandmarkError(GeneralLoss):
+    """The mean distance of the 68 landmarks from the photo's, in percent of that between the eyes' outer corners."""
+
+    name = "landmark_error"
+    needs = ("landmarks",)
+    needs_guidance = ("source_landmarks",)
+
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        return landmark_error(layers["landmarks"], guidance["source_landmarks"])
+
+
+def landmark_error(found: Tensor, true: Tensor) -> Tensor:
+    """(B,), of two sets (B, 68, 2)."""
+    return 100 * (found - true).norm(dim=-1).mean(1) / (true[:, 36] - true[:, 45]).norm(dim=-1)
 
 
 class HeadPrior(GeneralLoss):
@@ -85,6 +102,21 @@ class Photometric(_HeadLoss):
             shading.append(weights[lit].T @ (directions[lit] @ own.flatten(1)).clamp(min=0))
         error = (albedo * torch.stack(shading).view_as(photo) - photo).abs()
         return masked_mean(error, mask * raster.coverage) / (masked_mean(photo, mask) + 0.02)
+
+
+class PhotometricHarmonics(_HeadLoss):
+    """The same for a real `photo`, whose light is not known: nine harmonics are fitted to each colour.
+
+    It is taken at the face's vertices, so the photo's own slopes pull them into place.
+    """
+
+    name = "photometric_harmonics"
+    needs = ("mesh_vertices", "head_colour")
+    needs_guidance = ("photo",)
+
+    @no_autocast
+    def forward(self, layers: Layers, guidance: Layers) -> Tensor:
+        return photometric_error(self.head, guidance["photo"], layers["mesh_vertices"], layers["head_colour"])
 
 
 class HeadParameters(_HeadLoss):

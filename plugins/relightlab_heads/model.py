@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from relightlab import RelightError
-from relightlab_heads.asset import Part, load_asset
+from relightlab_heads.asset import HeadAsset, Part, load_asset
 from relightlab_heads.colour import NAMED_COLOURS, colour_model
 from relightlab_heads.geometry import rotation_matrix, vertex_normals
 
@@ -42,6 +43,7 @@ class HeadModel(nn.Module):
     uv: Tensor  # (U,2) u to the right and v up
     uv_faces: Tensor  # (F,3) into uv
     face_mask: Tensor  # (V,) 1 on the face with its eyes and mouth, 0 on scalp, ears and neck
+    skin_area: Tensor  # (V,) square millimetres of the face's outer skin round each vertex
     landmark_vertices: Tensor  # (68,)
     mean: Tensor  # (V,3)
     shape_basis: Tensor  # (64,V,3)
@@ -59,6 +61,7 @@ class HeadModel(nn.Module):
             "uv": asset.uv,
             "uv_faces": asset.uv_faces,
             "face_mask": asset.region("face").clip(asset.parts != Part.SKIN, 1),
+            "skin_area": _areas(asset) * asset.region("face") * (1 - asset.region("mouth")) * (asset.parts == Part.SKIN),
             "landmark_vertices": asset.landmarks,
             "mean": asset.mean,
             "shape_basis": asset.shape_basis,
@@ -104,6 +107,12 @@ class HeadModel(nn.Module):
     def albedo(self, colour: Tensor) -> Tensor:
         """(B,V,3)."""
         return (self.colour_mean + _combine("colour", colour, self.colour_basis)).exp().clamp(max=1)
+
+
+def _areas(asset: HeadAsset) -> np.ndarray:
+    """(V,): a third of each triangle that meets a vertex."""
+    a, b, c = asset.template[asset.faces.T]
+    return np.bincount(asset.faces.ravel(), np.linalg.norm(np.cross(b - a, c - a), axis=1).repeat(3) / 6)
 
 
 def _combine(name: str, coefficients: Tensor, basis: Tensor) -> Tensor:

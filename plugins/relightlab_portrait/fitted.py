@@ -24,6 +24,7 @@ class FittedPortraits(Dataset):
     """Real portraits with a head fitted to each, lit anew. Skin, hair and clothes are real, and the light is not."""
 
     name = "fitted_portraits"
+    revision = 2
     gives = {"even": PICTURE, "photo": PICTURE, "backdrop": BACKDROP, "face_mask": MASK}
     gives |= {"relief": LayerSpec(1, signed=True)}
 
@@ -65,6 +66,7 @@ class FittedPortraits(Dataset):
 
     def load(self, capture: Capture) -> Frames:
         # Imported here, so that relighting a photo does not wait for the head model.
+        from relightlab_heads import load_asset
         from relightlab_portrait.head_fit import draw_head, fit_head
         from relightlab_portrait.unlighting import shape_of, unlit
 
@@ -92,6 +94,7 @@ class FittedPortraits(Dataset):
             "relief": shape.relief,
             "face_mask": shape.face,
             "photo": photo,
+            "landmarks": torch.from_numpy(vertices[load_asset().landmarks, :2] / 2),
             "backdrop": _view_of(place, size, generator),
         }
         images = _lit(even, shape.normals, shape.relief, shape.skin, lights, generator)

@@ -179,8 +179,6 @@ def _check_training_data(experiment: Experiment, registry: Registry) -> None:
         if owner.data is not None:
             values = shared | owner.data if isinstance(owner.data, dict) else owner.data
             owner.data = choose("dataset", values, f"{key}.data", registry, experiment.preset)
-    if len({source.data.config.crop_size for source in experiment.sources().values()}) > 1:
-        raise RelightError("The data of train.sources differ in their size or aspect. Give all the same.")
 
 
 def check_model(tree: Any, registry: Registry, preset: str = DEFAULT_PRESET) -> ModelSettings:

@@ -1,0 +1,162 @@
+"""The field's Encoder for real photos: the portrait model takes the light out, and a head is fitted to the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+import relightlab
+from relightlab import Encoder, Frames, Inputs, Layers, RelightError, setting
+from relightlab.physics import luminance, pixel_grid
+from relightlab.pretrained import DEFAULT_RUN
+from relightlab_field.camera import FOCAL, size_of
+from relightlab_field.encoder import GEOMETRY, geometry_layers
+from relightlab_field.fitting import HeadFitter
+from relightlab_field.landmark_net import SIDE, Guess, LandmarkNet
+from relightlab_heads import HeadModel
+from relightlab_portrait.encoder import BLACK, Delighter, middle_brightness
+
+#: The crop that the portrait model knows: its side in millimetres, and its centre in head space, seen from the front.
+_FIELD, _CENTRE = 240.0, (0.0, -13.6)
+_FIVE_POINTS = [36, 39, 42, 45, 30, 30, 48, 48, 54, 54]  # the eyes, the nose's tip and the mouth's corners
+_BELOW_CENTRE = 20.0  # millimetres from the crop's centre down to their mean
+#: A picture counts as that crop unless its side's logarithm, or its centre in sides, is off by more than this.
+_OFF_SIDE, _OFF_CENTRE = 0.22, 0.1
+_LOOKS = 4
+
+
+class DelitHead(Encoder):
+    """The portrait model's layers, the head model fitted to them, and the person's own de-lit texture.
+
+    The geometry network sees the de-lit face and its normals, so it need not learn to see past the light. It looks
+    again, at a better square, for as long as the face does not fill the square as in an aligned crop.
+    """
+
+    name = "delit_head"
+    takes_light_out = True
+    needs = ("source_image",)
+    train_guidance = ("photo",)
+    presets = {"smoke": {"widths": [8]}}
+
+    @dataclass
+    class Config:
+        delighter: Path = setting(Path(DEFAULT_RUN), "The run whose `delighter` it copies, and never trains.")
+        widths: list[int] = setting([96, 72, 56, 40], "Channels at 4×4, 8×8 and so on; multiples of 4.", min=4)
+        unwrap: bool = setting(True, "Give the de-lit layers and the texture. Training the geometry needs none.")
+        fit: int = setting(0, "Steps that fit the head to each photo's pixels.", min=0, max=1000, inference=True)
+
+    def __init__(self, config: Any = None) -> None:
+        super().__init__(config)
+        self.gives = GEOMETRY
+
+    def build(self, inputs: Inputs) -> None:
+        self.head, self.delighter = HeadModel(), Delighter()
+        self.delighter.build(Inputs({}, SIDE))
+        self.delighter.requires_grad_(False)
+        self.fitter = HeadFitter(self.head)
+        usual = (self.head.mean[self.head.landmark_vertices, :2] - torch.tensor(_CENTRE)) * 2 / _FIELD
+        self.network = LandmarkNet(10, self.config.widths or [8], usual * torch.tensor([1, -1]))
+
+    def prepare(self, captures: Sequence[Frames]) -> None:
+        encoder = relightlab.load(self.config.delighter).parts.get("encoder")
+        if not isinstance(encoder, Delighter) or encoder.config.widths != self.delighter.config.widths:
+            raise RelightError(
+                f"model.encoder.delighter: {self.config.delighter} has no `delighter` of the usual widths. Name a run "
+                "of pretrained_portrait.yaml."
+            )
+        self.delighter.load_state_dict(encoder.state_dict())
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.delighter.eval()
+        return self
+
+    def forward_train(self, layers: Layers, guidance: Layers) -> Layers:
+        """One look, at a picture that may be a real `photo`, grey, cut off or far too close."""
+        frames = layers["source_image"]
+
+        def chance(share: float) -> Tensor:
+            return torch.rand_like(frames[:, :1, :1, :1]) < share
+
+        is_real = guidance["photo"].amax((1, 2, 3), keepdim=True) > 0
+        photos = torch.where(is_real & chance(0.55), guidance["photo"].clamp(0, 1), frames)
+        photos = torch.where(chance(0.2), luminance(photos)[:, None], photos)
+        whole, draws = _whole(photos), torch.rand_like(frames[:, 0, 0, :4])
+        close = whole + F.pad(0.16 * (draws[:, :2] - 0.5), (0, 1))
+        close[:, 1] -= 0.03
+        close[:, 2] = 0.38 + 0.55 * draws[:, 2] ** 2
+        edges = torch.where(draws[:, 3:] < 0.35, close, 9 * whole)
+        guess = self._look(photos, torch.where(draws[:, 3:] < 0.15, close, whole), edges)
+        return self._geometry(guess, photos)
+
+    def forward(self, layers: Layers) -> Layers:
+        photos = layers["source_image"]
+        return self._geometry(self._find(photos)[0], photos)
+
+    def _geometry(self, guess: Guess, photos: Tensor) -> Layers:
+        fit = self.fitter.to_points(guess)
+        return geometry_layers(self.head, *fit, self.fitter.mesh(fit, guess.points), size_of(photos))
+
+    def _find(self, photos: Tensor) -> tuple[Guess, Tensor]:
+        """What the last look found, and its squares."""
+        squares = _whole(photos)
+        guess = self._look(photos, squares)
+        for _ in range(_LOOKS - 1):
+            sides = (_FIELD * FOCAL / -self.fitter.place(guess)[:, 2:] * 1.05).clamp(0.2, 4).detach()
+            centres = guess.points[:, _FIVE_POINTS].mean(1).detach() + F.pad(sides * _BELOW_CENTRE / _FIELD, (1, 0))
+            is_off = (sides / squares[:, 2:]).log().abs() > _OFF_SIDE
+            is_off |= (centres - squares[:, :2]).norm(dim=1, keepdim=True) > _OFF_CENTRE * sides
+            if not is_off.any():
+                break
+            squares = torch.where(is_off, torch.cat([centres, sides], dim=1), squares)
+            guess = self._look(photos, squares)
+        return guess, squares
+
+    def _look(self, photos: Tensor, squares: Tensor, edges: Tensor | None = None) -> Guess:
+        """Squares (B, 3) are a centre, as the points count, and a side. Past its `edges`, a picture repeats them."""
+        with torch.no_grad():
+            crop = _cut(photos, squares, edges)
+            found, level = self.delighter._decompose(crop), middle_brightness(crop)
+            albedo = (found["albedo"] / middle_brightness(found["albedo"]) + BLACK).log()
+            grey = luminance(albedo)[:, None]
+            smooth = torch.cat([8 * found["relief"], found["face_mask"] - 0.5], dim=1)
+            seen = [
+                1.5 * grey,
+                3 * (albedo - grey)[:, ::2],
+                2 * found["normals"][:, :2],
+                F.interpolate(smooth, (SIDE, SIDE)),
+                found["matte"] - 0.5,
+                0.7 * (luminance(crop)[:, None] / level + BLACK).log(),
+                crop.amax(1, keepdim=True).sqrt(),
+            ]
+        guess = self.network(torch.cat(seen, dim=1))
+        return guess._replace(points=squares[:, None, :2] + squares[:, None, 2:] * guess.points)
+
+
+def _whole(photos: Tensor) -> Tensor:
+    return F.pad(photos.new_ones(len(photos), 1), (2, 0))
+
+
+def _cut(photos: Tensor, squares: Tensor, edges: Tensor | None) -> Tensor:
+    """(B, 3, SIDE, SIDE)."""
+    height, width = size_of(photos)
+    shorter = min(height, width)
+    if shorter > SIDE:
+        size = round(height * SIDE / shorter), round(width * SIDE / shorter)
+        photos = F.interpolate(photos, size, mode="bilinear", antialias=True)
+
+    def corners(square: Tensor) -> tuple[Tensor, Tensor]:
+        """The centre, with y down, and half the side."""
+        return torch.stack([square[:, 0], -square[:, 1]], dim=1)[..., None, None], square[:, 2:, None, None] / 2
+
+    centre, reach = corners(squares)
+    places = centre + reach * pixel_grid(photos.new_empty(1, 1, SIDE, SIDE))
+    if edges is not None:
+        centre, reach = corners(edges)
+        places = places.clamp(centre - reach, centre + reach)
+    grid = torch.stack([places[:, 0] * (2 * shorter / width), places[:, 1] * (2 * shorter / height)], dim=-1)
+    return F.grid_sample(photos, grid, padding_mode="border", align_corners=False)
