@@ -9,8 +9,8 @@ model:
   renderer: {type: copy_input}
   source_light: false
 train:
-  steps: 2400
-  batch_size: 16
+  steps: 2600
+  batch_size: 12
   clip: 5.0
   ema: 0.98
   validations: 6
