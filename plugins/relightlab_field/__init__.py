@@ -5,15 +5,34 @@ from relightlab.data import Guidance
 from relightlab_field.baselines import HeadLambertian, Reprojection
 from relightlab_field.delit import DelitHead
 from relightlab_field.encoder import HeadGeometry
-from relightlab_field.geometry_losses import HeadParameters, HeadPrior, LandmarkError, Landmarks, Photometric, PhotometricHarmonics, VertexError
+from relightlab_field.geometry_losses import (
+    HeadParameters,
+    HeadPrior,
+    LandmarkError,
+    Landmarks,
+    Photometric,
+    PhotometricHarmonics,
+    VertexError,
+)
 from relightlab_field.light_features import LightFeatures
 from relightlab_field.renderer import UvUNet
+from relightlab_field.uv_skin import UvSkin
 
 
 @hookimpl
 def relightlab_components() -> list[type]:
     losses = [Landmarks, Photometric, PhotometricHarmonics, HeadPrior, HeadParameters, LightFeatures]
-    return [HeadGeometry, DelitHead, UvUNet, HeadLambertian, Reprojection, *losses, LandmarkError, VertexError]
+    return [
+        HeadGeometry,
+        DelitHead,
+        UvUNet,
+        UvSkin,
+        HeadLambertian,
+        Reprojection,
+        *losses,
+        LandmarkError,
+        VertexError,
+    ]
 
 
 @hookimpl

@@ -6,11 +6,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from relightlab.physics import unit
-from relightlab_field.camera import no_autocast, rasterise_head, size_of, to_pixels
+from relightlab_field.camera import no_autocast, rasterise_head, to_grid
 from relightlab_heads import HeadModel, Raster, rasterise, vertex_normals
 
 _BEHIND = 3.0  # millimetres behind the visible surface at which a texel counts as hidden
-_GRAZING = 0.1  # the cosine below which a texel faces away
 _DEPTH_SIDE = 256  # the depth buffer that decides what is hidden needs no more
 
 
@@ -45,29 +44,43 @@ class Atlas(nn.Module):
         return Raster(self.face.expand(len(values), -1, -1), weights).interpolate(values, self.head.faces)
 
     @no_autocast
-    def unwrap(self, photos: Tensor, vertices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The photos' colour, black where hidden; the camera-space normals; and 1 where a texel is visible."""
+    def locate(self, vertices: Tensor, depth: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
+        """Each texel's place in a photo of (H, W), its normal, and the cosine at which it is seen: 0 if it is hidden.
+
+        `depth` is that of `see_head`.
+        """
         surface = self.to_texture(torch.cat([vertices, vertex_normals(vertices, self.head.faces)], dim=-1))
         points, normals = surface[:, :3], unit(surface[:, 3:])
-        height, width = size_of(photos)
-        pixels = to_pixels(points.flatten(2).mT, (height, width)).unflatten(1, points.shape[2:])
-        grid = 2 * pixels / pixels.new_tensor([width, height]) - 1
+        grid = to_grid(points.movedim(1, -1), size)
         with torch.no_grad():
-            shrink = min(1.0, _DEPTH_SIDE / min(height, width))
-            raster = rasterise_head(self.head, vertices, (round(height * shrink), round(width * shrink)))
-            depth = raster.interpolate(-vertices[..., 2:], self.head.faces)
-            depth = torch.where(raster.coverage > 0, depth, 1e5)
             # The farthest of the four pixels around a texel, or slopes would hide themselves.
             farthest = F.max_pool2d(depth, 2, stride=1, padding=1)
             surface_depth = F.grid_sample(farthest, grid, "nearest", "border", align_corners=True)
-            visible = (-points[:, 2:] <= surface_depth + _BEHIND) & (grid.abs().amax(-1) <= 1)[:, None]
-            visible &= -(normals * unit(points)).sum(1, keepdim=True) > _GRAZING
-        colour = F.grid_sample(photos, grid, padding_mode="border", align_corners=False)
-        return colour * visible, normals, visible.float()
+            is_shown = (-points[:, 2:] <= surface_depth + _BEHIND) & (grid.abs().amax(-1) <= 1)[:, None]
+            cosine = -(normals * unit(points)).sum(1, keepdim=True) * is_shown
+        return grid.movedim(-1, 1), normals, cosine
+
+
+@no_autocast
+@torch.no_grad()
+def see_head(head: HeadModel, vertices: Tensor, size: tuple[int, int]) -> tuple[Raster, Tensor]:
+    """The head as a photo of (H, W) shows it, at no more pixels than needed, and its depth in millimetres."""
+    shrink = min(1.0, _DEPTH_SIDE / min(size))
+    raster = rasterise_head(head, vertices, (round(size[0] * shrink), round(size[1] * shrink)))
+    return raster, torch.where(raster.coverage > 0, raster.interpolate(-vertices[..., 2:], head.faces), 1e5)
+
+
+def sample(pictures: Tensor, places: Tensor) -> Tensor:
+    """What (B, C, H, W) has at `places` (B, 2, h, w), which count as `pixel_grid` does."""
+    return F.grid_sample(pictures, places.movedim(1, -1), padding_mode="border", align_corners=False)
+
+
+def atlas_places(head: HeadModel, raster: Raster) -> Tensor:
+    """(B, 2, H, W): the place in a texture that each pixel of a raster sees."""
+    u, v = (2 * raster.interpolate(head.uv, head.uv_faces) - 1).unbind(1)
+    return torch.stack([u, -v], dim=1)
 
 
 def sample_texture(head: HeadModel, textures: Tensor, raster: Raster) -> Tensor:
     """What each pixel of a raster sees of the textures, (B, C, H, W)."""
-    uv = raster.interpolate(head.uv, head.uv_faces).movedim(1, -1)
-    grid = (2 * uv - 1) * uv.new_tensor([1, -1])
-    return F.grid_sample(textures.float(), grid, padding_mode="border", align_corners=False)
+    return sample(textures.float(), atlas_places(head, raster))

@@ -10,13 +10,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 import relightlab
-from relightlab import Encoder, Frames, Inputs, Layers, RelightError, setting
+from relightlab import Encoder, Frames, Inputs, Layers, LayerSpec, RelightError, setting
 from relightlab.physics import luminance, pixel_grid
 from relightlab.pretrained import DEFAULT_RUN
-from relightlab_field.camera import FOCAL, size_of
-from relightlab_field.encoder import GEOMETRY, geometry_layers
+from relightlab_field.atlas import Atlas, atlas_places, sample, see_head
+from relightlab_field.camera import FOCAL, no_autocast, size_of
+from relightlab_field.encoder import GEOMETRY, UNWRAPPED, geometry_layers, relief_layers
 from relightlab_field.fitting import HeadFitter
 from relightlab_field.landmark_net import SIDE, Guess, LandmarkNet
+from relightlab_field.texture import on_skin, own_texture
 from relightlab_heads import HeadModel
 from relightlab_portrait.encoder import BLACK, Delighter, middle_brightness
 
@@ -27,6 +29,13 @@ _BELOW_CENTRE = 20.0  # millimetres from the crop's centre down to their mean
 #: A picture counts as that crop unless its side's logarithm, or its centre in sides, is off by more than this.
 _OFF_SIDE, _OFF_CENTRE = 0.22, 0.1
 _LOOKS = 4
+_ATLAS, _LARGEST_TEXTURE = 128, 1024
+
+_TEXTURES = UNWRAPPED | {
+    "texture": LayerSpec(3, "uv", "reflectance"),
+    "uv_places": LayerSpec(2, "uv", signed=True),  # where the photo has each texel
+    "mesh_places": LayerSpec(3, signed=True),  # where the atlas has each pixel, and 1 on the face's skin
+}
 
 
 class DelitHead(Encoder):
@@ -39,25 +48,32 @@ class DelitHead(Encoder):
     name = "delit_head"
     takes_light_out = True
     needs = ("source_image",)
-    train_guidance = ("photo",)
+    gives = GEOMETRY | Delighter.gives | _TEXTURES
     presets = {"smoke": {"widths": [8]}}
 
     @dataclass
     class Config:
         delighter: Path = setting(Path(DEFAULT_RUN), "The run whose `delighter` it copies, and never trains.")
-        widths: list[int] = setting([96, 72, 56, 40], "Channels at 4×4, 8×8 and so on; multiples of 4.", min=4)
-        unwrap: bool = setting(True, "Give the de-lit layers and the texture. Training the geometry needs none.")
-        fit: int = setting(0, "Steps that fit the head to each photo's pixels.", min=0, max=1000, inference=True)
+        widths: list[int] = setting(
+            [96, 72, 56, 40], "Channels at 4×4, 8×8 and so on; multiples of 4.", min=4
+        )
+        unwrap: bool = setting(
+            True, "Give the de-lit layers and the texture. Training the geometry needs none."
+        )
+        fit: int = setting(
+            0, "Steps that fit the head to each photo's pixels.", min=0, max=1000, inference=True
+        )
 
     def __init__(self, config: Any = None) -> None:
         super().__init__(config)
-        self.gives = GEOMETRY
+        self.gives = GEOMETRY | (Delighter.gives | _TEXTURES if self.config.unwrap else {})
+        self.train_guidance = () if self.config.unwrap else ("photo",)
 
     def build(self, inputs: Inputs) -> None:
         self.head, self.delighter = HeadModel(), Delighter()
         self.delighter.build(Inputs({}, SIDE))
         self.delighter.requires_grad_(False)
-        self.fitter = HeadFitter(self.head)
+        self.fitter, self.atlas = HeadFitter(self.head), Atlas(self.head, _ATLAS)
         usual = (self.head.mean[self.head.landmark_vertices, :2] - torch.tensor(_CENTRE)) * 2 / _FIELD
         self.network = LandmarkNet(10, self.config.widths or [8], usual * torch.tensor([1, -1]))
 
@@ -76,8 +92,11 @@ class DelitHead(Encoder):
         return self
 
     def forward_train(self, layers: Layers, guidance: Layers) -> Layers:
-        """One look, at a picture that may be a real `photo`, grey, cut off or far too close."""
+        """One look. For the geometry alone, the picture may be a real `photo`, grey, cut off or far too close."""
         frames = layers["source_image"]
+        if self.config.unwrap:
+            found = self._geometry(self._look(frames, _whole(frames)), frames) | self.delighter(layers)
+            return found | self._unwrap(found, _ATLAS)
 
         def chance(share: float) -> Tensor:
             return torch.rand_like(frames[:, :1, :1, :1]) < share
@@ -95,11 +114,59 @@ class DelitHead(Encoder):
 
     def forward(self, layers: Layers) -> Layers:
         photos = layers["source_image"]
-        return self._geometry(self._find(photos)[0], photos)
+        guess, squares = self._find(photos)
+        delit = self._delight(photos, squares) if self.config.unwrap or self.config.fit else {}
+        geometry = self._geometry(guess, photos, delit["normals"] if self.config.fit else None)
+        if not self.config.unwrap:
+            return geometry
+        side = min(max(_ATLAS, 8 * min(size_of(photos)) // 3), _LARGEST_TEXTURE)
+        return geometry | delit | self._unwrap(geometry | delit, side)
 
-    def _geometry(self, guess: Guess, photos: Tensor) -> Layers:
+    def _geometry(self, guess: Guess, photos: Tensor, normals: Tensor | None = None) -> Layers:
+        """With the photos' `normals`, the fit goes on to their pixels."""
         fit = self.fitter.to_points(guess)
+        if normals is not None:
+            fit = self.fitter.to_photo(fit, guess.points, photos, normals, self.config.fit)
         return geometry_layers(self.head, *fit, self.fitter.mesh(fit, guess.points), size_of(photos))
+
+    def _delight(self, photos: Tensor, squares: Tensor) -> Layers:
+        """The portrait model's layers. A face that is too large or off centre is first given a margin."""
+        if torch.equal(squares, _whole(photos)):
+            return self.delighter({"source_image": photos})
+        (height, width), each = size_of(photos), []
+        shorter = min(height, width)
+        for photo, (x, y, side) in zip(photos, (shorter * squares).tolist(), strict=True):
+            edges = width / 2 + x, width / 2 - x, height / 2 - y, height / 2 + y  # from the face
+            left, right, top, bottom = margins = [max(0, round(side / 2 - edge)) for edge in edges]
+            padded = F.pad(photo[None], margins, mode="replicate")
+            found = self.delighter({"source_image": padded})
+            found["relief"] = found["relief"] * min(size_of(padded)) / shorter
+            each.append(
+                {
+                    name: F.pad(value, (-left, -right, -top, -bottom)) if value.dim() == 4 else value
+                    for name, value in found.items()
+                }
+            )
+        return {name: torch.cat([found[name] for found in each]) for name in each[0]}
+
+    @no_autocast
+    def _unwrap(self, found: Layers, side: int) -> Layers:
+        head, vertices, size = self.head, found["mesh_vertices"], size_of(found["albedo"])
+        raster, depth = see_head(head, vertices, size)
+        places, normals, cosine = self.atlas.locate(vertices, depth, size)
+        trust = (5 * cosine - 0.5).clamp(0, 1) * (4 * sample(found["matte"], places) - 2.5).clamp(0, 1)
+        texels = atlas_places(head, raster)
+        on_face = raster.interpolate(head.face_mask[:, None], head.faces) * raster.coverage
+        on_face = on_face * sample(on_skin(trust).expand_as(trust), texels)
+        return relief_layers(head, found, depth, size) | {
+            "texture": own_texture(
+                self.atlas, found["albedo"].float(), found["head_colour"], places, trust, side
+            ),
+            "uv_places": places,
+            "uv_normals": normals,
+            "uv_visible": trust,
+            "mesh_places": F.interpolate(torch.cat([texels, on_face], dim=1), size, mode="nearest-exact"),
+        }
 
     def _find(self, photos: Tensor) -> tuple[Guess, Tensor]:
         """What the last look found, and its squares."""
@@ -107,7 +174,9 @@ class DelitHead(Encoder):
         guess = self._look(photos, squares)
         for _ in range(_LOOKS - 1):
             sides = (_FIELD * FOCAL / -self.fitter.place(guess)[:, 2:] * 1.05).clamp(0.2, 4).detach()
-            centres = guess.points[:, _FIVE_POINTS].mean(1).detach() + F.pad(sides * _BELOW_CENTRE / _FIELD, (1, 0))
+            centres = guess.points[:, _FIVE_POINTS].mean(1).detach() + F.pad(
+                sides * _BELOW_CENTRE / _FIELD, (1, 0)
+            )
             is_off = (sides / squares[:, 2:]).log().abs() > _OFF_SIDE
             is_off |= (centres - squares[:, :2]).norm(dim=1, keepdim=True) > _OFF_CENTRE * sides
             if not is_off.any():
@@ -151,7 +220,9 @@ def _cut(photos: Tensor, squares: Tensor, edges: Tensor | None) -> Tensor:
 
     def corners(square: Tensor) -> tuple[Tensor, Tensor]:
         """The centre, with y down, and half the side."""
-        return torch.stack([square[:, 0], -square[:, 1]], dim=1)[..., None, None], square[:, 2:, None, None] / 2
+        return torch.stack([square[:, 0], -square[:, 1]], dim=1)[..., None, None], square[
+            :, 2:, None, None
+        ] / 2
 
     centre, reach = corners(squares)
     places = centre + reach * pixel_grid(photos.new_empty(1, 1, SIDE, SIDE))

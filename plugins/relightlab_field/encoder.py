@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from relightlab import Encoder, Frames, Inputs, Layers, LayerSpec, setting
 from relightlab.data import centre_crop
-from relightlab_field.atlas import Atlas
-from relightlab_field.camera import DISTANCE, no_autocast, size_of, to_pixels
+from relightlab_field.atlas import Atlas, sample, see_head
+from relightlab_field.camera import DISTANCE, FOCAL, no_autocast, size_of, to_pixels
 from relightlab_field.network import Backbone, GeometryNet
 from relightlab_heads import HeadModel, rotation_matrix
 from relightlab_timm.backbones import create_backbone
@@ -19,6 +19,7 @@ from relightlab_timm.backbones import create_backbone
 _FACE_CENTRE = (0.0, -16.0, 55.0)  # in head space; an output of zero puts it in the middle of the picture
 _POSE_UNITS = (0.3, 0.3, 0.1, 10.0, 10.0, 40.0)  # radians and millimetres for an output of 1
 _EXPRESSION_UNIT = 0.25
+_GRAZING = 0.1  # the cosine below which a texel faces away
 
 GEOMETRY = {
     "head_shape": LayerSpec(HeadModel.shapes, "vector", "geometry"),
@@ -30,11 +31,13 @@ GEOMETRY = {
     "mesh_uv": LayerSpec(2, "mesh"),  # (B, F, 3, 2)
     "landmarks": LayerSpec(2, "mesh", "pixels"),  # (B, 68, 2) in the photo's pixels
 }
-_TEXTURES = {
-    "uv_photo": LayerSpec(3, "uv", "radiance"),
+UNWRAPPED = {
     "uv_normals": LayerSpec(3, "uv", "normal", signed=True),
     "uv_visible": LayerSpec(1, "uv"),
+    "mesh_relief": LayerSpec(1),  # towards the camera from the ears, in shares of the photo's shorter side
+    "pivot": LayerSpec(3, "vector", "geometry"),  # the centre of the landmarks, as `parallax` takes it
 }
+_TEXTURES = {"uv_photo": LayerSpec(3, "uv", "radiance")} | UNWRAPPED
 
 
 class HeadGeometry(Encoder):
@@ -91,9 +94,13 @@ class HeadGeometry(Encoder):
         seen = ((square + 0.003).log() + 3) / 1.5
         identity, motion = self.network(seen.contiguous(memory_format=torch.channels_last))
         given = self._pose_head(identity, motion, size_of(photos))
-        if self.atlas is not None:
-            given |= dict(zip(_TEXTURES, self.atlas.unwrap(photos, given["mesh_vertices"]), strict=True))
-        return given
+        if self.atlas is None:
+            return given
+        depth = see_head(self.head, given["mesh_vertices"], size_of(photos))[1]
+        places, normals, cosine = self.atlas.locate(given["mesh_vertices"], depth, size_of(photos))
+        visible = (cosine > _GRAZING).float()
+        given |= {"uv_photo": sample(photos, places) * visible, "uv_normals": normals, "uv_visible": visible}
+        return given | relief_layers(self.head, given, depth, size_of(photos))
 
     @no_autocast
     def _pose_head(self, identity: Tensor, motion: Tensor, size: tuple[int, int]) -> Layers:
@@ -103,7 +110,9 @@ class HeadGeometry(Encoder):
         centre = rotation_matrix(rotation) @ motion.new_tensor(_FACE_CENTRE)
         translation = translation - motion.new_tensor([0, 0, DISTANCE]) - centre
         pose, expression = torch.cat([rotation, translation], dim=1), _EXPRESSION_UNIT * motion[:, 6:]
-        return geometry_layers(head, shape, expression, pose, colour, head.vertices(shape, expression, pose), size)
+        return geometry_layers(
+            head, shape, expression, pose, colour, head.vertices(shape, expression, pose), size
+        )
 
 
 def geometry_layers(
@@ -125,4 +134,21 @@ def geometry_layers(
         "mesh_faces": head.faces.expand(len(pose), -1, -1),
         "mesh_uv": head.uv[head.uv_faces].expand(len(pose), -1, -1, -1),
         "landmarks": to_pixels(vertices[:, head.landmark_vertices], size),
+    }
+
+
+@no_autocast
+def relief_layers(head: HeadModel, geometry: Layers, depth: Tensor, size: tuple[int, int]) -> Layers:
+    """`mesh_relief` and `pivot`, from the `depth` of `see_head`."""
+    ears = -geometry["head_pose"][:, 5:]
+    centre = geometry["mesh_vertices"][:, head.landmark_vertices].mean(1)
+    relief = (FOCAL * (1 - depth / ears[..., None, None])).clamp(min=0)
+    # Lips, teeth and nostrils are never just where the photo has them, so their gaps are closed.
+    reach = max(1, round(min(depth.shape[2:]) / 25))
+    for sign in (1, -1):
+        for window in ((2 * reach + 1, 1), (1, 2 * reach + 1)):
+            relief = sign * F.max_pool2d(sign * relief, window, 1, (window[0] // 2, window[1] // 2))
+    return {
+        "mesh_relief": F.interpolate(relief, size, mode="bilinear"),
+        "pivot": FOCAL * torch.cat([centre[:, :2] / -centre[:, 2:], 1 + centre[:, 2:] / ears], dim=1),
     }

@@ -62,7 +62,9 @@ class HeadFitter(nn.Module):
                 system = slopes @ slopes.mT + torch.eye(len(self.spreads), device=posed.device)
             pull = slopes @ (_misses(posed, guess.points) / _MISS).flatten(1)[..., None] + change[..., None]
             change = change - torch.cholesky_solve(pull, torch.linalg.cholesky_ex(system).L)[..., 0]
-        pose, shape, expression = (start + change * self.spreads).split([6, head.shapes, head.expressions], dim=1)
+        pose, shape, expression = (start + change * self.spreads).split(
+            [6, head.shapes, head.expressions], dim=1
+        )
         return Fit(shape, expression, pose, guess.colour)
 
     def place(self, guess: Guess) -> Tensor:

@@ -61,7 +61,10 @@ class HeadModel(nn.Module):
             "uv": asset.uv,
             "uv_faces": asset.uv_faces,
             "face_mask": asset.region("face").clip(asset.parts != Part.SKIN, 1),
-            "skin_area": _areas(asset) * asset.region("face") * (1 - asset.region("mouth")) * (asset.parts == Part.SKIN),
+            "skin_area": _areas(asset)
+            * asset.region("face")
+            * (1 - asset.region("mouth"))
+            * (asset.parts == Part.SKIN),
             "landmark_vertices": asset.landmarks,
             "mean": asset.mean,
             "shape_basis": asset.shape_basis,

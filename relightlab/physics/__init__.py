@@ -15,6 +15,7 @@ from relightlab.physics.envmaps import (
 )
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
 from relightlab.physics.lights import FRONTAL, Lighting, angles, direction, fibonacci_sphere, luminance
+from relightlab.physics.parallax import is_moderate, parallax
 from relightlab.physics.relief import clearance, horizon, integrate_normals, pixel_grid
 from relightlab.physics.shading import angular_error, evenly_lit, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
@@ -39,10 +40,12 @@ __all__ = [
     "harmonics_to_lighting",
     "horizon",
     "integrate_normals",
+    "is_moderate",
     "lambert",
     "lighting_to_envmap",
     "lighting_to_harmonics",
     "luminance",
+    "parallax",
     "photometric_stereo",
     "pixel_grid",
     "random_envmap",
