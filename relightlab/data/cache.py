@@ -32,7 +32,7 @@ from relightlab.data.prepare import prepare
 from relightlab.errors import RelightError
 from relightlab.files import digest, replacing
 from relightlab.imaging.images import BRIGHTEST_MEAN
-from relightlab.interfaces.layers import Layers
+from relightlab.interfaces.layers import Layers, LayerSpec
 from relightlab.interfaces.revisions import code_of, is_shipped
 
 #: Raise this when a change to the core alters what is cached.
@@ -144,11 +144,20 @@ def _job(dataset: Dataset, capture: Capture, reduced: bool) -> _Job:
     """The file's name follows all that decides its content, and not where the data lies."""
     source = digest(capture.version, file_digests(capture.files))
     settings = [getattr(dataset.config, name) for name in _CACHED_SETTINGS]
-    key = digest(
-        _VERSION, recipe(dataset, capture, source), settings, reduced, repr(sorted(dataset.gives.items()))
-    )
+    # What a run derives from a capture is not stored, so wanting it is no reason to read the capture again.
+    stored = [
+        (name, spec)
+        for name, spec in sorted(dataset.gives.items())
+        if name in type(dataset).gives or name not in dataset.derived or not _is_plain_picture(spec)
+    ]
+    key = digest(_VERSION, recipe(dataset, capture, source), settings, reduced, repr(stored))
     path = cache_folder() / "captures" / f"{key}.safetensors"
     return _Job(capture, path, source, reduced, is_shipped(type(dataset)))
+
+
+def _is_plain_picture(spec: int | LayerSpec) -> bool:
+    """Whether it is stored just as it would be without a description."""
+    return isinstance(spec, LayerSpec) and spec.space == "image" and spec.role != "normal"
 
 
 def recipe(dataset: Dataset, capture: Capture, source: str) -> str:
