@@ -1,0 +1,33 @@
+"""The London Set's own 189 points, placed by its authors, as the usual 68 landmarks."""
+
+import csv
+
+import numpy as np
+import torch
+
+JAW = [109, 110, 111, *range(125, 134), 114, 113, 112]
+#: Landmarks 17 to 67. Each is the mean of some of the set's points.
+# fmt: off
+INNER = [
+    [71], [72, 83], [73, 74, 83, 84], [75, 84], [76], [77], [78, 85], [79, 80, 85, 86], [81, 86], [82],
+    [50, 51, 56, 57], [52, 58], [53, 59], [54, 55, 60], [63, 64], [64, 179], [55], [69, 182], [68, 69],
+    [18], [19, 19, 20], [20, 21, 21], [22], [29, 30, 30], [28, 28, 29],
+    [23], [24, 24, 25], [25, 26, 26], [27], [32, 33, 33], [31, 31, 32],
+    [87], [88], [89], [90], [91], [92], [93], [108], [107], [106], [105], [104],
+    [87, 94], [95], [96], [97], [93, 98], [102], [101], [100],
+]
+# fmt: on
+
+
+def landmarks(folder, endings):
+    """By the path of each neutral photo whose number has one of these last digits, (68, 2) in pixels."""
+    with (folder / "landmarks.csv").open() as file:
+        rows = [row for row in list(csv.reader(file))[1:] if row[0][-1] in endings]
+    found = {}
+    for person, *numbers in rows:
+        points = np.array(numbers, float).reshape(-1, 2)
+        along = np.pad(np.linalg.norm(np.diff(points[JAW], axis=0), axis=1).cumsum(), (1, 0))
+        jaw = [np.interp(np.linspace(0, along[-1], 17), along, axis) for axis in points[JAW].T]
+        inner = [points[some].mean(0) for some in INNER]
+        found[folder / "neutral" / f"{person}.jpg"] = torch.tensor(np.vstack([np.transpose(jaw), inner])).float()
+    return found
