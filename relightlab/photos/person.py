@@ -82,19 +82,27 @@ class Person:
         drawn = smoothstep(luminance(crop.frontal)[None] / crop.brightness, 0.05, 0.3)
         self._known = away_from_seams(crop.window) * crop.mask * drawn
 
-    def render(self, lighting: Lighting, even: float, view: Angles) -> Tensor:
+    def render(self, lighting: Lighting, even: float) -> Tensor:
         """The model's picture (3, h, w) of the upright crop."""
-        if self._has_even_picture(even, view) and not (lighting.weights.any() or _is_variable(lighting)):
+        if self._has_even_picture(even, None) and not (lighting.weights.any() or _is_variable(lighting)):
             return even * self.transfer.encoded["albedo"][0].cpu()
         if _is_variable(lighting) and torch.is_grad_enabled():
-            return self._layers(lighting, even, view)["image"][0].cpu()
+            return self._layers(lighting, even, None)["image"][0].cpu()
         light = lighting.directions.tolist(), lighting.weights.tolist(), even
         last, encoded = self._inherited, self.transfer.encoded
-        if not (last and last.encoded is encoded and last.light == light and view is None):
+        if not (last and last.encoded is encoded and last.light == light):
             with torch.no_grad():
-                last = _Render(encoded, light, self._layers(lighting, even, view)["image"][0].cpu())
-        self._rendered = last if view is None else None
+                last = _Render(encoded, light, self._layers(lighting, even, None)["image"][0].cpu())
+        self._rendered = last
         return last.image
+
+    def seen_from(self, lighting: Lighting, even: float, view: Angles) -> Layers:
+        """The model's layers in a new view."""
+        return {
+            name: value.cpu()
+            for name, value in self._layers(lighting, even, view).items()
+            if torch.is_tensor(value)
+        }
 
     def layers(self, lighting: Lighting, even: float, view: Angles) -> Layers:
         layers = self._layers(lighting, even, view)

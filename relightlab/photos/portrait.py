@@ -34,6 +34,7 @@ from relightlab.photos.person import Person
 from relightlab.photos.targets import BRIGHTEST
 from relightlab.photos.temporal import eased
 from relightlab.photos.tracking import same_faces
+from relightlab.photos.views import can_turn, head_alone, turn
 from relightlab.physics import Lighting, luminance
 
 
@@ -170,7 +171,30 @@ class Portrait:
         `strength` runs from the photo, at 0, to the new light. A `backdrop` of any size is put behind the people.
         It has a gradient only for the light, and only if the model's render has one: the photo is fixed on opening.
         """
-        return self._at_full_size(self._new_light(target, view, even, strength, backdrop), view)
+        lighting = _checked(target, even, strength)
+        if view is None:
+            return self._compositor.picture(self._new_light(lighting, even, strength, backdrop))
+        seen = {index: person.seen_from(lighting, even, view) for index, person in self._people.items()}
+        tones = {index: person.transfer.tone * self._correction for index, person in self._people.items()}
+        if not can_turn(seen[self._main]):
+            if strength < 1 or backdrop is not None:
+                raise RelightError(
+                    "This view shows the head alone. Leave out --strength and --backdrop, or turn less."
+                )
+            image = seen[self._main]["image"][0] * tones[self._main]
+            return head_alone(image, self._people[self._main].transfer.window)
+        unturned = {
+            index: own["unturned"][0] for index, own in seen.items() if "unturned" in own and not even
+        }
+        picture = self._compositor.picture(self._new_light(lighting, even, strength, backdrop, unturned))
+        group = self._compositor.group
+        for index, layers in seen.items():
+            person = self._people[index]
+            layers = layers | {"image": layers["image"] * tones[index]}
+            layers |= {"unseen": strength * layers["unseen"]} if "unseen" in layers else {}
+            matte, share = group.mask_of(index), group.shares[index]
+            picture = turn(picture, person.transfer.window, person.face.box.side, layers, matte, share)
+        return picture
 
     def bands(
         self,
@@ -182,21 +206,21 @@ class Portrait:
         backdrop: Picture | None = None,
     ) -> Iterator[Tensor]:
         """The result of `relight` as bands (3, rows, W) from the top down, which spares a large photo's memory."""
-        light = self._new_light(target, view, even, strength, backdrop)
-        return self._compositor.bands(light) if view is None else iter([self._at_full_size(light, view)])
+        if view is not None:
+            return iter([self.relight(target, view, even=even, strength=strength, backdrop=backdrop)])
+        return self._compositor.bands(
+            self._new_light(_checked(target, even, strength), even, strength, backdrop)
+        )
 
     def _new_light(
         self,
-        target: Tensor | Lighting | None,
-        view: Angles,
+        lighting: Lighting,
         even: float,
         strength: float,
         backdrop: Picture | None,
+        rendered: dict[int, Tensor] | None = None,
     ) -> NewLight:
-        lighting = _checked(target, even)
-        check_blend(strength, backdrop, view)
-        shown = self._people if view is None else [self._main]
-        renders = {index: self._people[index].render(lighting, even, view) for index in shown}
+        renders = rendered or {index: person.render(lighting, even) for index, person in self._people.items()}
         # The bodies' shading depends on the light too. Without the render's share, its gradient would be wrong.
         if not renders[self._main].requires_grad:
             lighting = Lighting(lighting.directions.detach(), lighting.weights.detach())
@@ -204,17 +228,6 @@ class Portrait:
             self.room.gain(lighting, even, strength) if backdrop is None else Backdrop(backdrop, self.size)
         )
         return NewLight(lighting, even, renders, self._correction, strength, behind)
-
-    def _at_full_size(self, light: NewLight, view: Angles) -> Tensor:
-        render, transfer = light.renders[self._main] * light.correction, self._people[self._main].transfer
-        window = transfer.window
-        if view is not None:
-            result = torch.zeros_like(self.photo)
-            # A black edge, since the corners round a rolled crop repeat it.
-            drawn = F.pad(render[:, 1:-1, 1:-1], (1, 1, 1, 1))
-            result[window.region] = window.spread(drawn * transfer.tone)
-            return result
-        return self._compositor.picture(light)
 
     def layers(
         self, target: Tensor | Lighting | None = None, view: Angles = None, *, even: float = 0.0
@@ -231,16 +244,15 @@ class Portrait:
         return self._people[self._main].transfer.window.cut(self.mask)[None]
 
 
-def check_blend(strength: float, backdrop: object, view: Angles) -> None:
+def check_strength(strength: float) -> None:
     if not 0 <= strength <= 1:
         raise RelightError(
             f"--strength runs from 0, the photo, to 1, the new light. It cannot be {strength}."
         )
-    if view is not None and (strength < 1 or backdrop is not None):
-        raise RelightError("--strength and --backdrop need the photo's own viewpoint. Leave out --view.")
 
 
-def _checked(target: Tensor | Lighting | None, even: float) -> Lighting:
+def _checked(target: Tensor | Lighting | None, even: float, strength: float = 1.0) -> Lighting:
+    check_strength(strength)
     if not 0 <= even <= BRIGHTEST:
         raise RelightError(f"`even` is an intensity from 0 to {BRIGHTEST}, not {even}.")
     if target is None and not even:

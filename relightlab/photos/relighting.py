@@ -22,7 +22,7 @@ from relightlab.photos.jobs import Job
 from relightlab.photos.like import light_of
 from relightlab.photos.overwriting import check_outputs, identity
 from relightlab.photos.planning import check_suffix, plan
-from relightlab.photos.portrait import Portrait, check_blend
+from relightlab.photos.portrait import Portrait, check_strength
 from relightlab.photos.targets import LightLike, Motion, Target, lamp
 from relightlab.registry import Plugin
 
@@ -77,7 +77,7 @@ def relight(
         raise RelightError(
             "Say which light you want: --light AZ,EL, --envmap FILE, --like FILE, --even, --orbit or --spiral."
         )
-    check_blend(strength, backdrop, view)
+    check_strength(strength)
     shows_map = backdrop == "envmap"
     if (shows_map and envmap is None) or (backdrop is not None and background != "auto"):
         raise RelightError(

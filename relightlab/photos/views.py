@@ -1,0 +1,87 @@
+"""A relit photo with a head turned, for a model that gives a mesh's relief."""
+
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional as F
+
+from relightlab.imaging.window import Box, Window, regrid, rolled_window
+from relightlab.interfaces.layers import Layers
+from relightlab.photos.detail import away_from_seams, blur, smoothstep
+from relightlab.physics import View, is_moderate, parallax, pixel_grid
+
+#: In sides of the face's box: up to where all follows the head, and from where nothing does.
+_FOLLOWS, _STAYS = 0.9, 1.8
+#: Hair and shoulders are a cushion, whose edge has this radius and which is this high, in the same unit.
+_RADIUS, _HEIGHT = 0.55, 0.3
+_MOST_CELLS, _CUSHION_CELLS = 512, 128
+#: The turn in degrees from which the model draws what the photo did not show.
+_REVEALS = 10
+
+
+def can_turn(layers: Layers) -> bool:
+    """Whether the model's `layers` in a new view are enough to turn the whole portrait."""
+    return layers.keys() >= {"mesh_relief", "pivot"} and bool(is_moderate(View.unpack(layers["target_view"])))
+
+
+def turn(picture: Tensor, crop: Window, face: float, layers: Layers, matte: Tensor, share: Tensor) -> Tensor:
+    """The `picture` (3, H, W) in the view of `layers`, round the `crop`, whose face is so many pixels high.
+
+    The head turns about its neck, so the far background stays where it is. The person's `matte` and their `share`
+    among the people cover the photo. Where the layer `unseen` is 1, the layer `image` takes the picture's place.
+    """
+    side = 2 * _STAYS * face
+    cells = max(8, min(round(side), _MOST_CELLS))
+    window = rolled_window(Box.around(*crop.box.centre, side, side), (cells, cells), crop.picture, crop.roll)
+    view, scale = View.unpack(layers["target_view"]), min(crop.box[2:]) / side
+    person = window.cut(matte)
+    mesh = F.pad((layers["mesh_relief"][0] * away_from_seams(crop))[:, 1:-1, 1:-1], (1, 1, 1, 1))
+    mesh = scale * regrid(mesh, crop, window) * person
+    relief = blur(torch.maximum(mesh, _cushion(person)), cells / 400)
+    neck = scale * layers["pivot"] * torch.tensor([1, 1, 0])
+    follows = smoothstep(_STAYS * pixel_grid(relief[None]).norm(dim=0), _STAYS, _FOLLOWS) * window.cut(share)
+    moves = torch.view_as_complex(
+        (parallax(relief[None], view, neck)[0] * follows).movedim(0, -1).contiguous()
+    )
+    moves = moves * torch.polar(torch.tensor(side / 2), torch.tensor(-crop.roll).deg2rad())
+    result = picture.clone()
+    result[window.region] = _moved(
+        picture, window.spread(torch.view_as_real(moves).movedim(-1, 0)), window.region
+    )
+    if "unseen" in layers:
+        right, up = (view.rotation[0, :2, 2] * layers["pivot"][0, 2] * min(crop.box[2:])).tolist()
+        box = crop.box._replace(left=crop.box.left + right, top=crop.box.top - up)
+        drawn = rolled_window(box, crop.size, crop.picture, crop.roll)
+        degrees = view.rotation[0, 2, 2].clamp(max=1).acos().rad2deg()
+        unseen = blur(layers["unseen"][0], crop.size[0] / 200) * smoothstep(degrees, 0, _REVEALS)
+        result[drawn.region].lerp_(drawn.spread(layers["image"][0]), drawn.spread(unseen))
+    return result
+
+
+def head_alone(image: Tensor, crop: Window) -> Tensor:
+    """The model's `image` (3, h, w) in its place in the photo, on black."""
+    result = image.new_zeros(3, *crop.picture)
+    # A black edge, since the corners round a rolled crop repeat it.
+    result[crop.region] = crop.spread(F.pad(image[:, 1:-1, 1:-1], (1, 1, 1, 1)))
+    return result
+
+
+def _cushion(matte: Tensor) -> Tensor:
+    """The height of a matte (1, h, w) that is blown up, in sides of the window."""
+    size = _CUSHION_CELLS, _CUSHION_CELLS
+    is_inside = F.interpolate(matte[None], size, mode="bilinear", antialias=True)[0].numpy() > 0.5
+    is_inside[0, 0, 0] = False  # there must be an outside
+    inward = (
+        torch.from_numpy(ndimage.distance_transform_edt(is_inside)).float() * 2 * _STAYS / size[0] / _RADIUS
+    )
+    height = (1 - (1 - inward.clamp(max=1)).square()).sqrt() * _HEIGHT / (2 * _STAYS)
+    return F.interpolate(blur(height, 1.5)[None], matte.shape[1:], mode="bilinear")[0]
+
+
+def _moved(picture: Tensor, moves: Tensor, region: tuple[object, slice, slice]) -> Tensor:
+    """Each pixel of the region, as the picture has it so many pixels (2, h, w) to the right and below."""
+    (_, rows, columns), (height, width) = region, picture.shape[1:]
+    x = (2 * (moves[0] + torch.arange(columns.start, columns.stop)) + 1) / width - 1
+    y = (2 * (moves[1] + torch.arange(rows.start, rows.stop)[:, None]) + 1) / height - 1
+    grid = torch.stack([x, y], dim=-1)[None]
+    return F.grid_sample(picture[None], grid, "bicubic", "reflection", align_corners=False)[0].clamp(min=0)
