@@ -1,49 +1,24 @@
-# The run that is shipped as pretrained:field. docs/pretrained-field.md says how its folder of labels is made.
-extends: base.yaml
+# The run that is shipped as pretrained:field: its reflectance, on a run of pretrained_geometry.yaml.
+extends: pretrained_geometry.yaml
 method: pretrained field
-vars: {close: labels/close}
-
-data: {type: varied_stage, seed: 1, subjects: 200, lights: 12, background: 0}
+vars: {geometry: runs/geometry}
 model:
-  encoder: {type: delit_head, unwrap: false}
-  renderer: {type: copy_input}
-  source_light: false
-train:
-  steps: 2600
-  batch_size: 12
-  clip: 5.0
-  ema: 0.98
-  validations: 6
-  validation_pairs: 60
-  select: landmark_error
-  mask: face_mask
-  sources:
-    varied:
-      share: 0.25
-      data:
-        type: varied_stage
-        seed: 1
-        subjects: 400
-        lights: 12
-        background: 0
-        # Landmarks and head parameters cannot follow flips or warps.
-        augment: &augment {flip_horizontal: 0, warp: 0, zoom: 0.16, shift: 0.06, mix: 0.4, fill: 0.5}
-    cameras:
-      share: 0.35
-      data: {type: virtual_stage, rig: 8x150, subjects: 1600, views: 2, lights: 12, size: 64, background: 0, augment: *augment}
-    real:
-      share: 0.4
-      data: {type: fitted_portraits, root: "${vars.close}", lights: 8, augment: *augment}
-optimizer: {lr: 0.01, weight_decay: 0.02}
+  encoder: {unwrap: true, frozen: true, init_from: "${vars.geometry}"}
+  renderer: {type: uv_skin}
 losses:
-  landmarks: {type: landmarks, weight: 2.0}
-  parameters: {type: head_parameters, weight: 1.0, sources: [varied, cameras]}
-  photometric: {type: photometric_harmonics, weight: 2.0, sources: [real]}
-  prior: {type: head_prior, weight: 0.004, sources: [real]}
-eval:
-  mask: face_mask
-  max_pairs: 120
-  metrics:
-    lpips: null
-    landmark_error: {type: landmark_error}
-    vertex_error_mm: {type: vertex_error_mm}
+  landmarks: null
+  parameters: null
+  photometric: null
+  prior: null
+  l1: {type: l1, weight: 2.0}
+  dssim: {type: dssim, weight: 1.0}
+train:
+  steps: 1200
+  batch_size: 8
+  validations: 3
+  select: dssim
+  sources:
+    varied: {share: 0.25, data: {augment: {new_view: 0}}}
+    cameras: {share: 0.5}
+    real: {share: 0.25, data: {augment: {new_view: 0}}}
+eval: {samples: 2}

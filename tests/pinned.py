@@ -21,7 +21,8 @@ ON_LPIPS = ("ours_lpips", "pix2pix_lpips")
 METHODS = [
     path.stem
     for path in sorted(SHIPPED.glob("*.yaml"))
-    if path.stem not in ("base", "dpr_pretrained", "pretrained_portrait", *ON_LPIPS)
+    if path.stem not in ("base", "dpr_pretrained", *ON_LPIPS)
+    and not path.stem.startswith("pretrained_")
     and "experiments" not in read_yaml(path)
 ]
 

@@ -21,6 +21,7 @@ from relightlab_field.landmark_net import SIDE, Guess, LandmarkNet
 from relightlab_field.texture import on_skin, own_texture
 from relightlab_heads import HeadModel
 from relightlab_portrait.encoder import BLACK, Delighter, middle_brightness
+from relightlab_portrait.shading import blur
 
 #: The crop that the portrait model knows: its side in millimetres, and its centre in head space, seen from the front.
 _FIELD, _CENTRE = 240.0, (0.0, -13.6)
@@ -154,7 +155,10 @@ class DelitHead(Encoder):
         head, vertices, size = self.head, found["mesh_vertices"], size_of(found["albedo"])
         raster, depth = see_head(head, vertices, size)
         places, normals, cosine = self.atlas.locate(vertices, depth, size)
-        trust = (5 * cosine - 0.5).clamp(0, 1) * (4 * sample(found["matte"], places) - 2.5).clamp(0, 1)
+        inside = blur(
+            found["matte"].float(), 0.015
+        )  # the backdrop's colour reaches a little past the matte's edge
+        trust = (5 * cosine - 0.5).clamp(0, 1) * (5 * sample(inside, places) - 3.8).clamp(0, 1)
         texels = atlas_places(head, raster)
         on_face = raster.interpolate(head.face_mask[:, None], head.faces) * raster.coverage
         on_face = on_face * sample(on_skin(trust).expand_as(trust), texels)

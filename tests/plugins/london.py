@@ -29,5 +29,7 @@ def landmarks(folder, endings):
         along = np.pad(np.linalg.norm(np.diff(points[JAW], axis=0), axis=1).cumsum(), (1, 0))
         jaw = [np.interp(np.linspace(0, along[-1], 17), along, axis) for axis in points[JAW].T]
         inner = [points[some].mean(0) for some in INNER]
-        found[folder / "neutral" / f"{person}.jpg"] = torch.tensor(np.vstack([np.transpose(jaw), inner])).float()
+        found[folder / "neutral" / f"{person}.jpg"] = torch.tensor(
+            np.vstack([np.transpose(jaw), inner])
+        ).float()
     return found
