@@ -21,4 +21,3 @@ train:
     varied: {share: 0.25, data: {augment: {new_view: 0}}}
     cameras: {share: 0.5}
     real: {share: 0.25, data: {augment: {new_view: 0}}}
-eval: {samples: 2}

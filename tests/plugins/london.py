@@ -5,6 +5,13 @@ import csv
 import numpy as np
 import torch
 
+from relightlab.data import read_image
+from relightlab.data.faces import find_face
+from relightlab.photos.crops import face_window
+from relightlab_field.atlas import sample
+from relightlab_field.camera import to_grid
+from relightlab_field.geometry_losses import landmark_error
+
 JAW = [109, 110, 111, *range(125, 134), 114, 113, 112]
 #: Landmarks 17 to 67. Each is the mean of some of the set's points.
 # fmt: off
@@ -16,6 +23,8 @@ INNER = [
     [87], [88], [89], [90], [91], [92], [93], [108], [107], [106], [105], [104],
     [87, 94], [95], [96], [97], [93, 98], [102], [101], [100],
 ]
+#: For each landmark, the head's vertex that lies nearest to it on average over the training people.
+VERTICES = []
 # fmt: on
 
 
@@ -33,3 +42,19 @@ def landmarks(folder, endings):
             np.vstack([np.transpose(jaw), inner])
         ).float()
     return found
+
+
+def fitted_vertices(model, path):
+    """(V, 2): where the photo shows each vertex of the head that the model fits to its aligned crop."""
+    photo = read_image(path)
+    window = face_window(photo, find_face(photo), model.appearance["face"], (model.size, model.size))
+    vertices = model.encode(window.cut(photo)[None])["mesh_vertices"]
+    rows, columns = (torch.arange(side) + 0.5 for side in photo.shape[1:])
+    places = window.cut(torch.stack(torch.meshgrid(columns, rows, indexing="xy")))
+    return sample(places[None], to_grid(vertices, window.size).mT[..., None])[0, ..., 0].T
+
+
+def landmark_errors(model, folder, endings, vertices=VERTICES):
+    """For each person, in percent of the distance between the eyes' outer corners."""
+    found = landmarks(folder, endings).items()
+    return torch.cat([landmark_error(fitted_vertices(model, path)[None, vertices], true[None]) for path, true in found])
