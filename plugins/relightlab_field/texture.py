@@ -25,9 +25,13 @@ def own_texture(
     known = trust.square() * on_skin(trust)
     both = known + known.flip(3)
     tint = spread((gap * known + (gap * known).flip(3)) / both.clamp(min=1e-6), both.clamp(max=1))
-    # The skin's tint says how bright teeth and eyes are, but not their colour.
-    level = (gap * known).mean((1, 2, 3), keepdim=True) / known.mean((1, 2, 3), keepdim=True).clamp(min=1e-6)
-    filled = model * level.clamp(max=0.3).lerp(tint, on_skin(trust)).exp()
+    # The skin's mean tint says how bright teeth and eyes are, but not their colour.
+    mean = (gap * known).mean((2, 3), keepdim=True) / known.mean((2, 3), keepdim=True).clamp(min=1e-6)
+    is_white = (model[:, 2:] > 0.6 * model[:, :1]).to(model)
+    filled = (
+        model
+        * mean.lerp(mean.mean(1, keepdim=True).clamp(-0.5, 0.3), is_white).lerp(tint, on_skin(trust)).exp()
+    )
     seen = sample(albedo, enlarged(places))
     return enlarged(filled).lerp(seen.flip(3), enlarged(mirrored(trust))).lerp(seen, enlarged(trust))
 

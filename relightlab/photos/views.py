@@ -34,15 +34,15 @@ def turn(picture: Tensor, crop: Window, face: float, layers: Layers, matte: Tens
     cells = max(8, min(round(side), _MOST_CELLS))
     window = rolled_window(Box.around(*crop.box.centre, side, side), (cells, cells), crop.picture, crop.roll)
     view, scale = View.unpack(layers["target_view"]), min(crop.box[2:]) / side
-    person = window.cut(matte)
+    cushion = _cushion(window.cut(matte))
     mesh = F.pad((layers["mesh_relief"][0] * away_from_seams(crop))[:, 1:-1, 1:-1], (1, 1, 1, 1))
-    mesh = scale * regrid(mesh, crop, window) * person
-    relief = blur(torch.maximum(mesh, _cushion(person)), cells / 400)
+    # The mesh may be wider than the person, whose outline must have no step.
+    relief = blur((scale * regrid(mesh, crop, window)).clamp(cushion, 2.6 * cushion), cells / 300)
     neck = scale * layers["pivot"] * torch.tensor([1, 1, 0])
     follows = smoothstep(_STAYS * pixel_grid(relief[None]).norm(dim=0), _STAYS, _FOLLOWS) * window.cut(share)
-    moves = torch.view_as_complex(
-        (parallax(relief[None], view, neck)[0] * follows).movedim(0, -1).contiguous()
-    )
+    # The blur squeezes what is hidden into the edge that hides it, which would else be a staircase.
+    moves = blur(parallax(relief[None], view, neck)[0] * follows, 1.3)
+    moves = torch.view_as_complex(moves.movedim(0, -1).contiguous())
     moves = moves * torch.polar(torch.tensor(side / 2), torch.tensor(-crop.roll).deg2rad())
     result = picture.clone()
     result[window.region] = _moved(
@@ -75,7 +75,7 @@ def _cushion(matte: Tensor) -> Tensor:
         torch.from_numpy(ndimage.distance_transform_edt(is_inside)).float() * 2 * _STAYS / size[0] / _RADIUS
     )
     height = (1 - (1 - inward.clamp(max=1)).square()).sqrt() * _HEIGHT / (2 * _STAYS)
-    return F.interpolate(blur(height, 1.5)[None], matte.shape[1:], mode="bilinear")[0]
+    return F.interpolate(blur(height, 1.0)[None], matte.shape[1:], mode="bilinear")[0]
 
 
 def _moved(picture: Tensor, moves: Tensor, region: tuple[object, slice, slice]) -> Tensor:

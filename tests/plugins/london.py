@@ -24,7 +24,12 @@ INNER = [
     [87, 94], [95], [96], [97], [93, 98], [102], [101], [100],
 ]
 #: For each landmark, the head's vertex that lies nearest to it on average over the training people.
-VERTICES = []
+VERTICES = [
+    2284, 2131, 1966, 932, 895, 893, 2015, 1941, 1945, 4340, 4410, 3330, 3332, 3306, 4363, 4519, 4670, 254, 225, 204,
+    180, 181, 2692, 2688, 2716, 2717, 4379, 132, 131, 164, 1774, 320, 352, 312, 2849, 2790, 1060, 1718, 1099, 70, 1071,
+    1068, 4147, 3500, 4126, 4879, 3521, 4893, 1665, 2071, 355, 455, 2851, 4462, 2919, 2968, 2970, 492, 480, 478, 420,
+    459, 523, 2953, 2915, 2953, 523, 459,
+]
 # fmt: on
 
 
@@ -57,4 +62,6 @@ def fitted_vertices(model, path):
 def landmark_errors(model, folder, endings, vertices=VERTICES):
     """For each person, in percent of the distance between the eyes' outer corners."""
     found = landmarks(folder, endings).items()
-    return torch.cat([landmark_error(fitted_vertices(model, path)[None, vertices], true[None]) for path, true in found])
+    return torch.cat(
+        [landmark_error(fitted_vertices(model, path)[None, vertices], true[None]) for path, true in found]
+    )

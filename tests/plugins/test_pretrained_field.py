@@ -88,7 +88,9 @@ def test_the_photometric_error_is_least_where_the_head_is_under_any_light(head):
     shading = 0.6 + 0.4 * vertex_normals(vertices, head.faces) @ direction(50, 20)
     raster = see_head(head, vertices, (192, 192))[0]
     picture = raster.interpolate(head.albedo(colour) * shading[..., None], head.faces)
-    here, aside = (photometric_error(head, picture, vertices + torch.tensor([0, up, 0]), colour) for up in (0, 5))
+    here, aside = (
+        photometric_error(head, picture, vertices + torch.tensor([0, up, 0]), colour) for up in (0, 5)
+    )
     assert here < 0.02 and aside > 2 * here
 
 
@@ -96,7 +98,9 @@ def test_the_texture_takes_a_hidden_cheek_from_the_other(head):
     atlas, (_, _, vertices) = Atlas(head, 128), posed(head, 50)
     spots = (head.mean * torch.tensor([-1, 1, 1]), head.mean)
     spot = sum((each - torch.tensor([55, -40, 55])).norm(dim=1) < 14 for each in spots).float()
-    true = head.albedo(torch.zeros(1, 64)) * torch.tensor([1.5, 1.5, 1.5]).lerp(torch.tensor([0.2, 0.2, 4]), spot[:, None])
+    true = head.albedo(torch.zeros(1, 64)) * torch.tensor([1.5, 1.5, 1.5]).lerp(
+        torch.tensor([0.2, 0.2, 4]), spot[:, None]
+    )
     raster, depth = see_head(head, vertices, (256, 256))
     places, _, cosine = atlas.locate(vertices, depth, (256, 256))
     trust = (5 * cosine - 0.5).clamp(0, 1)
@@ -111,13 +115,17 @@ def test_the_texture_takes_a_hidden_cheek_from_the_other(head):
 def test_the_shipped_run_is_small_and_names_no_place_on_a_machine():
     files = list(Run(SHIPPED).path.iterdir())
     assert sum(file.stat().st_size for file in files) < 10e6
-    assert not any("/tmp/" in file.read_text() for file in files if file.suffix not in (".safetensors", ".png"))
+    assert not any(
+        "/tmp/" in file.read_text() for file in files if file.suffix not in (".safetensors", ".png")
+    )
 
 
 def test_the_photos_own_view_is_plain_relighting(portrait):
     light = direction(40, 20)
     for options in ({}, {"even": 0.5, "strength": 0.7}):
-        assert torch.allclose(portrait.relight(light, (0, 0), **options), portrait.relight(light, **options), atol=1e-3)
+        assert torch.allclose(
+            portrait.relight(light, (0, 0), **options), portrait.relight(light, **options), atol=1e-3
+        )
 
 
 def test_a_turned_portrait_is_whole_and_the_detector_sees_it_turned(model, portrait, photo):
@@ -152,11 +160,16 @@ def test_the_exported_mesh_has_the_persons_texture_under_any_light(cli, tmp_path
     picture[122:130, 98:106] = (20, 160, 40)  # a green mark on her cheek
     Image.fromarray(picture).save("photo.png")
     for name, light in (("a", "70,0"), ("b", "-70,0")):
-        assert cli("relight", SHIPPED, "photo.png", "--light", light, "-o", f"{name}.png", "--layers", name)[0] == 0
+        assert (
+            cli("relight", SHIPPED, "photo.png", "--light", light, "-o", f"{name}.png", "--layers", name)[0]
+            == 0
+        )
     texture = read_image("a/mesh.texture.png")
     assert torch.equal(texture, read_image("b/mesh.texture.png")) and texture.shape[1] > 400
     mesh = trimesh.load("a/mesh.obj", process=False)
-    red, green, _ = trimesh.visual.uv_to_color(mesh.visual.uv, mesh.visual.material.image)[:, :3].T.astype(int)
+    red, green, _ = trimesh.visual.uv_to_color(mesh.visual.uv, mesh.visual.material.image)[:, :3].T.astype(
+        int
+    )
     marked = mesh.vertices[green > red + 20]
     assert len(marked) and np.ptp(marked, axis=0).max() < 0.03 and (marked[:, 0] < 0).all()
 
@@ -192,7 +205,10 @@ def test_both_experiments_train_on_labelled_portraits(tmp_path, head):
     shared = [f"vars.close={tmp_path / 'labels'}", "eval.splits=[]", "train.validations=1", "train.steps=2"]
     geometry = relightlab.run("pretrained_geometry", shared, preset="smoke", out=tmp_path / "geometry")
     field = relightlab.run(
-        "pretrained_field", [*shared, f"vars.geometry={geometry.path}"], preset="smoke", out=tmp_path / "field"
+        "pretrained_field",
+        [*shared, f"vars.geometry={geometry.path}"],
+        preset="smoke",
+        out=tmp_path / "field",
     )
     assert "loss/real/photometric" in geometry.log.read_text()
     weights = field.weights()
