@@ -8,6 +8,7 @@ import torch
 import trimesh
 from PIL import Image
 from scipy.spatial.transform import Rotation
+from support import write_labelled_portraits
 
 import relightlab
 from relightlab import Portrait, RelightError, Run
@@ -187,21 +188,8 @@ def test_landmarks_on_the_london_sets_test_people(model, real_data):
     assert len(errors) > 15 and errors.mean() < 4
 
 
-def test_both_experiments_train_on_labelled_portraits(tmp_path, head):
-    """The labels are those of a drawn head."""
-    from relightlab_portrait.head_fit import VERTICES
-
-    vertices = head.vertices(torch.zeros(1, 64), pose=torch.tensor([[0.0, 0, 0, 0, 16, -1800]]))
-    raster = see_head(head, vertices, (64, 64))[0]
-    mesh = np.zeros((468, 3), np.float32)
-    places = torch.cat([to_pixels(vertices, (64, 64)), 0.2 * (vertices[..., 2:] + 1750)], dim=2)
-    mesh[list(VERTICES)] = places[0, list(VERTICES.values())]
-    for folder in ("masks", "landmarks"):
-        (tmp_path / "labels" / folder).mkdir(parents=True)
-    colours = raster.interpolate(head.albedo(torch.zeros(1, 64)), head.faces) * raster.coverage
-    relightlab.data.write_image(tmp_path / "labels/one.jpg", colours[0])
-    relightlab.data.write_image(tmp_path / "labels/masks/one.png", raster.coverage[0])
-    np.save(tmp_path / "labels/landmarks/one.npy", mesh)
+def test_both_experiments_train_on_labelled_portraits(tmp_path):
+    write_labelled_portraits(tmp_path / "labels", 1)
     shared = [f"vars.close={tmp_path / 'labels'}", "eval.splits=[]", "train.validations=1", "train.steps=2"]
     geometry = relightlab.run("pretrained_geometry", shared, preset="smoke", out=tmp_path / "geometry")
     field = relightlab.run(
