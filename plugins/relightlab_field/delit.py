@@ -11,13 +11,15 @@ from torch.nn import functional as F
 
 import relightlab
 from relightlab import Encoder, Frames, Inputs, Layers, LayerSpec, RelightError, setting
-from relightlab.physics import luminance, pixel_grid
+from relightlab.nn import constant
+from relightlab.physics import luminance
 from relightlab.pretrained import DEFAULT_RUN
 from relightlab_field.atlas import Atlas, atlas_places, sample, see_head
 from relightlab_field.camera import FOCAL, no_autocast, size_of
 from relightlab_field.encoder import GEOMETRY, UNWRAPPED, geometry_layers, relief_layers
-from relightlab_field.fitting import HeadFitter
+from relightlab_field.fitting import Fit, HeadFitter
 from relightlab_field.landmark_net import SIDE, Guess, LandmarkNet
+from relightlab_field.squares import cut, harder, whole
 from relightlab_field.texture import on_skin, own_texture
 from relightlab_heads import HeadModel
 from relightlab_portrait.encoder import BLACK, Delighter, middle_brightness
@@ -28,7 +30,7 @@ _FIELD, _CENTRE = 240.0, (0.0, -13.6)
 _FIVE_POINTS = [36, 39, 42, 45, 30, 30, 48, 48, 54, 54]  # the eyes, the nose's tip and the mouth's corners
 _BELOW_CENTRE = 20.0  # millimetres from the crop's centre down to their mean
 #: A picture counts as that crop unless its side's logarithm, or its centre in sides, is off by more than this.
-_OFF_SIDE, _OFF_CENTRE = 0.22, 0.1
+_OFF_SIDE, _OFF_CENTRE = 0.27, 0.22
 _LOOKS = 4
 _ATLAS, _LARGEST_TEXTURE = 128, 1024
 
@@ -50,6 +52,7 @@ class DelitHead(Encoder):
     takes_light_out = True
     needs = ("source_image",)
     gives = GEOMETRY | Delighter.gives | _TEXTURES
+    opposites: Tensor  # (68,): each landmark's mirror image
     presets = {"smoke": {"widths": [8]}}
 
     @dataclass
@@ -75,7 +78,10 @@ class DelitHead(Encoder):
         self.delighter.build(Inputs({}, SIDE))
         self.delighter.requires_grad_(False)
         self.fitter, self.atlas = HeadFitter(self.head), Atlas(self.head, _ATLAS)
-        usual = (self.head.mean[self.head.landmark_vertices, :2] - torch.tensor(_CENTRE)) * 2 / _FIELD
+        landmarks = self.head.mean[self.head.landmark_vertices]
+        opposites = torch.cdist(landmarks * torch.tensor([-1, 1, 1]), landmarks).argmin(1)
+        self.register_buffer("opposites", opposites, persistent=False)
+        usual = (landmarks[:, :2] - torch.tensor(_CENTRE)) * 2 / _FIELD
         self.network = LandmarkNet(10, self.config.widths or [8], usual * torch.tensor([1, -1]))
 
     def prepare(self, captures: Sequence[Frames]) -> None:
@@ -93,46 +99,37 @@ class DelitHead(Encoder):
         return self
 
     def forward_train(self, layers: Layers, guidance: Layers) -> Layers:
-        """One look. For the geometry alone, the picture may be a real `photo`, grey, cut off or far too close."""
-        frames = layers["source_image"]
-        if self.config.unwrap:
-            found = self._geometry(self._look(frames, _whole(frames)), frames) | self.delighter(layers)
-            return found | self._unwrap(found, _ATLAS)
-
-        def chance(share: float) -> Tensor:
-            return torch.rand_like(frames[:, :1, :1, :1]) < share
-
-        is_real = guidance["photo"].amax((1, 2, 3), keepdim=True) > 0
-        photos = torch.where(is_real & chance(0.55), guidance["photo"].clamp(0, 1), frames)
-        photos = torch.where(chance(0.2), luminance(photos)[:, None], photos)
-        whole, draws = _whole(photos), torch.rand_like(frames[:, 0, 0, :4])
-        close = whole + F.pad(0.16 * (draws[:, :2] - 0.5), (0, 1))
-        close[:, 1] -= 0.03
-        close[:, 2] = 0.38 + 0.55 * draws[:, 2] ** 2
-        edges = torch.where(draws[:, 3:] < 0.35, close, 9 * whole)
-        guess = self._look(photos, torch.where(draws[:, 3:] < 0.15, close, whole), edges)
-        return self._geometry(guess, photos)
+        """One look. For the geometry alone, it is at a harder picture."""
+        photos = layers["source_image"]
+        seen = (photos, whole(photos)) if self.config.unwrap else harder(photos, guidance["photo"])
+        guess = self._look(*seen)
+        found = self._geometry(self.fitter.to_points(guess), guess.points, photos)
+        if not self.config.unwrap:
+            return found
+        found |= self.delighter(layers)
+        return found | self._unwrap(found, _ATLAS)
 
     def forward(self, layers: Layers) -> Layers:
-        photos = layers["source_image"]
+        photos, config = layers["source_image"], self.config
         guess, squares = self._find(photos)
-        delit = self._delight(photos, squares) if self.config.unwrap or self.config.fit else {}
-        geometry = self._geometry(guess, photos, delit["normals"] if self.config.fit else None)
-        if not self.config.unwrap:
+        mirrored = self._look(photos.flip(3), squares * constant((-1, 1, 1), squares)).points
+        points = (guess.points + mirrored[:, self.opposites] * constant((-1, 1), squares)) / 2
+        delit = self._delight(photos, squares) if config.unwrap or config.fit else {}
+        fit = self.fitter.to_points(guess)
+        if config.fit:
+            fit = self.fitter.to_photo(fit, points, photos, delit["normals"], config.fit)
+        geometry = self._geometry(fit, points, photos)
+        if not config.unwrap:
             return geometry
         side = min(max(_ATLAS, 8 * min(size_of(photos)) // 3), _LARGEST_TEXTURE)
         return geometry | delit | self._unwrap(geometry | delit, side)
 
-    def _geometry(self, guess: Guess, photos: Tensor, normals: Tensor | None = None) -> Layers:
-        """With the photos' `normals`, the fit goes on to their pixels."""
-        fit = self.fitter.to_points(guess)
-        if normals is not None:
-            fit = self.fitter.to_photo(fit, guess.points, photos, normals, self.config.fit)
-        return geometry_layers(self.head, *fit, self.fitter.mesh(fit, guess.points), size_of(photos))
+    def _geometry(self, fit: Fit, points: Tensor, photos: Tensor) -> Layers:
+        return geometry_layers(self.head, *fit, self.fitter.mesh(fit, points), size_of(photos))
 
     def _delight(self, photos: Tensor, squares: Tensor) -> Layers:
         """The portrait model's layers. A face that is too large or off centre is first given a margin."""
-        if torch.equal(squares, _whole(photos)):
+        if torch.equal(squares, whole(photos)):
             return self.delighter({"source_image": photos})
         (height, width), each = size_of(photos), []
         shorter = min(height, width)
@@ -174,7 +171,7 @@ class DelitHead(Encoder):
 
     def _find(self, photos: Tensor) -> tuple[Guess, Tensor]:
         """What the last look found, and its squares."""
-        squares = _whole(photos)
+        squares = whole(photos)
         guess = self._look(photos, squares)
         for _ in range(_LOOKS - 1):
             sides = (_FIELD * FOCAL / -self.fitter.place(guess)[:, 2:] * 1.05).clamp(0.2, 4).detach()
@@ -190,10 +187,10 @@ class DelitHead(Encoder):
         return guess, squares
 
     def _look(self, photos: Tensor, squares: Tensor, edges: Tensor | None = None) -> Guess:
-        """Squares (B, 3) are a centre, as the points count, and a side. Past its `edges`, a picture repeats them."""
+        """The network's guess from these squares of the photos, with its points in the whole photos."""
         with torch.no_grad():
-            crop = _cut(photos, squares, edges)
-            found, level = self.delighter._decompose(crop), middle_brightness(crop)
+            crop = cut(photos, squares, edges)
+            found, level = self.delighter.decompose(crop), middle_brightness(crop)
             albedo = (found["albedo"] / middle_brightness(found["albedo"]) + BLACK).log()
             grey = luminance(albedo)[:, None]
             smooth = torch.cat([8 * found["relief"], found["face_mask"] - 0.5], dim=1)
@@ -208,30 +205,3 @@ class DelitHead(Encoder):
             ]
         guess = self.network(torch.cat(seen, dim=1))
         return guess._replace(points=squares[:, None, :2] + squares[:, None, 2:] * guess.points)
-
-
-def _whole(photos: Tensor) -> Tensor:
-    return F.pad(photos.new_ones(len(photos), 1), (2, 0))
-
-
-def _cut(photos: Tensor, squares: Tensor, edges: Tensor | None) -> Tensor:
-    """(B, 3, SIDE, SIDE)."""
-    height, width = size_of(photos)
-    shorter = min(height, width)
-    if shorter > SIDE:
-        size = round(height * SIDE / shorter), round(width * SIDE / shorter)
-        photos = F.interpolate(photos, size, mode="bilinear", antialias=True)
-
-    def corners(square: Tensor) -> tuple[Tensor, Tensor]:
-        """The centre, with y down, and half the side."""
-        return torch.stack([square[:, 0], -square[:, 1]], dim=1)[..., None, None], square[
-            :, 2:, None, None
-        ] / 2
-
-    centre, reach = corners(squares)
-    places = centre + reach * pixel_grid(photos.new_empty(1, 1, SIDE, SIDE))
-    if edges is not None:
-        centre, reach = corners(edges)
-        places = places.clamp(centre - reach, centre + reach)
-    grid = torch.stack([places[:, 0] * (2 * shorter / width), places[:, 1] * (2 * shorter / height)], dim=-1)
-    return F.grid_sample(photos, grid, padding_mode="border", align_corners=False)

@@ -57,7 +57,9 @@ class UvSkin(Skin):
         strength = layers["target_light"].norm(dim=1)[:, None, None, None]
         lamp, lit = self._light(layers, view)
         field = 0.5 * self.network(*self._inputs(layers, lit, lamp, view))
-        tint = 0.15 * field[:, 1:4]
+        colour = layers["source_image"].mean((2, 3), keepdim=True) + 1e-6
+        has_colour = (50 * (colour.amax(1, keepdim=True) / colour.amin(1, keepdim=True) - 1)).clamp(max=1)
+        tint = 0.15 * has_colour * field[:, 1:4]  # a grey photo stays grey
         logs = torch.cat([field[:, :1] + tint - tint.mean(1, keepdim=True), 3 * field[:, 4:6]], dim=1)
 
         step = -(-min(size_of(albedo)) // _FINEST)

@@ -70,7 +70,7 @@ class Delighter(Encoder):
         """The smooth layers stay at half the size, at which the renderer then trains."""
         with torch.no_grad(), torch.autocast(layers["source_image"].device.type, enabled=False):
             made = snapshots.snapshots(layers["source_image"], guidance, self.config.hard_cases)
-        return made | self._decompose(made["source_image"])
+        return made | self.decompose(made["source_image"])
 
     def forward(self, layers: Layers) -> Layers:
         photo = layers["source_image"]  # (B, 3, H, W)
@@ -102,7 +102,7 @@ class Delighter(Encoder):
 
     def _both_ways(self, photo: Tensor) -> Layers:
         """The mean of what is found in the photo and in its mirror image."""
-        both = self._decompose(torch.cat([photo, photo.flip(3)]))
+        both = self.decompose(torch.cat([photo, photo.flip(3)]))
         mean = {}
         for name, value in both.items():
             plain, mirrored = value.unflatten(0, (2, -1)).unbind()
@@ -111,7 +111,8 @@ class Delighter(Encoder):
             mean[name] = (plain + (mirrored.flip(3) if value.dim() == 4 else mirrored)) / 2
         return mean
 
-    def _decompose(self, photo: Tensor) -> Layers:
+    def decompose(self, photo: Tensor) -> Layers:
+        """One pass of the network. The smooth layers have half the size."""
         level = middle_brightness(photo)
         log = (photo / level + BLACK).log()
         grey = luminance(log)[:, None]

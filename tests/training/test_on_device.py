@@ -103,7 +103,10 @@ def test_every_method_trains_with_one_wait_a_step_and_scores_and_relights(name, 
 
 
 def test_the_shipped_field_fits_and_turns_a_head_as_on_the_cpu(waits):
-    model, photo = relightlab.load("pretrained:field"), torch.rand(1, 3, 48, 40, generator=torch.manual_seed(0))
+    model, photo = (
+        relightlab.load("pretrained:field"),
+        torch.rand(1, 3, 48, 40, generator=torch.manual_seed(0)),
+    )
     on_cpu = model.relight(photo, direction(30, 10), view=(20, 0))
     on_device = model.to(current_processes().device).relight(photo, direction(30, 10), view=(20, 0))
     assert on_device.is_cpu and (on_device - on_cpu).abs().mean() < 0.01 * on_cpu.mean()
