@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Layers
+from relightlab.nn import constant
 from relightlab.physics import View
 from relightlab_heads import HeadModel, Raster, project, rasterise
 
@@ -43,7 +44,7 @@ def size_of(picture: Tensor) -> tuple[int, int]:
 def to_pixels(points: Tensor, size: tuple[int, int]) -> Tensor:
     """Camera-space points (B,N,3) as positions (B,N,2) in a picture of (H, W)."""
     focal = min(size) * DISTANCE / _FIELD
-    return project(points, points.new_tensor([[focal, 0, size[1] / 2], [0, focal, size[0] / 2], [0, 0, 1]]))
+    return project(points, constant(((focal, 0, size[1] / 2), (0, focal, size[0] / 2), (0, 0, 1)), points))
 
 
 def to_grid(points: Tensor, size: tuple[int, int]) -> Tensor:
@@ -61,9 +62,7 @@ def to_target_view(head: HeadModel, vertices: Tensor, view: View) -> Tensor:
     """Vertices (B,V,3) in the target's camera space."""
     centre = vertices[:, head.landmark_vertices].mean(1, keepdim=True)
     depth = -centre[..., 2:]
-    across = (
-        centre[..., :2] / depth + view.shift[:, None] * view.shift.new_tensor([1, -1]) * _FIELD / DISTANCE
-    )
+    across = centre[..., :2] / depth + view.shift[:, None] * constant((1, -1), centre) * _FIELD / DISTANCE
     moved = F.pad(across, (0, 1), value=-1.0) * depth / view.scale[:, None, None]
     return (vertices - centre) @ view.rotation.mT + moved
 
@@ -74,7 +73,7 @@ def render_head(head: HeadModel, layers: Layers, shade: Callable[[Raster], Tenso
     samples = 2 if smooth else 1
     vertices = to_target_view(head, layers["mesh_vertices"], View.unpack(layers["target_view"]))
     # One photo under many lights is one mesh many times.
-    is_one = not vertices.requires_grad and bool((vertices == vertices[:1]).all())
+    is_one = not (head.training or vertices.requires_grad) and bool((vertices == vertices[:1]).all())
     raster = rasterise_head(head, vertices[:1] if is_one else vertices, (height * samples, width * samples))
     if is_one:
         raster = Raster(

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from relightlab import Encoder, Frames, Inputs, Layers, LayerSpec, setting
 from relightlab.data import centre_crop
+from relightlab.nn import constant
 from relightlab_field.atlas import Atlas, sample, see_head
 from relightlab_field.camera import DISTANCE, FOCAL, no_autocast, size_of, to_pixels
 from relightlab_field.network import Backbone, GeometryNet
@@ -106,9 +107,9 @@ class HeadGeometry(Encoder):
     def _pose_head(self, identity: Tensor, motion: Tensor, size: tuple[int, int]) -> Layers:
         head = self.head
         shape, colour = identity.split([head.shapes, head.colours], dim=1)
-        rotation, translation = (motion[:, :6] * motion.new_tensor(_POSE_UNITS)).chunk(2, dim=1)
-        centre = rotation_matrix(rotation) @ motion.new_tensor(_FACE_CENTRE)
-        translation = translation - motion.new_tensor([0, 0, DISTANCE]) - centre
+        rotation, translation = (motion[:, :6] * constant(_POSE_UNITS, motion)).chunk(2, dim=1)
+        centre = rotation_matrix(rotation) @ constant(_FACE_CENTRE, motion)
+        translation = translation - constant((0, 0, DISTANCE), motion) - centre
         pose, expression = torch.cat([rotation, translation], dim=1), _EXPRESSION_UNIT * motion[:, 6:]
         return geometry_layers(
             head, shape, expression, pose, colour, head.vertices(shape, expression, pose), size

@@ -54,8 +54,11 @@ class HeadPrior(GeneralLoss):
 
 
 class _HeadLoss(GeneralLoss):
+    face: Tensor  # the indices of its vertices
+
     def build(self, inputs: Inputs) -> None:
         self.head = HeadModel()
+        self.register_buffer("face", (self.head.face_mask > 0.5).nonzero()[:, 0], persistent=False)
 
     def aligned_distance(self, predicted: Sequence[Tensor], true: Sequence[Tensor], which: Tensor) -> Tensor:
         """The mean distance of two heads' vertices `which`, after the best shift, turn and scale (Umeyama 1991).
@@ -67,16 +70,12 @@ class _HeadLoss(GeneralLoss):
         )
         fitted, wanted = fitted - fitted.mean(1, keepdim=True), wanted - wanted.mean(1, keepdim=True)
         with torch.no_grad():
-            u, s, vt = torch.linalg.svd((fitted.mT @ wanted).nan_to_num())
-            signs = torch.ones_like(s)
-            signs[:, 2] = torch.linalg.det(u @ vt).sign()
-            scale = (s * signs).sum(1) / fitted.square().sum((1, 2))
-            alignment = scale[:, None, None] * (u * signs[:, None]) @ vt
+            covariance = fitted.mT @ wanted
+            turn = covariance / covariance.flatten(1).norm(dim=1)[:, None, None]
+            for _ in range(12):  # to the nearest rotation (Higham 1986). An SVD would make a GPU wait.
+                turn = (turn + torch.linalg.inv_ex(turn).inverse.mT) / 2
+            alignment = turn * ((turn * covariance).sum((1, 2)) / fitted.square().sum((1, 2)))[:, None, None]
         return (fitted @ alignment - wanted).norm(dim=-1).mean(1)
-
-    @property
-    def face(self) -> Tensor:
-        return (self.head.face_mask > 0.5).nonzero()[:, 0]
 
 
 class Photometric(_HeadLoss):
@@ -96,10 +95,13 @@ class Photometric(_HeadLoss):
         raster = rasterise_head(self.head, vertices, size_of(photo))
         albedo, normals = skin_layers(self.head, vertices, layers["head_colour"], raster)
         lamps = envmap_to_lighting(guidance["source_envmap"])
+        strongest, order = lamps.weights.amax(2).sort(dim=1, descending=True)
         shading = []
-        for own, directions, weights in zip(normals, lamps.directions, lamps.weights, strict=True):
-            lit = weights.amax(1) > 0
-            shading.append(weights[lit].T @ (directions[lit] @ own.flatten(1)).clamp(min=0))
+        for index, count in enumerate((strongest > 0).sum(1).tolist()):  # most lamps are dark
+            directions, weights = (
+                each[index, order[index, :count]] for each in (lamps.directions, lamps.weights)
+            )
+            shading.append(weights.T @ (directions @ normals[index].flatten(1)).clamp(min=0))
         error = (albedo * torch.stack(shading).view_as(photo) - photo).abs()
         return masked_mean(error, mask * raster.coverage) / (masked_mean(photo, mask) + 0.02)
 

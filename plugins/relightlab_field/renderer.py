@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from relightlab import Inputs, Layers, LayerSpec, Renderer, setting
-from relightlab.nn import as_planes, gaussian_blur
+from relightlab.nn import as_planes, constant, gaussian_blur
 from relightlab.physics import View
 from relightlab_field.atlas import sample_texture
 from relightlab_field.camera import no_autocast, render_head
@@ -109,7 +109,7 @@ class UvUNet(Renderer):
         light = F.normalize(layers["target_light"], dim=1)
         on_head = (light[:, None] @ rotation @ rotation_matrix(layers["head_pose"][:, :3]))[:, 0]
         normals = (rotation @ normals.flatten(2)).view_as(normals)
-        halfway = F.normalize(light + light.new_tensor([0, 0, 1]), dim=1)
+        halfway = F.normalize(light + constant((0, 0, 1), light), dim=1)
         diffuse, mirror = ((normals * v[..., None, None]).sum(1, keepdim=True) for v in (light, halfway))
         lobes = [(sharpness * (mirror - 1)).exp() for sharpness in (4, 16, 64)]
         return on_head, normals, diffuse, torch.cat(lobes, dim=1)

@@ -33,7 +33,7 @@ def vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
 
 def project(points: Tensor, intrinsics: Tensor) -> Tensor:
     """Camera-space points (...,N,3) to pixel positions (...,N,2), x right and y down."""
-    pixels = (points * points.new_tensor([1, -1, -1])) @ intrinsics.mT
+    pixels = torch.cat([points[..., :1], -points[..., 1:]], dim=-1) @ intrinsics.mT
     return pixels[..., :2] / pixels[..., 2:]
 
 

@@ -34,7 +34,7 @@ def rasterise(pixels: Tensor, depth: Tensor, faces: Tensor, size: tuple[int, int
     """Draw the triangles (F,3) that face the camera. `pixels` (B,V,2) are from `project`; `depth` (B,V) is −z."""
     face = _nearest_faces(pixels.detach().float(), depth.detach().float(), faces, size)
     corners = _at_corners(torch.cat([pixels, depth[..., None]], dim=-1), faces, face)  # (B,H,W,3,3)
-    rows, columns = (torch.arange(n).to(pixels) + 0.5 for n in size)
+    rows, columns = (torch.arange(n, device=pixels.device, dtype=pixels.dtype) + 0.5 for n in size)
     x, y = corners[..., 0] - columns[:, None], corners[..., 1] - rows[:, None, None]
     weights = _areas(x, y) / corners[..., 2]  # over the depth, which corrects for perspective
     seen = (face >= 0)[..., None]
@@ -61,17 +61,17 @@ def _nearest_faces(pixels: Tensor, depth: Tensor, faces: Tensor, size: tuple[int
     a, b, c = (planes.index_select(2, corner).flatten(1) for corner in faces.T)  # (3,B·F) each
     low, high = torch.minimum(torch.minimum(a, b), c), torch.maximum(torch.maximum(a, b), c)
     first = low[:2].ceil().clamp(min=0)
-    last = torch.minimum(high[:2].floor(), high.new_tensor([[width - 1], [height - 1]]))
+    last = torch.stack([high[0].floor().clamp(max=width - 1), high[1].floor().clamp(max=height - 1)])
     span = (last - first + 1).clamp(min=0)
     facing = (b[1] - a[1]) * (c[0] - a[0]) > (b[0] - a[0]) * (c[1] - a[1])
     counts = (span[0] * span[1] * (facing & (low[2] > 0))).long()
-    drawn = counts.nonzero()[:, 0]
+    ends = counts.cumsum(0)
+    total = int(ends[-1])  # the one number that the host must wait for
     nearest = torch.full((len(pixels) * height * width,), _EMPTY, device=pixels.device)
-    chunks = (counts[drawn].cumsum(0) // _MAX_CANDIDATES).unique_consecutive(return_counts=True)[1]
-    for some in drawn.split(chunks.tolist()):
-        own = counts[some]
-        triangle = some.repeat_interleave(own)
-        place = torch.arange(len(triangle), device=own.device) - (own.cumsum(0) - own).repeat_interleave(own)
+    for start in range(0, total, _MAX_CANDIDATES):
+        candidate = torch.arange(start, min(start + _MAX_CANDIDATES, total), device=ends.device)
+        triangle = torch.searchsorted(ends, candidate, right=True)
+        place = candidate - (ends - counts)[triangle]
         across = span[0, triangle].long()
         column, row = first[0, triangle].long() + place % across, first[1, triangle].long() + place // across
         x, y, z = torch.stack([corner.index_select(1, triangle) for corner in (a, b, c)], dim=-1)

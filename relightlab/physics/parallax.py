@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from relightlab.constants import constant
 from relightlab.physics.relief import pixel_grid
 from relightlab.physics.views import View
 
@@ -27,7 +28,7 @@ def parallax(relief: Tensor, view: View, pivot: Tensor, steps: int = 24) -> Tens
     over and leaves no hole.
     """
     height, width = relief.shape[2:]
-    to_sides = relief.new_tensor([width, -height])[:, None, None] / (2 * min(height, width))
+    to_sides = constant((width, -height), relief)[:, None, None] / (2 * min(height, width))
     here, pivot = pixel_grid(relief), pivot[..., None, None]
     shift = torch.stack([view.shift[:, 0], -view.shift[:, 1]], dim=1)[..., None, None]
     across = (here * to_sides - pivot[:, :2] - shift) / view.scale[:, None, None, None]

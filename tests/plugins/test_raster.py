@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from relightlab.physics import View
-from relightlab_field.atlas import Atlas, sample_texture
+from relightlab_field.atlas import Atlas, sample, sample_texture, see_head
 from relightlab_field.camera import rasterise_head, to_pixels, to_target_view
 from relightlab_heads import HeadModel, pixel_rays, project, raster, rasterise, ray_caster
 
@@ -57,11 +57,17 @@ def test_a_mesh_out_of_sight_draws_nothing(head, turned):
         assert not rasterise_head(head, vertices, (16, 16)).coverage.any()
 
 
+def unwrap(atlas, photos, vertices):
+    size = photos.shape[2:]
+    places, normals, cosine = atlas.locate(vertices, see_head(atlas.head, vertices, size)[1], size)
+    return sample(photos, places) * (cosine > 0.1), normals, (cosine > 0.1).float()
+
+
 def test_unwrapping_then_rendering_returns_the_visible_pixels(head, turned):
     rows, columns = torch.meshgrid(torch.arange(96.0), torch.arange(128.0), indexing="ij")
     photo = torch.stack([rows / 96, columns / 128, 0.5 + 0.4 * (rows / 5).sin() * (columns / 4).cos()])
     photos = photo.expand(2, -1, -1, -1)
-    texture, _, visible = Atlas(head, 384).unwrap(photos, turned)
+    texture, _, visible = unwrap(Atlas(head, 384), photos, turned)
     seen = rasterise_head(head, turned, (96, 128))
     on_face = seen.interpolate(head.face_mask[:, None], head.faces) > 0.99
     kept = on_face & (sample_texture(head, visible, seen) > 0.999)
@@ -73,7 +79,7 @@ def test_unwrapping_then_rendering_returns_the_visible_pixels(head, turned):
 def test_hidden_texels_are_those_that_a_ray_cannot_reach(head, turned):
     pytest.importorskip("embreex")
     atlas, vertices = Atlas(head, 128), turned[:1]
-    texture, normals, visible = atlas.unwrap(torch.ones(1, 3, 200, 200), vertices)
+    texture, normals, visible = unwrap(atlas, torch.ones(1, 3, 200, 200), vertices)
     points, normals = atlas.to_texture(vertices)[0].flatten(1).T, normals[0].flatten(1).T
     towards = -torch.nn.functional.normalize(points, dim=1)
     caster = ray_caster(vertices[0].numpy(), head.faces.numpy())

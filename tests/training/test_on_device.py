@@ -35,8 +35,8 @@ METHODS = [
     "ours_lpips",
     "pretrained_portrait",
 ]
-#: They draw a mesh, which takes as much work as its triangles cover pixels. The host must wait to know that.
-RASTERISING = ("mofa", "reflectance_field")
+#: They draw a mesh twice a step, and the host must wait to know how many pixels its triangles may cover.
+MOST_WAITS = {"mofa": 3, "reflectance_field": 3}
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_every_method_trains_with_one_wait_a_step_and_scores_and_relights(name, 
         lamps = Lighting(direction(torch.tensor([[-30, 40]]), 10), torch.ones(1, 2, 3))
         relit = stage.model.relight(torch.rand(1, 3, 35, 50), lamps)
         assert type(relit) is torch.Tensor and relit.is_cpu and relit.isfinite().all()
-    assert name in RASTERISING or all(lines.total() <= 1 for lines in found), found
+    assert all(lines.total() <= MOST_WAITS.get(name, 1) for lines in found), found
 
 
 def test_the_shipped_field_fits_and_turns_a_head_as_on_the_cpu(waits):
