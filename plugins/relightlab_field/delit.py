@@ -114,15 +114,15 @@ class DelitHead(Encoder):
         guess, squares = self._find(photos)
         mirrored = self._look(photos.flip(3), squares * constant((-1, 1, 1), squares)).points
         points = (guess.points + mirrored[:, self.opposites] * constant((-1, 1), squares)) / 2
-        delit = self._delight(photos, squares) if config.unwrap or config.fit else {}
         fit = self.fitter.to_points(guess)
         if config.fit:
-            fit = self.fitter.to_photo(fit, points, photos, delit["normals"], config.fit)
+            fit = self.fitter.to_photo(fit, points, photos, config.fit)
         geometry = self._geometry(fit, points, photos)
         if not config.unwrap:
             return geometry
+        found = geometry | self._delight(photos, squares)
         side = min(max(_ATLAS, 8 * min(size_of(photos)) // 3), _LARGEST_TEXTURE)
-        return geometry | delit | self._unwrap(geometry | delit, side)
+        return found | self._unwrap(found, side)
 
     def _geometry(self, fit: Fit, points: Tensor, photos: Tensor) -> Layers:
         return geometry_layers(self.head, *fit, self.fitter.mesh(fit, points), size_of(photos))

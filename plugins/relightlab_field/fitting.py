@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from relightlab.nn import constant
 from relightlab.physics import harmonic_basis
+from relightlab_field.atlas import sample
 from relightlab_field.camera import FOCAL, no_autocast, size_of, to_grid
 from relightlab_field.landmark_net import Guess
 from relightlab_heads import HeadModel, rotation_matrix, vertex_normals
@@ -15,6 +17,8 @@ _MISS = 1.5  # millimetres by which a landmark may be wrong
 #: How far the fit may stray from the network's guess: in radians, in millimetres, in shape and in expression.
 _SPREADS = 0.04, 200.0, 0.5, 0.12
 _BEND = 14.0  # millimetres over which what the model cannot fit is spread
+#: The weights of the fit to a photo, beside 1 for the prior.
+_PHOTOMETRIC, _LANDMARKS = 100, 0.05
 
 
 class Fit(NamedTuple):
@@ -81,10 +85,10 @@ class HeadFitter(nn.Module):
         return vertices - F.pad(self.bend @ _misses(vertices[:, self.head.landmark_vertices], points), (0, 1))
 
     @no_autocast
-    def to_photo(self, start: Fit, points: Tensor, photos: Tensor, normals: Tensor, steps: int) -> Fit:
-        """Adam on the photometric error and on the gap to the photos' `normals`, with the landmarks as an anchor."""
+    def to_photo(self, start: Fit, points: Tensor, photos: Tensor, steps: int) -> Fit:
+        """Adam on the photometric error, with the landmarks as an anchor."""
         head, (turn, _, shape, expression) = self.head, _SPREADS
-        units = shape, expression, start.pose.new_tensor([turn] * 3 + [3.0, 3.0, 15.0]), 1.0
+        units = shape, expression, constant((turn, turn, turn, 3, 3, 15), start.pose), 1.0
         start, points, photos = Fit(*(each.detach() for each in start)), points.detach(), photos.detach()
         changes = [torch.zeros_like(each, requires_grad=True) for each in start]
         optimizer = torch.optim.Adam(changes, 0.08)
@@ -96,13 +100,10 @@ class HeadFitter(nn.Module):
             with torch.enable_grad():
                 fit = changed()
                 vertices = head.vertices(fit.shape, fit.expression, fit.pose)
-                own, weights = _facing(head, vertices)
-                gap = (own - _at(normals.detach(), vertices)).norm(dim=-1, keepdim=True)
                 misses = _misses(vertices[:, head.landmark_vertices], points) / _MISS
                 loss = (
-                    300 * photometric_error(head, photos, vertices, fit.colour)
-                    + 600 * _mean(gap, weights)
-                    + misses.square().sum((1, 2))
+                    _PHOTOMETRIC * photometric_error(head, photos, vertices, fit.colour)
+                    + _LANDMARKS * misses.square().sum((1, 2))
                     + torch.cat(changes, dim=1).square().sum(1)
                 )
                 optimizer.zero_grad()
@@ -113,8 +114,12 @@ class HeadFitter(nn.Module):
 
 def photometric_error(head: HeadModel, photos: Tensor, vertices: Tensor, colour: Tensor) -> Tensor:
     """(B,): the L1 error of the face's vertices over their brightness, under the harmonics that explain them best."""
-    normals, weights = _facing(head, vertices)
-    seen, albedo, basis = _at(photos, vertices), head.albedo(colour), harmonic_basis(normals)
+    normals, grid = vertex_normals(vertices, head.faces), to_grid(vertices, size_of(photos))
+    weights = head.skin_area[:, None] * (normals[..., 2:].detach() - 0.2).clamp(
+        min=0
+    )  # what faces the camera
+    seen = sample(photos, grid.mT[..., None])[..., 0].mT
+    albedo, basis = head.albedo(colour), harmonic_basis(normals)
     with torch.no_grad():
         columns = (albedo.mT[..., None] * basis[:, None]) / _mean(albedo, weights)[:, None, None, None]
         weighted = columns * (weights / weights.sum(1, keepdim=True).clamp(min=1))[:, None]  # (B, 3, V, 9)
@@ -127,18 +132,6 @@ def photometric_error(head: HeadModel, photos: Tensor, vertices: Tensor, colour:
 def _misses(points: Tensor, seen: Tensor) -> Tensor:
     """Millimetres (..., 2) from the rays through the places `seen` to camera-space points (..., 3)."""
     return points[..., :2] + seen * points[..., 2:] / FOCAL
-
-
-def _facing(head: HeadModel, vertices: Tensor) -> tuple[Tensor, Tensor]:
-    """The normals (B, V, 3), and weights (B, V, 1) for the face's skin that is turned to the camera."""
-    normals = vertex_normals(vertices, head.faces)
-    return normals, head.skin_area[:, None] * (normals[..., 2:].detach() - 0.2).clamp(min=0)
-
-
-def _at(pictures: Tensor, vertices: Tensor) -> Tensor:
-    """(B, V, C): what the pictures show where the vertices are."""
-    grid = to_grid(vertices, size_of(pictures))[:, None]
-    return F.grid_sample(pictures, grid, padding_mode="border", align_corners=False)[:, :, 0].mT
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:

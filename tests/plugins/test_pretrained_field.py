@@ -155,6 +155,13 @@ def test_a_tight_crop_gets_the_same_head(model, photo):
     assert landmark_error(second + torch.tensor([40, 38]), first) < 7
 
 
+def test_a_fit_to_the_photo_lowers_its_photometric_error_and_keeps_the_landmarks(model, photo, head):
+    crop = photo[None, :, 44:204, 48:208]
+    fits = [each.encode(crop) for each in (model, relightlab.load(SHIPPED, ["model.encoder.fit=10"]))]
+    before, after = (photometric_error(head, crop, fit["mesh_vertices"], fit["head_colour"]) for fit in fits)
+    assert after < 0.97 * before and landmark_error(fits[1]["landmarks"], fits[0]["landmarks"]) < 1
+
+
 def test_the_exported_mesh_has_the_persons_texture_under_any_light(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     picture = skimage.data.astronaut()[:288, 96:352].copy()
