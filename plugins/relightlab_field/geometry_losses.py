@@ -107,18 +107,21 @@ class Photometric(_HeadLoss):
 
 
 class PhotometricHarmonics(_HeadLoss):
-    """The same for a real `photo`, whose light is not known: nine harmonics are fitted to each colour.
+    """The photometric loss for a picture whose light is not known: nine harmonics are fitted to each colour.
 
-    It is taken at the face's vertices, so the photo's own slopes pull them into place.
+    It is taken at the face's vertices, so the picture's own slopes pull them into place. The picture is the real
+    `photo` where the data has one, and else the input.
     """
 
     name = "photometric_harmonics"
-    needs = ("mesh_vertices", "head_colour")
+    needs = ("source_image", "mesh_vertices", "head_colour")
     needs_guidance = ("photo",)
 
     @no_autocast
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
-        return photometric_error(self.head, guidance["photo"], layers["mesh_vertices"], layers["head_colour"])
+        real = guidance["photo"]
+        photos = torch.where(real.amax((1, 2, 3), keepdim=True) > 0, real, layers["source_image"])
+        return photometric_error(self.head, photos, layers["mesh_vertices"], layers["head_colour"])
 
 
 class HeadParameters(_HeadLoss):
