@@ -18,7 +18,7 @@ from support import FIXTURES, blotches, offering
 import relightlab
 from relightlab import RelightError, Run
 from relightlab.physics import direction
-from relightlab.viewer.session import open_runs
+from relightlab.viewer.runs import open_runs
 from relightlab_datasets.folder import Folder
 
 NAME = "hf://lab/relighter"
