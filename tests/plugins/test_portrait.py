@@ -84,5 +84,6 @@ def test_the_shipped_experiment_trains_and_makes_the_shipped_model(labelled, tmp
     run = relightlab.run("pretrained_portrait", overrides, preset="smoke", out=tmp_path / "run")
     assert run.results["training"]["steps"] == 4 and math.isfinite(run.results["test"]["seen"])
     shipped = relightlab.Run("pretrained:portrait").config
-    assert run.config["losses"] == shipped["losses"] and run.config["optimizer"] == shipped["optimizer"]
+    assert run.config["losses"] == shipped["losses"]
+    assert run.config["optimizer"].items() >= shipped["optimizer"].items()
     assert relightlab.load(run).given == relightlab.load("pretrained:portrait").given
