@@ -13,7 +13,6 @@ import relightlab
 from relightlab import Encoder, Frames, Inputs, Layers, LayerSpec, RelightError, setting
 from relightlab.nn import constant
 from relightlab.physics import luminance
-from relightlab.pretrained import DEFAULT_RUN
 from relightlab_field.atlas import Atlas, atlas_places, sample, see_head
 from relightlab_field.camera import FOCAL, no_autocast, size_of
 from relightlab_field.encoder import GEOMETRY, UNWRAPPED, geometry_layers, relief_layers
@@ -57,7 +56,9 @@ class DelitHead(Encoder):
 
     @dataclass
     class Config:
-        delighter: Path = setting(Path(DEFAULT_RUN), "The run whose `delighter` it copies, and never trains.")
+        delighter: Path = setting(
+            Path("pretrained:portrait"), "The run whose `delighter` it copies, and never trains."
+        )
         widths: list[int] = setting(
             [96, 72, 56, 40], "Channels at 4×4, 8×8 and so on; multiples of 4.", min=4
         )

@@ -233,7 +233,7 @@ def test_each_loss_is_taken_and_logged_on_its_sources(run):
         (PEEK, "`losses.peek` needs `guess`, which the source `wild` lacks"),
         (
             [*PEEK, "losses.image.sources=null"],
-            r"only: losses.image.sources=\[stage\] losses.peek.sources=\[stage\]$",
+            r"only: .losses.image.sources=\[stage\]. .losses.peek.sources=\[stage\].$",
         ),
         (["losses.again.type=marked"], "needs `landmarks`"),
         (["losses.again.sources=[wlid]"], "Did you mean `wild`"),
