@@ -15,10 +15,10 @@ from relightlab.physics.envmaps import (
 )
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
 from relightlab.physics.lights import FRONTAL, Lighting, angles, direction, fibonacci_sphere, luminance
-from relightlab.physics.parallax import is_moderate, parallax
 from relightlab.physics.relief import clearance, horizon, integrate_normals, pixel_grid
 from relightlab.physics.shading import angular_error, evenly_lit, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
+from relightlab.physics.turning import is_moderate, parallax
 from relightlab.physics.views import View
 
 __all__ = [
