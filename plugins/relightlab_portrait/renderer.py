@@ -40,7 +40,16 @@ class Skin(Renderer):
     """
 
     name = "skin"
-    needs = ("albedo", "normals", "relief", "matte", "face_mask", "material", "cast", "target_light")
+    needs: tuple[str, ...] = (
+        "albedo",
+        "normals",
+        "relief",
+        "matte",
+        "face_mask",
+        "material",
+        "cast",
+        "target_light",
+    )
     gives = {
         "diffuse": 3,
         "highlights": LayerSpec(1, role="radiance", textured=False),
