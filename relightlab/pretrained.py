@@ -11,6 +11,8 @@ from relightlab.installed import shipped_folders
 
 #: What relights photos where no run is named, and what makes the matte for every other run.
 DEFAULT_RUN = "pretrained:portrait"
+#: What does so where a new viewpoint is asked for.
+DEFAULT_VIEW_RUN = "pretrained:field"
 #: A Path has made one slash of the two.
 _HUB = re.compile(r"hf:(?:[/\\]{1,2}|$)(.*)")
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)

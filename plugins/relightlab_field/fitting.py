@@ -88,7 +88,12 @@ class HeadFitter(nn.Module):
     def to_photo(self, start: Fit, points: Tensor, photos: Tensor, steps: int) -> Fit:
         """Adam on the photometric error, with the landmarks as an anchor."""
         head, (turn, _, shape, expression) = self.head, _SPREADS
-        units: list[float | Tensor] = [shape, expression, constant((turn, turn, turn, 3, 3, 15), start.pose), 1.0]
+        units: list[float | Tensor] = [
+            shape,
+            expression,
+            constant((turn, turn, turn, 3, 3, 15), start.pose),
+            1.0,
+        ]
         start, points, photos = Fit(*(each.detach() for each in start)), points.detach(), photos.detach()
         changes = [torch.zeros_like(each, requires_grad=True) for each in start]
         optimizer = torch.optim.Adam(changes, 0.08)

@@ -9,7 +9,7 @@ from typer import Option
 from relightlab.cli.imports import lasting_imports
 from relightlab.cli.options import Device, Plugins, parse_numbers, split_overrides
 from relightlab.errors import RelightError
-from relightlab.pretrained import DEFAULT_RUN, is_named
+from relightlab.pretrained import DEFAULT_RUN, DEFAULT_VIEW_RUN, is_named
 from relightlab.shell import command_line
 
 _LIGHT = "AZ,EL[,INTENSITY[,COLOUR]]"
@@ -21,7 +21,8 @@ def command(
         list[str],
         typer.Argument(
             metavar="[RUN] PHOTO [KEY=VALUE]...",
-            help=f"A run, by default {DEFAULT_RUN}; a photo, a video or a folder of them; inference settings.",
+            help=f"A run, by default {DEFAULT_RUN}, or {DEFAULT_VIEW_RUN} with --view; a photo, a video or a folder "
+            "of them; inference settings.",
         ),
     ],
     out: Annotated[Path, Option("--out", "-o", help="The result: a picture, .mp4 or .gif, or a folder.")],
@@ -112,7 +113,7 @@ def command(
         from relightlab.photos.relighting import relight
 
     written = relight(
-        runs[0] if runs else DEFAULT_RUN,
+        runs[0] if runs else DEFAULT_VIEW_RUN if view else DEFAULT_RUN,
         photo,
         out,
         lights=lights or (),

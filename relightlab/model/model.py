@@ -142,7 +142,7 @@ class Model(Pipeline):
         if not self.has_views:
             raise RelightError(
                 "This method keeps the photo's viewpoint. Leave out the view, or use one that takes "
-                "`target_view`, such as reflectance_field."
+                "`target_view`, such as pretrained:field."
             )
         orbit = View.orbit(_per_image(view, "view", photos, 2))
         return encoded | {"target_view": orbit.pack()}, orbit.rotation.mT

@@ -18,7 +18,7 @@ def write_mesh(path: str | Path, layers: Layers) -> None:
     path = Path(path)
     if missing := [name for name in MESH_LAYERS if name not in layers]:
         raise RelightError(
-            f"This method gives no `{missing[0]}`. Use one with a mesh, such as reflectance_field."
+            f"This method gives no `{missing[0]}`. Use one with a mesh, such as pretrained:field."
         )
     if path.suffix.lower() != ".obj":
         raise RelightError(f"{path} must end in .obj.")

@@ -21,7 +21,7 @@ class PreviewModel:
     """Stands in for a model in one Portrait, and renders many lamps at its `quality`.
 
     exact   as the model does, one render per lamp
-    stored  `image` as a weighted sum of one-light frames, which are rendered once for each viewpoint
+    stored  `image` as a weighted sum of one-light frames, which are rendered once; `rough` in a new view
     rough   under a few lamps that stand for all
     """
 
@@ -30,8 +30,8 @@ class PreviewModel:
         self.quality: Quality = "exact"
         # A model that takes a whole map or its harmonics needs one render anyway.
         self._per_lamp = any("target_light" in (*part.needs, *part.optional) for part in model.parts.values())
-        #: By each person's encoded layers, which live as long as the Portrait: the view, unlit layers and frames.
-        self._stored: dict[int, tuple[tuple[float, float] | None, Layers, Tensor]] = {}
+        #: By each person's encoded layers, which live as long as the Portrait: the unlit layers and the frames.
+        self._stored: dict[int, tuple[Layers, Tensor]] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.model, name)
@@ -43,13 +43,13 @@ class PreviewModel:
         if self.quality == "exact" or not is_slow:
             return self.model.render(encoded, target, view)
         assert isinstance(target, Lighting)
-        if self.quality == "rough":
+        if self.quality == "rough" or view is not None:
             return self.model.render(encoded, fewer_lamps(target, ROUGH_LAMPS), view)
-        if id(encoded) not in self._stored or self._stored[id(encoded)][0] != view:
-            unlit = self.model.render(encoded, Lighting(_BASIS[None, :1], torch.zeros(1, 1, 3)), view)
-            frames = self.model.one_light_frames(encoded, _BASIS, view)[0].transpose(0, 1).contiguous()
-            self._stored[id(encoded)] = view, unlit, frames
-        _, unlit, frames = self._stored[id(encoded)]
+        if id(encoded) not in self._stored:
+            unlit = self.model.render(encoded, Lighting(_BASIS[None, :1], torch.zeros(1, 1, 3)))
+            frames = self.model.one_light_frames(encoded, _BASIS)[0].transpose(0, 1).contiguous()
+            self._stored[id(encoded)] = unlit, frames
+        unlit, frames = self._stored[id(encoded)]
         image = _basis_weights(target).T[:, None].to(frames) @ frames.flatten(2)
         return unlit | {"image": image.view_as(unlit["image"])}
 

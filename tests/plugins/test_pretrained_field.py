@@ -19,6 +19,7 @@ from relightlab.data.pairs import scored_pairs, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.physics import View, direction, parallax, pixel_grid
 from relightlab.registry import Registry
+from relightlab.viewer.previews import PreviewModel
 from relightlab_field.atlas import Atlas, see_head
 from relightlab_field.camera import FOCAL, to_pixels
 from relightlab_field.fitting import HeadFitter, photometric_error
@@ -143,6 +144,15 @@ def test_a_turned_portrait_is_whole_and_the_detector_sees_it_turned(model, portr
         assert torch.allclose(turned[:, -8:, :8], flat[:, -8:, :8], atol=0.02)  # the far corner stays
 
 
+def test_the_viewers_quick_picture_of_a_turned_head_is_like_the_exact_one(model, photo):
+    preview = PreviewModel(model)
+    portrait = Portrait(preview, photo, longest_side=160)
+    lamps = relightlab.Lighting(direction(torch.arange(-40.0, 60, 20), 15)[None], torch.full((1, 5, 3), 0.2))
+    exact = portrait.relight(lamps, (20, 0))
+    preview.quality = "stored"
+    assert (portrait.relight(lamps, (20, 0)) - exact).abs().mean() < 0.02 * exact.mean()
+
+
 def test_a_wide_turn_shows_the_head_alone(portrait):
     assert portrait.relight(direction(0, 0), (70, 0))[:, :20, :20].max() == 0
     with pytest.raises(RelightError, match="head alone"):
@@ -169,7 +179,18 @@ def test_the_exported_mesh_has_the_persons_texture_under_any_light(cli, tmp_path
     Image.fromarray(picture).save("photo.png")
     for name, light in (("a", "70,0"), ("b", "-70,0")):
         assert (
-            cli("relight", SHIPPED, "photo.png", "--light", light, "-o", f"{name}.png", "--layers", name)[0]
+            cli(
+                "relight",
+                "photo.png",
+                "--view",
+                "10,0",
+                "--light",
+                light,
+                "-o",
+                f"{name}.png",
+                "--layers",
+                name,
+            )[0]
             == 0
         )
     texture = read_image("a/mesh.texture.png")
