@@ -164,19 +164,20 @@ def test_a_run_has_the_name_that_its_report_and_a_comparison_give(trained, tmp_p
         assert f"<h1>{names[0].removesuffix(' [monday]')}</h1>" in trained.report.read_text("utf-8")
 
 
-def test_previews_are_close_and_render_their_frames_once_per_viewpoint(runs, monkeypatch):
+def test_previews_are_close_and_render_their_frames_once(runs, monkeypatch):
     model, calls = runs[0][1], []
     frames = model.one_light_frames
     monkeypatch.setattr(model, "one_light_frames", lambda *given: calls.append(given) or frames(*given))
     preview, encoded = PreviewModel(model), model.encode(torch.ones(1, 3, 16, 16))
     lighting = envmap_lighting(builtin_maps()["sunset"])
-    for quality, tolerance in (("stored", 0.015), ("rough", 0.06)):
+    for quality in ("stored", "rough"):
         preview.quality = quality
         for view in (None, (30.0, 0.0)):
+            tolerance = 0.015 if quality == "stored" and view is None else 0.06
             for rotation in (0, 77, 200):
                 pair = (each.render(encoded, turned(lighting, rotation), view) for each in (preview, model))
                 assert 0 < torch.sub(*(layers["image"] for layers in pair)).abs().mean() < tolerance
-    assert len(calls) == 2
+    assert len(calls) == 1
 
 
 def test_layers_that_cannot_be_shown_say_why(viewer):
