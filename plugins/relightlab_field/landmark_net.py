@@ -1,7 +1,7 @@
 """A geometry network that finds the landmarks in the picture, and reads the head's parameters from beside them."""
 
+import math
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -17,7 +17,10 @@ _REACH = 0.2  # the spread of the prior on a landmark's place, in halves of that
 _KEPT = 4  # features of each landmark that the parameters are read from
 _ROTATION_UNIT, _EXPRESSION_UNIT = 0.3, 0.25
 
-group_norm = partial(nn.GroupNorm, 4)  # the sources of a step differ in size, so they share no batch
+
+def group_norm(channels: int) -> nn.Module:
+    """The sources of a step differ in size, so they share no batch whose statistics could serve."""
+    return nn.GroupNorm(math.gcd(4, channels), channels)
 
 
 class Guess(NamedTuple):
