@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import skimage.data
 import torch
 from PIL import Image
 
 from relightlab import hookimpl
 from relightlab.config.experiment import choose_augmentations
-from relightlab.data import pairs
+from relightlab.data import pairs, srgb_to_linear
 from relightlab.physics import direction
 from relightlab.registry import Registry
 from relightlab_datasets.yale_strobes import INTENSITIES
@@ -132,3 +133,8 @@ class StopAt:
     def relightlab_step(self, step):
         if step == self.step:
             raise KeyboardInterrupt
+
+
+def astronaut_photo():
+    """Her head and shoulders, linear (3, 288, 256)."""
+    return srgb_to_linear(torch.from_numpy(skimage.data.astronaut()[:288, 96:352]).permute(2, 0, 1) / 255)

@@ -125,12 +125,13 @@ def photometric_error(head: HeadModel, photos: Tensor, vertices: Tensor, colour:
     )  # what faces the camera
     seen = sample(photos, grid.mT[..., None])[..., 0].mT
     albedo, basis = head.albedo(colour), harmonic_basis(normals)
+    level = _mean(albedo, weights)[:, None, None]
     with torch.no_grad():
-        columns = (albedo.mT[..., None] * basis[:, None]) / _mean(albedo, weights)[:, None, None, None]
+        columns = (albedo.mT[..., None] * basis[:, None]) / level[..., None]
         weighted = columns * (weights / weights.sum(1, keepdim=True).clamp(min=1))[:, None]  # (B, 3, V, 9)
         system = weighted.mT @ columns + 1e-5 * torch.eye(9, device=seen.device)
         light = torch.linalg.solve_ex(system, weighted.mT @ seen.mT[..., None]).result[..., 0]
-    drawn = albedo * (basis @ light.mT) / _mean(albedo, weights)[:, None, None]
+    drawn = albedo * (basis @ light.mT) / level
     return _mean((drawn - seen).abs(), weights) / (_mean(seen.detach(), weights) + 0.02)
 
 

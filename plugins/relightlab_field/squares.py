@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.physics import luminance, pixel_grid
+from relightlab_field.atlas import sample
 from relightlab_field.camera import size_of
 from relightlab_field.landmark_net import SIDE
 
@@ -36,8 +37,8 @@ def cut(photos: Tensor, squares: Tensor, edges: Tensor | None) -> Tensor:
     if edges is not None:
         centre, reach = corners(edges)
         places = places.clamp(centre - reach, centre + reach)
-    grid = torch.stack([places[:, 0] * (2 * shorter / width), places[:, 1] * (2 * shorter / height)], dim=-1)
-    return F.grid_sample(photos, grid, padding_mode="border", align_corners=False)
+    grid = torch.stack([places[:, 0] * (2 * shorter / width), places[:, 1] * (2 * shorter / height)], dim=1)
+    return sample(photos, grid)
 
 
 def harder(frames: Tensor, real: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -17,7 +17,7 @@ from relightlab_heads import HeadModel, Raster, rotation_matrix
 from relightlab_portrait.encoder import middle_brightness
 from relightlab_portrait.layers import MASK
 from relightlab_portrait.renderer import Skin
-from relightlab_portrait.shading import highlight
+from relightlab_portrait.shading import cosine, highlight
 
 _TEXELS = 64  # across the field
 _FINEST = 128  # the most pixels across the picture to which it is brought back
@@ -116,7 +116,7 @@ class UvSkin(Skin):
             torch.cat([*seen, visibility], dim=1) * visible,
             visible,
             normals,
-            2 * (normals * lamp[..., None, None]).sum(1, keepdim=True),
+            2 * cosine(normals, lamp),
             turned[:, 2:],
             highlight(turned, towards, torch.full_like(level, 0.4)).log1p(),
         ]

@@ -26,6 +26,11 @@ _FRAMES = 4
 _BLACK = 0.003
 
 
+def with_defaults(appearance: dict[str, Any] | None) -> dict[str, Any]:
+    """A run's appearance, with the usual one's values for what it does not record."""
+    return USUAL_APPEARANCE | {key: value for key, value in (appearance or {}).items() if value is not None}
+
+
 def describe_appearance(entries: Sequence[CachedCapture], dataset: Dataset) -> dict[str, Any]:
     """From a few evenly spaced captures:
 

@@ -11,7 +11,7 @@ from torch import nn
 
 from relightlab.api import RunPath, load
 from relightlab.console import say
-from relightlab.data.appearance import USUAL_APPEARANCE
+from relightlab.data.appearance import with_defaults
 from relightlab.data.faces import find_face
 from relightlab.errors import RelightError
 from relightlab.imaging.encoders import writing
@@ -59,7 +59,7 @@ def export(
             f"The {part.label} prevents the export: it is an oracle, which reads the guidance and cannot relight a "
             "photo. Export another method."
         )
-    look = USUAL_APPEARANCE | {key: one for key, one in (model.appearance or {}).items() if one is not None}
+    look = with_defaults(model.appearance)
     inputs = _examples(model, look, size or model.size)
     say("Exporting the model, and checking it under onnxruntime.")
     graph, gap = _convert(_Relighting(model).eval(), inputs)

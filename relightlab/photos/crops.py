@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from relightlab.data.appearance import USUAL_APPEARANCE
+from relightlab.data.appearance import with_defaults
 from relightlab.data.faces import Face, face_colour
 from relightlab.imaging.window import Box, Window, rolled_window, upright
 from relightlab.interfaces.methods import Encoder
@@ -40,9 +40,7 @@ class FaceCrop:
 
     def __init__(self, model: Model, photo: Tensor, found: Face, mask: Tensor, source: Tensor | None) -> None:
         self.model, self.source, self.has_one_lamp = model, source, source is not None
-        look = USUAL_APPEARANCE | {
-            key: value for key, value in (model.appearance or {}).items() if value is not None
-        }
+        look = with_defaults(model.appearance)
         self._framing, self._is_grey = look["face"], look["grey"]
         self.window = face_window(
             photo, found, look["face"], (model.size, round(model.size * look["aspect"]))

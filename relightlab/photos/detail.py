@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from relightlab.imaging.window import Window
 from relightlab.nn import gaussian_blur
@@ -19,6 +20,11 @@ def smoothstep(values: Tensor, low: float, high: float) -> Tensor:
     """0 up to `low`, 1 from `high`, and no kink between."""
     share = (values - low).div_(high - low).clamp_(0, 1)
     return (share * -2).add_(3).mul_(share).mul_(share)
+
+
+def with_black_edge(field: Tensor) -> Tensor:
+    """(C, h, w) whose outermost cells are 0, so that a window which repeats its edges has nothing past them."""
+    return F.pad(field[:, 1:-1, 1:-1], (1, 1, 1, 1))
 
 
 def away_from_seams(window: Window) -> Tensor:

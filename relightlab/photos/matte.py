@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
-from torch.nn import functional as F
 
 from relightlab.api import load
 from relightlab.data.faces import Face
 from relightlab.imaging.window import Window, regrid
 from relightlab.model import Model
 from relightlab.photos.crops import face_window
-from relightlab.photos.detail import away_from_seams, blur, smoothstep
+from relightlab.photos.detail import away_from_seams, blur, smoothstep, with_black_edge
 from relightlab.photos.temporal import novelty
 from relightlab.physics import luminance
 from relightlab.pretrained import DEFAULT_RUN
@@ -65,7 +64,7 @@ class Outline:
         window, (x, y) = self.window, self.window.places()
         x, y = (x - wide.box.centre[0]) / wide.box.height, (y - wide.box.centre[1]) / wide.box.height
         matte = regrid(self._mattes[0], wide, window) * smoothstep(torch.maximum(x.abs(), -y), 0.6, 0.5)
-        inside = regrid(F.pad(away_from_seams(close)[:, 1:-1, 1:-1], (1, 1, 1, 1)), close, window)
+        inside = regrid(with_black_edge(away_from_seams(close)), close, window)
         matte = _without_islands(matte.lerp(regrid(self._mattes[1], close, window), 0.75 * inside))
         # What a user's box holds is relit, even if the network sees no person there.
         oval = smoothstep(torch.hypot(x / 0.45, (y - _WIDE[1]) / 0.58) / _WIDE[2], 1.1, 0.9)[None]

@@ -98,18 +98,14 @@ class Person:
 
     def seen_from(self, lighting: Lighting, even: float, view: Angles) -> Layers:
         """The model's layers in a new view."""
-        return {
-            name: value.cpu()
-            for name, value in self._layers(lighting, even, view).items()
-            if torch.is_tensor(value)
-        }
+        return _on_cpu(self._layers(lighting, even, view))
 
     def layers(self, lighting: Lighting, even: float, view: Angles) -> Layers:
         layers = self._layers(lighting, even, view)
         if lighting.weights.shape[1] == 1 and not even:  # a visibility, for one, has no sum over lamps
             lamp = rolled(lighting.directions[0], -self.face.roll)
             layers = self.model.render(self.transfer.encoded, lamp, view) | layers
-        return {name: value.cpu() if torch.is_tensor(value) else value for name, value in layers.items()}
+        return _on_cpu(layers)
 
     def fields(self, render: Tensor, shading: Tensor) -> tuple[Tensor, Tensor]:
         """What `weights` make the face from, and the change of light for `Bodies.continued`, on `shading`'s grid."""
@@ -145,6 +141,10 @@ def rolled(directions: Tensor, roll: float) -> Tensor:
     """Directions (..., 3), turned anticlockwise about the line of sight by `roll` degrees."""
     cos, sin = math.cos(math.radians(roll)), math.sin(math.radians(roll))
     return directions @ torch.tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+
+
+def _on_cpu(layers: Layers) -> Layers:
+    return {name: value.cpu() if torch.is_tensor(value) else value for name, value in layers.items()}
 
 
 def _is_variable(lighting: Lighting) -> bool:

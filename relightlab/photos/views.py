@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from relightlab.imaging.window import Box, Window, regrid, rolled_window
 from relightlab.interfaces.layers import Layers
-from relightlab.photos.detail import away_from_seams, blur, smoothstep
+from relightlab.photos.detail import away_from_seams, blur, smoothstep, with_black_edge
 from relightlab.physics import View, is_moderate, parallax, pixel_grid
 
 #: In sides of the face's box: up to where all follows the head, and from where nothing does.
@@ -35,7 +35,7 @@ def turn(picture: Tensor, crop: Window, face: float, layers: Layers, matte: Tens
     window = rolled_window(Box.around(*crop.box.centre, side, side), (cells, cells), crop.picture, crop.roll)
     view, scale = View.unpack(layers["target_view"]), min(crop.box[2:]) / side
     cushion = _cushion(window.cut(matte))
-    mesh = F.pad((layers["mesh_relief"][0] * away_from_seams(crop))[:, 1:-1, 1:-1], (1, 1, 1, 1))
+    mesh = with_black_edge(layers["mesh_relief"][0] * away_from_seams(crop))
     # The mesh may be wider than the person, whose outline must have no step.
     relief = blur((scale * regrid(mesh, crop, window)).clamp(cushion, 2.6 * cushion), cells / 300)
     neck = scale * layers["pivot"] * torch.tensor([1, 1, 0])
@@ -61,8 +61,7 @@ def turn(picture: Tensor, crop: Window, face: float, layers: Layers, matte: Tens
 def head_alone(image: Tensor, crop: Window) -> Tensor:
     """The model's `image` (3, h, w) in its place in the photo, on black."""
     result = image.new_zeros(3, *crop.picture)
-    # A black edge, since the corners round a rolled crop repeat it.
-    result[crop.region] = crop.spread(F.pad(image[:, 1:-1, 1:-1], (1, 1, 1, 1)))
+    result[crop.region] = crop.spread(with_black_edge(image))
     return result
 
 

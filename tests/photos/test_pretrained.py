@@ -4,10 +4,11 @@ import pytest
 import skimage.data
 import torch
 from PIL import Image
+from support import astronaut_photo
 
 import relightlab
 from relightlab import Portrait, RelightError, Run
-from relightlab.data import read_image, srgb_to_linear
+from relightlab.data import read_image
 from relightlab.data.faces import find_face
 from relightlab.photos.scoring.skin import cheek_colour
 from relightlab.physics import direction, luminance
@@ -29,7 +30,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def photo():
-    return srgb_to_linear(torch.from_numpy(skimage.data.astronaut()[:288, 96:352]).permute(2, 0, 1) / 255)
+    return astronaut_photo()
 
 
 def distance(first, second):

@@ -8,12 +8,12 @@ import torch
 import trimesh
 from PIL import Image
 from scipy.spatial.transform import Rotation
-from support import write_labelled_portraits
+from support import astronaut_photo, write_labelled_portraits
 
 import relightlab
 from relightlab import Portrait, RelightError, Run
 from relightlab.config.experiment import dataset_from
-from relightlab.data import read_image, srgb_to_linear
+from relightlab.data import read_image
 from relightlab.data.faces import find_face
 from relightlab.data.pairs import scored_pairs, scoring_batch
 from relightlab.data.splits import Splits
@@ -38,7 +38,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def photo():
-    return srgb_to_linear(torch.from_numpy(skimage.data.astronaut()[:288, 96:352]).permute(2, 0, 1) / 255)
+    return astronaut_photo()
 
 
 @pytest.fixture(scope="module")
