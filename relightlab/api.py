@@ -12,9 +12,9 @@ from relightlab.config.experiment import check_experiment, load_experiment, mode
 from relightlab.config.loading import parse_overrides
 from relightlab.config.schema import Experiment, ModelSettings
 from relightlab.console import say
-from relightlab.data.exposure import find_leak
 from relightlab.data.fingerprints import Description, same_data
 from relightlab.data.guidance import lacking
+from relightlab.data.leakage import find_leak
 from relightlab.data.splits import Splits
 from relightlab.distributed import current_processes
 from relightlab.errors import RelightError, suggest

@@ -12,8 +12,8 @@ import torch
 from relightlab.config.schema import Choice
 from relightlab.console import progress
 from relightlab.data.cache import CachedCapture
-from relightlab.data.exposure import Leak
 from relightlab.data.guidance import lacking, of_one_lamp
+from relightlab.data.leakage import Leak
 from relightlab.data.pairs import Pair
 from relightlab.data.splits import Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from relightlab.config.loading import Tree
-from relightlab.data.exposure import Exposure
 from relightlab.data.fingerprints import Description, same_data
+from relightlab.data.leakage import Exposure
 from relightlab.files import digest, file_digest
 from relightlab.interfaces.revisions import Code, same_code
 from relightlab.registry import Registry

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from relightlab.console import say
-from relightlab.data.exposure import as_digests
+from relightlab.data.leakage import as_digests
 from relightlab.errors import RelightError
 from relightlab.evaluation.samples import Samples, read_samples, write_grid
 from relightlab.files import csv_text, digest, write_json, write_text

@@ -8,8 +8,8 @@ from relightlab.config.experiment import check_experiment
 from relightlab.config.loading import merge, parse_overrides
 from relightlab.config.schema import Experiment
 from relightlab.console import say
-from relightlab.data.exposure import find_leak
 from relightlab.data.fingerprints import file_digests
+from relightlab.data.leakage import find_leak
 from relightlab.data.splits import Splits
 from relightlab.distributed import current_processes
 from relightlab.errors import RelightError

@@ -10,8 +10,8 @@ import torch
 from relightlab.config.experiment import check_experiment, naming_stage
 from relightlab.config.schema import Experiment
 from relightlab.data.appearance import describe_appearance
-from relightlab.data.exposure import Exposure, exposure_to, find_leak
 from relightlab.data.fingerprints import Description
+from relightlab.data.leakage import Exposure, exposure_to, find_leak
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError
 from relightlab.registry import Registry
