@@ -21,7 +21,7 @@ from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.reopening import scoring_settings
 from relightlab.evaluation.scores import Scorer
 from relightlab.external.task import Task
-from relightlab.external.writing import PredictionWriter
+from relightlab.external.writing import PredictionWriter, check_destination
 from relightlab.files import write_text
 from relightlab.hardware import memory_advice
 from relightlab.model import Model
@@ -109,6 +109,23 @@ def evaluate(
         if split == "all":
             raise RelightError("Comparisons are made on val or test. Choose one of them, or leave out --out.")
         check_free(Path(out))
+    processes = current_processes()
+    if predictions is not None:
+        processes.on_main(lambda: check_destination(Path(predictions), out))
+    return processes.with_cpu_fallback(
+        lambda: _evaluate(folder, changes, of_model, split, out, predictions, registry)
+    )
+
+
+def _evaluate(
+    folder: Run,
+    changes: Tree,
+    of_model: Tree,
+    split: str,
+    out: str | Path | None,
+    predictions: str | Path | None,
+    registry: Registry,
+) -> dict[str, Any]:
     if folder.record.get("outside"):
         from relightlab.external.scoring import score_again  # slow to import
 
@@ -128,7 +145,7 @@ def evaluate(
     scorer.excuse_unguided(
         data[split], settings.eval.metrics.keys() - changes.get("eval", {}).get("metrics", {})
     )
-    keep = None if predictions is None else PredictionWriter(predictions, Task(settings, data, split), out)
+    keep = None if predictions is None else PredictionWriter(predictions, Task(settings, data, split))
     with memory_advice("Lower data.size, or leave out LPIPS with eval.metrics.lpips=null."):
         scores = scorer.score(data, split, settings.eval.max_pairs, show_progress=True, keep=keep)
     if (count := len(data.pairs(split))) > len(scores.pairs):

@@ -11,13 +11,15 @@ import torch
 from torch import Tensor
 from torch import distributed as dist
 
-from relightlab.console import console
+from relightlab.console import console, say
 from relightlab.errors import RelightError
 
 T = TypeVar("T")
 
 #: How long a process waits for the others, one of which may be preparing a whole data set.
 _TIMEOUT = timedelta(hours=2)
+#: Which operations it lacks depends on the versions of torch and macOS, so only trying tells.
+_APPLE_GPU = torch.device("mps")
 
 
 class Processes:
@@ -26,6 +28,19 @@ class Processes:
     def __init__(self, device: torch.device, rank: int = 0, size: int = 1) -> None:
         self.device, self.rank, self.size = device, rank, size
         self.is_main = rank == 0
+
+    def with_cpu_fallback(self, work: Callable[[], T]) -> T:
+        """Like the function of that name, for work that takes its device from here."""
+        chosen = self.device
+
+        def attempt(device: torch.device) -> T:
+            self.device = device
+            return work()
+
+        try:
+            return with_cpu_fallback(attempt, chosen)
+        finally:
+            self.device = chosen
 
     def shard(self, count: int) -> range:
         """This process's part of `count` items."""
@@ -113,6 +128,26 @@ def choose_device(name: str = "auto") -> torch.device:
     if name not in present:
         raise RelightError(f"This machine has no device `{name}`. Choose one of: auto {' '.join(present)}.")
     return torch.device(name)
+
+
+def lacks_operations(device: torch.device) -> bool:
+    """Whether a method that runs on the CPU may fail on this device."""
+    return device == _APPLE_GPU
+
+
+def with_cpu_fallback(work: Callable[[torch.device], T], device: torch.device) -> T:
+    """Do the work on an automatically chosen device, and again on the CPU if an Apple GPU fails at it.
+
+    Torch has no class or wording of its own for a missing operation. Any other fault recurs on the CPU.
+    """
+    try:
+        return work(device)
+    except (RuntimeError, TypeError) as error:
+        if not lacks_operations(device):
+            raise
+        cause = str(error).partition(". ")[0].rstrip(".")
+        say(f"This method failed on the Apple GPU ({cause}), so it runs on the CPU.")
+    return work(torch.device("cpu"))
 
 
 def _device() -> torch.device:

@@ -73,8 +73,10 @@ def score(
     if "name" not in given:
         task.settings.name = folder.resolve().name
     predict = Predictions(folder, task, encoding, resize)
-    scores = _scorer(task, registry).score(
-        task.data, split, task.settings.eval.max_pairs, show_progress=True, predict=predict
+    scores = current_processes().with_cpu_fallback(
+        lambda: _scorer(task, registry).score(
+            task.data, split, task.settings.eval.max_pairs, show_progress=True, predict=predict
+        )
     )
     origin: dict[str, Any] = {"encoding": predict.used_encoding, "oracle": oracle}
     origin |= {"resized_from": sorted(predict.other_sizes)} if predict.other_sizes else {}
@@ -102,7 +104,7 @@ def score_again(
     scorer = _scorer(task, registry)
     require_as_scored(row, task.data, split)
     predict.require(task.pairs)
-    keep: Keep | None = None if predictions is None else PredictionWriter(predictions, task, out)
+    keep: Keep | None = None if predictions is None else PredictionWriter(predictions, task)
     scores = scorer.score(task.data, split, settings.eval.max_pairs, True, predict, keep)
     if out is not None and current_processes().is_main:
         origin = {key: row.record[key] for key in _ORIGIN if key in row.record}

@@ -12,23 +12,25 @@ from relightlab.files import csv_text, write_text
 from relightlab.imaging.encoders import save_pixels
 
 
-class PredictionWriter:
-    """Writes each picture that it is called with. `out` is the run folder that the same command will make."""
+def check_destination(folder: Path, out: str | Path | None) -> None:
+    """`out` is the run folder that the same command will make."""
+    if out is not None and folder.resolve().is_relative_to(Path(out).resolve()):
+        raise RelightError(f"The predictions cannot lie in the new run {out}. Give them a folder beside it.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise RelightError(
+            f"{folder} already exists and is left as it is. Choose another folder for --predictions."
+        )
 
-    def __init__(self, folder: str | Path, task: Task, out: str | Path | None) -> None:
+
+class PredictionWriter:
+    """Writes each picture that it is called with, into a folder that `check_destination` has accepted."""
+
+    def __init__(self, folder: str | Path, task: Task) -> None:
         self.folder, self.task = Path(folder), task
-        if out is not None and self.folder.resolve().is_relative_to(Path(out).resolve()):
-            raise RelightError(
-                f"The predictions cannot lie in the new run {out}. Give them a folder beside it."
-            )
         rows = [[task.name(pair), pair.entry.capture.subject, *pair.names] for pair in task.pairs]
         current_processes().on_main(lambda: self._begin(rows))
 
     def _begin(self, rows: list[list[str]]) -> None:
-        if self.folder.exists() and (not self.folder.is_dir() or any(self.folder.iterdir())):
-            raise RelightError(
-                f"{self.folder} already exists and is left as it is. Choose another folder for --predictions."
-            )
         self.folder.mkdir(parents=True, exist_ok=True)
         write_text(
             self.folder / "names.csv", csv_text([["name", "subject", "capture", "source", "target"], *rows])

@@ -33,29 +33,35 @@ from relightlab.training.stage import Stage
 def train_and_score(experiment: Experiment, registry: Registry, folder: Run | str | Path | None) -> Run:
     """`folder` is a begun run, whose settings may differ only in paths and workers, or the place for a new one."""
     processes, settings = current_processes(), experiment.eval
-    with (
-        seeded(processes.device, experiment.seed),
-        memory_advice(_memory_advice(experiment)),
-        ExitStack() as lock,
-    ):
-        if isinstance(folder, Run):
-            processes.on_main(lambda: lock.enter_context(folder.locked()))
-        stages, scorer, data = assemble(experiment, registry)
-        if isinstance(folder, Run):
-            run = _reopen(folder, experiment, stages, data, registry)
-        else:
-            run = _create(folder, experiment, stages, scorer, data, registry)
-            processes.on_main(lambda: lock.enter_context(run.locked()))
-        keep_freed_memory()
-        trainer = Trainer(stages, run, registry.manager.hook, is_initialised=run is not folder)
-        with _listening(trainer, registry):
-            trainer.train()
-            scores: dict[str, Scores] = {
-                split: scorer.score(data, split, settings.max_pairs, show_progress=True)
-                for split in settings.splits
-            }
-            processes.on_main(lambda: _report(trainer, data, scores))
-    return run
+
+    def attempt() -> Run:
+        nonlocal folder
+        with (
+            seeded(processes.device, experiment.seed),
+            memory_advice(_memory_advice(experiment)),
+            ExitStack() as lock,
+        ):
+            if isinstance(folder, Run):
+                processes.on_main(lambda: lock.enter_context(folder.locked()))
+            stages, scorer, data = assemble(experiment, registry)
+            if isinstance(folder, Run):
+                run = _reopen(folder, experiment, stages, data, registry)
+            else:
+                run = _create(folder, experiment, stages, scorer, data, registry)
+                processes.on_main(lambda: lock.enter_context(run.locked()))
+            is_new, folder = run is not folder, run  # a second attempt resumes this run
+            keep_freed_memory()
+            trainer = Trainer(stages, run, registry.manager.hook, is_initialised=is_new)
+            with _listening(trainer, registry):
+                trainer.train()
+                scores: dict[str, Scores] = {
+                    split: scorer.score(data, split, settings.max_pairs, show_progress=True)
+                    for split in settings.splits
+                }
+                processes.on_main(lambda: _report(trainer, data, scores))
+        return run
+
+    return processes.with_cpu_fallback(attempt)
 
 
 def assemble(experiment: Experiment, registry: Registry) -> tuple[list[Stage], Scorer, Splits]:
@@ -124,8 +130,9 @@ def _reopen(
 def _listening(trainer: Trainer, registry: Registry) -> Iterator[None]:
     """Tell the listeners of the block's start and end, and the user how to go on if it is stopped."""
     run, processes = trainer.run, current_processes()
-    registry.manager.register(WandbLogger([stage.experiment for stage in trainer.stages]))
-    registry.manager.register(LocalLog())
+    loggers = WandbLogger([stage.experiment for stage in trainer.stages]), LocalLog()
+    for logger in loggers:
+        registry.manager.register(logger)
     plugins = [word for path in registry.files for word in ("--plugin", str(path))]
     command = command_line("relightlab", "resume", run.path, *plugins)
     where = processes.device.type + (f" in {processes.size} processes" if processes.size > 1 else "")
@@ -146,6 +153,8 @@ def _listening(trainer: Trainer, registry: Registry) -> Iterator[None]:
     finally:
         if processes.is_main:
             trainer.hook.relightlab_run_end(run=run, finished=run.finished)
+        for logger in loggers:
+            registry.manager.unregister(logger)
 
 
 def _report(trainer: Trainer, data: Splits, scored: dict[str, Scores]) -> None:

@@ -1,0 +1,129 @@
+"""A method that uses an operation which an Apple GPU lacks. The pretend GPU stands in for one."""
+
+import pretend_gpu
+import pytest
+import torch
+from pretend_gpu import DEVICE, OnDevice, aten, pretending
+from support import log, offering
+from torch.nn import functional as F
+
+import relightlab
+from relightlab import constants, distributed
+from relightlab.distributed import current_processes
+from relightlab.photos import devices, matte
+from relightlab.photos.crops import device_of
+
+NOTE = "so it runs on the CPU"
+FEW = ["eval.metrics.lpips=null", "eval.max_pairs=2", "eval.splits=[test]"]
+#: The three kinds of error that torch raises there, in its own words.
+NOT_IMPLEMENTED = NotImplementedError(
+    "The operator 'aten::grid_sampler_2d_backward' is not currently implemented for the MPS device. If you want "
+    "this op to be added in priority during the prototype phase of this feature, please comment"
+)
+NO_BORDER = RuntimeError("MPS: Unsupported Border padding mode")
+NO_INT64 = RuntimeError("not supported for torch.int64")
+
+
+class Warp(relightlab.Renderer):
+    name, needs, gives = "warp", ("source_image",), {"image": 3}
+
+    def build(self, inputs):
+        self.shift = torch.nn.Parameter(torch.full((2,), 0.1))
+
+    def forward(self, layers):
+        image = layers["source_image"]
+        grid = self.shift.expand(len(image), *image.shape[2:], 2)
+        return {"image": F.grid_sample(image, grid, padding_mode="border", align_corners=False)}
+
+
+PLUGINS = [offering(Warp)]
+
+
+def train(domes, out, *settings, plugins=()):
+    settings = [*domes, *FEW, "model.renderer.type=warp", "losses.image.type=l1", *settings]
+    settings += ["optimizer.type=sgd", "train.steps=4", "train.precision=float32"]
+    return relightlab.run("copy_input", settings, preset="smoke", out=out, plugins=[*PLUGINS, *plugins])
+
+
+@pytest.fixture(scope="module")
+def on_cpu(domes, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(current_processes(), "device", torch.device("cpu"))
+        return train(domes, tmp_path_factory.mktemp("warp"))
+
+
+@pytest.fixture
+def lacking(monkeypatch, on_cpu):
+    """The Apple GPU is chosen automatically. Fill this with the error for each operation that it lacks."""
+    errors, refuse = {}, pretend_gpu._refuse_what_a_gpu_would
+
+    def refuse_more(func, *rest):
+        if func.overloadpacket in errors:
+            raise errors[func.overloadpacket]
+        refuse(func, *rest)
+
+    monkeypatch.setattr(pretend_gpu, "_refuse_what_a_gpu_would", refuse_more)
+    monkeypatch.setattr(distributed, "_APPLE_GPU", DEVICE)
+    monkeypatch.setattr(distributed, "_device", lambda: DEVICE)
+    monkeypatch.setattr(current_processes(), "device", DEVICE)
+    monkeypatch.setattr(constants, "Tensor", OnDevice)
+    with pretending():
+        yield errors
+    matte.pretrained.cache_clear()
+
+
+def test_training_moves_to_the_cpu_and_the_next_run_tries_the_gpu_again(
+    lacking, on_cpu, domes, tmp_path, capsys
+):
+    lacking[aten.grid_sampler_2d_backward] = NOT_IMPLEMENTED
+    run = train(domes, tmp_path)
+    assert run.results["test"]["l1"] == on_cpu.results["test"]["l1"]
+    err = capsys.readouterr().err
+    assert err.count(NOTE) == 1 and "grid_sampler_2d_backward" in err and "please comment" not in err
+    assert current_processes().device == DEVICE
+
+
+def test_a_run_that_fails_after_its_first_checkpoint_is_resumed_on_the_cpu(
+    lacking, on_cpu, domes, tmp_path, capsys
+):
+    starts = []
+
+    class Late:
+        @relightlab.hookimpl
+        def relightlab_run_start(self, step):
+            starts.append(step)
+
+        @relightlab.hookimpl
+        def relightlab_step(self, step):
+            if step == 3:
+                lacking[aten.grid_sampler_2d] = NO_INT64
+
+    run = train(domes, tmp_path, plugins=[Late()])
+    assert starts == [0, 2] and NOTE in capsys.readouterr().err
+    assert [line["step"] for line in log(run)] == [line["step"] for line in log(on_cpu)]
+    assert run.results["test"]["l1"] == pytest.approx(on_cpu.results["test"]["l1"], rel=1e-5)
+
+
+def test_scoring_moves_to_the_cpu_and_still_writes_its_folders(lacking, on_cpu, tmp_path, capsys):
+    lacking[aten.grid_sampler_2d] = NO_BORDER
+    scores = relightlab.evaluate(on_cpu, out=tmp_path / "row", predictions=tmp_path / "own", plugins=PLUGINS)
+    assert scores["l1"] == on_cpu.results["test"]["l1"] and NOTE in capsys.readouterr().err
+    assert len(list((tmp_path / "own").glob("*.exr"))) == 2 and (tmp_path / "row" / "results.json").is_file()
+
+
+def test_another_gpu_is_never_left(lacking, on_cpu, monkeypatch):
+    lacking[aten.grid_sampler_2d] = NO_BORDER
+    monkeypatch.setattr(distributed, "_APPLE_GPU", torch.device("mps"))
+    with pytest.raises(RuntimeError, match="Border"):
+        relightlab.evaluate(on_cpu, plugins=PLUGINS)
+
+
+def test_photos_stay_on_an_apple_gpu_that_has_the_operations_or_was_named(
+    lacking, on_cpu, monkeypatch, capsys
+):
+    model = relightlab.load(on_cpu, plugins=PLUGINS)
+    assert device_of(devices.to_device(model, "auto")) == DEVICE
+    lacking[aten.grid_sampler_2d] = NO_BORDER
+    monkeypatch.setattr(devices, "choose_device", {"mps": DEVICE}.get)
+    assert device_of(devices.to_device(model, "mps")) == DEVICE
+    assert NOTE not in capsys.readouterr().err
