@@ -5,25 +5,45 @@ import hashlib
 import io
 import json
 import os
+import secrets
+import signal
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any
 
 from relightlab.errors import RelightError
 
 
 @contextmanager
+def exit_on_sigterm() -> Iterator[None]:
+    """SIGTERM raises SystemExit in the block, so that `finally` clauses run. A program's own handler stays."""
+    is_fatal = current_thread() is main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    with ExitStack() as stack:
+        if is_fatal:
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        yield
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, and move it there once the block has filled it."""
-    scratch = path.with_name(f".{path.name}.partial")
-    try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    """Yield a scratch path of this call's own beside `path`, and move it there once the block has filled it."""
+    scratch = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")  # at most 255 bytes
+    with exit_on_sigterm():
+        try:
+            yield scratch
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+            scratch.replace(path)
+        except OSError as error:
+            if error.errno and error.filename in (None, str(scratch)):  # a failed write names no file
+                raise OSError(error.errno, error.strerror, str(path)) from error
+            raise
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def check_new_file(path: Path, force: bool) -> None:

@@ -7,6 +7,7 @@ import typer
 
 from relightlab.cli import data, export, figure, push, relight, score_photos, scoring, tools, training, view
 from relightlab.errors import RelightError
+from relightlab.files import exit_on_sigterm
 
 app = typer.Typer(
     help="Face-relighting research: assemble a method in YAML, train it, compare it fairly.",
@@ -38,6 +39,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # on Windows, a pipe has a small code page
     try:
-        app(prog_name="relightlab")
+        with exit_on_sigterm():
+            app(prog_name="relightlab")
     except (RelightError, OSError) as error:  # an OSError names its file, and is no fault of the program
         sys.exit(f"Error: {error}")

@@ -1,5 +1,6 @@
 """A laid-out page as PDF, SVG or PNG, with real text and with every pixel of its pictures."""
 
+import io
 import math
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -53,9 +54,11 @@ def save(page: Page, columns: int, lettering: Lettering, path: Path) -> None:
         _draw(axes, tile, scale)
     for label in page.labels:
         _write(axes, label, lettering)
+    content = io.BytesIO()  # writing a PDF to a file, Matplotlib hides a full disk behind an error of its own
+    figure.savefig(content, format=suffix[1:], metadata=_METADATA[suffix])
     path.parent.mkdir(parents=True, exist_ok=True)
     with writing(path) as scratch:
-        figure.savefig(scratch, format=suffix[1:], metadata=_METADATA[suffix])
+        scratch.write_bytes(content.getbuffer())
 
 
 def _draw(axes: Axes, tile: Tile, scale: float) -> None:

@@ -31,7 +31,7 @@ _FURTHER, FURTHER_VERSION = "further_scores.json", 1
 _PENDING = ".run.json.pending"
 _FIRST_FILES = re.compile(
     r"\.lock|\.?(config\.yaml|\.?run\.json(\.pending)?|results\.json|model\.safetensors|metrics\.jsonl"
-    r"|report\.html|predictions\.npz|(scores|samples)_(val|test)\.(csv|json|png))(\.partial)?"
+    r"|report\.html|predictions\.npz|(scores|samples)_(val|test)\.(csv|json|png))"
 )
 
 _SECTIONS = ("data", "model", "losses", "train", "eval", "wandb")
@@ -214,8 +214,8 @@ def check_free(path: Path) -> None:
 
 def _leftovers(path: Path) -> list[Path]:
     """All that the folder holds, if that is no more than a kill left while a run was being made there."""
-    names = {entry.name for entry in path.iterdir()}
-    is_ours = _PENDING in names or names <= {".lock", f".{_PENDING}.partial"}
+    names = {re.sub(r"(\.[0-9a-f]{8})?\.partial$", "", entry.name) for entry in path.iterdir()}
+    is_ours = _PENDING in names or names <= {".lock", f".{_PENDING}"}
     if (first := path / "checkpoints").is_dir() and not any(first.iterdir()):  # format 1 began with that
         config = (path / "config.yaml").read_bytes() if "config.yaml" in names else None
         is_resolved = config is None or all(f"\n{key}:".encode() in config for key in ("preset", *_SECTIONS))

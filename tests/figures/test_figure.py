@@ -315,3 +315,17 @@ def test_the_inset_goes_to_missed_detail_and_not_to_a_wrong_brightness():
 )
 def test_widths(text, inches):
     assert parse_width(text) == pytest.approx(72 * inches, rel=1e-5)
+
+
+@pytest.mark.parametrize("suffix", ["pdf", "svg", "png"])
+def test_a_full_disk_gives_one_message_and_keeps_the_older_figure(trained, tmp_path, cli, suffix):
+    resource = pytest.importorskip("resource")
+    path, limits = tmp_path / f"figure.{suffix}", resource.getrlimit(resource.RLIMIT_FSIZE)
+    path.write_text("older")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        status, _, said = cli("figure", trained.path, "-o", path, "--pair", "1", "--force")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 1 and f"{path} cannot be written" in said
+    assert path.read_text() == "older" and list(tmp_path.iterdir()) == [path]
