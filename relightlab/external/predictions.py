@@ -102,7 +102,7 @@ class Predictions:
         for pair in pairs:
             guidance = scoring_batch([pair], self.task.data.dataset.config).guidance
             target = guidance["image"][0]
-            counts = (guidance["mask"][0] > 0.5).expand_as(target)
+            counts = (guidance.get("mask", torch.ones(1))[0] > 0.5).expand_as(target)
             step = int(counts.sum()) // _SAMPLES | 1
             predicted.append(self._read(pair)[counts][::step].clamp(0, 1))
             true.append(target[counts][::step].clone())

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
+from PIL import Image
 from test_colour import png
 from typer.testing import CliRunner
 
@@ -182,3 +183,23 @@ def test_untagged_predictions_that_look_otherwise_need_their_encoding(copies, re
 def test_predictions_on_another_scale_are_refused(copies, save):
     with pytest.raises(RelightError, match="with 0 as black"):
         score(resaved(copies, save), encoding="linear")
+
+
+def test_untagged_predictions_of_data_without_a_mask_are_scored_and_their_encoding_is_checked(
+    domes, tmp_path
+):
+    settings = [*domes, "eval.metrics.lpips=null"]
+    assert invoke("data", "pairs", *settings, "-o", tmp_path / "pairs").exit_code == 0
+    (theirs := tmp_path / "theirs").mkdir()
+
+    def predict(encode):
+        for path in (tmp_path / "pairs" / "inputs").iterdir():
+            levels = (255 * encode(read_image(path).clamp(0, 1))).round().byte()
+            Image.fromarray(levels.permute(1, 2, 0).numpy()).save(theirs / f"{path.stem}.png")
+
+    predict(lambda linear: linear)
+    with pytest.raises(RelightError, match="--encoding linear"):
+        score(theirs, settings)
+    predict(linear_to_srgb)
+    copied = relightlab.run("copy_input", settings, out=tmp_path / "copy", preset="smoke").results["test"]
+    assert score(theirs, settings).results["test"]["l1"] == pytest.approx(copied["l1"], abs=1e-3)
