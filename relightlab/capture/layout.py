@@ -85,6 +85,7 @@ class Layout:
         #: Why folders with pictures were passed over.
         self.passed_over: list[str] = []
         takes = self._by_pattern() if self.manifest.folders else self._search(root, 0)
+        del self._entries, self._read_table  # these caches cannot be pickled for a worker process
         if not takes:
             raise RelightError(
                 next(iter(self.passed_over), None)

@@ -57,7 +57,8 @@ def check_component(
       same each time, alone or in a batch.
     - A data set's listing, split and frames are valid and repeat, and its truth fits `gives`. A capture with `files`
       and no `version` reads no other file under the Config's folders. Its batches are finite, and it does not mix
-      photos with lit captures. Only the first and the last capture are read.
+      photos with lit captures. It can be pickled, as worker processes need. Only the first and the last capture
+      are read.
     """
     if fault := declaration_fault(component):
         raise ContractError(f"{getattr(component, '__name__', component)}: {fault}")

@@ -43,12 +43,11 @@ def check_dataset(checker: Checker, registry: Registry) -> None:
             (again.captures("all"), again.subjects) == (captures, data.subjects),
             "they differ from one call to the next, so runs could not be resumed or compared. Seed what is random.",
         )
-    if dataset.uses_processes:
-        with checker.case("on its way to a worker process"):
-            other = cloudpickle.loads(cloudpickle.dumps(other))
     ends = captures[:1] + captures[1:][-1:]
     is_photo = set()
     for capture in ends:
+        with checker.case("on its way to a worker process, for which it must be picklable"):
+            other = cloudpickle.loads(cloudpickle.dumps(other))
         with checker.case(f"in load() of {capture.name}"):
             frames = _load(checker, dataset, capture)
             checker.require(

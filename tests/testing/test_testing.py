@@ -381,7 +381,7 @@ FAULTS = {
         Greys, load=lambda self, one: frames() if one.name == "a" else Snapshots.load(self, one)
     ),
     "1 is white": broken(Greys, load=lambda self, _: frames(images=torch.full((3, 3, 8, 8), 200.0))),
-    "worker process": broken(Greys, uses_processes=True, lock=threading.Lock()),
+    "worker process": broken(Greys, lock=threading.Lock()),
 }
 
 

@@ -98,6 +98,14 @@ def test_workers_make_the_same_batches_without_shared_memory(tmp_path, monkeypat
     assert not any(scratch.iterdir()) and not multiprocessing.active_children()
 
 
+def test_workers_make_the_batches_of_a_capture_folder(cli, domes, tmp_path, monkeypatch):
+    assert cli("data", "render", *domes, "--preset", "smoke", "-o", tmp_path / "own")[0] == 0
+    stage = stage_of("ours_dssim", ["data.type=folder", f"data.root={tmp_path / 'own'}", "train.workers=1"])
+    read, files = prefetch._read, []
+    monkeypatch.setattr(prefetch, "_read", lambda file, copy: files.append(file) or read(file, copy))
+    assert len(tensors(stage, range(3))) == 3 and len(files) == 2
+
+
 def test_a_killed_worker_stops_the_run_which_resumes_without_any(domes, trained, tmp_path):
     class Killer:
         @hookimpl
