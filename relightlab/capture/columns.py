@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from relightlab.capture.delimited import Row, parse_number, read_rows
+from relightlab.capture.delimited import Row, is_value, parse_number, read_rows
 from relightlab.errors import RelightError
 
 _SPELLINGS = {
@@ -43,6 +43,7 @@ class Columns:
 
 def read_columns(path: Path) -> Columns:
     rows, separator = read_rows(path)
+    rows = [row for row in rows if not row.is_blank]
     for row in rows:
         if not row.is_comment and _is_light(row) and next(filter(None, row.cells)).lower() in _TOTALS:
             raise RelightError(f"{path}, line {row.line}: this row is no light. Remove it.")
@@ -128,7 +129,7 @@ def _under_header(path: Path, header: Row, body: list[Row], separator: str) -> C
     if where.keys() & {"green", "blue"} and not where.keys() >= set(RGB):
         raise RelightError(f"{path}, line {header.line}: a colour needs red, green and blue. Add the rest.")
     units = header.cells
-    if body and not any(character.isdigit() for cell in body[0].cells for character in cell):
+    if body and not any(is_value(cell) or re.search(r"\d", cell) for cell in body[0].cells):
         units = [f"{a} {b}" for a, b in zip(units, body.pop(0).cells + [""] * len(units), strict=False)]
     body = [row for row in body if not _is_header(row)]
     if not body:
@@ -220,5 +221,5 @@ def _without_header(path: Path, rows: list[Row]) -> Columns:
 
 def _is_light(row: Row) -> bool:
     """Tell a light, even one with a faulty cell, from a title that holds a date or a count."""
-    numeric = [parse_number(cell) is not None for cell in row.cells]
+    numeric = [is_value(cell) for cell in row.cells]
     return sum(numeric) >= 2 and (numeric.count(False) <= 2 or all(numeric[-2:]) or all(numeric[-3:-1]))

@@ -3,8 +3,8 @@
 import csv
 import re
 import unicodedata
-from itertools import dropwhile
 from pathlib import Path
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ _SEPARATORS = ("\t", ";", " ", ",", "|")
 _NOT_A_COMMENT = re.compile(r"\s*(# *[,;\t]|#[A-Z/0]+[!?]|#N/A|%[0-9A-F]{2})")
 # A whole cell such as 1 200, between tabs or semicolons. Taken apart at its blank, it would be two numbers.
 _GROUPED = re.compile(r"(?:^|[\t;])([+−-]?[1-9]\d{0,2}[^\S\t]\d{3}(?:[.,]\d+)?)(?:[\t;]|$)")
+# How programs and people write that a value is missing.
+_MISSING = re.compile(r"[+-]?(nan|inf|infinity)|<?n/?a>?|none|null|missing|#.*[a!?]", re.IGNORECASE)
 _LINES_TRIED = 200
 _MAX_LINE_LENGTH = 4096
 
@@ -30,6 +32,15 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
     is_comment: bool
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(character.isalnum() for cell in self.cells for character in cell)
+
+
+def is_value(cell: str) -> bool:
+    """Whether the cell holds a number, or a word such as NaN that stands in for one."""
+    return parse_number(cell) is not None or _MISSING.fullmatch(cell) is not None
 
 
 def parse_number(cell: str) -> float | None:
@@ -40,7 +51,7 @@ def parse_number(cell: str) -> float | None:
 
 
 def read_rows(path: Path) -> tuple[list[Row], str]:
-    """The rows that hold a letter or a digit, and the separator: the one that yields the most numbers."""
+    """The rows with a letter, a digit or several cells, and the separator, the one that yields the most numbers."""
     text, _ = webencodings.decode(path.read_bytes(), "utf-8")  # or as a byte order mark says
     lines = []
     for index, line in enumerate(text.splitlines(), start=1):
@@ -52,11 +63,11 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
             raise RelightError(
                 f"{path}, line {index} has `{grouped[1]}`. Write numbers without blanks in them."
             )
-        if any(character.isalnum() for character in line):
-            lines.append((index, _TRAILING_COMMENT.sub("", line)))
+        lines.append((index, _TRAILING_COMMENT.sub("", line)))
+    tried = [line for _, line in lines if any(map(str.isalnum, line))][:_LINES_TRIED]
 
     def numbers_found(separator: str) -> int:
-        rows = [_split(line, separator) for _, line in lines[:_LINES_TRIED]]
+        rows = [_split(line, separator) for line in tried]
         return sum(parse_number(cell) is not None for row in rows for cell in row)
 
     separator = max(_SEPARATORS, key=numbers_found)
@@ -64,18 +75,38 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     for index, line in lines:
         is_comment = line.lstrip().startswith(("#", "//", "%")) and not _NOT_A_COMMENT.match(line)
         rows.append(Row(index, _split(line.lstrip("#/% ") if is_comment else line, separator), is_comment))
-    return rows, separator
+    return [row for row in rows if len(row.cells) > 1 or not row.is_blank], separator
 
 
 def read_numbers(path: Path) -> np.ndarray:
-    """(rows, columns): a table of numbers, without whatever stands above its first row of them."""
-    cells = [
-        [parse_number(cell) for cell in row.cells if cell] for row in read_rows(path)[0] if not row.is_comment
-    ]
-    rows = list(dropwhile(lambda row: len(row) < 2 or None in row, cells))
-    if not rows or any(len(row) != len(rows[0]) or None in row for row in rows):
-        raise RelightError(f"{path} is not a table of numbers. Give each line as many as the first.")
-    return np.array(rows)
+    """(rows, columns): a table of numbers, without its title, header or count of rows.
+
+    A row with a missing value is an error, since leaving it out would renumber those after it.
+    """
+    rows = [row for row in read_rows(path)[0] if not row.is_comment]
+    while rows and rows[-1].is_blank:
+        rows.pop()
+    start = next((i for i, row in enumerate(rows) if not (row.is_blank or _is_heading(row))), len(rows))
+    start = max((i + 1 for i, row in enumerate(rows[:start]) if not row.is_blank), default=0)
+    rows = rows[start:]
+    table = [[parse_number(cell) for cell in row.cells if cell] for row in rows]
+    if table and table[0] == [len(table) - 1]:
+        rows, table = rows[1:], table[1:]
+    if not table:
+        raise RelightError(f"{path} is not a table of numbers. Write a row of them on each line.")
+    width = max(2, median_high(map(len, table)))
+    for row, values in zip(rows, table, strict=True):
+        if len(values) != width or None in values:
+            raise RelightError(
+                f"{path}, line {row.line} is not a row of {width} numbers. Complete or correct it."
+            )
+    return np.array(table)
+
+
+def _is_heading(row: Row) -> bool:
+    """Beside a number only a real word makes a title, as in `68 points`: `l2.5` is a typing error."""
+    texts = [cell for cell in row.cells if cell and not is_value(cell)]
+    return bool(re.search(r"[^\W\d]{3}" if any(map(is_value, row.cells)) else r"\w", " ".join(texts)))
 
 
 def _split(line: str, separator: str) -> list[str]:
