@@ -2,11 +2,13 @@
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 
 from relightlab.errors import RelightError
 from relightlab.imaging.colour import LINEAR, SRGB, from_profile
+from relightlab.imaging.decoders import from_pillow
+from relightlab.imaging.exif import flagged_profile
 from relightlab.imaging.images import BRIGHTEST_MEAN, Encoding
 
 Array = Image.Image | np.ndarray
@@ -16,10 +18,9 @@ def from_array(picture: Array, encoding: Encoding = "auto") -> tuple[Tensor, Ten
     """(3, H, W), and the alpha (1, H, W) if it is not opaque. With `auto`, integers are sRGB and floats linear."""
     profile = None
     if isinstance(picture, Image.Image):
-        picture = ImageOps.exif_transpose(picture)
-        profile = picture.info.get("icc_profile") if picture.mode != "CMYK" else None
-        is_deep = picture.mode.startswith(("I;16", "F"))
-        picture = np.asarray(picture if is_deep else picture.convert("RGBA"))
+        if picture.mode != "CMYK":
+            profile = picture.info.get("icc_profile") or flagged_profile(picture)
+        picture = from_pillow(picture)
     values = picture[..., None] if picture.ndim == 2 else picture
     is_integer = values.dtype.kind == "u" and values.dtype.itemsize <= 2
     if (

@@ -3,6 +3,8 @@
 # Annotations that held OpenImageIO's types would make it report a leak when Python exits.
 from __future__ import annotations
 
+import io
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,18 +14,21 @@ from typing import NamedTuple
 import numpy as np
 import OpenImageIO as oiio
 import pi_heif
-from PIL import ImageOps
+from PIL import Image, ImageCms, ImageOps
 from PIL.AvifImagePlugin import AvifImageFile
 from PIL.ExifTags import Base
 from PIL.Image import Exif
+from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import ChunkStream
 
 from relightlab.errors import RelightError
 from relightlab.imaging.colour import LINEAR, SRGB, ColourSpace, Curve, from_code_points, from_primaries
+from relightlab.imaging.exif import HEIC_SUFFIXES, flagged_profile
 
 MAX_PIXELS = 100_000_000
-HEIC_SUFFIXES = (".heic", ".heif", ".hif")
 _CHANNELS = (1, 3, 4)
+#: The warnings of libjpeg that mean lost pixels. Its others are about harmless departures from the standard.
+_LOST_PIXELS = re.compile("premature end|bad huffman|bad arithmetic|instead of rst", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -45,7 +50,7 @@ def read_header(path: Path) -> Header:
     with _opened(path) as file:
         spec = file.spec()
         is_integer = spec.format.basetype not in (oiio.HALF, oiio.FLOAT, oiio.DOUBLE)
-        stored = spec.getattribute("ICCProfile")
+        profile, colours = _usable(spec.getattribute("ICCProfile")), spec.get_int_attribute("Exif:ColorSpace")
         if code_points := spec.getattribute("CICP"):
             return Header(spec.format.size() == 1, is_integer, None, from_code_points(*code_points[:2]))
         # OpenImageIO's own `oiio:ColorSpace` is a guess for most formats: it calls an untagged PNG sRGB.
@@ -54,8 +59,10 @@ def read_header(path: Path) -> Header:
         elif file.format_name() == "openexr":
             space = _exr_space(spec)
         else:
-            space = SRGB if is_integer and spec.get_int_attribute("Exif:ColorSpace") == 1 else None
-        return Header(spec.format.size() == 1, is_integer, _usable(stored), space)
+            space = SRGB if is_integer and (colours == 1 or _has_cmyk_profile(file)) else None
+        if profile is None and space is None and is_integer and colours:
+            profile = flagged_profile(path)
+        return Header(spec.format.size() == 1, is_integer, profile, space)
 
 
 def read_orientation(path: Path) -> tuple[int, tuple[int, int]]:
@@ -73,29 +80,46 @@ def read_orientation(path: Path) -> tuple[int, tuple[int, int]]:
     return tag if tag in range(1, 9) else 1, shape
 
 
-def decode(path: Path) -> tuple[np.ndarray, bool]:
-    """(H, W, C) as bytes, or as floats in which an integer's largest value is 1, and whether C ends in alpha."""
-    suffix = path.suffix.lower()
+def decode(path: Path) -> tuple[np.ndarray, bool, bool]:
+    """(H, W, C) as bytes, or as floats in which an integer's largest value is 1.
+
+    Also whether C ends in alpha, and whether the colours are premultiplied by that.
+    """
+    suffix, is_premultiplied = path.suffix.lower(), False
     if suffix == ".npy":
         with _reading(path):
             values = np.array(open_array(path))
     elif suffix == ".avif":  # OpenImageIO's wheels have no decoder for AVIF or HEIC
         with _reading(path), AvifImageFile(path) as image:  # Pillow gives 8 bits, also for 10 or 12
             check_size(path, *image.size)
-            upright = ImageOps.exif_transpose(image)
-            values = np.array(upright.convert("RGBA" if image.mode == "RGBA" else "RGB"))
+            values = from_pillow(image)
     elif suffix in HEIC_SUFFIXES:
         with _reading(path):
             heif = pi_heif.open_heif(path, convert_hdr_to_8bit=False)
             check_size(path, *heif.size)
-            values = np.atleast_3d(np.array(heif))
+            values, is_premultiplied = np.atleast_3d(np.array(heif)), heif.premultiplied_alpha
     else:
         return _decode_window(path)
     if values.dtype.kind == "b":
         values = values * np.uint8(255)
     elif values.dtype != np.uint8:
         values = values.astype(np.float32) / (65535 if values.dtype.kind == "u" else 1)
-    return values, values.shape[2] in (2, 4)
+    return values, values.shape[2] in (2, 4), is_premultiplied
+
+
+def from_pillow(image: Image.Image) -> np.ndarray:
+    """The upright values: RGB, RGBA or deep grey. CMYK becomes sRGB, by its profile if it has one."""
+    image, profile = ImageOps.exif_transpose(image), image.info.get("icc_profile") or b""
+    if image.mode == "CMYK" and profile[16:20] == b"CMYK":
+        image = ImageCms.ImageCmsTransform(
+            ImageCms.ImageCmsProfile(io.BytesIO(profile)),
+            ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")),
+            "CMYK",
+            "RGB",
+        ).apply(image)
+    if image.mode.startswith(("I;16", "F")):
+        return np.array(image)
+    return np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))
 
 
 def open_array(path: Path) -> np.ndarray:
@@ -121,7 +145,13 @@ def check_size(path: Path, width: int, height: int) -> None:
         raise RelightError(f"{path} is {width}×{height}, past the limit of {MAX_PIXELS:,} pixels. Shrink it.")
 
 
-def _decode_window(path: Path) -> tuple[np.ndarray, bool]:
+def _has_cmyk_profile(file: oiio.ImageInput) -> bool:
+    """OpenImageIO turns CMYK into RGB without a look at the profile."""
+    model = file.spec().get_string_attribute(f"{file.format_name()}:ColorSpace")
+    return model in ("CMYK", "YCbCrK") and file.spec().getattribute("ICCProfile") is not None
+
+
+def _decode_window(path: Path) -> tuple[np.ndarray, bool, bool]:
     """The display window, black where it has no data."""
     with _opened(path) as file:
         header = oiio.ImageSpec(file.spec())
@@ -130,12 +160,19 @@ def _decode_window(path: Path) -> tuple[np.ndarray, bool]:
         if header.deep or header.depth > 1:
             raise RelightError(f"{path} is a deep or volume image. Flatten it.")
         has_alpha = header.alpha_channel == (1 if header.nchannels == 2 else 3)
+        is_straight = header.get_int_attribute("oiio:UnassociatedAlpha")
+        is_premultiplied = file.format_name() in ("openexr", "tiff") and not is_straight
         kind = oiio.UINT8 if header.format.size() == 1 else oiio.FLOAT
         values = file.read_image(0, 0, 0, min(3 + has_alpha, header.nchannels), kind)
-        if values is None or file.has_error:
-            raise _unreadable(path, file.geterror())
+        problem, is_jpeg = file.geterror(), file.format_name() == "jpeg"
+        if values is None or (problem and not is_jpeg) or _LOST_PIXELS.search(problem):
+            raise _unreadable(path, problem)
+        # libjpeg gives only its first warning, so Pillow has to tell whether the file is also cut off.
+        if problem or _has_cmyk_profile(file):
+            with _reading(path), (JpegImageFile if is_jpeg else Image.open)(path) as picture:
+                return from_pillow(picture), False, False
     if header.roi == header.roi_full and header.get_int_attribute("Orientation", 1) == 1:
-        return values, has_alpha
+        return values, has_alpha, is_premultiplied
     image = oiio.ImageBuf(values)
     if header.roi != header.roi_full:
         shared = oiio.intersection(header.roi, header.roi_full)
@@ -146,7 +183,7 @@ def _decode_window(path: Path) -> tuple[np.ndarray, bool]:
     image.orientation = header.get_int_attribute("Orientation", 1)
     if image.orientation != 1:
         image = oiio.ImageBufAlgo.reorient(image)
-    return np.asarray(image.get_pixels(kind)), has_alpha
+    return np.asarray(image.get_pixels(kind)), has_alpha, is_premultiplied
 
 
 def _heif_header(path: Path) -> Header:

@@ -1,6 +1,7 @@
 """Writing pictures whole or not at all, and the software tag by which a result is known again."""
 
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -19,9 +20,6 @@ from relightlab.imaging.exif import describing, set_attributes
 #: What `relight` signs its results with. Data that the library writes, such as a rendered capture, is not signed.
 SOFTWARE = "relightlab"
 _HDR_START = b"#?RADIANCE\n"
-_HDR_TAG = f"SOFTWARE={SOFTWARE}\n".encode()
-#: BMP has no tags, but it leaves these four bytes to the program that writes it.
-_BMP_PLACE, _BMP_TAG = slice(6, 10), b"RLAB"
 #: These are encoded in memory: when a write fails, OpenImageIO's encoders for them hang, exit or say nothing.
 _PILLOW_OPTIONS: dict[str, dict[str, Any]] = {
     ".png": {"format": "PNG", "compress_type": zlib.Z_RLE},  # on photos, several times faster and no larger
@@ -48,27 +46,33 @@ def save_pixels(
     *,
     profile: bytes | None = None,
     exif: Image.Exif | None = None,
-    signed: bool = False,
+    signed: bool | str = False,
     tagged_linear: bool = False,
 ) -> None:
-    """Store (H, W, C) bytes or floats as they are, in the format of the path's suffix.
+    """Store (H, W, C) integers or floats as they are, in the format of the path's suffix.
 
-    BMP and HDR hold no `exif`, and only EXR can be `tagged_linear`.
+    BMP and HDR hold no `exif`, and only EXR can be `tagged_linear`. A text as `signed` is the software tag.
     """
-    suffix = path.suffix.lower()
-    exif = describing(exif, pixels.shape[:2], is_srgb=pixels.dtype == np.uint8 and profile is None)
+    suffix, tag = path.suffix.lower(), SOFTWARE if signed is True else signed or ""
+    exif = describing(exif, pixels.shape[:2], is_srgb=pixels.dtype.kind == "u" and profile is None)
     if not suffix or oiio.ImageOutput.create(suffix[1:]) is None:
         oiio.geterror()
         raise RelightError(f"{path} has no suffix of a format that is written. Use .png or .exr.")
     with writing(path) as scratch:
         if suffix in _PILLOW_OPTIONS:
-            scratch.write_bytes(_encoded(path, pixels, profile, exif, signed))
+            scratch.write_bytes(_encoded(path, pixels, profile, exif, tag))
             return
         buffer = oiio.ImageBuf(pixels)
         buffer.specmod()["oiio:UnassociatedAlpha"] = int(pixels.shape[2] in (2, 4))
         set_attributes(buffer.specmod(), exif)
-        if signed:
-            buffer.specmod()["Software"] = SOFTWARE
+        if tag:
+            buffer.specmod()["Software"] = tag
+        if profile is not None:
+            buffer.specmod().attribute(
+                "ICCProfile", f"uint8[{len(profile)}]", np.frombuffer(profile, np.uint8)
+            )
+        if pixels.dtype == np.uint16:  # which would be read as linear without a tag
+            buffer.specmod()["Exif:ColorSpace"] = 1
         if tagged_linear:
             buffer.specmod()["colorInteropID"] = "lin_rec709_scene"
         scratch.touch()  # which names the cause of a folder that cannot be written
@@ -76,43 +80,49 @@ def save_pixels(
             raise _unwritable(path, buffer.geterror().replace(str(scratch), str(path)))
         if not _is_whole(scratch):  # OpenImageIO does not report a failure of its last write
             raise _unwritable(path, "the file came out cut off")
-        if signed and suffix == ".hdr":
-            scratch.write_bytes(scratch.read_bytes().replace(_HDR_START, _HDR_START + _HDR_TAG, 1))
+        if tag and suffix == ".hdr":
+            scratch.write_bytes(scratch.read_bytes().replace(_HDR_START, _HDR_START + _line(tag), 1))
 
 
 def is_signed(path: Path) -> bool:
     """Whether a picture carries the tag of `save_pixels`."""
-    with path.open("rb") as file:
-        start = file.read(64)
-    if start.startswith(b"BM"):
-        return start[_BMP_PLACE] == _BMP_TAG
-    if start.startswith(_HDR_START):
-        return start.startswith(_HDR_START + _HDR_TAG)
+    return read_software(path) == SOFTWARE
+
+
+def read_software(path: Path) -> str:
+    """A file's software tag, as `save_pixels` writes it, or ""."""
+    if path.suffix.lower() in (".bmp", ".hdr"):
+        found = re.search(rb"SOFTWARE=([ -~]*)\n", path.read_bytes())
+        return found[1].decode() if found else ""
     if (picture := oiio.ImageInput.open(str(path))) is None:
         oiio.geterror()
-        return False
+        return ""
     with closing(picture):
-        return picture.spec().get_string_attribute("Software") == SOFTWARE
+        return picture.spec().get_string_attribute("Software")
 
 
-def _encoded(
-    path: Path, pixels: np.ndarray, profile: bytes | None, exif: Image.Exif, signed: bool
-) -> bytearray:
+def _line(tag: str) -> bytes:
+    """The tag as HDR's header has it. BMP has no tags, so there it follows the pixels, where readers ignore it."""
+    return f"SOFTWARE={tag}\n".encode()
+
+
+def _encoded(path: Path, pixels: np.ndarray, profile: bytes | None, exif: Image.Exif, tag: str) -> bytes:
     suffix, text, file = path.suffix.lower(), PngInfo(), io.BytesIO()
-    if signed:
-        text.add_text("Software", SOFTWARE)
-    if signed and (exif or suffix != ".png"):
-        exif[ExifTags.Base.Software] = SOFTWARE
+    if tag:
+        text.add_text("Software", tag)
+    if tag and (exif or suffix != ".png"):
+        exif[ExifTags.Base.Software] = tag
     tags: dict[str, Any] = {"pnginfo": text} | ({"exif": exif} if exif else {})
+    if ExifTags.Base.XResolution in exif:
+        tags["dpi"] = exif[ExifTags.Base.XResolution], exif[ExifTags.Base.YResolution]
     try:
         picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
         picture.save(file, icc_profile=profile, **_PILLOW_OPTIONS[suffix], **tags)
     except (OSError, TypeError, ValueError) as error:
         raise RelightError(f"{path} cannot hold this picture ({error}). Choose another format.") from error
-    content = bytearray(file.getbuffer())
-    if signed and suffix == ".bmp":
-        content[_BMP_PLACE] = _BMP_TAG
-    return content
+    if tag and suffix == ".bmp":
+        file.write(_line(tag))
+    return file.getvalue()
 
 
 def _is_whole(path: Path) -> bool:

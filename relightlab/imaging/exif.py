@@ -5,75 +5,76 @@ from __future__ import annotations
 
 import struct
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 import OpenImageIO as oiio
 import pi_heif
 from PIL import Image
-from PIL.ExifTags import GPSTAGS, IFD, TAGS, Base
+from PIL.ExifTags import GPSTAGS, IFD, TAGS, Base, Interop
 from PIL.Image import Exif
 
-from relightlab.imaging.decoders import HEIC_SUFFIXES
-
-#: Of the main directory. Its other tags describe the stored pixels, or hold XMP, IPTC and previews.
-_KEPT = (Base.Make, Base.Model, Base.DateTime, Base.Artist, Base.Copyright, Base.ImageDescription)
-#: The standard tags of the camera's directory. Others are a maker's own.
-_STANDARD = range(Base.ExposureTime, 0xA500)
-_SUBJECT_AREA = 0x9214
-#: Free-form notes, in which cameras also put their position; and what is untrue of the result's pixels.
-_DROPPED = {
-    *(
-        Base.MakerNote,
-        Base.UserComment,
-        IFD.Interop,
-        IFD.Exif,
-        IFD.GPSInfo,
-        Base.IPTCNAA,
-        Base.ImageResources,
-    ),
-    *(
-        Base.InterColorProfile,
-        Base.SubjectLocation,
-        _SUBJECT_AREA,
-        Base.ComponentsConfiguration,
-        Base.CFAPattern,
-    ),
-    *(Base.CompressedBitsPerPixel, Base.ImageUniqueID),
-}
+HEIC_SUFFIXES = (".heic", ".heif", ".hif")
+#: All that is kept of the main directory and of the camera's, as the manual lists it. Other tags can hold a
+#: location, a caption, a serial number, the owner's name or the old pixels.
+_MAIN = (Base.Make, Base.Model, Base.DateTime, Base.Artist, Base.Copyright)
+_CAMERA = (
+    *(Base.ExifVersion, Base.DateTimeOriginal, Base.DateTimeDigitized),
+    *(Base.OffsetTime, Base.OffsetTimeOriginal, Base.OffsetTimeDigitized),
+    *(Base.SubsecTime, Base.SubsecTimeOriginal, Base.SubsecTimeDigitized),
+    *(Base.LensMake, Base.LensModel, Base.LensSpecification, Base.FocalLength, Base.FocalLengthIn35mmFilm),
+    *(Base.ExposureTime, Base.FNumber, Base.ISOSpeedRatings, Base.ExposureBiasValue),
+    *(Base.ExposureProgram, Base.MeteringMode, Base.Flash, Base.WhiteBalance),
+)
 #: One JPEG segment must hold it all.
 _LONGEST = 2000
 _UNCALIBRATED = 0xFFFF
+_INCH, _CENTIMETRE = 2, 3
 _OIIO_NAMES = {Base.ExifImageWidth: "PixelXDimension", Base.ExifImageHeight: "PixelYDimension"}
 
 
+class _Text(str):
+    """Pillow reads EXIF text as Latin-1 and writes it as ASCII. This gives it the same bytes back."""
+
+    def encode(self, encoding: str = "", errors: str = "") -> bytes:
+        return super().encode("latin-1", "replace")
+
+
 def read_exif(photo: Path | Image.Image | np.ndarray, location: bool = False) -> Exif:
-    """The date, camera and author, and the GPS position only with `location`. Damaged data is left out."""
-    kept = Exif()
-    with (
-        warnings.catch_warnings(),
-        suppress(OSError, SyntaxError, ValueError, TypeError, KeyError, struct.error),
-    ):
-        warnings.simplefilter("ignore")  # Pillow's, about damaged data and large pictures
-        main, camera, position = _directories(photo)
-        found = Exif()
-        found.update(_short({tag: main[tag] for tag in _KEPT if tag in main}))
-        if camera := _short({tag: camera[tag] for tag in camera if tag in _STANDARD and tag not in _DROPPED}):
-            found[IFD.Exif] = camera
-        if location and position:
-            found[IFD.GPSInfo] = _short(position)
-        kept.load(found.tobytes())  # which proves that it can be written
-    return kept
+    """The date, camera, author and print resolution, and the GPS position only with `location`.
+
+    Damaged data is left out.
+    """
+    with _despite_damage(), _opened(photo) as (exif, dpi):
+        kept = Exif()
+        kept.update(_only(_MAIN, exif) | _resolution(exif, dpi))
+        if camera := _only(_CAMERA, exif.get_ifd(IFD.Exif)):
+            kept[IFD.Exif] = camera
+        if location and (position := _only(GPSTAGS, exif.get_ifd(IFD.GPSInfo))):
+            kept[IFD.GPSInfo] = position
+        kept.tobytes()  # which proves that it can be written
+        return kept
+    return Exif()
+
+
+def flagged_profile(photo: Path | Image.Image) -> bytes | None:
+    """Adobe RGB's profile, if the photo has the DCF flag that cameras write in place of embedding it."""
+    with _despite_damage(), _opened(photo) as (exif, _):
+        is_uncalibrated = exif.get_ifd(IFD.Exif).get(Base.ColorSpace) == _UNCALIBRATED
+        if is_uncalibrated and exif.get_ifd(IFD.Interop).get(Interop.InteropIndex) == "R03":
+            return imagecodecs.cms_profile("adobergb")
+    return None
 
 
 def describing(exif: Exif | None, size: tuple[int, ...], is_srgb: bool) -> Exif:
-    """A copy whose orientation, size and colour space are those of an upright picture of (H, W)."""
+    """`read_exif`'s result with the orientation, size and colour space of an upright image of (H, W)."""
     copy = Exif()
     if exif:
-        copy.update({tag: exif.get_ifd(tag) if tag in tuple(IFD) else exif[tag] for tag in exif})
+        copy.update(exif)
         copy[Base.Orientation] = 1
         copy[IFD.Exif] = dict(copy.get(IFD.Exif, {})) | {
             Base.ExifImageHeight: size[0],
@@ -86,39 +87,62 @@ def describing(exif: Exif | None, size: tuple[int, ...], is_srgb: bool) -> Exif:
 def set_attributes(spec: oiio.ImageSpec, exif: Exif) -> None:
     """Hand the result of `describing` to OpenImageIO, which knows the tags by name and has no type for raw bytes."""
     for prefix, names, tags in (
-        ("", TAGS, {tag: exif[tag] for tag in _KEPT if tag in exif}),
+        ("", TAGS, {tag: exif[tag] for tag in (*_MAIN, Base.XResolution, Base.YResolution) if tag in exif}),
         ("Exif:", TAGS | _OIIO_NAMES, exif.get(IFD.Exif, {})),
         ("GPS:", {tag: name.removeprefix("GPS") for tag, name in GPSTAGS.items()}, exif.get(IFD.GPSInfo, {})),
     ):
         for tag, value in tags.items():
-            if tag not in names or isinstance(value, bytes):
+            if isinstance(value, bytes):
                 continue
             name = names[tag] if tag in (Base.ExposureTime, Base.FNumber) else prefix + names[tag]
             if isinstance(value, tuple):
                 spec.attribute(name, f"float[{len(value)}]", tuple(map(float, value)))
+            elif isinstance(value, str):
+                spec.attribute(name, value.encode())
             else:
-                spec.attribute(name, value if isinstance(value, str | int) else float(value))
+                spec.attribute(name, value if isinstance(value, int) else float(value))
+    if Base.ResolutionUnit in exif:
+        spec.attribute("ResolutionUnit", "in")
+        spec.attribute("PixelAspectRatio", exif[Base.YResolution] / exif[Base.XResolution])
 
 
-def _directories(photo: Path | Image.Image | np.ndarray) -> tuple[Mapping[int, Any], ...]:
-    exif = Exif()
-    if isinstance(photo, Image.Image):
-        return _opened(photo.getexif())
-    if isinstance(photo, Path) and photo.suffix.lower() in HEIC_SUFFIXES:
-        exif.load(pi_heif.open_heif(photo).info.get("exif") or b"")
-    elif isinstance(photo, Path) and photo.suffix.lower() in (".tif", ".tiff"):
-        with photo.open("rb") as file:  # Pillow opens no TIFF of floats, but it reads any one's tags
-            exif.load_from_fp(file)
-            return _opened(exif)
-    elif isinstance(photo, Path):
-        with Image.open(photo) as picture:
-            return _opened(picture.getexif())
-    return _opened(exif)
+@contextmanager
+def _despite_damage() -> Iterator[None]:
+    with (
+        warnings.catch_warnings(),
+        suppress(OSError, SyntaxError, ValueError, TypeError, KeyError, struct.error),
+    ):
+        warnings.simplefilter("ignore")  # Pillow's, about damaged data and large pictures
+        yield
 
 
-def _opened(exif: Exif) -> tuple[Mapping[int, Any], ...]:
-    return {tag: exif[tag] for tag in _KEPT if tag in exif}, exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
+@contextmanager
+def _opened(photo: Path | Image.Image | np.ndarray) -> Iterator[tuple[Exif, tuple[float, ...] | None]]:
+    """The photo's EXIF data, and the pixels per inch that its format stores beside that."""
+    exif, dpi = Exif(), None
+    with ExitStack() as files:
+        if isinstance(photo, Path) and photo.suffix.lower() in HEIC_SUFFIXES:
+            exif.load(pi_heif.open_heif(photo).info.get("exif") or b"")
+        elif isinstance(photo, Path) and photo.suffix.lower() in (".tif", ".tiff"):
+            # Pillow opens no TIFF of floats, but it reads any one's tags.
+            exif.load_from_fp(files.enter_context(photo.open("rb")))
+        elif not isinstance(photo, np.ndarray):
+            image = files.enter_context(Image.open(photo)) if isinstance(photo, Path) else photo
+            exif, dpi = image.getexif(), image.info.get("dpi")
+        yield exif, dpi
 
 
-def _short(tags: Mapping[int, Any]) -> dict[int, Any]:
-    return {tag: value for tag, value in tags.items() if len(str(value)) <= _LONGEST}
+def _only(wanted: Iterable[int], tags: Mapping[int, Any]) -> dict[int, Any]:
+    short = {tag: tags[tag] for tag in wanted if tag in tags and len(str(tags[tag])) <= _LONGEST}
+    return {tag: _Text(value) if isinstance(value, str) else value for tag, value in short.items()}
+
+
+def _resolution(exif: Exif, dpi: tuple[float, ...] | None) -> dict[int, Any]:
+    """The tags for the upright photo's pixels per inch, if it states any."""
+    scale = {_INCH: 1, _CENTIMETRE: 2.54}.get(exif.get(Base.ResolutionUnit, _INCH), 0)
+    dpi = dpi or tuple(scale * exif.get(tag, 0) for tag in (Base.XResolution, Base.YResolution))
+    x, y = (
+        round(float(each), 2) for each in (dpi[::-1] if exif.get(Base.Orientation) in (5, 6, 7, 8) else dpi)
+    )
+    is_stated = 1 < x < 2**16 and 1 < y < 2**16  # programs write 1 for none, and JPEG has 16 bits for it
+    return {Base.XResolution: x, Base.YResolution: y, Base.ResolutionUnit: _INCH} if is_stated else {}

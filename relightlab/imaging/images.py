@@ -27,8 +27,10 @@ __all__ = [
     "BRIGHTEST_MEAN",
     "FLOAT_SUFFIXES",
     "Encoding",
+    "holds_floats",
     "is_converted",
     "linear_to_srgb",
+    "read_bits",
     "read_image",
     "read_photo",
     "read_profile",
@@ -43,7 +45,8 @@ Encoding = Literal["auto", "linear", "srgb"]
 
 #: A picture whose mean is above this is in other units, such as 0..255.
 BRIGHTEST_MEAN = 2.0
-FLOAT_SUFFIXES = (".exr", ".hdr", ".tif", ".tiff")
+_TIFF = (".tif", ".tiff")
+FLOAT_SUFFIXES = (".exr", ".hdr", *_TIFF)
 #: Large pictures are converted so many rows at a time, which spares memory and time.
 _ROWS = 128
 _LARGE = 2**23
@@ -53,7 +56,8 @@ def read_image(path: str | Path, encoding: Encoding = "auto") -> Tensor:
     """(3, H, W), upright, without alpha.
 
     `auto` goes by the file's profile or tags, and takes an untagged file of up to 8 bits as sRGB, and a deeper one
-    as linear. `linear` gives the stored values unchanged, as masks and normals need.
+    as linear. `linear` gives the stored values unchanged, as masks and normals need. Colours that are stored
+    premultiplied by their alpha, as in EXR, stay so: the image is over black.
     """
     return _read(Path(path), encoding, is_photo=False)[0]
 
@@ -63,6 +67,7 @@ def read_photo(
 ) -> tuple[Tensor, Tensor | None]:
     """Like `read_image`, but untagged integers are sRGB at any depth. With the alpha (1, H, W), if not opaque.
 
+    The colours are straight, also where the file has them premultiplied by that alpha.
     With `compact`, a large file of 8 bits comes as float16, which holds all of its levels in half the memory.
     """
     return _read(Path(path), encoding, is_photo=True, compact=compact)
@@ -95,7 +100,7 @@ def _read(
 ) -> tuple[Tensor, Tensor | None]:
     if encoding not in get_args(Encoding):
         raise RelightError(f"There is no encoding `{encoding}`. {suggest(encoding, get_args(Encoding))}")
-    values, has_alpha = decode(path)
+    values, has_alpha, is_premultiplied = decode(path)
     space = SRGB if encoding == "srgb" else LINEAR
     if encoding == "auto":
         header = read_header(path)
@@ -105,6 +110,8 @@ def _read(
     white = 255 if channels.dtype == torch.uint8 else 1
     alpha = (channels[-1:] / white).nan_to_num().clamp(0, 1) if has_alpha else None
     colours = channels[:3] if len(channels) >= 3 else channels[:1].expand(3, -1, -1)
+    if is_photo and is_premultiplied and alpha is not None and alpha.min() < 1:
+        colours, white = colours / (white * alpha.where(alpha > 0, 1)), 1
     is_large = compact and white == 255 and colours[0].numel() > _LARGE
     # Numpy asks for huge pages, which fill sooner than torch's.
     pixels = torch.from_numpy(np.empty(colours.shape, np.float16 if is_large else np.float32))
@@ -145,18 +152,30 @@ def read_profile(path: Path) -> bytes | None:
     return header.profile if header.is_8_bit and (header.profile or b"")[12:20] == b"mntrRGB " else None
 
 
+def read_bits(path: Path) -> int:
+    """The depth of a photo's result as a TIFF: 8 or 16 bits for a photo of integers, and 32 for one of floats."""
+    header = read_header(path)
+    return 8 if header.is_8_bit else 16 if header.is_integer else 32
+
+
+def holds_floats(path: Path, bits: int) -> bool:
+    """Whether `write_in_bands` stores linear light in such a file, and so keeps what is brighter than white."""
+    return path.suffix.lower() in FLOAT_SUFFIXES and (bits == 32 or path.suffix.lower() not in _TIFF)
+
+
 def write_image(
     path: str | Path,
     image: Tensor,
     *,
     alpha: Tensor | None = None,
     profile: bytes | None = None,
-    signed: bool = False,
+    signed: bool | str = False,
 ) -> None:
     """Write linear (C, H, W) for `read_image` to read back: EXR, HDR and TIFF as floats, others as sRGB.
 
-    Where the format can, `alpha` (1, H, W) is kept, and an ICC `profile` takes the place of sRGB. `relight` may
-    replace a file that is `signed`. An older file stays until the new one is whole.
+    Where the format can, `alpha` (1, H, W) is kept, and an ICC `profile` takes the place of sRGB. The colours
+    are given straight, and EXR stores them premultiplied. `relight` may replace a file that is `signed`.
+    An older file stays until the new one is whole.
     """
     write_in_bands(Path(path), [image], image.shape[1], alpha=alpha, profile=profile, signed=signed)
 
@@ -169,20 +188,36 @@ def write_in_bands(
     alpha: Tensor | None = None,
     profile: bytes | None = None,
     exif: Exif | None = None,
-    signed: bool = False,
+    bits: int = 32,
+    signed: bool | str = False,
 ) -> None:
-    """`write_image` for a picture that comes as bands (C, rows, W) from the top down, which spares memory."""
+    """`write_image` for a picture that comes as bands (C, rows, W) from the top down, which spares memory.
+
+    A TIFF has so many `bits`: 8 or 16 in sRGB, or 32 as linear floats.
+    """
     suffix, bands = path.suffix.lower(), iter(bands)
-    first, is_float = next(bands), suffix in FLOAT_SUFFIXES
+    first, is_float = next(bands), holds_floats(path, bits)
     channels, _, width = first.shape
-    alpha = alpha if suffix in (".png", ".webp", ".exr", ".tif", ".tiff") else None
-    profile = profile if suffix in (".png", ".webp", ".jpg", ".jpeg") and channels == 3 else None
-    pixels = np.empty((height, width, channels + (alpha is not None)), np.float32 if is_float else np.uint8)
-    target, top = torch.from_numpy(pixels), 0
+    kind: type = np.float32 if is_float else np.uint16 if suffix in _TIFF and bits == 16 else np.uint8
+    alpha = alpha if suffix in (".png", ".webp", ".exr", *_TIFF) else None
+    profile = (
+        profile
+        if kind == np.uint8 and suffix in (".png", ".webp", ".jpg", ".jpeg", *_TIFF) and channels == 3
+        else None
+    )
+    pixels, top = np.empty((height, width, channels + (alpha is not None)), kind), 0
     for band in chain([first], bands):
-        values = band.detach().permute(1, 2, 0) if is_float else to_bytes(band, profile)
-        target[top : top + len(values), :, :channels] = values
+        if kind == np.uint8:
+            values = to_bytes(band, profile)
+        else:
+            values = (band.float() if is_float else (65535 * linear_to_srgb(band.float())).round()).permute(
+                1, 2, 0
+            )
+        pixels[top : top + len(values), :, :channels] = values.numpy(force=True)
         top += len(values)
     if alpha is not None:
-        target[..., -1] = alpha[0].detach() if is_float else (255 * alpha[0].detach()).round_()
+        opacity = alpha[0].numpy(force=True)
+        pixels[..., -1] = opacity if is_float else (np.iinfo(pixels.dtype).max * opacity).round()
+        if suffix == ".exr":
+            pixels[..., :-1] *= pixels[..., -1:]
     save_pixels(path, pixels, profile=profile, exif=exif, signed=signed)

@@ -13,7 +13,7 @@ from relightlab.console import progress, say
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array
 from relightlab.imaging.exif import read_exif
-from relightlab.imaging.images import Encoding, read_profile
+from relightlab.imaging.images import Encoding, read_bits, read_profile
 from relightlab.photos.backdrop import Backdrop, Background, Room
 from relightlab.photos.inputs import Place, as_lighting, as_places, face_index, no_face
 from relightlab.photos.outputs import fit_highlights, layer_files, write_bands, write_layers
@@ -81,7 +81,8 @@ class Job:
         del (
             portrait
         )  # so that a large photo is freed with its last band, before the encoder copies the result
-        write_bands(out, bands, size, alpha=alpha, profile=profile, exif=read_exif(path, self.keep_location))
+        exif, bits = read_exif(path, self.keep_location), read_bits(path) if isinstance(path, Path) else 32
+        write_bands(out, bands, size, alpha=alpha, profile=profile, exif=exif, bits=bits)
         return [out, *files]
 
     def _bands(self, portrait: Portrait, index: int) -> Iterator[Tensor]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from relightlab.evaluation.pictures import show
 from relightlab.files import write_json
 from relightlab.imaging.encoders import SOFTWARE, save_pixels
-from relightlab.imaging.images import FLOAT_SUFFIXES, write_image, write_in_bands
+from relightlab.imaging.images import FLOAT_SUFFIXES, holds_floats, write_image, write_in_bands
 from relightlab.interfaces.layers import STANDARD, Layers
 from relightlab.photos.mesh import MESH_LAYERS, write_mesh
 from relightlab.photos.portrait import Portrait
@@ -35,10 +35,11 @@ def write_bands(
     alpha: Tensor | None = None,
     profile: bytes | None = None,
     exif: Exif | None = None,
+    bits: int = 32,
 ) -> None:
     """Write a result of (H, W) that comes as linear bands (C, rows, W), from the top down."""
-    fitted = bands if path.suffix.lower() in FLOAT_SUFFIXES else map(fit_highlights, bands)
-    write_in_bands(path, fitted, size[0], alpha=alpha, profile=profile, exif=exif, signed=True)
+    fitted = bands if holds_floats(path, bits) else map(fit_highlights, bands)
+    write_in_bands(path, fitted, size[0], alpha=alpha, profile=profile, exif=exif, bits=bits, signed=True)
 
 
 def layer_files(portrait: Portrait, layers: Layers, folder: Path, suffix: str) -> list[Path]:
