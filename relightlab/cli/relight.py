@@ -35,7 +35,11 @@ def command(
     envmap: Annotated[Path | None, Option(metavar="FILE", help="A latitude-longitude .hdr or .exr.")] = None,
     rotation: Annotated[float, Option(help="Degrees added to the map's azimuths.")] = 0.0,
     exposure: Annotated[
-        float | None, Option(help="Stops on the map's own values. By default it is as bright as one lamp.")
+        float | None,
+        Option(
+            help="Stops added to the new light. With it a map starts from its file's own values, and "
+            "without it the map is as bright as one lamp."
+        ),
     ] = None,
     lamps: Annotated[
         int | None, Option(min=1, help="The most lamps that stand for the map; 64 by default.")
@@ -44,6 +48,9 @@ def command(
     like: Annotated[Path | None, Option(metavar="FILE", help="Copy the light of another portrait.")] = None,
     even: Annotated[bool, Option("--even", help="Shadowless light from all round.")] = False,
     strength: Annotated[float, Option(help="From 0, the photo, to 1, the new light.")] = 1.0,
+    auto_correct: Annotated[
+        bool, Option("--auto-correct", help="Also correct the photo's white balance and exposure.")
+    ] = False,
     orbit: Annotated[bool, Option("--orbit", help="A lamp that circles the face.")] = False,
     spiral: Annotated[bool, Option("--spiral", help="A lamp that spirals from top to bottom.")] = False,
     turn: Annotated[bool, Option("--turn", help="Turn the map once round.")] = False,
@@ -124,6 +131,7 @@ def command(
         like=like,
         even=even,
         strength=strength,
+        auto_correct=auto_correct,
         motion="orbit" if orbit else "spiral" if spiral else "turn" if turn else None,
         frames=frames,
         fps=fps,

@@ -18,7 +18,7 @@ from relightlab.photos.backdrop import Backdrop, Background, Room
 from relightlab.photos.inputs import Place, as_lighting, as_places, face_index, no_face
 from relightlab.photos.outputs import fit_highlights, layer_files, write_bands, write_layers
 from relightlab.photos.planning import is_video
-from relightlab.photos.portrait import Portrait
+from relightlab.photos.portrait import Portrait, Result
 from relightlab.photos.stages import ahead, half_the_threads
 from relightlab.photos.targets import Target
 from relightlab.photos.tracking import FaceTracker
@@ -61,11 +61,12 @@ class Job:
         if self.target.motion:
             out.parent.mkdir(parents=True, exist_ok=True)
             frames = (
-                (self._bands(portrait, index), index / self.rate) for index in range(self.target.frames)
+                (self._result(portrait, index).bands, index / self.rate)
+                for index in range(self.target.frames)
             )
             write_movie(out, _joined(frames, self.target.frames), self.rate)
             return [out]
-        bands, files = self._bands(portrait, 0), []
+        (bands, alpha), files = self._result(portrait, 0), []
         if layers is not None:
             found = portrait.layers(self.target.at(0), self.view, even=self.even) | {
                 "mask": portrait.layer_mask()
@@ -76,7 +77,7 @@ class Job:
                 raise RelightError(f"{out} is also the name of a layer. Choose another --out.")
             write_layers(portrait, found, layers, self.layer_suffix)
         out.parent.mkdir(parents=True, exist_ok=True)
-        size, alpha = portrait.size, portrait.alpha if self.view is None and self.backdrop is None else None
+        size = portrait.size
         profile = read_profile(path) if isinstance(path, Path) and self.encoding == "auto" else None
         del (
             portrait
@@ -85,9 +86,9 @@ class Job:
         write_bands(out, bands, size, alpha=alpha, profile=profile, exif=exif, bits=bits)
         return [out, *files]
 
-    def _bands(self, portrait: Portrait, index: int) -> Iterator[Tensor]:
+    def _result(self, portrait: Portrait, index: int) -> Result:
         light, backdrop = self.target.at(index), self._backdrop(portrait.size, index)
-        return portrait.bands(light, self.view, even=self.even, strength=self.strength, backdrop=backdrop)
+        return portrait.result(light, self.view, even=self.even, strength=self.strength, backdrop=backdrop)
 
     def _backdrop(self, size: tuple[int, int], index: int) -> Tensor | None:
         if isinstance(self.backdrop, str):
@@ -129,7 +130,7 @@ class Job:
         for index, ((image, seconds), box, face) in enumerate(tracked):
             if as_places(box):
                 portrait = self.portrait(image, box=box, face=face, previous=portrait)
-                bands, room = self._bands(portrait, index), portrait.room
+                bands, room = self._result(portrait, index).bands, portrait.room
                 yield bands, seconds
             else:
                 yield [self._without_people(image, room, index)], seconds

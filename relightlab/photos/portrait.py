@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import torch
 from torch import Tensor
@@ -34,8 +34,15 @@ from relightlab.photos.person import Person
 from relightlab.photos.targets import BRIGHTEST
 from relightlab.photos.temporal import eased
 from relightlab.photos.tracking import same_faces
-from relightlab.photos.views import can_turn, head_alone, turn
+from relightlab.photos.views import HeadAloneError, can_turn, head_alone, turn
 from relightlab.physics import Lighting, luminance
+
+
+class Result(NamedTuple):
+    """A relit photo: linear bands (3, rows, W) from the top down, and its alpha (1, H, W) if it is a cut-out."""
+
+    bands: Iterator[Tensor]
+    alpha: Tensor | None
 
 
 class Portrait:
@@ -53,6 +60,7 @@ class Portrait:
     longest_side  shrinks the photo to at most this many pixels
     background    what becomes of all outside the mask; `auto` keeps it if a mask or a `face` is given,
                   and relights it if not
+    auto_correct  corrects the photo's white balance and exposure, if the model gives the layer `cast`
     encoding      of the files; `auto` goes by their tags, and takes untagged integers as sRGB
     previous      in a video, the last frame's Portrait, which steadies this one and spares it most of the work
     """
@@ -70,6 +78,7 @@ class Portrait:
         ambient: Picture | None = None,
         longest_side: int | None = None,
         background: Background = "auto",
+        auto_correct: bool = False,
         encoding: Encoding = "auto",
         previous: "Portrait | None" = None,
     ) -> None:
@@ -91,7 +100,7 @@ class Portrait:
         self._people: dict[int, Person] = {}
         self.room: Room
         self._correction: Tensor
-        self._compositor: Compositor = self._prepare(shot, chosen, light, previous)
+        self._compositor: Compositor = self._prepare(shot, chosen, light, auto_correct, previous)
         if background == "auto":
             background = "relight" if shot.mask is None and face is None else "keep"
         self.room = self.room._replace(background=background)
@@ -112,7 +121,12 @@ class Portrait:
         ]
 
     def _prepare(
-        self, shot: Shot, chosen: int | None, source: Tensor | None, previous: "Portrait | None"
+        self,
+        shot: Shot,
+        chosen: int | None,
+        source: Tensor | None,
+        auto_correct: bool,
+        previous: "Portrait | None",
     ) -> Compositor:
         photo, faces = self._pixels, self.faces
         outlines: dict[int, Outline] = {}
@@ -136,7 +150,8 @@ class Portrait:
                 self.model, photo, faces[index], mask, source, headroom, people.get(index)
             )
         compositor = Compositor(photo, group, self._people, people)
-        correction = shared([person.correction for person in self._people.values()])
+        corrections = [person.correction for person in self._people.values()]
+        correction = shared(corrections) if auto_correct else torch.ones(3, 1, 1)
         # The backdrop may be bright already.
         room = Room(
             "auto", compositor.room_shading, correction * (headroom / luminance(correction)).clamp(max=1)
@@ -174,27 +189,27 @@ class Portrait:
         lighting = _checked(target, even, strength)
         if view is None:
             return self._compositor.picture(self._new_light(lighting, even, strength, backdrop))
-        seen = {index: person.seen_from(lighting, even, view) for index, person in self._people.items()}
-        tones = {index: person.transfer.tone * self._correction for index, person in self._people.items()}
-        if not can_turn(seen[self._main]):
-            if strength < 1 or backdrop is not None:
-                raise RelightError(
-                    "This view shows the head alone. Leave out --strength and --backdrop, or turn less."
-                )
-            image = seen[self._main]["image"][0] * tones[self._main]
-            return head_alone(image, self._people[self._main].transfer.window)
-        unturned = {
-            index: own["unturned"][0] for index, own in seen.items() if "unturned" in own and not even
-        }
-        picture = self._compositor.picture(self._new_light(lighting, even, strength, backdrop, unturned))
-        group = self._compositor.group
-        for index, layers in seen.items():
-            person = self._people[index]
-            layers = layers | {"image": layers["image"] * tones[index]}
-            layers |= {"unseen": strength * layers["unseen"]} if "unseen" in layers else {}
-            matte, share = group.mask_of(index), group.shares[index]
-            picture = turn(picture, person.transfer.window, person.face.box.side, layers, matte, share)
-        return picture
+        return self._turned(lighting, view, even, strength, backdrop)[0]
+
+    def result(
+        self,
+        target: Tensor | Lighting | None = None,
+        view: Angles = None,
+        *,
+        even: float = 0.0,
+        strength: float = 1.0,
+        backdrop: Picture | None = None,
+    ) -> Result:
+        """What the command and the viewer show and save: the image of `relight` in `bands`, and its `alpha`.
+
+        A cut-out's alpha turns with the `view`. There is none in front of a `backdrop`.
+        """
+        lighting = _checked(target, even, strength)
+        if view is None:
+            bands = self._compositor.bands(self._new_light(lighting, even, strength, backdrop))
+            return Result(bands, self.alpha if backdrop is None else None)
+        picture, alpha = self._turned(lighting, view, even, strength, backdrop)
+        return Result(iter([picture]), alpha)
 
     def bands(
         self,
@@ -206,11 +221,37 @@ class Portrait:
         backdrop: Picture | None = None,
     ) -> Iterator[Tensor]:
         """The result of `relight` as bands (3, rows, W) from the top down, which spares a large photo's memory."""
-        if view is not None:
-            return iter([self.relight(target, view, even=even, strength=strength, backdrop=backdrop)])
-        return self._compositor.bands(
-            self._new_light(_checked(target, even, strength), even, strength, backdrop)
-        )
+        return self.result(target, view, even=even, strength=strength, backdrop=backdrop).bands
+
+    def _turned(
+        self, lighting: Lighting, view: Angles, even: float, strength: float, backdrop: Picture | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """The image in a new view, and its alpha."""
+        seen = {index: person.seen_from(lighting, even, view) for index, person in self._people.items()}
+        tones = {index: person.transfer.tone * self._correction for index, person in self._people.items()}
+        alpha = self.alpha if backdrop is None else None
+        if not can_turn(main := seen[self._main]):
+            if strength < 1 or backdrop is not None:
+                raise HeadAloneError(
+                    "This view shows the head alone. Leave out --strength and --backdrop, or turn less."
+                )
+            window = self._people[self._main].transfer.window
+            if alpha is not None and "coverage" in main:
+                alpha = head_alone(main["coverage"][0], window)
+            return head_alone(main["image"][0] * tones[self._main], window), alpha
+        unturned = {
+            index: own["unturned"][0] for index, own in seen.items() if "unturned" in own and not even
+        }
+        picture = self._compositor.picture(self._new_light(lighting, even, strength, backdrop, unturned))
+        picture = picture if alpha is None else torch.cat([picture, alpha])
+        group = self._compositor.group
+        for index, layers in seen.items():
+            person = self._people[index]
+            layers = layers | {"image": layers["image"] * tones[index]}
+            layers |= {"unseen": strength * layers["unseen"]} if "unseen" in layers else {}
+            matte, share = group.mask_of(index), group.shares[index]
+            picture = turn(picture, person.transfer.window, person.face.box.side, layers, matte, share)
+        return picture[:3], None if alpha is None else picture[3:].clamp(max=1)
 
     def _new_light(
         self,

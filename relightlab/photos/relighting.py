@@ -23,7 +23,7 @@ from relightlab.photos.like import light_of
 from relightlab.photos.overwriting import check_outputs, identity
 from relightlab.photos.planning import check_suffix, plan
 from relightlab.photos.portrait import Portrait, check_strength
-from relightlab.photos.targets import LightLike, Motion, Target, lamp
+from relightlab.photos.targets import BRIGHTEST, LightLike, Motion, Target, lamp
 from relightlab.registry import Plugin
 
 File = str | os.PathLike[str]
@@ -42,6 +42,7 @@ def relight(
     like: File | None = None,
     even: bool = False,
     strength: float = 1.0,
+    auto_correct: bool = False,
     motion: Motion | None = None,
     frames: int | None = None,
     fps: float = 25,
@@ -78,6 +79,8 @@ def relight(
             "Say which light you want: --light AZ,EL, --envmap FILE, --like FILE, --even, --orbit or --spiral."
         )
     check_strength(strength)
+    if even * target.gain > BRIGHTEST:
+        raise RelightError(f"--even can be at most {BRIGHTEST} times as bright. Lower --exposure.")
     shows_map = backdrop == "envmap"
     if (shows_map and envmap is None) or (backdrop is not None and background != "auto"):
         raise RelightError(
@@ -116,6 +119,7 @@ def relight(
         mask=mask,
         source=None if source is None else lamp(source).to_vector(),
         ambient=no_flash,
+        auto_correct=auto_correct,
         background=background,
         encoding=encoding,
     )
@@ -123,7 +127,7 @@ def relight(
     job = Job(
         portrait=portrait,
         target=target,
-        even=float(even),
+        even=even * target.gain,
         strength=strength,
         view=view,
         box=box,

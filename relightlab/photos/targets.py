@@ -11,7 +11,14 @@ from PIL import ImageColor
 from torch import Tensor
 
 from relightlab.errors import RelightError, suggest
-from relightlab.imaging.envmaps import envmap_lighting, envmap_view, neutral_exposure, read_envmap, turned
+from relightlab.imaging.envmaps import (
+    MOST_STOPS,
+    envmap_lighting,
+    envmap_view,
+    neutral_exposure,
+    read_envmap,
+    turned,
+)
 from relightlab.imaging.images import srgb_to_linear
 from relightlab.physics import Lighting, direction, harmonics_to_lighting, lighting_to_harmonics
 
@@ -77,7 +84,10 @@ def together(lightings: Sequence[Lighting]) -> Lighting:
 
 
 class Target:
-    """The sum of fixed lamps, a map and a moving lamp, for each of `frames` frames."""
+    """The sum of fixed lamps, a map and a moving lamp, for each of `frames` frames.
+
+    All are `exposure` stops brighter. Where that is None, the map is as bright as one lamp.
+    """
 
     def __init__(
         self,
@@ -92,21 +102,25 @@ class Target:
     ) -> None:
         if motion is not None and motion not in get_args(Motion):
             raise RelightError(f"There is no motion `{motion}`. {suggest(motion, get_args(Motion))}")
-        if envmap is None and (motion == "turn" or rotation or exposure is not None):
-            raise RelightError("--turn, --rotation and --exposure act on a map. Add --envmap FILE.")
+        if envmap is None and (motion == "turn" or rotation):
+            raise RelightError("--turn and --rotation act on a map. Add --envmap FILE.")
+        if not abs(exposure or 0) <= MOST_STOPS:
+            raise RelightError(f"--exposure takes −{MOST_STOPS} to {MOST_STOPS} stops, not {exposure}.")
         if frames is not None and not (motion and 1 <= frames <= MOST_FRAMES):
             raise RelightError(f"--frames takes 1 to {MOST_FRAMES:,}, with --orbit, --spiral or --turn.")
         self.motion, self.harmonics = motion, harmonics
         self.frames = frames or _FRAMES.get(motion or "", 1)
+        #: The factor on all light.
+        self.gain = 2.0 ** (exposure or 0)
         #: The lamps that stand still.
         self.fixed = [lamp(light) for light in lights]
         self._map, self._rotation = None, rotation
         if envmap is not None:
             radiance = read_envmap(envmap)
             room = envmap_lighting(radiance, lamps=lamps)
-            exposure = neutral_exposure(room) if exposure is None else exposure
-            self._map = turned(room, rotation, exposure)
-            self._view = lru_cache(1)(partial(envmap_view, radiance, exposure=exposure))
+            neutral = neutral_exposure(room) if exposure is None else 0
+            self._map = turned(room, rotation, neutral)
+            self._view = lru_cache(1)(partial(envmap_view, radiance, exposure=exposure or neutral))
 
     def at(self, frame: int) -> Lighting | None:
         """None if there are no lamps. A motion starts again after its last frame."""
@@ -119,7 +133,8 @@ class Target:
             parts.append(Lighting.from_vector(spiral(phase + 0.5 / self.frames)[None]))
         if not parts:
             return None
-        return through_harmonics(together(parts)) if self.harmonics else together(parts)
+        lighting = through_harmonics(together(parts)) if self.harmonics else together(parts)
+        return Lighting(lighting.directions, self.gain * lighting.weights)
 
     def map_view(self, frame: int, size: tuple[int, int]) -> Tensor:
         """The map as it stands behind the person in that frame."""

@@ -5,6 +5,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
+from relightlab.errors import RelightError
 from relightlab.imaging.window import Box, Window, regrid, rolled_window
 from relightlab.interfaces.layers import Layers
 from relightlab.photos.detail import away_from_seams, blur, smoothstep, with_black_edge
@@ -19,13 +20,17 @@ _MOST_CELLS, _CUSHION_CELLS = 512, 128
 _REVEALS = 10
 
 
+class HeadAloneError(RelightError):
+    """A view that shows only the model's head has no photo to blend with, and no matte for a backdrop."""
+
+
 def can_turn(layers: Layers) -> bool:
     """Whether the model's `layers` in a new view are enough to turn the whole portrait."""
     return layers.keys() >= {"mesh_relief", "pivot"} and bool(is_moderate(View.unpack(layers["target_view"])))
 
 
 def turn(picture: Tensor, crop: Window, face: float, layers: Layers, matte: Tensor, share: Tensor) -> Tensor:
-    """The `picture` (3, H, W) in the view of `layers`, round the `crop`, whose face is so many pixels high.
+    """The RGB or RGBA `picture` in the view of `layers`, round the `crop`, whose face is so many pixels high.
 
     The head turns about its neck, so the far background stays where it is. The person's `matte` and their `share`
     among the people cover the photo. Where the layer `unseen` is 1, the layer `image` takes the picture's place.
@@ -54,13 +59,14 @@ def turn(picture: Tensor, crop: Window, face: float, layers: Layers, matte: Tens
         drawn = rolled_window(box, crop.size, crop.picture, crop.roll)
         degrees = view.rotation[0, 2, 2].clamp(max=1).acos().rad2deg()
         unseen = blur(layers["unseen"][0], crop.size[0] / 200) * smoothstep(degrees, 0, _REVEALS)
-        result[drawn.region].lerp_(drawn.spread(layers["image"][0]), drawn.spread(unseen))
+        opaque = F.pad(layers["image"][0], (0, 0, 0, 0, 0, len(picture) - 3), value=1)
+        result[drawn.region].lerp_(drawn.spread(opaque), drawn.spread(unseen))
     return result
 
 
 def head_alone(image: Tensor, crop: Window) -> Tensor:
-    """The model's `image` (3, h, w) in its place in the photo, on black."""
-    result = image.new_zeros(3, *crop.picture)
+    """The model's `image` (C, h, w) in its place in the photo, on black."""
+    result = image.new_zeros(len(image), *crop.picture)
     result[crop.region] = crop.spread(with_black_edge(image))
     return result
 

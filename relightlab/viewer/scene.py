@@ -48,6 +48,7 @@ class Scene:
     face: int | None
     light: Light
     strength: float
+    auto_correct: bool
     #: A picture, or one of _BACKDROPS.
     backdrop: int | str
     view: tuple[float, float] | None
@@ -77,6 +78,7 @@ class Scene:
             face=int(fields["face"]) if fields.get("face") else None,
             light=light,
             strength=strength,
+            auto_correct=bool(fields.get("auto_correct")),
             backdrop=backdrop if backdrop in _BACKDROPS else int(backdrop),
             view=(azimuth, elevation) if azimuth or elevation else None,
             moving=fields.get("moving"),

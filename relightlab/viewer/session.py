@@ -29,7 +29,8 @@ from relightlab.photos.backdrop import Background
 from relightlab.photos.envmaps import envmap_view
 from relightlab.photos.like import light_of
 from relightlab.photos.outputs import PICTURE_SUFFIXES, fit_highlights, write_bands
-from relightlab.photos.portrait import Portrait
+from relightlab.photos.portrait import Portrait, Result
+from relightlab.photos.views import HeadAloneError
 from relightlab.physics import FRONTAL, Lighting
 from relightlab.runs.folder import Run
 from relightlab.viewer.previews import PreviewModel
@@ -79,6 +80,7 @@ class Session:
                 "detail": f"{model.size} px, {' + '.join(part.name for part in model.parts.values())}",
                 "layers": _picture_layers(model),
                 "has_views": model.has_views,
+                "can_correct": "cast" in model.given,
             }
             for index, (name, model) in enumerate(zip(self._names, self._models, strict=True))
         ]
@@ -114,13 +116,12 @@ class Session:
             out = path.with_name(f"out{suffix}")
             if scene.layer == "photo":
                 pixels, alpha = read_photo(path)
-                _write(out, iter([pixels]), photo.size, alpha, path)
+                _write(out, Result(iter([pixels]), alpha), photo.size, path)
             else:
                 faces = photo.faces(scene.faces, shrunk=False)
-                portrait = Portrait(model, path, box=faces, face=scene.face, background=_background(scene))
+                portrait = Portrait(model, path, box=faces, **_portrait_options(scene))
                 if scene.layer == "image":
-                    look = self._look(scene, photo.size, is_saved=True)
-                    _write(out, portrait.bands(**look), photo.size, _alpha(portrait, look), path)
+                    _write(out, self._result(portrait, scene, is_saved=True), photo.size, path)
                 else:
                     gain, out = self._gain(scene), out.with_suffix(".png")
                     save_pixels(out, self._layer(portrait, scene, gain), signed=True)
@@ -153,15 +154,15 @@ class Session:
             return self._layer(portrait, scene, gain), gain
         is_stored = scene.light.map is not None and not (scene.moving == "view" and model.has_views)
         sitting.preview.quality = "exact" if not scene.moving else "stored" if is_stored else "rough"
-        look = self._look(scene, portrait.size, is_saved=False)
-        return _on_page(fit_highlights(portrait.relight(**look)), _alpha(portrait, look)), 1
+        bands, alpha = self._result(portrait, scene, is_saved=False)
+        return _on_page(fit_highlights(torch.cat([*bands], 1)), alpha), 1
 
     def _sitting(self, scene: Scene) -> _Sitting:
         photo = self.shelves.photos[scene.photo]
         height, width = photo.pixels.shape[1:]
         is_small = bool(scene.moving) and height * width > DRAFT_PIXELS
         place = scene.run, is_small
-        key = scene.photo, scene.faces, scene.face, _background(scene)
+        key = scene.photo, scene.faces, _portrait_options(scene)
         if place not in self._sittings or self._sittings[place].key != key:
             preview = PreviewModel(self._model(scene))
             draft_side = round(max(height, width) * math.sqrt(DRAFT_PIXELS / (height * width)))
@@ -169,27 +170,29 @@ class Session:
                 cast(Model, preview),
                 photo.array(),
                 box=photo.faces(scene.faces, shrunk=True),
-                face=scene.face,
-                background=_background(scene),
                 longest_side=draft_side if is_small else None,
+                **_portrait_options(scene),
             )
             self._sittings[place] = _Sitting(key, portrait, preview)
         return self._sittings[place]
 
-    def _look(self, scene: Scene, size: tuple[int, int], is_saved: bool) -> dict[str, Any]:
-        """The arguments of `Portrait.relight`."""
-        backdrop, light, look = None, scene.light, self._light_and_view(scene)
-        if look["view"] is not None:  # which has no photo to blend with, and no matte
-            return look | {"backdrop": None}
+    def _result(self, portrait: Portrait, scene: Scene, is_saved: bool) -> Result:
+        backdrop, light = None, scene.light
         if scene.backdrop == "map" and light.map is not None:
             room = self.shelves.maps[light.map]
-            backdrop = envmap_view(room.envmap, size, light.rotation, room.exposure + light.exposure)
+            backdrop = envmap_view(room.envmap, portrait.size, light.rotation, room.exposure + light.exposure)
         elif isinstance(scene.backdrop, int):
             backdrop = self.shelves.backdrops[scene.backdrop].pixels
             if is_saved:
                 with self.shelves.backdrops[scene.backdrop].file.on_disk() as path:
                     backdrop = read_photo(path)[0]
-        return look | {"strength": scene.strength, "backdrop": backdrop}
+        try:
+            return portrait.result(**self._light_and_view(scene), strength=scene.strength, backdrop=backdrop)
+        except HeadAloneError as error:
+            raise Refusal(
+                "This viewpoint shows the head alone. Turn less, or set Strength to 100% and choose no "
+                "image or map as the backdrop."
+            ) from error
 
     def _light_and_view(self, scene: Scene) -> dict[str, Any]:
         """The arguments of `Portrait.layers`."""
@@ -240,23 +243,17 @@ def _called_off(model: Model, is_unwanted: Callable[[], bool]) -> Iterator[None]
         yield
 
 
-def _write(
-    out: Path, bands: Iterator[Tensor], size: tuple[int, int], alpha: Tensor | None, own: Path
-) -> None:
-    write_bands(out, bands, size, alpha=alpha, profile=read_profile(own), exif=read_exif(own))
-
-
-def _alpha(portrait: Portrait, look: dict[str, Any]) -> Tensor | None:
-    """The photo's own, unless a backdrop fills it or the camera has left it behind."""
-    return portrait.alpha if look["view"] is None and look["backdrop"] is None else None
+def _write(out: Path, result: Result, size: tuple[int, int], own: Path) -> None:
+    write_bands(out, result.bands, size, alpha=result.alpha, profile=read_profile(own), exif=read_exif(own))
 
 
 def _on_page(image: Tensor, alpha: Tensor | None) -> np.ndarray:
     return to_bytes(image if alpha is None else torch.lerp(torch.tensor(_PAGE), image, alpha)).numpy()
 
 
-def _background(scene: Scene) -> Background:
-    return cast(Background, scene.backdrop) if scene.backdrop in get_args(Background) else "auto"
+def _portrait_options(scene: Scene) -> dict[str, Any]:
+    background = scene.backdrop if scene.backdrop in get_args(Background) else "auto"
+    return {"face": scene.face, "background": background, "auto_correct": scene.auto_correct}
 
 
 def _picture_layers(model: Model) -> list[str]:

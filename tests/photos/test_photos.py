@@ -161,6 +161,19 @@ def test_a_map_with_one_bright_pixel_is_that_lamp_and_turns(relight):
     assert torch.allclose(2 * dim, bright, atol=1e-5)
 
 
+def test_exposure_scales_every_kind_of_light(relight):
+    write_image("sky.exr", torch.full((3, 4, 8), 0.3))
+    write_image("all.png", torch.ones(3, 8, 8))
+    for light, neutral in (
+        ("--light 40,0 --even", ""),
+        ("--light 40,0 --envmap sky.exr --lamps 2", "--exposure 0"),
+    ):
+        plain, bright = (
+            on_dome(relight, f"{light} --mask all.png {option}") for option in (neutral, "--exposure 1.5")
+        )
+        assert torch.allclose(2**1.5 * plain, bright, rtol=0.01, atol=1e-4), light
+
+
 def test_harmonics_light_with_the_positive_part_of_the_projection(relight):
     write_image("white.png", torch.ones(3, 128, 128))
     sky = torch.nn.functional.normalize(
@@ -347,6 +360,8 @@ def test_mistakes_are_named_and_write_nothing(relight, tmp_path):
         "face.png --light 0,0,1,blurple": "is not AZIMUTH,ELEVATION",
         "face.png --light 0,nan": "an elevation within",
         "face.png --light 0,0 --rotation 5": "Add --envmap",
+        "face.png --light 0,0 --exposure nan": "--exposure takes",
+        "face.png --even --exposure 12": "Lower --exposure",
         "face.png --envmap face.png": "twice as wide",
         "face.png --orbit": "cannot hold a moving picture",
         "face.png --light 0,0 --box 1,2,3": "--box takes",

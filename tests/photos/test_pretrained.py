@@ -8,7 +8,7 @@ from support import astronaut_photo
 
 import relightlab
 from relightlab import Portrait, RelightError, Run
-from relightlab.data import read_image
+from relightlab.data import read_image, write_image
 from relightlab.data.faces import find_face
 from relightlab.photos.scoring.skin import cheek_colour
 from relightlab.physics import direction, luminance
@@ -79,13 +79,26 @@ def test_a_hard_shadow_is_taken_out(model, photo):
     assert distance(*relit) < 0.3 * distance(photo, shadowed)
 
 
-def test_skin_keeps_its_colour_and_a_dark_photo_is_brightened(model, photo):
+def test_a_white_light_keeps_the_photos_white_balance_and_exposure(cli, photo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    warm = (photo * torch.tensor([0.2, 0.12, 0.05])[:, None, None])[:, ::2, ::2]
+    write_image("warm.exr", warm)
+
+    def change_of_wall(*options):
+        assert cli("relight", "warm.exr", "--even", *options, "-o", "out.exr")[0] == 0
+        return (read_image("out.exr") / warm)[:, 5:20, 110:].mean((1, 2))
+
+    assert change_of_wall().tolist() == pytest.approx([1, 1, 1], abs=0.01)
+    red, green, blue = change_of_wall("--auto-correct")
+    assert blue > 1.3 * red and green > 1.3
+
+
+def test_skin_keeps_its_colour_and_auto_correct_brightens_a_dark_photo(model, photo):
     face, front = find_face(photo), direction(0, 0)
     true = cheek_colour(photo, face)
     assert (cheek_colour(Portrait(model, photo).relight(front), face) - true).norm() < 3
-    before, after = (
-        cheek_colour(each, face) for each in (photo / 8, Portrait(model, photo / 8).relight(front))
-    )
+    corrected = Portrait(model, photo / 8, auto_correct=True).relight(front)
+    before, after = (cheek_colour(each, face) for each in (photo / 8, corrected))
     assert (after - true).norm() < 0.5 * (before - true).norm()
 
 

@@ -400,6 +400,55 @@ def test_a_portraits_light_is_copied_and_what_is_removed_stays_removed(visit):
     expect(user.button("dropped.png")).to_have_attribute("aria-pressed", "true")
 
 
+def test_a_double_click_or_a_held_key_removes_one_thing(visit):
+    user = visit(DESKTOP)
+    for name in ("a.png", "b.png", "c.png"):
+        user.open(name, WALL)
+    user.button("Remove this photo").dblclick()
+    assert user.page.locator("#photos button").count() == 3
+    for _ in range(2):
+        user.page.keyboard.down("Enter")
+    user.page.keyboard.up("Enter")
+    assert user.page.locator("#photos button").count() == 2
+    for _ in range(2):
+        user.button("Add lamp").click()
+    user.button("Remove this lamp").dblclick()
+    assert user.page.locator("#lamps button").count() == 2
+
+
+def test_a_phone_shows_whole_names_and_a_lamp_takes_exposure_and_auto_correct(visit, session, monkeypatch):
+    contents = session.contents()
+    for run, name in zip(
+        contents["runs"], ("pretrained_portrait", "pretrained_field [2026-01-01]"), strict=True
+    ):
+        run.update(name=name, can_correct=True)
+    monkeypatch.setattr(session, "contents", lambda: Session.contents(session) | {"runs": contents["runs"]})
+    user = visit(PHONE)
+    for name in user.page.locator("figcaption b").all():
+        assert is_on_top(name) and name.evaluate("name => name.scrollWidth <= name.clientWidth")
+    user.page.fill("#exposure", "-2")
+    user.picture()
+    with user.page.expect_request(lambda request: 'auto_correct":true' in (request.post_data or "")) as drawn:
+        user.page.get_by_label("Correct white balance and exposure").check()
+    assert drawn.value.post_data_json["light"]["lamps"][0][2:] == pytest.approx([0.25] * 3)
+
+
+def test_after_a_failed_request_the_advice_keeps_the_photos(visit):
+    user = visit(DESKTOP)
+    page, advice = user.page, "did not answer. Try again, or reload this page."
+    user.open("wall.png", WALL)
+    page.route("**/save", lambda route: route.abort())
+    page.route("**/session", lambda route: route.abort(), times=1)
+    user.button("face.png").click()
+    user.button("Save").click()
+    expect(page.locator("#notice.error")).to_be_visible()
+    assert advice in page.get_by_role("alert").inner_text()
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text(advice)
+    page.reload()
+    expect(page.locator("#photos button")).to_have_count(2)
+
+
 @pytest.mark.parametrize("width", [1920, 390])
 def test_reports_begin_with_the_outcome_and_can_be_read_in_light_and_dark(browser, trained, width):
     with browser.new_context(viewport={"width": width, "height": 900}, offline=True) as context:

@@ -16,7 +16,7 @@ from urllib.request import url2pathname
 import numpy as np
 import pytest
 import torch
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, ImageDraw
 from viewer_support import encoded, face, pixels, serving, without_weights
 
 import relightlab
@@ -29,7 +29,7 @@ from relightlab.physics import Lighting, direction
 from relightlab.physics.skies import builtin_maps
 from relightlab.viewer.previews import PreviewModel
 from relightlab.viewer.runs import open_runs
-from relightlab.viewer.scene import Scene
+from relightlab.viewer.scene import Refusal, Scene
 from relightlab.viewer.server import MAX_UPLOAD_BYTES, Viewer
 from relightlab.viewer.session import DRAFT_PIXELS, Session
 from relightlab.viewer.shelves import File
@@ -145,6 +145,36 @@ def test_save_writes_what_the_command_writes(session, runs, tmp_path, monkeypatc
     assert (saved.name, picture.format, picture.size) == ("Two_ of us-dome-relit.jpg", "JPEG", (900, 300))
     assert picture.info["icc_profile"] == profile and picture.getexif()[ExifTags.Base.Model] == "Box camera"
     assert not picture.getexif().get_ifd(ExifTags.IFD.GPSInfo)
+
+
+def test_a_turned_head_is_shown_and_saved_as_the_command_makes_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs, cut_out, outline = open_runs(["pretrained:field"], []), np.array(face()), Image.new("L", (128, 128))
+    ImageDraw.Draw(outline).ellipse((20, 6, 108, 150), 255)
+    cut_out[np.asarray(outline) == 0] = (0, 255, 0)  # the erased background
+    cut_out[..., 2] //= 2  # a yellow light, to be corrected
+    Image.fromarray(np.dstack([cut_out, outline])).save("cut.png")
+    Image.new("RGB", (8, 8), "blue").save("wall.png")
+    session = Session(runs, 128)
+    photo = opened(session, "cut.png", Path("cut.png").read_bytes())
+    wall = opened(session, "wall.png", Path("wall.png").read_bytes(), "backdrops")
+    for changes, options in [
+        ({"view": (25, 0), "strength": 0.4, "backdrop": wall["id"]}, {"backdrop": "wall.png"}),
+        ({"view": (60, 0)}, {}),
+        ({"view": (25, 0), "auto_correct": True}, {}),
+    ]:
+        scene = scene_of(photo, **changes)
+        relightlab.relight(runs[0][1], "cut.png", "out.png", lights=["0,0"], **changes | options)
+        files = io.BytesIO(session.save(scene).content), "out.png"
+        saved, written = (np.asarray(Image.open(file).convert("RGBA"), float) for file in files)
+        shown, alpha = pixels(session.draw(scene).content), written[..., 3]
+        assert np.abs(saved - written).max() <= 1, changes
+        assert np.abs(shown - written[..., :3])[alpha == 255].mean() < 1 and alpha[60, 64] == 255, changes
+        assert alpha[0, 0] == (255 if options else 0), changes
+        assert (shown[..., 1] - shown[..., 0] > 100).mean() < 0.002, changes  # no green shows
+    assert np.abs(alpha - outline).mean() > 2  # it has turned with the head
+    with pytest.raises(Refusal, match="Turn less, or set Strength"):
+        session.draw(scene_of(photo, view=(60, 0), strength=0.5))
 
 
 def test_a_faint_layer_is_brightened_and_says_so(session):

@@ -9,7 +9,7 @@ export async function ask(method, path, body, signal) {
     response = await fetch(path, { method, body, headers, signal });
     content = await response.blob();
   } catch {
-    throw new Error("The viewer has stopped. Start it again, and open the address that it prints.");
+    throw new Error("The viewer did not answer. Try again, or reload this page. Your photos are kept for as long as its command runs.");
   }
   if (!response.ok) throw new Error(await content.text());
   return { headers: response.headers, content };

@@ -1,9 +1,14 @@
 // All that the page knows. The page is drawn from `state` alone, and only `change` alters it.
 
+import { $, set } from "./dom.js";
 import { askJson } from "./server.js";
 import { linear } from "./sphere.js";
 
-const { photos, maps, backdrops, ...rest } = await askJson("GET", "session");
+const { photos, maps, backdrops, ...rest } = await askJson("GET", "session").catch((error) => {
+  set($("#notice"), { hidden: false, className: "error" });
+  set($("#notice p"), { textContent: error.message });
+  return new Promise(() => {}); // there is nothing to show until the page is reloaded
+});
 export const session = rest;
 export const layers = [...new Set(["image", "photo", ...session.runs.flatMap((run) => run.layers)])];
 
@@ -19,6 +24,7 @@ const CHOICES = {
   reference: null,
   exposure: 0,
   strength: 100,
+  autoCorrect: false,
   backdrop: "auto", // or "relight", "keep", "black", "map", or a picture's id
   view: [0, 0],
   layer: "image",
@@ -116,7 +122,8 @@ export function scene(layer) {
   const { view, backdrop, strength } = state;
   const { boxes, chosen } = facesOf(photo());
   const face = chosen === null ? null : chosen + 1;
-  return { photo: state.photo, layer, faces: boxes, face, light: light(), view, backdrop, strength: strength / 100 };
+  const look = { light: light(), view, backdrop, strength: strength / 100, auto_correct: state.autoCorrect };
+  return { photo: state.photo, layer, faces: boxes, face, ...look };
 }
 
 function light() {
@@ -124,6 +131,6 @@ function light() {
   if (mode === "map") return { map: state.map, rotation, exposure };
   if (mode === "like") return { like: state.reference, faces: relitFaces(reference()), exposure };
   if (mode === "even") return { exposure };
-  const weights = ({ colour, intensity }) => linear(colour).map((value) => value * intensity);
+  const weights = ({ colour, intensity }) => linear(colour).map((value) => value * intensity * 2 ** exposure);
   return { lamps: state.lamps.map((lamp) => [lamp.azimuth, lamp.elevation, ...weights(lamp)]) };
 }
