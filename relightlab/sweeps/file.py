@@ -1,6 +1,6 @@
 """What a sweep file may hold."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,9 @@ from relightlab.errors import RelightError
 from relightlab.settings.fields import fill, setting
 from relightlab.settings.trees import flatten
 from relightlab.shell import command_line
+
+#: Of `score_on` and of each `overrides`. Every run pays for every entry.
+MAX_ENTRIES = 100
 
 
 @dataclass(kw_only=True)
@@ -85,6 +88,7 @@ def read_sweep(path: Path) -> SweepFile:
             raise RelightError("It lists no experiment. Add a line such as `experiments: [ours_dssim]`.")
         file.experiments = [_entry(item, f"experiments[{at}]") for at, item in enumerate(file.experiments)]
         _check_overrides(file.overrides, "overrides")
+        _check_length(file.score_on, "score_on")
         for name, scoring in file.score_on.items():
             _check_overrides(scoring.overrides, f"score_on.{name}.overrides")
             _check_scoring(scoring.overrides, f"score_on.{name}")
@@ -111,7 +115,15 @@ def _entry(item: Any, key: str) -> Entry:
     return entry
 
 
+def _check_length(items: Sized, key: str) -> None:
+    if len(items) > MAX_ENTRIES:
+        raise RelightError(
+            f"`{key}` has {len(items):,} entries, past the limit of {MAX_ENTRIES}. List fewer."
+        )
+
+
 def _check_overrides(items: Sequence[Any] | None, key: str) -> None:
+    _check_length(items or (), key)
     for item in items or ():
         if not isinstance(item, str):
             raise RelightError(f"`{key}` holds {item!r}. Write key=value, in quotes if it has a colon.")

@@ -59,10 +59,14 @@ def _jobs(file: SweepFile, path: Path, given: list[str], only: Sequence[str]) ->
     listed = [(entry, _source(entry, path.parent)) for entry in file.experiments or ()]
     listed = _chosen(listed, only) if only else listed
     folds = axes.pop("data.test_fold") if file.folds else [None]
-    count = len(listed) * len(folds) * math.prod(len(values) for values in axes.values())
-    if count > MAX_RUNS:
-        raise RelightError(f"It makes {count:,} runs, past the limit of {MAX_RUNS:,}. Divide it.")
     seeds = axes.pop("seed", [None])
+    rows = len(listed) * math.prod(len(values) for values in axes.values())
+    if (count := rows * len(folds) * len(seeds)) > MAX_RUNS:
+        raise RelightError(f"It makes {count:,} runs, past the limit of {MAX_RUNS:,}. Divide it.")
+    if file.search and (count := rows * len(file.search.factors)) > MAX_RUNS:
+        raise RelightError(
+            f"`search.factors` makes up to {count:,} trials, past the limit of {MAX_RUNS:,}. List fewer factors."
+        )
     jobs = []
     for seed, fold, (entry, source), values in product(seeds, folds, listed, product(*axes.values())):
         if isinstance(source, Run) and seed != seeds[0]:
