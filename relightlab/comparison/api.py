@@ -36,7 +36,7 @@ class RunComparison(Ranking):
         }
         if format not in writers:
             raise RelightError(f"There is no format `{format}`. {suggest(format, writers)}")
-        for note in left_out(self) if format in ("csv", "scores") else ():  # which have no place for notes
+        for note in left_out(self) if format in ("csv", "scores") else ():  # which show no notes
             say(note)
         return writers[format]()
 
@@ -70,7 +70,8 @@ def compare(
     rows, partial = whole_rows(make_rows(scored))
     protocol = protocol_of(rows)
     default = "dssim" if "dssim" in protocol["metrics"] else next(iter(protocol["metrics"]), "dssim")
-    return RunComparison(rows, protocol, unfinished, metric or default, against, on, partial)
+    absent = {run.path: "has not finished" for run in unfinished}
+    return RunComparison(rows, protocol, absent, metric or default, against, on, partial)
 
 
 def _scores(runs: Sequence[Run], split: str | None, on: str | None) -> list[tuple[Run, dict[str, Any]]]:

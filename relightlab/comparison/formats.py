@@ -13,6 +13,7 @@ from relightlab.comparison.cells import Cell, Table
 from relightlab.comparison.matrix import matrix_table
 from relightlab.comparison.ranking import Ranking
 from relightlab.comparison.settings import differing_settings
+from relightlab.comparison.tables import left_out
 from relightlab.console import table_text
 from relightlab.files import csv_text
 
@@ -160,6 +161,8 @@ def csv(ranking: Ranking) -> str:
             ("picture_seconds", row.cost.get("seconds")),
             *((name, cell.text.strip("-")) for name, cell in scored_on.get(row.name, [])[:1]),
             *((f"on {name}", cell.value) for name, cell in scored_on.get(row.name, [])[1:]),
+            (f"{metric}_difference_significant", ranking.verdict(row)),
+            ("left_out", " ".join(left_out(ranking))),
         ]
         records.append(fields)
     return csv_text(

@@ -1,11 +1,11 @@
-"""Student's intervals and tests for a mean over subjects, and Holm's correction."""
+"""Student's intervals and tests for a mean over subjects, seeds and folds, and Holm's correction."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtrit
 
 #: The variance of a mean, and its degrees of freedom.
 Variance = tuple[float, float]
@@ -20,32 +20,43 @@ class Estimate:
     p: float | None
 
 
-def estimate(folds: Sequence[Sequence[float]], seeds: Sequence[Variance] = ()) -> Estimate:
-    """From each fold's subjects' values, and what the choice of seeds adds to the variance of their mean.
+def estimate(
+    folds: Sequence[Sequence[float]], seeds: Sequence[Variance] = (), overlap: float = 0.0
+) -> Estimate:
+    """From each fold's subjects' values, and what each row's seeds add to the variance of their mean.
 
     The subjects of a fold share a training and its luck, so an interval over subjects alone is too narrow. One over
-    the folds' means allows for that, but so few of them can agree by chance. The widest is taken.
+    the folds' means allows for that, but so few of them can agree by chance. The wider is taken.
+
+    `overlap` is the size of a fold over that of the rest. Nadeau and Bengio's correction adds it to 1 / len(folds),
+    since folds that share training data are correlated.
     """
     values = [value for fold in folds for value in fold]
     mean = fmean(values)
     if len(values) < 2 or not math.isfinite(mean):
         return Estimate(mean, None, None)
     subjects = variance_of_mean(values)
-    variances = [subjects, _sum([subjects, *seeds])]  # the sum's freedom must not narrow the interval
-    if len(folds) > 1:
-        between = sum(len(fold) * (fmean(fold) - mean) ** 2 for fold in folds) / (len(folds) - 1)
-        variances.append((between / len(values), len(folds) - 1))
-    margin = max(float(stdtrit(freedom, 0.975)) * math.sqrt(variance) for variance, freedom in variances)
-    p = max(
-        2 * float(stdtr(freedom, -abs(mean) / math.sqrt(variance))) if variance else float(mean == 0)
-        for variance, freedom in variances
-    )
-    return Estimate(mean, margin, p)
+    tests = [[subjects, *seeds]]
+    if (count := len(folds)) > 1:
+        between = sum(len(fold) * (fmean(fold) - mean) ** 2 for fold in folds) / (count - 1) / len(values)
+        # The folds' means hold each training's luck, but not that of a seed which all folds share.
+        variance = between * (1 + count * overlap) + sum(variance for variance, _ in seeds)
+        tests = [[subjects], [(variance, count - 1)]]
+
+    def margin(level: float) -> float:
+        return max(_margin(parts, level) for parts in tests)
+
+    # p is the level at which the interval just reaches 0, found by bisecting its logarithm.
+    low, high = -100.0, 0.0
+    while high - low > 1e-8:
+        middle = (low + high) / 2
+        low, high = (low, middle) if margin(math.exp(middle)) < abs(mean) else (middle, high)
+    return Estimate(mean, margin(0.05), math.exp(high))
 
 
-def variance_of_mean(values: Sequence[float]) -> Variance:
+def variance_of_mean(values: Sequence[float], overlap: float = 0.0) -> Variance:
     mean, count = fmean(values), len(values)
-    return sum((value - mean) ** 2 for value in values) / (count - 1) / count, count - 1
+    return sum((value - mean) ** 2 for value in values) / (count - 1) * (1 / count + overlap), count - 1
 
 
 def holm(ps: Sequence[float]) -> list[float]:
@@ -57,9 +68,9 @@ def holm(ps: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def _sum(parts: Sequence[Variance]) -> Variance:
-    """With the degrees of freedom of Welch and Satterthwaite."""
-    total = sum(variance for variance, _ in parts)
-    if not total:
-        return parts[0]
-    return total, 1 / sum((variance / total) ** 2 / freedom for variance, freedom in parts)
+def _margin(parts: Sequence[Variance], level: float) -> float:
+    """Banerjee's: each part's own Student margin, added in squares. It misses at most as often as `level` says.
+
+    Welch's pooled degrees of freedom would miss twice as often where a row has only two seeds.
+    """
+    return math.sqrt(sum(stdtrit(freedom, level / 2) ** 2 * variance for variance, freedom in parts))

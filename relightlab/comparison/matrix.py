@@ -34,7 +34,7 @@ def matrix_table(ranking: Ranking) -> Table:
                 + " Those of the cheeks are ΔE." * any(row.scores[0]["cheeks"] for row in rows)
             )
         elif metric in protocol["metrics"]:
-            columns.append((name, _scores(Ranking(rows, protocol, [], metric, None))))
+            columns.append((name, _scores(Ranking(rows, protocol, {}, metric, None))))
         notes += [f"{row.name} is not ranked on {name}: it was {row.leak}." for row in rows if row.leak]
     if columns and ranking.on is None:
         columns.insert(0, (ranking.protocol["data"], _scores(ranking)))

@@ -21,7 +21,7 @@ class PairedDifference:
     interval: tuple[float, float] | None
     #: On how many subjects the row is better than the reference.
     wins: int
-    #: Two-sided, for this difference alone. `Ranking.adjusted_p` allows for all the others.
+    #: Two-sided, for this difference alone. `Ranking.adjusted_p` allows for all the others. None if a row lacks seeds.
     p: float | None
 
 
@@ -36,6 +36,7 @@ def paired_difference(
     found = estimate(
         [[by_subject[subject] for subject in fold] for fold in reference.subjects],
         [*row.seed_variances(metric), *reference.seed_variances(metric)],
+        max(row.overlap, reference.overlap),
     )
     mean, level = found.mean, abs(fmean(base.values()))
     return PairedDifference(
@@ -44,7 +45,7 @@ def paired_difference(
         mean / level if level else None,
         None if found.margin is None else (mean - found.margin, mean + found.margin),
         sum(value > 0 if higher_is_better else value < 0 for value in by_subject.values()),
-        found.p,
+        None if row.lacks_seeds or reference.lacks_seeds else found.p,
     )
 
 
@@ -53,11 +54,11 @@ def interval_note(subjects: int, folds: int, has_seeds: bool) -> str:
     if subjects == 1:
         return "One subject gives no interval, and says nothing of other people."
     if folds > 1:
-        scope = "The interval is Student's, over subjects or over the folds' trainings, whichever is wider."
+        scope = "The interval is the wider of Student's over subjects and Nadeau and Bengio's over folds."
     elif has_seeds:
         scope = "The interval is Student's, over subjects, and over the seeds of the rows that have several."
     else:
-        scope = "The interval is Student's, over subjects; it leaves out the spread over seeds."
+        scope = "The interval is Student's, over subjects alone."
     if subjects >= FEW_SUBJECTS:
         return scope
     return (

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from relightlab.comparison.intervals import holm
 from relightlab.comparison.paired import PairedDifference, paired_difference
@@ -16,7 +16,7 @@ from relightlab.runs.folder import Run
 from relightlab.runs.migrations import ancestor_paths
 from relightlab.runs.provenance import Provenance
 
-#: A difference whose adjusted p-value is below this is called real.
+#: A difference whose adjusted p-value is below this is statistically significant.
 LEVEL = 0.05
 #: They decide the guidance, which is the truth for every layer but the image.
 _GUIDANCE = ("guidance", "stereo", "shadow_fraction", "register")
@@ -26,7 +26,8 @@ _GUIDANCE = ("guidance", "stereo", "shadow_fraction", "register")
 class Ranking:
     rows: list[Row]
     protocol: Protocol
-    unfinished: list[Run]
+    #: By folder, what became of each run that is left out, such as "diverged".
+    unfinished: dict[Path, str]
     #: The metric of the paired differences, the groups and the spheres.
     metric: str
     #: The name of the row that the others are paired with; by default the best.
@@ -121,7 +122,7 @@ class Ranking:
 
     @cached_property
     def adjusted_p(self) -> dict[frozenset[str], float]:
-        """For the names of every two ranked rows, the p-value of their difference after Holm's correction.
+        """For the names of every two rows that can be tested, the p-value of their difference after Holm's correction.
 
         All such pairs count, since the best row is known only once they have all been compared.
         """
@@ -135,3 +136,11 @@ class Ranking:
         """The adjusted p-value of the row's difference from the reference."""
         reference = self.reference
         return self.adjusted_p.get(frozenset((row.name, reference.name))) if reference else None
+
+    def verdict(self, row: Row) -> str | None:
+        """Whether the row's difference from the reference is statistically significant, or what is missing."""
+        if (p := self.p(row)) is not None:
+            return "yes" if p < LEVEL else "no"
+        pair = [row, self.reference] if self.reference and self.difference(row) else []
+        is_wanting = all(one.is_ranked for one in pair) and any(one.lacks_seeds for one in pair)
+        return "needs seeds" if is_wanting else None

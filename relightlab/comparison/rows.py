@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import itemgetter
 from statistics import fmean, stdev
 from typing import Any
@@ -55,6 +55,22 @@ class Row:
         """The fewest runs behind the score of any subject."""
         return min(map(len, self.folds.values()))
 
+    @cached_property
+    def lacks_seeds(self) -> bool:
+        """Whether its scores cannot show how much trainings differ. A method without parameters needs none."""
+        # A finished run that was scored on every fold is still one training.
+        trainings = {
+            (run.record["seed"], run.record["data"].get("train", {}).get("fingerprint", str(_test_fold(run))))
+            for run in self.runs
+        }
+        return self.parameters != 0 and min(len(trainings), max(self.seeds, len(self.subjects))) < 2
+
+    @cached_property
+    def overlap(self) -> float:
+        """The size of a fold over that of the rest, if its runs are of several folds."""
+        folds = {fold for run in self.runs if (fold := _test_fold(run))}
+        return 1 / (max(count for _, count in folds) - 1) if len(folds) > 1 else 0.0
+
     @property
     def folds(self) -> dict[int, list[dict[str, Any]]]:
         """`scores` by their fold. Without folds, all are under 0."""
@@ -94,7 +110,7 @@ class Row:
         """Half the width of the mean's 95% interval, over subjects, seeds and folds."""
         means = self.by_subject(metric)
         folds = [[means[name] for name in fold] for fold in self.subjects] if means else []
-        return estimate(folds, self.seed_variances(metric)).margin if folds else None
+        return estimate(folds, self.seed_variances(metric), self.overlap).margin if folds else None
 
     def by_subject(self, metric: str) -> dict[str, float]:
         """Empty if the row lacks the metric."""
@@ -105,11 +121,13 @@ class Row:
         return {name: fmean(values) for name, values in found.items()}
 
     def seed_variances(self, metric: str) -> list[Variance]:
-        """What each fold that has several seeds adds to the variance of the mean."""
-        folds = [
-            (share, variance_of_mean(values)) for share, values in self._by_fold(metric, ()) if values[1:]
-        ]
-        return [(share**2 * variance, freedom) for share, (variance, freedom) in folds]
+        """What its seeds add to the variance of the mean, if every fold has several."""
+        folds = self._by_fold(metric, ())
+        # Each fold's first seeds make one repetition of the whole, its second seeds another, and so on.
+        repetitions = zip(*([share * value for value in values] for share, values in folds), strict=False)
+        means = [sum(parts) for parts in repetitions]
+        # On further data, the runs of all folds are scored on the same subjects, and stand in for seeds.
+        return [variance_of_mean(means, self.overlap if len(folds) == 1 else 0.0)] if means[1:] else []
 
     def _by_fold(self, metric: str, within: Sequence[str]) -> list[tuple[float, list[float]]]:
         """For each fold that has `within`, its share of the pairs and its runs' values."""
@@ -157,7 +175,8 @@ def make_rows(scored: Sequence[tuple[Run, dict[str, Any]]]) -> list[Row]:
             members.append(run)
         else:
             groups.append([run])
-    groups = [sorted(members, key=lambda run: fold_of(scores[run.path]["protocol"])) for members in groups]
+    for members in groups:
+        members.sort(key=lambda run: (fold_of(scores[run.path]["protocol"]), run.record["seed"]))
     rows = [_make_row(members, [scores[run.path] for run in members]) for members in groups]
     for row, name in zip(rows, distinct_names([row.runs[0] for row in rows], runs), strict=True):
         row.name = name
@@ -167,10 +186,7 @@ def make_rows(scored: Sequence[tuple[Run, dict[str, Any]]]) -> list[Row]:
 
 def whole_rows(rows: Sequence[Row]) -> tuple[list[Row], dict[str, list[int]]]:
     """The rows that have all the folds of the most complete one, and by name the folds that each other lacks."""
-    folds = {
-        row.name: {fold[0] for run in row.runs if (fold := run.config["data"].get("test_fold"))}
-        for row in rows
-    }
+    folds = {row.name: {fold[0] for run in row.runs if (fold := _test_fold(run))} for row in rows}
     wanted = max(folds.values(), key=len)
     lacking = {name: sorted(wanted - own) for name, own in folds.items() if own and wanted - own}
     return [row for row in rows if row.name not in lacking], lacking
@@ -178,6 +194,10 @@ def whole_rows(rows: Sequence[Row]) -> tuple[list[Row], dict[str, list[int]]]:
 
 def protocol_of(rows: Sequence[Row]) -> Protocol:
     return shared_protocol([pair for row in rows for pair in zip(row.runs, row.scores, strict=True)])
+
+
+def _test_fold(run: Run) -> tuple[int, ...]:
+    return tuple(run.config["data"].get("test_fold") or ())
 
 
 def _name_subjects(scored: Sequence[dict[str, Any]]) -> None:

@@ -124,7 +124,7 @@ def _score_notes(ranking: Ranking, has_seeds: bool) -> list[str]:
 def left_out(ranking: Ranking) -> list[str]:
     """A sentence on each run and row that the comparison lacks."""
     unfinished = ranking.unfinished
-    notes = [f"{short_path(run, unfinished)} has not finished, and is left out." for run in unfinished]
+    notes = [f"{short_path(run, unfinished)} {fate}, and is left out." for run, fate in unfinished.items()]
     return notes + [
         f"{name} lacks {_folds(folds)}, and is left out." for name, folds in ranking.partial.items()
     ]
@@ -147,26 +147,33 @@ def _difference_table(ranking: Ranking) -> Table:
                 Cell(interval, one.interval[0]) if one.interval else Cell("-"),
                 Cell(f"{one.wins} of {len(one.by_subject)}", one.wins),
                 Cell("-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}", p),
-                Cell("-" if p is None else "yes" if p < LEVEL else "no", p),
+                Cell(ranking.verdict(row) or "-", p),
                 *(signed(one.by_subject.get(name)) for name in listed),
             ]
             lines.append((row, cells))
     reference, has_seeds = ranking.reference, any(row.seeds > 1 for row in ranking.rows)
     return Table(
         f"{ranking.metric} minus that of {reference and reference.label}, paired by subject",
-        ["mean", "relative", "95% interval", "better on", "p", "real", *listed],
+        ["mean", "relative", "95% interval", "better on", "p", "significant", *listed],
         lines,
         [interval_note(len(subjects), len(ranking.rows[0].subjects), has_seeds), *_test_notes(ranking)],
     )
 
 
 def _test_notes(ranking: Ranking) -> list[str]:
-    adjusted = ranking.adjusted_p
+    adjusted, notes = ranking.adjusted_p, []
+    if single := [row.name for row in ranking.rows if row.is_ranked and row.lacks_seeds]:
+        notes.append(
+            f"There is no verdict on {_quoted(single)}: one training cannot show that a method is better, since "
+            "another seed scores differently. Add runs of the same name with other seeds, or sweep with `seeds` "
+            "or `folds`."
+        )
+    rule = f"A difference is statistically significant if p is below {LEVEL}"
     if len(adjusted) < 2:
-        return [f"A difference is real if p is below {LEVEL}."] * len(adjusted)
-    rule = f"A difference is real if p is below {LEVEL} after Holm's correction for all {len(adjusted)} pairs of rows."
+        return notes + [f"{rule}."] * len(adjusted)
+    notes.append(f"{rule} after Holm's correction for all {len(adjusted)} pairs of tested rows.")
     if all(p >= LEVEL for p in adjusted.values()):
-        return [rule, "No two rows are told apart."]
+        return [*notes, "None is."]
 
     def place(row: Row) -> float:
         return (-1 if ranking.higher_is_better(ranking.metric) else 1) * (row.mean(ranking.metric) or 0)
@@ -177,11 +184,15 @@ def _test_notes(ranking: Ranking) -> list[str]:
         for index, name in enumerate(names)
     }
     ties = [
-        f"“{name}” is not told apart from “{'”, “'.join(others)}”."
+        f"“{name}” does not differ significantly from {_quoted(others)}."
         for name, others in level.items()
         if others
     ]
-    return [rule, *ties, f"All {'other ' * bool(ties)}differences between ranked rows are real."]
+    return [*notes, *ties, f"All {'other ' * bool(ties)}tested differences are statistically significant."]
+
+
+def _quoted(names: list[str]) -> str:
+    return ", ".join(f"“{name}”" for name in names)
 
 
 def _group_table(ranking: Ranking, group: str) -> Table:

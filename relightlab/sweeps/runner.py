@@ -67,22 +67,30 @@ def sweep(
     result = Sweep(Path(out) if out is not None else Path("runs", path.stem))
     if result.path.is_file() or (result.path / "run.json").exists():
         raise RelightError(f"{result.path} is a file or a run, not a folder for runs. Choose another --out.")
-    _Sweeper(content, path, result, preset, list(plugins)).run(jobs, overrides)
+    sweeper = _Sweeper(content, path, result, preset, list(plugins))
+    sweeper.run(jobs, overrides)
+    scored = {run.path for run in result.runs}
+    lost = {
+        folder: "diverged" if folder in sweeper.diverged else "failed"
+        for folder in result.failed
+        if folder not in scored
+    }
     if result.runs and (only or "data.test_fold" in flatten(parse_overrides(overrides))):
         # This is a part of the sweep, and other jobs may be ending theirs.
         with _in_turn(result.path / ".comparison.lock"):
-            own = {run.path for run in result.runs} | result.failed.keys()
-            others = [run for run in find_runs([result.path])[0] if run.path not in own]
-            _write_pages(result, [*result.runs, *others])
+            finished, unfinished = find_runs([result.path])
+            others = [run for run in finished if run.path not in scored | lost.keys()]
+            absent = {run.path: "has not finished" for run in unfinished}
+            _write_pages(result, [*result.runs, *others], absent | lost)
     else:
-        _write_pages(result, result.runs)
+        _write_pages(result, result.runs, lost)
     return result
 
 
-def _write_pages(result: Sweep, shown: list[Run]) -> None:
+def _write_pages(result: Sweep, shown: list[Run], unfinished: dict[Path, str]) -> None:
     for number, (split, runs) in enumerate(group_by_protocol(shown), 1):
         page = result.path / ("comparison.html" if number == 1 else f"comparison-{number}.html")
-        result.comparisons[page] = compare(runs, split=split)
+        result.comparisons[page] = replace(compare(runs, split=split), unfinished=unfinished)
         if current_processes().is_main:
             write_text(page, result.comparisons[page].render("html"))
 
@@ -93,6 +101,7 @@ class _Sweeper:
     ) -> None:
         self.file, self.path, self.result, self.preset, self.plugins = file, path, result, preset, plugins
         self.registry = Registry(plugins)
+        self.diverged: set[Path] = set()
 
     def run(self, jobs: list[Job], given: Sequence[str]) -> None:
         jobs = self._with_protocol(jobs, parse_overrides(given))
@@ -121,7 +130,11 @@ class _Sweeper:
             current_processes().all_gather(None)
         for number, run in enumerate(planned, 1):
             with _attempt(run, f"{number}/{len(planned)}", self.result.failed):
-                self.result.runs.append(finished := self._finish(run))
+                try:
+                    self.result.runs.append(finished := self._finish(run))
+                except Diverged:
+                    self.diverged.add(run.folder)
+                    raise
                 score_further(finished, further[run.folder], self.plugins)
 
     def _with_protocol(self, jobs: list[Job], given: Tree) -> list[Job]:
@@ -162,17 +175,16 @@ class _Sweeper:
         """By row, the best factor on the learning rate, or else why none was found."""
         finished: dict[str, dict[float, Run]] = {row: {} for row, _ in trials}
         failed: dict[str, str] = {}
-        diverged: set[Path] = set()
         for number, ((row, job), run) in enumerate(zip(trials, tried, strict=True), 1):
             causes: dict[Path, str] = {}
             # The jobs of single folds all need the same trials. One makes each, while the others wait.
             with _in_turn(Path(f"{run.folder}.lock")), _attempt(run, f"search {number}/{len(tried)}", causes):
                 try:
-                    if diverged.intersection(run.parents):
+                    if self.diverged.intersection(run.parents):
                         raise Diverged("It starts from a trial that diverged.")
                     finished[row][job.rate] = self._finish(run)
                 except Diverged as error:
-                    diverged.add(run.folder)
+                    self.diverged.add(run.folder)
                     say(f"This rate loses: {error}")
             if causes:
                 failed[row] = f"Its trial {run.folder} failed: {causes[run.folder]}"

@@ -118,9 +118,29 @@ def test_differences_are_paired_by_subject(runs):
     ours = (a0 + a1) / 2
     row = as_rows(comparison)[ODD]
     interval = float(row["l1_difference_low"]), float(row["l1_difference_high"])
-    assert interval == pytest.approx(tuple(stats.ttest_rel(ours, copy).confidence_interval()))
+    tests = stats.ttest_rel(ours, copy), stats.ttest_1samp([a0.mean(), a1.mean()], 0)
+    margin = np.linalg.norm([np.ptp(test.confidence_interval()) / 2 for test in tests])
+    assert interval == pytest.approx((ours - copy).mean() + np.array([-margin, margin]), abs=1e-6)
     assert (row["subjects"], int(row["subjects_better"])) == ("3", (ours < copy).sum())
     assert "3 subjects are weak evidence" in comparison.render("markdown")
+
+
+def test_one_training_gets_no_verdict_however_clear_its_lead(runs):
+    def worsen(test):
+        for scores in (test, *test["subjects"].values()):
+            scores["dssim"] += 5
+
+    single = variant(runs, "a0", "single", lambda config: config.update(name="single"))
+    edit_results(single, worsen)
+    comparison = relightlab.compare(runs, against=ODD)
+    rows = as_rows(comparison)
+    assert float(rows["single"]["dssim_difference_low"]) > 0 and rows["single"]["dssim_difference_p"] == ""
+    assert rows["single"]["dssim_difference_significant"] == "needs seeds"
+    assert rows["copy_input"]["dssim_difference_significant"] in ("yes", "no")  # it has nothing to train
+    assert rows["photometric_stereo"]["dssim_difference_significant"] == ""
+    assert "There is no verdict on “single”: one training" in comparison.render("markdown")
+    against = as_rows(relightlab.compare(runs, against="single"))
+    assert against[ODD]["dssim_difference_significant"] == "needs seeds"
 
 
 def test_scores_are_shown_by_group(runs):
@@ -273,5 +293,12 @@ def test_the_page_works_offline_in_a_browser(runs, tmp_path):
         assert page.locator("#curves polyline").first.bounding_box()["width"] > 50
         assert page.locator("#spheres figure").count() == 3
         assert page.locator("#spheres .light").first.is_visible()
+        for width in (1280, 390):
+            page.set_viewport_size({"width": width, "height": 400})
+            page.locator("#pairs tbody").last.scroll_into_view_if_needed()
+            assert page.locator("#pairs").bounding_box()["y"] < -100
+            playwright.expect(page.locator("#pairs th").first).to_be_in_viewport(ratio=0.9)
+        table.locator("td").last.scroll_into_view_if_needed()
+        playwright.expect(names.last).to_be_in_viewport(ratio=0.9)
     assert not errors
     assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]

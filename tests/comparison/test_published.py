@@ -3,10 +3,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy import stats
 
 import relightlab
 from relightlab import RelightError
+from relightlab.comparison.further import rows_on
+from relightlab.comparison.paired import paired_difference
 from relightlab.config.loading import SHIPPED
 from relightlab.interfaces.revisions import same_code
 from relightlab.registry import Registry
@@ -66,8 +70,41 @@ def test_the_manual_gives_the_published_figures(published):
         for row in published.rows:
             for line in [line for line in lines if line.startswith(f"| {row.name.lower()} |")][:1]:
                 assert f"{row.mean('dssim'):.4f}".lstrip("0") in line, f"{page}: {row.name}"
+                assert f"± {row.margin('dssim'):.4f}".replace(" 0", " ") in line, f"{page}: {row.name}"
                 shown += 1
         assert shown >= 8
+
+
+def test_the_manual_gives_the_published_verdicts(published):
+    rows = {row.name.lower(): row for row in published.rows}
+    page = (ROOT / "docs/results.md").read_text("utf-8").lower()
+    lines = page.partition("| significant |\n")[2].partition("\n\n")[0].splitlines()[1:]
+    assert len(lines) >= 8
+    for line in lines:
+        name, other, _, interval, _, p, verdict = line.strip("| ").replace("−", "-").split(" | ")
+        found = paired_difference(rows[name], rows[other], "dssim", False)
+        adjusted = published.adjusted_p[frozenset((rows[name].name, rows[other].name))]
+        assert [float(end) for end in interval.split(" to ")] == pytest.approx(found.interval, abs=5e-5)
+        assert (float(p), verdict) == (round(adjusted, 3), "yes" if adjusted < 0.05 else "no")
+
+
+def test_folds_are_tested_by_nadeau_and_bengios_formula(published):
+    rows = {row.name: row for row in published.rows}
+    folds = np.subtract(rows["direct"].values("dssim"), rows["pix2pix"].values("dssim"))
+    t = folds.mean() / np.sqrt((1 / 4 + 8 / 24) * folds.var(ddof=1))
+    found = paired_difference(rows["direct"], rows["pix2pix"], "dssim", False)
+    assert found.p == pytest.approx(2 * stats.t.sf(abs(t), 3), rel=0.02)  # a few people have fewer pairs
+
+
+def test_folds_that_are_scored_on_the_same_further_data_are_corrected_too(published):
+    rows = {row.name: row for row in rows_on(published.rows, "virtual stage")}
+    variance = (1 / 4 + 8 / 24) * np.var(rows["direct"].values("dssim"), ddof=1)
+    assert rows["direct"].seed_variances("dssim") == [pytest.approx((variance, 3))]
+
+
+def test_weights_that_are_scored_on_every_fold_are_still_one_training(published):
+    wanting = {row.name for row in published.rows if published.verdict(row) == "needs seeds"}
+    assert wanting == {"pretrained portrait", "pretrained field"}
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")

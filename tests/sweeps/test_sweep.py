@@ -4,6 +4,8 @@ import shutil
 import weakref
 
 import pytest
+import torch
+from support import offering
 from typer.testing import CliRunner
 
 import relightlab
@@ -150,6 +152,37 @@ def relightlab_components():
     assert result.exit_code == 1
     assert "1 of 2 runs failed" in str(result.exception) and "a plugin's bug" in str(result.exception)
     assert "copy_input" in result.stdout and "comparison.html" in result.stdout
+    page = (tmp_path / "out" / "comparison.html").read_text("utf-8")
+    assert "bad-seed0 failed, and is left out" in page and "bug" not in page
+
+
+class Unlucky(Renderer):
+    """It diverges under the seed 1."""
+
+    name = "unlucky"
+    gives = {"image": 3}
+    needs = ("source_image",)
+
+    def build(self, inputs):
+        self.gain = torch.nn.Parameter(torch.ones(()))
+        self.growth = torch.nan if torch.initial_seed() == 1 else 1.0
+
+    def forward(self, layers):
+        return {"image": layers["source_image"] * self.gain * (1.0 if self.gain == 1 else self.growth)}
+
+
+def test_a_diverged_seed_is_named_wherever_the_others_are_averaged(tmp_path):
+    file = write(tmp_path, "experiments: [{experiment: copy_input, name: shaky}]\nseeds: [0, 1]")
+    given = [*ONE_STEP, "train.steps=2", "model.renderer.type=unlucky", "losses.image.type=l1"]
+    options = {"out": tmp_path / "out", "preset": "smoke", "plugins": [offering(Unlucky)]}
+    [(page, comparison)] = relightlab.sweep(file, given, **options).comparisons.items()
+    assert "shaky-seed1 diverged, and is left out" in page.read_text("utf-8")
+    later = relightlab.compare(tmp_path / "out")
+    for format in ("table", "markdown", "latex", "csv", "html"):
+        assert "shaky-seed1 diverged" in " ".join(comparison.render(format).split())
+        assert "shaky-seed1 has not finished" in " ".join(later.render(format).split())
+    relightlab.sweep(file, [*given, "seed=0"], only=["shaky"], **options)
+    assert "shaky-seed1 has not finished" in page.read_text("utf-8")
 
 
 def test_each_run_is_freed_before_the_next(tmp_path):
@@ -243,6 +276,21 @@ def test_the_command_line_fixes_an_axis_and_grid_values_keep_their_type(tmp_path
         (
             "experiments: [copy_input]\ngrid:" + "".join(f"\n  k{i}: [1, 2]" for i in range(60)),
             "past the limit",
+        ),
+        pytest.param(
+            f"experiments: [direct, sipr]\nsearch: {{factors: {list(range(1, 502))}}}",
+            "`search.factors` makes up to 1,002 trials, past the limit",
+            id="factors",
+        ),
+        pytest.param(
+            "experiments: [direct]\nscore_on:" + "".join(f"\n  k{i}: {{}}" for i in range(101)),
+            "`score_on` has 101 entries, past the limit",
+            id="score_on",
+        ),
+        pytest.param(
+            f"experiments: [direct]\noverrides: {['seed=1'] * 101}",
+            "`overrides` has 101 entries, past the limit",
+            id="overrides",
         ),
         ("experiments: !!python/object/apply:os.getcwd []", "not readable YAML"),
         ("extends: ours_dssim.yaml", "relightlab run"),
