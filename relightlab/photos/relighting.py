@@ -9,7 +9,6 @@ from typing import Literal
 
 from relightlab.api import load
 from relightlab.console import say
-from relightlab.distributed import choose_device
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array
 from relightlab.imaging.envmaps import DEFAULT_LAMPS
@@ -17,6 +16,7 @@ from relightlab.imaging.images import Encoding
 from relightlab.model import Model
 from relightlab.photos.backdrop import Background
 from relightlab.photos.crops import device_of
+from relightlab.photos.devices import to_device
 from relightlab.photos.inputs import Place, read_picture
 from relightlab.photos.jobs import Job
 from relightlab.photos.like import light_of
@@ -107,10 +107,9 @@ def relight(
     check = partial(check_outputs, inputs={identity(path) for path in (*results, *extras)}, force=force)
     check(results.values() or [out])
     if isinstance(run, Model):
-        model = run if device is None else run.to(choose_device(device))
+        model = run if device is None else to_device(run, device)
     else:
-        place = choose_device(device or "auto")
-        model = load(run, overrides, plugins=plugins).to(place)
+        model = to_device(load(run, overrides, plugins=plugins), device or "auto")
     if like is not None:
         target.fixed.append(light_of(like, device=device_of(model)))
     portrait = partial(

@@ -17,7 +17,6 @@ from PIL import Image
 from torch import Tensor
 
 from relightlab.comparison.rows import distinct_names
-from relightlab.distributed import choose_device
 from relightlab.evaluation.pictures import display_gain, show
 from relightlab.hardware import memory_advice
 from relightlab.imaging.encoders import save_pixels
@@ -26,6 +25,8 @@ from relightlab.imaging.exif import read_exif
 from relightlab.imaging.images import read_photo, read_profile, to_bytes
 from relightlab.model import Model
 from relightlab.photos.backdrop import Background
+from relightlab.photos.crops import device_of
+from relightlab.photos.devices import to_device
 from relightlab.photos.envmaps import envmap_view
 from relightlab.photos.like import light_of
 from relightlab.photos.outputs import PICTURE_SUFFIXES, fit_highlights, write_bands
@@ -64,9 +65,8 @@ class Session:
 
     def __init__(self, runs: Sequence[tuple[Run, Model]], longest_side: int, device: str = "cpu") -> None:
         self.shelves = Shelves(longest_side)
-        self._device = device
         self._id = secrets.token_hex(8)
-        self._models = [model.to(choose_device(device)) for _, model in runs]
+        self._models = [to_device(model, device) for _, model in runs]
         self._names = distinct_names([run for run, _ in runs])
         #: The last one of each run, for sharp pictures and for drafts.
         self._sittings: dict[tuple[int, bool], _Sitting] = {}
@@ -209,7 +209,7 @@ class Session:
         photo = self.shelves.photos[light.like]
         if light.faces not in photo.lights:
             faces = photo.faces(light.faces, shrunk=True)
-            photo.lights[light.faces] = light_of(photo.array(), box=faces, device=self._device)
+            photo.lights[light.faces] = light_of(photo.array(), box=faces, device=device_of(self._models[0]))
         return turned(photo.lights[light.faces], 0, light.exposure)
 
     def _layer(self, portrait: Portrait, scene: Scene, gain: int) -> np.ndarray:
