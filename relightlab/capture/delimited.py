@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from itertools import takewhile
 from pathlib import Path
 from statistics import median_high
 from typing import NamedTuple
@@ -86,10 +87,9 @@ def read_numbers(path: Path) -> np.ndarray:
     rows = [row for row in read_rows(path)[0] if not row.is_comment]
     while rows and rows[-1].is_blank:
         rows.pop()
-    start = next((i for i, row in enumerate(rows) if not (row.is_blank or _is_heading(row))), len(rows))
-    start = max((i + 1 for i, row in enumerate(rows[:start]) if not row.is_blank), default=0)
-    rows = rows[start:]
-    table = [[parse_number(cell) for cell in row.cells if cell] for row in rows]
+    above = takewhile(lambda row: row.is_blank or None in _numbers(row), rows)
+    rows = rows[max((i + 1 for i, row in enumerate(above) if _is_heading(row)), default=0) :]
+    table = [_numbers(row) for row in rows]
     if table and table[0] == [len(table) - 1]:
         rows, table = rows[1:], table[1:]
     if not table:
@@ -103,10 +103,14 @@ def read_numbers(path: Path) -> np.ndarray:
     return np.array(table)
 
 
+def _numbers(row: Row) -> list[float | None]:
+    return [parse_number(cell) for cell in row.cells if cell]
+
+
 def _is_heading(row: Row) -> bool:
-    """Beside a number only a real word makes a title, as in `68 points`: `l2.5` is a typing error."""
-    texts = [cell for cell in row.cells if cell and not is_value(cell)]
-    return bool(re.search(r"[^\W\d]{3}" if any(map(is_value, row.cells)) else r"\w", " ".join(texts)))
+    """Tell a title, a header or a line such as `n_points: 68` from a row with a faulty cell."""
+    values = [is_value(cell) for cell in row.cells if any(map(str.isalnum, cell))]
+    return values.count(False) > values.count(True) or row.cells[0].endswith(":")
 
 
 def _split(line: str, separator: str) -> list[str]:

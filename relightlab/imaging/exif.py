@@ -26,7 +26,7 @@ _CAMERA = (
     *(Base.ExifVersion, Base.DateTimeOriginal, Base.DateTimeDigitized),
     *(Base.OffsetTime, Base.OffsetTimeOriginal, Base.OffsetTimeDigitized),
     *(Base.SubsecTime, Base.SubsecTimeOriginal, Base.SubsecTimeDigitized),
-    *(Base.LensMake, Base.LensModel, Base.LensSpecification, Base.FocalLength, Base.FocalLengthIn35mmFilm),
+    *(Base.LensMake, Base.LensModel, Base.FocalLength, Base.FocalLengthIn35mmFilm),
     *(Base.ExposureTime, Base.FNumber, Base.ISOSpeedRatings, Base.ExposureBiasValue),
     *(Base.ExposureProgram, Base.MeteringMode, Base.Flash, Base.WhiteBalance),
 )

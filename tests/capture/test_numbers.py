@@ -11,7 +11,8 @@ POINTS = "10.5,20\n30,40.5\n50,60\n"
 
 @pytest.mark.parametrize("header", ["", "x,y\n"])
 @pytest.mark.parametrize(
-    "first", ["1.5,", ",2.5", ",", "NaN,2.5", "nan,nan", "NA,NA", "#N/A,#N/A", "None,None", "-,-", "l.5,2.5"]
+    "first",
+    ["1.5,", ",2.5", ",", "NaN,2.5", "nan,nan", "NA,NA", "#N/A,#N/A", "None,None", "-,-", "about 1,2.5"],
 )
 def test_a_first_row_with_a_missing_value_is_named(tmp_path, header, first):
     (path := tmp_path / "a.csv").write_text(f"{header}{first}\n{POINTS}")
