@@ -10,7 +10,7 @@ import torch
 from relightlab.errors import RelightError
 
 #: Only CUDA has a class for it. The CPU's and Apple's allocators raise a RuntimeError with these words.
-_NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
+_NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 

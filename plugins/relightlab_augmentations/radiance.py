@@ -47,7 +47,7 @@ class Intensity(Augmenter):
 
     @dataclass
     class Config:
-        range: tuple[float, float] = setting((0.6, 1.1), "Of the factor.", min=0)
+        range: tuple[float, float] = setting((0.6, 1.1), "Of the factor.", min=0, max=1000)
 
     def forward(self, layers: Layers, specs: Specs, rng: BatchRng) -> Layers:
         low, high = self.config.range

@@ -25,7 +25,7 @@ class DprEncoder(Encoder):
 
     @dataclass
     class Config:
-        width: int = setting(PUBLISHED_WIDTH, "Channels of the outermost level.", min=1)
+        width: int = setting(PUBLISHED_WIDTH, "Channels of the outermost level.", min=1, max=512)
         weights: Path | None = setting(None, "The authors' checkpoint, to start from.")
         sizes: tuple[int, int] | None = setting(
             None, "Resample a photo whose √(height × width) lies outside this range.", min=32, max=4096

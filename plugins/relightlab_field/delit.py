@@ -61,7 +61,7 @@ class DelitHead(Encoder):
         delighter: Path = setting(
             Path("pretrained:portrait"), "The run whose `delighter` it copies, and never trains."
         )
-        widths: list[int] = setting([96, 72, 56, 40], "Channels at 4×4, 8×8 and so on.", min=1)
+        widths: list[int] = setting([96, 72, 56, 40], "Channels at 4×4, 8×8 and so on.", min=1, max=2048)
         unwrap: bool = setting(
             True, "Give the de-lit layers and the texture. Training the geometry needs none."
         )

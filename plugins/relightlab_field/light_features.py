@@ -30,8 +30,12 @@ class LightFeatures(Loss):
 
     @dataclass
     class Config:
-        widths: list[int] = setting([8, 16, 32, 32], "Channels of each block of two convolutions.", min=1)
-        steps: int = setting(300, "Steps of 16 frames in which it learns, before the model does.", min=1)
+        widths: list[int] = setting(
+            [8, 16, 32, 32], "Channels of each block of two convolutions.", min=1, max=2048
+        )
+        steps: int = setting(
+            300, "Steps of 16 frames in which it learns, before the model does.", min=1, max=10**6
+        )
 
     def build(self, inputs: Inputs) -> None:
         widths, self.size = self.config.widths or [8], inputs.size

@@ -52,8 +52,12 @@ class UvUNet(Renderer):
 
     @dataclass
     class Config:
-        widths: list[int] = setting([16, 32, 48, 64], "Channels of each level, the finest first.", min=1)
-        head: list[int] = setting([16, 16], "Channels of the convolutions after the target's normals.", min=1)
+        widths: list[int] = setting(
+            [16, 32, 48, 64], "Channels of each level, the finest first.", min=1, max=2048
+        )
+        head: list[int] = setting(
+            [16, 16], "Channels of the convolutions after the target's normals.", min=1, max=2048
+        )
         cosines: bool = setting(
             True, "Show the network the diffuse and mirror cosines, and let it scale a highlight."
         )

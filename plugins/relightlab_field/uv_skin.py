@@ -46,7 +46,7 @@ class UvSkin(Skin):
 
     @dataclass
     class Config(Skin.Config):
-        widths: list[int] = setting([64, 56, 48, 40], "Channels at 4×4, 8×8 and so on.", min=1)
+        widths: list[int] = setting([64, 56, 48, 40], "Channels at 4×4, 8×8 and so on.", min=1, max=2048)
 
     def build(self, inputs: Inputs) -> None:
         self.head = HeadModel()

@@ -32,10 +32,14 @@ class Flow(Refiner):
 
     @dataclass
     class Config:
-        steps: int = setting(3, "Sampling steps.", min=1, inference=True)
-        temperature: float = setting(1.0, "The factor on the noise when sampling.", min=0, inference=True)
-        sigma: float = setting(0.02, "Standard deviation of the noise that the flow starts from.", min=0.001)
-        widths: list[int] = setting([32, 32, 32, 32], "Channels at 4×4, 8×8 and so on.", min=1)
+        steps: int = setting(3, "Sampling steps.", min=1, max=1000, inference=True)
+        temperature: float = setting(
+            1.0, "The factor on the noise when sampling.", min=0, max=100, inference=True
+        )
+        sigma: float = setting(
+            0.02, "Standard deviation of the noise that the flow starts from.", min=0.001, max=100
+        )
+        widths: list[int] = setting([32, 32, 32, 32], "Channels at 4×4, 8×8 and so on.", min=1, max=2048)
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
 
     def build(self, inputs: Inputs) -> None:

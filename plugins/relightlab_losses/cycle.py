@@ -27,7 +27,9 @@ class Cycle(GeneralLoss):
 
     @dataclass
     class Config:
-        lamps: int = setting(4, "Lamps within 60° of the camera that make up a photo's light.", min=1)
+        lamps: int = setting(
+            4, "Lamps within 60° of the camera that make up a photo's light.", min=1, max=256
+        )
 
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
         photo, mask, count = layers["source_image"], guidance.get("mask"), self.config.lamps

@@ -39,11 +39,11 @@ class PatchGan(GeneralLoss):
 
     @dataclass
     class Config:
-        width: int = setting(16, "Channels of the first convolution.", min=1)
+        width: int = setting(16, "Channels of the first convolution.", min=1, max=512)
         condition: list[str] = setting(
             ["source_image", "target_light"], "Layers shown beside the judged one."
         )
-        lr: float = setting(2e-4, "The discriminator's learning rate.", min=0)
+        lr: float = setting(2e-4, "The discriminator's learning rate.", min=0, max=1e9)
 
     def __init__(self, config: Any = None) -> None:
         super().__init__(config)

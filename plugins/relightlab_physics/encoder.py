@@ -41,7 +41,9 @@ class GroupedUNet(Encoder):
 
     @dataclass
     class Config:
-        widths: list[int] = setting([48, 48, 32, 16], "Each group's channels at 4×4, 8×8 and so on.", min=1)
+        widths: list[int] = setting(
+            [48, 48, 32, 16], "Each group's channels at 4×4, 8×8 and so on.", min=1, max=2048
+        )
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
         detail: bool = setting(True, "Carry the photo's colour and detail into the albedo.")
 

@@ -20,7 +20,7 @@ class ResidualVisibility(Refiner):
 
     @dataclass
     class Config:
-        widths: list[int] = setting([64, 48, 32, 32], "Channels at 4×4, 8×8 and so on.", min=1)
+        widths: list[int] = setting([64, 48, 32, 32], "Channels at 4×4, 8×8 and so on.", min=1, max=2048)
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
 
     def build(self, inputs: Inputs) -> None:

@@ -25,8 +25,10 @@ class Pix2Pix(Renderer):
 
     @dataclass
     class Config:
-        width: int = setting(64, "Channels of the first level; each further level has twice as many.", min=1)
-        max_width: int = setting(64, "The most channels of any level.", min=1)
+        width: int = setting(
+            64, "Channels of the first level; each further level has twice as many.", min=1, max=2048
+        )
+        max_width: int = setting(64, "The most channels of any level.", min=1, max=2048)
         dropout: float = setting(0.0, "In training, in the decoder's inner levels.", min=0, max=0.9)
 
     def build(self, inputs: Inputs) -> None:

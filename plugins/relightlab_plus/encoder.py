@@ -39,7 +39,7 @@ class SurfaceUNet(Encoder):
 
     @dataclass
     class Config:
-        widths: list[int] = setting([48, 48, 48, 64], "Channels at 4×4, 8×8 and so on.", min=1)
+        widths: list[int] = setting([48, 48, 48, 64], "Channels at 4×4, 8×8 and so on.", min=1, max=2048)
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
         pointwise: bool = setting(
             False, "Make the dearest convolution, the finest level's, 1×1 instead of 3×3."

@@ -35,7 +35,7 @@ class Correction(Refiner):
 
     @dataclass
     class Config:
-        widths: list[int] = setting([24, 24, 24, 16], "Channels at 4×4, 8×8 and so on.", min=1)
+        widths: list[int] = setting([24, 24, 24, 16], "Channels at 4×4, 8×8 and so on.", min=1, max=2048)
         fold: int = setting(2, "Stride of the first convolution.", min=1, max=8)
 
     def build(self, inputs: Inputs) -> None:

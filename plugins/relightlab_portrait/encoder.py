@@ -60,7 +60,7 @@ class Delighter(Encoder):
     @dataclass
     class Config:
         widths: list[int] = setting(
-            [32, 56, 96, 128, 160], "Channels at half the size, a quarter and so on.", min=1
+            [32, 56, 96, 128, 160], "Channels at half the size, a quarter and so on.", min=1, max=2048
         )
         hard_cases: bool = setting(False, "Also train on hats, dark lenses, clutter and burnt-out skin.")
 

@@ -31,9 +31,9 @@ class FittedPortraits(Dataset):
     @dataclass(kw_only=True)
     class Config(Dataset.Config):
         root: Path | None = setting(None, "A folder that tools/label_portraits.py wrote.")
-        sides: float = setting(2.0, "The --sides with which that folder was written.", min=1)
+        sides: float = setting(2.0, "The --sides with which that folder was written.", min=1, max=10)
         field: float = setting(1.54, "A frame's side, in sides of the face's box.", min=1, max=5)
-        lights: int = setting(20, "Lamps for each portrait.", min=3)
+        lights: int = setting(20, "Lamps for each portrait.", min=3, max=1000)
         backdrops: Path | None = setting(None, "A folder of pictures of places, to put behind people.")
 
     config: Config

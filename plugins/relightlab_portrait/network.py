@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from relightlab import RelightError
 from relightlab.nn import pad_to_multiple
 
 
@@ -45,6 +46,8 @@ class FaceUNet(nn.Module):
 
     def __init__(self, inputs: int, sharp: int, smooth: int, whole: int, widths: Sequence[int]) -> None:
         super().__init__()
+        if not widths:
+            raise RelightError("A network's `widths` is empty. Give at least one number of channels.")
         self.counts = [4 * sharp, smooth]
         self.stem = _block(inputs, widths[0], 4, 2)
         self.levels = nn.ModuleList(Level(fine, coarse) for fine, coarse in pairwise(widths))

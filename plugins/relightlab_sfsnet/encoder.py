@@ -70,7 +70,7 @@ class SfsNet(Encoder):
 
     @dataclass
     class Config:
-        width: int = setting(32, "Channels of the residual blocks.", min=2)
+        width: int = setting(32, "Channels of the residual blocks.", min=2, max=2048)
 
     def build(self, inputs: Inputs) -> None:
         self.inputs = list(inputs)

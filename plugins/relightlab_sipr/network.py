@@ -39,7 +39,7 @@ class SiprEncoder(Encoder):
     @dataclass
     class Config:
         widths: tuple[int, int, int, int, int] = setting(
-            (16, 32, 48, 48, 48), "Channels at full size, half size and so on.", min=4
+            (16, 32, 48, 48, 48), "Channels at full size, half size and so on.", min=4, max=2048
         )
 
     def __init__(self, config: Any = None) -> None:

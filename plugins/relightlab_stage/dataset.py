@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 RENDERER_VERSION = 2  # raise it with any change to the pixels, so that caches are rendered again
 
+_MOST_CAPTURES = 100_000
+
 
 class VirtualStage(Dataset):
     """Synthetic people, ray traced one light at a time, with their true albedo, normals and geometry."""
@@ -37,8 +39,10 @@ class VirtualStage(Dataset):
     class Config(Dataset.Config):
         seed: int = setting(0, "Decides who the subjects are and what they do.", min=0)
         rig: str = setting("6x32", "Cameras × lights: 6x32, 8x150 or 1x150.")
-        subjects: int = setting(144, "People; a tenth of them validate and a tenth test.", min=3)
-        sequences: int = setting(1, "Sequences of each subject, each with its expression and pose.", min=1)
+        subjects: int = setting(144, "People; a tenth of them validate and a tenth test.", min=3, max=10_000)
+        sequences: int = setting(
+            1, "Sequences of each subject, each with its expression and pose.", min=1, max=1000
+        )
         views: int | None = setting(1, "Cameras that see each sequence; null is all of them.", min=1)
         lights: int | None = setting(None, "Lights of each sequence; null is all of them.", min=3)
         occluders: float = setting(0.12, "The share of sequences with a hand held up.", min=0, max=1)
@@ -127,6 +131,12 @@ class VirtualStage(Dataset):
                     f"data.{key} is {value}, but the rig {config.rig} has {most}. "
                     f"Use at most {most}, or null for all, or another data.rig."
                 )
+        count = config.subjects * config.sequences * (config.views or len(rig.cameras))
+        if count > _MOST_CAPTURES:
+            raise RelightError(
+                f"data.subjects × data.sequences × data.views makes {count:,} captures, and the limit is "
+                f"{_MOST_CAPTURES:,}. Lower one of them."
+            )
 
 
 class VariedStage(VirtualStage):

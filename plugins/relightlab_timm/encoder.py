@@ -28,7 +28,10 @@ class TimmEncoder(Encoder):
         backbone: str = setting("resnet18.a1_in1k", "A timm model that gives feature maps.")
         pretrained: bool = setting(True, "Start from its weights on the Hugging Face hub.")
         width: int = setting(
-            16, "The decoder's channels at full size; coarser levels have up to 4 times as many.", min=1
+            16,
+            "The decoder's channels at full size; coarser levels have up to 4 times as many.",
+            min=1,
+            max=512,
         )
 
     def build(self, inputs: Inputs) -> None:

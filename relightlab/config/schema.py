@@ -60,15 +60,17 @@ def keyed_parts(model: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(kw_only=True)
 class SourceSettings:
-    share: float = setting(1.0, "Its part of each batch, against the other sources' shares.", min=1e-6)
+    share: float = setting(
+        1.0, "Its part of each batch, against the other sources' shares.", min=1e-6, max=1e12
+    )
     data: Any = setting(None, "A Dataset; by default the experiment's `data`.")
 
 
 @dataclass(kw_only=True)
 class TrainSettings:
-    steps: int = setting(1000, "Optimiser steps. Presets change this and the batch size.", min=0)
+    steps: int = setting(1000, "Optimiser steps. Presets change this and the batch size.", min=0, max=10**12)
     batch_size: int = setting(
-        8, "Pairs a step, over all processes. The quick preset takes 6 above 96 px.", min=1
+        8, "Pairs a step, over all processes. The quick preset takes 6 above 96 px.", min=1, max=16384
     )
     accumulate: int = setting(
         1, "Pieces in which each process takes its part of a batch, to save memory.", min=1

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class PartSettings:
-    lr: float | None = setting(None, "Learning rate of this part, if not optimizer.lr.", min=0)
+    lr: float | None = setting(None, "Learning rate of this part, if not optimizer.lr.", min=0, max=1e9)
     frozen: bool | list[str] = setting(
         False, "Keep this part's weights as they start; or those of some of its modules, such as [backbone]."
     )

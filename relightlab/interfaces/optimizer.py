@@ -12,11 +12,11 @@ from relightlab.settings.fields import setting
 
 @dataclass(kw_only=True)
 class OptimizerSettings:
-    lr: float = setting(1e-2, "The peak learning rate.", min=0)
+    lr: float = setting(1e-2, "The peak learning rate.", min=0, max=1e9)
     betas: tuple[float, float] = setting(
         (0.9, 0.99), "Momentum, and AdamW's second decay.", min=0, max=0.99999
     )
-    weight_decay: float = setting(0.01, "On kernels and matrices only.", min=0)
+    weight_decay: float = setting(0.01, "On kernels and matrices only.", min=0, max=1e9)
     schedule: Literal["linear", "cosine", "constant"] = setting("linear", "How the rate falls to 0.")
     warmup: float = setting(0.03, "The share of the steps over which the rate first rises.", min=0, max=1)
     block_rows: int | None = setting(

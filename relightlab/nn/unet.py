@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from relightlab.errors import RelightError
+
 _COARSEST_SIDE = 4
 _EMBEDDING = 64
 
@@ -117,6 +119,8 @@ class UNet(nn.Module):
         pointwise: bool = False,
     ) -> None:
         super().__init__()
+        if not widths:
+            raise RelightError("A network's `widths` is empty. Give at least one number of channels.")
         levels = max(1, round(math.log2(size / fold / _COARSEST_SIDE)) + 1)
         channels = [groups * widths[min(level, len(widths) - 1)] for level in reversed(range(levels))]
         self.stride = 1 if out_channels else fold

@@ -78,8 +78,7 @@ class Trainer:
 
     def _train_stage(self) -> None:
         steps, first, state = self.stage.steps, self.first_step, self.progress
-        checks = min(self.settings.validations, steps)
-        check_steps = {first + steps * (i + 1) // checks for i in range(checks)}
+        checks = self.settings.validations
         saved_at = started = time.perf_counter()
         with (
             self.signals.held(),
@@ -90,10 +89,11 @@ class Trainer:
                 total, signal = self._step(pieces, started)
                 if state.step % self.settings.log_every == 0 or state.step == first + steps:
                     self._log()
-                if state.step in check_steps:
+                # After step ⌊steps · i / checks⌋, for each i up to `checks`.
+                if is_check := (first - state.step) * checks % steps < checks:
                     self._validate()
                 is_due = time.perf_counter() - saved_at >= self.settings.checkpoint_seconds
-                if signal or is_due or state.step in check_steps:
+                if signal or is_due or is_check:
                     self._save()
                     saved_at = time.perf_counter()
                 if signal:

@@ -171,12 +171,17 @@ def test_what_is_not_finite_stops_the_run_and_good_weights_stay(
     assert model.relight(torch.rand(1, 3, 32, 32), torch.ones(3)).isfinite().all()
 
 
-def test_running_out_of_memory_names_the_setting(domes, tmp_path):
+def exhaust_cpp_heap():
+    raise RuntimeError("std::bad_alloc")  # what torch says when an object other than a tensor finds no room
+
+
+@pytest.mark.parametrize("allocate", [lambda: torch.empty(2**60, dtype=torch.uint8), exhaust_cpp_heap])
+def test_running_out_of_memory_names_the_setting(domes, tmp_path, allocate):
     class Greedy(Loss):
         name = "greedy"
 
         def forward(self, prediction, target, mask):
-            return torch.empty(2**60, dtype=torch.uint8)
+            return allocate()
 
     with pytest.raises(RelightError, match=r"Memory ran out.*train.batch_size \(now 2\).*train.accumulate"):
         smoke([*domes, "losses.mine.type=greedy"], tmp_path / "run", plugins=[offering(Greedy)])
