@@ -105,6 +105,7 @@ def test_folds_that_are_scored_on_the_same_further_data_are_corrected_too(publis
 def test_weights_that_are_scored_on_every_fold_are_still_one_training(published):
     wanting = {row.name for row in published.rows if published.verdict(row) == "needs seeds"}
     assert wanting == {"pretrained portrait", "pretrained field"}
+    assert "Holm's correction for all 91 pairs" in published.render("markdown")  # of the other 14 ranked rows
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")

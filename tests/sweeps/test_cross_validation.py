@@ -106,7 +106,7 @@ def test_folds_are_one_row_whose_mean_is_over_all_pairs(done):
     assert "21 pairs of 7 subjects at 32×32, in 3 folds, by the protocol domes v1" in str(comparison)
 
 
-def test_differences_are_no_surer_than_students_over_subjects_and_are_corrected(done):
+def test_differences_are_no_surer_than_students_over_subjects_and_a_stored_run_is_not_tested(done):
     comparison = relightlab.compare(done.path, against="copy")
 
     def by_subject(name):
@@ -118,10 +118,8 @@ def test_differences_are_no_surer_than_students_over_subjects_and_are_corrected(
     low, high = alone.confidence_interval()
     assert found.mean == pytest.approx((low + high) / 2, abs=1e-6)
     assert found.p >= alone.pvalue * 0.99 and found.interval[0] <= low + 1e-6
-    assert len(comparison.adjusted_p) == 3 and found.p <= comparison.p(comparison.rows[0]) <= 3 * max(
-        found.p, 1 / 3
-    )
-    assert "Holm's correction for all 3 pairs" in " ".join(str(comparison).split())
+    assert comparison.adjusted_p == {frozenset(("a", "copy")): pytest.approx(found.p)}
+    assert comparison.verdict(comparison.rows[2]) == "needs seeds"
 
 
 def test_the_search_sees_only_validation_and_its_best_rate_trains(done):
