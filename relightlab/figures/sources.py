@@ -12,7 +12,7 @@ from relightlab.api import load
 from relightlab.config.loading import Tree
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.data.splits import Splits
-from relightlab.distributed import choose_device
+from relightlab.distributed import choose_device, with_cpu_fallback
 from relightlab.errors import RelightError
 from relightlab.evaluation.measurement import Measurement
 from relightlab.evaluation.precision import full_precision
@@ -46,6 +46,7 @@ class Source:
                 "cannot show it. Leave it out, or train that method yourself."
             )
         self._archive = Archive(run) if is_outside else None
+        self._device = choose_device()
 
     def scores(self, metric: str) -> dict[PairName, float | None]:
         """Every scored pair, in the order of the run's table. A run that lacks the metric has None."""
@@ -71,11 +72,15 @@ class Source:
     def result(self, name: PairName) -> Tensor:
         """(3, H, W), linear: the very picture that was scored, also for a model that draws random numbers."""
         kept: list[Tensor] = []
-        settings, device = self._data.dataset.config, choose_device()
-        measure = Measurement(
-            self._model, {}, settings, None, {}, device, self._archive, lambda _, image: kept.append(image)
-        )
-        measure([self._pairs[name]], None)
+
+        def render(device: torch.device) -> None:
+            self._device, model, settings = device, self._model.to(device), self._data.dataset.config
+            measure = Measurement(
+                model, {}, settings, None, {}, device, self._archive, lambda _, image: kept.append(image)
+            )
+            measure([self._pairs[name]], None)
+
+        with_cpu_fallback(render, self._device)
         return kept[-1]
 
     def scene(self, name: PairName) -> tuple[Tensor, Tensor, Tensor]:
@@ -94,7 +99,7 @@ class Source:
         if self._archive is not None:
             return stand_in(self._protocol["size"][0])
         try:
-            return load(self.run, plugins=self._plugins).to(choose_device())
+            return load(self.run, plugins=self._plugins)
         except RelightError as error:
             raise RelightError(f"The row `{self.run.config['name']}` cannot be shown. {error}") from error
 
