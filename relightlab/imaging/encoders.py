@@ -17,7 +17,7 @@ from relightlab.errors import RelightError
 from relightlab.files import replacing
 from relightlab.imaging.exif import describing, set_attributes
 
-#: What `relight` signs its results with. Data that the library writes, such as a rendered capture, is not signed.
+#: How the tag of a result begins. Data that the library writes, such as a rendered capture, is not signed.
 SOFTWARE = "relightlab"
 _HDR_START = b"#?RADIANCE\n"
 #: These are encoded in memory: when a write fails, OpenImageIO's encoders for them hang, exit or say nothing.
@@ -82,11 +82,6 @@ def save_pixels(
             raise _unwritable(path, "the file came out cut off")
         if tag and suffix == ".hdr":
             scratch.write_bytes(scratch.read_bytes().replace(_HDR_START, _HDR_START + _line(tag), 1))
-
-
-def is_signed(path: Path) -> bool:
-    """Whether a picture carries the tag of `save_pixels`."""
-    return read_software(path) == SOFTWARE
 
 
 def read_software(path: Path) -> str:

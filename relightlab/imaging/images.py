@@ -174,7 +174,7 @@ def write_image(
     """Write linear (C, H, W) for `read_image` to read back: EXR, HDR and TIFF as floats, others as sRGB.
 
     Where the format can, `alpha` (1, H, W) is kept, and an ICC `profile` takes the place of sRGB. The colours
-    are given straight, and EXR stores them premultiplied. `relight` may replace a file that is `signed`.
+    are given straight, and EXR stores them premultiplied. A `signed` file has a software tag.
     An older file stays until the new one is whole.
     """
     write_in_bands(Path(path), [image], image.shape[1], alpha=alpha, profile=profile, signed=signed)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,22 +14,25 @@ from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array
 from relightlab.imaging.exif import read_exif
 from relightlab.imaging.images import Encoding, read_bits, read_profile
+from relightlab.photos.animations import Animation, Frame, is_animated
 from relightlab.photos.backdrop import Backdrop, Background, Room
 from relightlab.photos.inputs import Place, as_lighting, as_places, face_index, no_face
 from relightlab.photos.outputs import fit_highlights, layer_files, write_bands, write_layers
+from relightlab.photos.overwriting import source_tag
 from relightlab.photos.planning import is_video
 from relightlab.photos.portrait import Portrait, Result
 from relightlab.photos.stages import ahead, half_the_threads
 from relightlab.photos.targets import Target
 from relightlab.photos.tracking import FaceTracker
-from relightlab.photos.video import Frame, Video, write_movie
+from relightlab.photos.video import Video, write_movie
 
 #: A video is refused if so many frames at its start show no face.
 _FIRST_FRAMES = 250
 #: A frame, its faces, and the number of the one to relight.
 _Tracked = tuple[Frame, Place | Sequence[Place] | None, int | None]
-#: The bands of a relit frame, which are made as they are asked for, and its time.
-_Rendered = tuple[Iterable[Tensor], Fraction]
+#: The bands of a relit frame, which are made as they are asked for, and the rest of its Frame.
+_Rendered = tuple[Iterable[Tensor], Fraction, Fraction, Tensor | None]
+_Item = TypeVar("_Item")
 
 
 @dataclass(kw_only=True)
@@ -49,22 +52,25 @@ class Job:
     layer_suffix: str
     encoding: Encoding
     keep_location: bool
-    check_outputs: Callable[[Iterable[Path]], None]
+    check_outputs: Callable[..., None]
 
     def do(self, path: Path | Array, out: Path, layers: Path | None) -> list[Path]:
+        tag = source_tag(path)
         if isinstance(path, Path) and is_video(path):
             if layers is not None:
                 raise RelightError(f"--layers takes photos, and {path} is a video. Leave the option out.")
-            self._video(Video(path, self.encoding), out)
+            self._video((Animation if is_animated(path) else Video)(path, self.encoding), out, tag)
             return [out]
         portrait = self.portrait(path, box=self.box, face=self.face)
         if self.target.motion:
             out.parent.mkdir(parents=True, exist_ok=True)
             frames = (
-                (self._result(portrait, index).bands, index / self.rate)
+                (self._result(portrait, index).bands, index / self.rate, 1 / self.rate, None)
                 for index in range(self.target.frames)
             )
-            write_movie(out, _joined(frames, self.target.frames), self.rate)
+            write_movie(
+                out, self._checked(_joined(frames, self.target.frames), path, out), self.rate, tag=tag
+            )
             return [out]
         (bands, alpha), files = self._result(portrait, 0), []
         if layers is not None:
@@ -72,10 +78,10 @@ class Job:
                 "mask": portrait.layer_mask()
             }
             files = layer_files(portrait, found, layers, self.layer_suffix)
-            self.check_outputs(files)
+            self.check_outputs(files, source=path)
             if out.resolve() in [file.resolve() for file in files]:
                 raise RelightError(f"{out} is also the name of a layer. Choose another --out.")
-            write_layers(portrait, found, layers, self.layer_suffix)
+            write_layers(portrait, found, layers, self.layer_suffix, tag)
         out.parent.mkdir(parents=True, exist_ok=True)
         size = portrait.size
         profile = read_profile(path) if isinstance(path, Path) and self.encoding == "auto" else None
@@ -83,8 +89,14 @@ class Job:
             portrait
         )  # so that a large photo is freed with its last band, before the encoder copies the result
         exif, bits = read_exif(path, self.keep_location), read_bits(path) if isinstance(path, Path) else 32
-        write_bands(out, bands, size, alpha=alpha, profile=profile, exif=exif, bits=bits)
+        bands = self._checked(bands, path, out)
+        write_bands(out, bands, size, tag=tag, alpha=alpha, profile=profile, exif=exif, bits=bits)
         return [out, *files]
+
+    def _checked(self, parts: Iterable[_Item], source: Path | Array, out: Path) -> Iterator[_Item]:
+        """The parts of a result, and then a last look at `out`, which another command may have written meanwhile."""
+        yield from parts
+        self.check_outputs([out], source=source)
 
     def _result(self, portrait: Portrait, index: int) -> Result:
         light, backdrop = self.target.at(index), self._backdrop(portrait.size, index)
@@ -95,7 +107,7 @@ class Job:
             return self.target.map_view(index, size)
         return self.backdrop
 
-    def _video(self, video: Video, out: Path) -> None:
+    def _video(self, video: Video | Animation, out: Path, tag: str) -> None:
         """One thread decodes and tracks, one runs the model, and this one joins the parts and writes."""
         tracker = None if as_places(self.box) else FaceTracker(self.face)
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -104,11 +116,12 @@ class Job:
             ahead(self._tracked(video, tracker), 3) as tracked,
             ahead(self._rendered(tracked), 2) as rendered,
         ):
-            write_movie(out, _joined(rendered, video.length), video.rate, video)
+            frames = self._checked(_joined(rendered, video.length), video.path, out)
+            write_movie(out, frames, video.rate, video, tag)
         if tracker and tracker.misses:
             say(f"There was no face to relight in {tracker.misses} of the frames of {video.path}.")
 
-    def _tracked(self, video: Video, tracker: FaceTracker | None) -> Iterator[_Tracked]:
+    def _tracked(self, video: Video | Animation, tracker: FaceTracker | None) -> Iterator[_Tracked]:
         count = 0
         for count, frame in enumerate(video, start=1):
             yield frame, *(tracker(frame.image) if tracker else (self.box, self.face))
@@ -127,13 +140,13 @@ class Job:
 
     def _rendered(self, tracked: Iterable[_Tracked]) -> Iterator[_Rendered]:
         portrait, room = None, Room(self.background)
-        for index, ((image, seconds), box, face) in enumerate(tracked):
+        for index, ((image, seconds, duration, alpha), box, face) in enumerate(tracked):
             if as_places(box):
                 portrait = self.portrait(image, box=box, face=face, previous=portrait)
                 bands, room = self._result(portrait, index).bands, portrait.room
-                yield bands, seconds
             else:
-                yield [self._without_people(image, room, index)], seconds
+                bands = iter([self._without_people(image, room, index)])
+            yield bands, seconds, duration, alpha if self.view is None and self.backdrop is None else None
 
     def _without_people(self, image: Tensor, room: Room, index: int) -> Tensor:
         """The whole frame is backdrop, so the wall does not change when someone leaves."""
@@ -145,6 +158,6 @@ class Job:
 
 def _joined(frames: Iterable[_Rendered], count: int) -> Iterator[Frame]:
     with progress("Frames", count) as advance:
-        for bands, seconds in frames:
-            yield Frame(torch.cat([fit_highlights(band) for band in bands], 1), seconds)
+        for bands, seconds, duration, alpha in frames:
+            yield Frame(torch.cat([fit_highlights(band) for band in bands], 1), seconds, duration, alpha)
             advance()

@@ -9,12 +9,13 @@ from relightlab.imaging.encoders import SOFTWARE, writing
 from relightlab.interfaces.layers import Layers
 
 MESH_LAYERS = ("mesh_vertices", "mesh_faces", "mesh_uv", "texture")
-#: The first line of both text files.
-SIGNATURE = f"# {SOFTWARE}"
 
 
-def write_mesh(path: str | Path, layers: Layers) -> None:
-    """Write the first sample of `Model.decompose`'s layers: in metres about its centre, y up, as the photo saw it."""
+def write_mesh(path: str | Path, layers: Layers, tag: str = SOFTWARE) -> None:
+    """Write the first sample of `Model.decompose`'s layers: in metres about its centre, y up, as the photo saw it.
+
+    `tag` names the software in each file.
+    """
     path = Path(path)
     if missing := [name for name in MESH_LAYERS if name not in layers]:
         raise RelightError(
@@ -26,14 +27,14 @@ def write_mesh(path: str | Path, layers: Layers) -> None:
     material, texture = path.with_name(f"{stem}.mtl"), path.with_name(f"{stem}.texture.png")
     vertices, faces, corners, picture = (layers[name][0].cpu() for name in MESH_LAYERS)
     uv, uv_faces = corners.flatten(0, 1).unique(dim=0, return_inverse=True)
-    lines = [SIGNATURE, f"mtllib {material.name}", "o head"]
+    lines = [f"# {tag}", f"mtllib {material.name}", "o head"]
     lines += [f"v {x:.6f} {y:.6f} {z:.6f}" for x, y, z in ((vertices - vertices.mean(0)) / 1000).tolist()]
     lines += [f"vt {u:.6f} {v:.6f}" for u, v in uv.tolist()]
     lines += ["usemtl skin", "s 1"]
     for face, uv_face in zip((faces + 1).tolist(), (uv_faces.view(-1, 3) + 1).tolist(), strict=True):
         lines.append("f " + " ".join(f"{v}/{t}" for v, t in zip(face, uv_face, strict=True)))
-    write_image(texture, picture, signed=True)
-    skin = [SIGNATURE, "newmtl skin", "Kd 1 1 1", "Ks 0 0 0", f"map_Kd {texture.name}"]
+    write_image(texture, picture, signed=tag)
+    skin = [f"# {tag}", "newmtl skin", "Kd 1 1 1", "Ks 0 0 0", f"map_Kd {texture.name}"]
     for file, content in ((material, skin), (path, lines)):
         with writing(file) as scratch:
             scratch.write_bytes("\n".join([*content, ""]).encode())

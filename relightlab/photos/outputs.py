@@ -8,7 +8,7 @@ from torch import Tensor
 
 from relightlab.evaluation.pictures import show
 from relightlab.files import write_json
-from relightlab.imaging.encoders import SOFTWARE, save_pixels
+from relightlab.imaging.encoders import save_pixels
 from relightlab.imaging.images import FLOAT_SUFFIXES, holds_floats, write_image, write_in_bands
 from relightlab.interfaces.layers import STANDARD, Layers
 from relightlab.photos.mesh import MESH_LAYERS, write_mesh
@@ -32,6 +32,7 @@ def write_bands(
     bands: Iterable[Tensor],
     size: Sequence[int],
     *,
+    tag: str,
     alpha: Tensor | None = None,
     profile: bytes | None = None,
     exif: Exif | None = None,
@@ -39,7 +40,7 @@ def write_bands(
 ) -> None:
     """Write a result of (H, W) that comes as linear bands (C, rows, W), from the top down."""
     fitted = bands if holds_floats(path, bits) else map(fit_highlights, bands)
-    write_in_bands(path, fitted, size[0], alpha=alpha, profile=profile, exif=exif, bits=bits, signed=True)
+    write_in_bands(path, fitted, size[0], alpha=alpha, profile=profile, exif=exif, bits=bits, signed=tag)
 
 
 def layer_files(portrait: Portrait, layers: Layers, folder: Path, suffix: str) -> list[Path]:
@@ -48,24 +49,24 @@ def layer_files(portrait: Portrait, layers: Layers, folder: Path, suffix: str) -
     return [folder / name for name in (*names, *(_MESH_FILES if _has_mesh(layers) else ()))]
 
 
-def write_layers(portrait: Portrait, layers: Layers, folder: Path, suffix: str) -> None:
+def write_layers(portrait: Portrait, layers: Layers, folder: Path, suffix: str, tag: str) -> None:
     """EXR holds a layer's own values. PNG shows it as reports do. crop.json holds the boxes and the vectors."""
     folder.mkdir(parents=True, exist_ok=True)
     specs = portrait.model.specs | {"mask": STANDARD["coverage"]}
     for name in _pictures(portrait, layers):
         if suffix == ".exr":
-            write_image(folder / f"{name}{suffix}", layers[name][0], signed=True)
+            write_image(folder / f"{name}{suffix}", layers[name][0], signed=tag)
         else:
-            save_pixels(folder / f"{name}{suffix}", show(layers[name], specs[name])[0], signed=True)
+            save_pixels(folder / f"{name}{suffix}", show(layers[name], specs[name])[0], signed=tag)
     boxes = {
         "face": portrait.box._asdict(),
         "crop": portrait.crop.window.box._asdict(),
         "roll": portrait.roll,
     }
     vectors = {name: layers[name][0].tolist() for name in layers if specs[name].space == "vector"}
-    write_json(folder / "crop.json", boxes | vectors | {"software": SOFTWARE})
+    write_json(folder / "crop.json", boxes | vectors | {"software": tag})
     if _has_mesh(layers):
-        write_mesh(folder / _MESH_FILES[0], layers)
+        write_mesh(folder / _MESH_FILES[0], layers, tag)
 
 
 def _pictures(portrait: Portrait, layers: Layers) -> list[str]:

@@ -1,13 +1,24 @@
-"""Which files `relight` may replace: its own earlier results, and never an input."""
+"""Which files `relight` may replace: its earlier results of the same photo, and never an input."""
 
+import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from relightlab.errors import RelightError
-from relightlab.files import read_json
-from relightlab.imaging.encoders import SOFTWARE, is_signed
-from relightlab.photos.mesh import SIGNATURE
-from relightlab.photos.video import MOVIE_SUFFIXES, is_signed_movie
+from relightlab.files import file_digest, read_json
+from relightlab.imaging.arrays import Array
+from relightlab.imaging.encoders import SOFTWARE, read_software
+from relightlab.photos.animations import Animation
+from relightlab.photos.video import Video
+
+
+def source_tag(source: Path | Array) -> str:
+    """The software tag of a photo's or video's results. It goes by content, since cameras reuse their file names."""
+    if isinstance(source, Path):
+        return f"{SOFTWARE} {file_digest(source)[:16]}"
+    return f"{SOFTWARE} {hashlib.sha256(np.ascontiguousarray(source)).hexdigest()[:16]}"
 
 
 def identity(path: Path) -> tuple[int, int]:
@@ -16,8 +27,10 @@ def identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def check_outputs(outputs: Iterable[Path], inputs: set[tuple[int, int]], force: bool) -> None:
-    """`inputs` are identities. `force` also gives up files that lack the software tag."""
+def check_outputs(
+    outputs: Iterable[Path], inputs: set[tuple[int, int]], force: bool, source: Path | Array | None = None
+) -> None:
+    """`inputs` are identities. Without `force`, a file must have the tag of `source`, or the plain one for None."""
     # Resolved first: new/../photo.png does not exist until `new` is made.
     existing = {path: path.resolve() for path in outputs if path.resolve().exists()}
     for path, file in existing.items():
@@ -25,24 +38,28 @@ def check_outputs(outputs: Iterable[Path], inputs: set[tuple[int, int]], force: 
             raise RelightError(f"{path} is one of the inputs, which are never overwritten. Write elsewhere.")
         if not file.is_file():
             raise RelightError(f"{path} exists and is not a file. Write elsewhere.")
+    if force or not existing:
+        return
+    tag = SOFTWARE if source is None else source_tag(source)
+    origin = "this command" if source is None else source if isinstance(source, Path) else "this photo"
     for path, file in existing.items():
-        if not (force or file.stat().st_size == 0 or _is_result(file)):
+        if file.stat().st_size and _tag_of(file) != tag:
             raise RelightError(
-                f"{path} exists, and is not an earlier result of `relight`. Write elsewhere, or replace it "
-                "with --force."
+                f"{path} exists, and is not an earlier result of {origin}. Write elsewhere, or replace it with "
+                "--force."
             )
 
 
-def _is_result(path: Path) -> bool:
+def _tag_of(path: Path) -> str | None:
     suffix = path.suffix.lower()
     try:
-        if suffix in MOVIE_SUFFIXES:
-            return is_signed_movie(path)
+        if suffix in (".mp4", ".gif"):
+            return (Video if suffix == ".mp4" else Animation)(path).comment
         if suffix == ".json":
-            return isinstance(content := read_json(path), dict) and content.get("software") == SOFTWARE
+            return content.get("software") if isinstance(content := read_json(path), dict) else None
         if suffix in (".obj", ".mtl"):
-            with path.open("rb") as file:
-                return file.readline(80).rstrip() == SIGNATURE.encode()
-        return is_signed(path)
+            with path.open(encoding="latin-1") as file:
+                return file.readline(80).rstrip().removeprefix("# ")
+        return read_software(path)
     except (RelightError, OSError):  # what cannot be read has no tag
-        return False
+        return None

@@ -5,6 +5,7 @@ from pathlib import Path
 from relightlab.console import say
 from relightlab.errors import RelightError
 from relightlab.imaging.decoders import HEIC_SUFFIXES
+from relightlab.photos.animations import ANIMATION_SUFFIXES, is_animated
 from relightlab.photos.outputs import PICTURE_SUFFIXES
 from relightlab.photos.overwriting import identity
 from relightlab.photos.video import MOVIE_SUFFIXES, VIDEO_SUFFIXES
@@ -20,7 +21,7 @@ def plan(
     if not photo.is_dir():
         if format is not None:
             raise RelightError("--format is for a folder. For one file, the suffix of --out decides.")
-        check_suffix(out.suffix, moves or is_video(photo), str(out))
+        check_suffix(out.suffix, moves, str(out), photo)
         return {photo: out}
     if out.exists() and (not out.is_dir() or out.samefile(photo)):
         raise RelightError(f"The results for a folder need another folder, which {out} is not. Change --out.")
@@ -37,8 +38,8 @@ def plan(
                 f"Passed over {path.name}: {'a folder' if path.is_dir() else 'not of a format that is read'}."
             )
             continue
-        allowed = MOVIE_SUFFIXES if moves or is_video(path) else PICTURE_SUFFIXES
-        usual = ".mp4" if is_video(path) else ".gif" if moves else ".png"
+        allowed = _allowed(path, moves)
+        usual = ".mp4" if own in VIDEO_SUFFIXES else ".gif" if moves else ".png"
         suffix = next(choice for choice in (format, own, usual) if choice in allowed)
         results[path] = out / (path.name if suffix == own else f"{path.name}{suffix}")
     if not results:
@@ -50,12 +51,17 @@ def plan(
     return results
 
 
-def check_suffix(suffix: str, moves: bool, name: str) -> None:
-    allowed = MOVIE_SUFFIXES if moves else PICTURE_SUFFIXES
-    if suffix.lower() not in allowed:
-        kind = "moving" if moves else "still"
+def check_suffix(suffix: str, moves: bool, name: str, photo: Path | None = None) -> None:
+    if suffix.lower() not in (allowed := _allowed(photo, moves)):
+        kind = "still" if allowed == PICTURE_SUFFIXES else "moving"
         raise RelightError(f"{name} cannot hold a {kind} picture. Use one of: {' '.join(allowed)}.")
 
 
+def _allowed(photo: Path | None, moves: bool) -> tuple[str, ...]:
+    if photo and is_animated(photo):
+        return (".mp4", *ANIMATION_SUFFIXES)
+    return MOVIE_SUFFIXES if moves or (photo and is_video(photo)) else PICTURE_SUFFIXES
+
+
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+    return path.suffix.lower() in VIDEO_SUFFIXES or is_animated(path)

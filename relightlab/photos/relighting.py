@@ -105,7 +105,8 @@ def relight(
         results = {}
         check_suffix(out.suffix, bool(motion), str(out))
     check = partial(check_outputs, inputs={identity(path) for path in (*results, *extras)}, force=force)
-    check(results.values() or [out])
+    for original, result in results.items() or [(photo, out)]:
+        check([result], source=original)
     if isinstance(run, Model):
         model = run if device is None else to_device(run, device)
     else:

@@ -30,6 +30,7 @@ from relightlab.photos.devices import to_device
 from relightlab.photos.envmaps import envmap_view
 from relightlab.photos.like import light_of
 from relightlab.photos.outputs import PICTURE_SUFFIXES, fit_highlights, write_bands
+from relightlab.photos.overwriting import source_tag
 from relightlab.photos.portrait import Portrait, Result
 from relightlab.photos.views import HeadAloneError
 from relightlab.physics import FRONTAL, Lighting
@@ -244,7 +245,8 @@ def _called_off(model: Model, is_unwanted: Callable[[], bool]) -> Iterator[None]
 
 
 def _write(out: Path, result: Result, size: tuple[int, int], own: Path) -> None:
-    write_bands(out, result.bands, size, alpha=result.alpha, profile=read_profile(own), exif=read_exif(own))
+    tag, profile, exif = source_tag(own), read_profile(own), read_exif(own)
+    write_bands(out, result.bands, size, tag=tag, alpha=result.alpha, profile=profile, exif=exif)
 
 
 def _on_page(image: Tensor, alpha: Tensor | None) -> np.ndarray:

@@ -146,7 +146,9 @@ def swaying(path, length):
 def video(run, length=150):
     """From file to file, with the search for faces but without start-up."""
     folder, model, held, done = scratch_folder(), relightlab.load(run), [], threading.Event()
-    relightlab.relight(model, swaying(folder / "warm.mp4", 2), folder / "relit.mp4", lights=["60,20"])
+    relightlab.relight(
+        model, swaying(folder / "warm.mp4", 2), folder / "relit.mp4", lights=["60,20"], force=True
+    )
     clip = swaying(folder / "clip.mp4", length)
 
     def watch():
@@ -155,7 +157,7 @@ def video(run, length=150):
 
     threading.Thread(target=watch, daemon=True).start()
     start, cpu = time.perf_counter(), time.process_time()
-    relightlab.relight(model, clip, folder / "relit.mp4", lights=["60,20"])
+    relightlab.relight(model, clip, folder / "relit.mp4", lights=["60,20"], force=True)
     seconds, cpu = (time.perf_counter() - start) / length, (time.process_time() - cpu) / length
     done.set()
     print(f"A frame of 512×512 takes {seconds:.3f} s ({cpu:.3f} s of CPU)")
@@ -182,7 +184,7 @@ def flicker(run):
         shifts = speed * np.arange(30)
         clip = film(folder / "clip.mp4", shifts, noise=4)
         for light in ("0,0", "60,20"):
-            [relit] = relightlab.relight(model, clip, folder / "relit.mp4", lights=[light])
+            [relit] = relightlab.relight(model, clip, folder / "relit.mp4", lights=[light], force=True)
             figures = (
                 f"{region} {cell}: "
                 + " / ".join(f"{flicker_of(path, shifts, box, cell):.2f}" for path in (relit, clip))

@@ -101,7 +101,7 @@ def test_no_thumbnail_of_the_photo_stays_and_damaged_data_stops_nothing(relight)
     whole = b"Exif\0\0II*\0\x08\0\0\0" + main + thumbnail + b"\xff\xd8STALE\xff\xd9"
     for exif, make in ((whole, "Acm"), (whole[:20], None), (b"Exif\0\0nonsense", None)):
         astronaut().save("a.jpg", exif=exif)
-        assert relight(f"a.jpg {OPTIONS} -o b.jpg")[0] == 0
+        assert relight(f"a.jpg {OPTIONS} --force -o b.jpg")[0] == 0
         with Image.open("b.jpg") as result:
             assert result.getexif().get(Base.Make) == make and b"STALE" not in Path("b.jpg").read_bytes()
 

@@ -94,7 +94,7 @@ def freckled(light):
 
 
 def on_dome(relight, options, photo="dome.exr"):
-    status, _, err = relight(f"{photo} --box 32,32,64,64 {options} -o result.exr")
+    status, _, err = relight(f"{photo} --box 32,32,64,64 {options} --force -o result.exr")
     assert status == 0, err
     return read_image("result.exr")
 
@@ -235,7 +235,7 @@ def test_all_eight_exif_orientations_give_the_same_result(relight):
         exif = Image.Exif()
         exif[0x0112] = orientation
         (astronaut() if change is None else astronaut().transpose(change)).save("turned.tif", exif=exif)
-        assert relight("turned.tif --light 60,0 -o result.png")[:2] == (0, "result.png\n")
+        assert relight("turned.tif --light 60,0 --force -o result.png")[:2] == (0, "result.png\n")
         assert np.array_equal(Image.open("result.png"), Image.open("upright.png")), orientation
         assert Image.open("result.png").getexif().get(0x0112, 1) == 1
 
@@ -249,7 +249,7 @@ def test_grey_stays_grey_and_alpha_and_the_profile_are_kept(relight):
     cut_out.putalpha(Image.fromarray(alpha))
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     cut_out.save("cut.png", icc_profile=profile)
-    assert relight("cut.png --light 60,0 -o result.png")[0] == 0
+    assert relight("cut.png --light 60,0 --force -o result.png")[0] == 0
     result = Image.open("result.png")
     assert np.array_equal(result.getchannel("A"), alpha) and result.info["icc_profile"] == profile
     assert np.array_equal(np.asarray(result)[:, :25], np.asarray(cut_out)[:, :25])

@@ -19,6 +19,7 @@ import relightlab
 from relightlab import Portrait
 from relightlab.data.faces import find_face
 from relightlab.imaging.images import srgb_to_linear, write_image
+from relightlab.photos.animations import Animation
 from relightlab.photos.targets import Target
 from relightlab.photos.tracking import FaceTracker
 from relightlab.photos.video import Video
@@ -94,14 +95,14 @@ def test_the_crop_stands_still_through_noise_and_keeps_up_with_a_move():
 
 def test_frames_are_streamed(plaster, monkeypatch):
     record("clip.mp4", shots([0] * 16))
-    frames, held, one_frame = [], [], Portrait.bands
+    frames, held, one_frame = [], [], Portrait.result
 
     def counted(portrait, *arguments, **options):
         frames.append(weakref.ref(portrait.photo))
         held.append(sum(frame() is not None for frame in frames))
         return one_frame(portrait, *arguments, **options)
 
-    monkeypatch.setattr(Portrait, "bands", counted)
+    monkeypatch.setattr(Portrait, "result", counted)
     for name in ("relit.mp4", "relit.gif"):
         relightlab.relight(plaster, "clip.mp4", name, lights=["50,10"], box=(40, 34, 48, 48))
     assert len(held) == 32 and max(held) <= 6
@@ -259,7 +260,7 @@ def test_wide_and_hdr_video_is_converted(primaries, transfer, stored, expected):
 
 def test_a_gif_is_read_as_srgb():
     Image.new("RGB", (1280, 720), (204, 77, 51)).save("a.gif")
-    [(image, _)] = Video(Path("a.gif"))
+    [(image, *_)] = Animation(Path("a.gif"))
     np.testing.assert_allclose(image[:, 0, 0], from_srgb(np.array([204, 77, 51]) / 255), atol=1e-5)
 
 

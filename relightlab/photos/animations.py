@@ -1,0 +1,137 @@
+"""Reading and writing animated GIF, WebP and PNG, with each frame's delay and alpha."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import GifImagePlugin, Image, ImageOps
+from PIL.ExifTags import Base
+from PIL.PngImagePlugin import PngImageFile, PngInfo
+from PIL.WebPImagePlugin import WebPImageFile
+from torch import Tensor
+
+from relightlab.errors import RelightError
+from relightlab.imaging.colour import LINEAR, SRGB
+from relightlab.imaging.decoders import check_size, read_header
+from relightlab.imaging.images import Encoding, tagged_space, to_bytes
+
+ANIMATION_SUFFIXES = (".gif", ".webp", ".png")
+#: Of all frames of a WebP or PNG, which Pillow holds in memory.
+_MOST_PIXELS = 250_000_000
+_TRANSPARENT = 255
+
+
+class Frame(NamedTuple):
+    image: Tensor  # (3, H, W), linear
+    seconds: Fraction
+    duration: Fraction = Fraction(1, 25)
+    alpha: Tensor | None = None  # (H, W), uint8
+
+
+class Animation:
+    """An animated image, which is read like a `Video`."""
+
+    def __init__(self, path: Path, encoding: Encoding = "auto") -> None:
+        self.path, self.encoding = path, encoding
+        with self._open() as file:
+            #: A PNG may begin with a still, for programs that show no animation.
+            self._first = int(file.info.get("default_image", False))
+            self.length = file.n_frames - self._first
+            self.comment = file.info.get("comment", b"").decode("latin-1") if file.format == "GIF" else ""
+            #: 0 is for ever. A GIF counts only the repeats.
+            self.plays = file.info.get("loop", 1)
+            if file.format == "GIF" and file.info.get("loop"):
+                self.plays += 1
+            # Pillow takes a GIF that is cut between two frames for a shorter one.
+            if file.format == "GIF" and b"\0;" not in path.read_bytes()[-1024:]:
+                raise EOFError("it is cut off")
+        #: Only a hint to the encoder, since each frame has its own duration.
+        self.rate = Fraction(25)
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        try:
+            with Image.open(self.path, formats=("GIF", "WEBP", "PNG")) as file:
+                check_size(self.path, *file.size)
+                yield file
+        except (
+            *(OSError, EOFError, SyntaxError, ValueError, IndexError),
+            *(struct.error, Image.DecompressionBombError),
+        ) as error:
+            raise RelightError(
+                f"{self.path} is not a readable animation ({error}). Replace or remove it."
+            ) from error
+
+    def __iter__(self) -> Iterator[Frame]:
+        seconds, space = Fraction(0), LINEAR if self.encoding == "linear" else SRGB
+        with self._open() as file:
+            if self.encoding == "auto" and file.format != "GIF":
+                space = tagged_space(self.path, read_header(self.path)) or SRGB
+            for index in range(self._first, file.n_frames):
+                file.seek(index)
+                pixels = torch.from_numpy(np.array(ImageOps.exif_transpose(file.convert("RGBA"))))
+                colours, alpha = pixels[..., :3].permute(2, 0, 1) / 255, pixels[..., 3]
+                colours.masked_fill_(alpha == 0, 1)  # encoders leave anything there
+                delay = Fraction(file.info.get("duration", 0) / 1000).limit_denominator(0xFFFF)
+                duration = delay if delay > Fraction(1, 100) else Fraction(1, 10)  # as browsers show it
+                image = space.to_linear(colours).contiguous()
+                yield Frame(image, seconds, duration, alpha if alpha.min() < 255 else None)
+                seconds += duration
+
+
+def is_animated(path: Path) -> bool:
+    """Whether it is a GIF, or a WebP or PNG with several frames."""
+    if (suffix := path.suffix.lower()) not in (".webp", ".png"):
+        return suffix == ".gif"
+    try:
+        with (PngImageFile if suffix == ".png" else WebPImageFile)(path) as file:
+            return file.is_animated
+    except (OSError, SyntaxError, ValueError):  # reading it as a photo says what is wrong
+        return False
+
+
+def write_gif(path: Path, frames: Iterable[Frame], plays: int, tag: str) -> None:
+    """Pillow's `save_all` would hold every frame in memory."""
+    clock = None  # in hundredths of a second, which is all that a GIF knows
+    with path.open("wb") as file:
+        for image, seconds, duration, alpha in frames:
+            picture = Image.fromarray(to_bytes(image).numpy())
+            small = picture.reduce(-(-max(picture.size) // 200))
+            picture = picture.quantize(palette=small.quantize(_TRANSPARENT))
+            picture.putpalette(bytes(picture.getpalette() or ()).ljust(3 * 256, b"\0"))
+            end = round(100 * (seconds + duration))
+            if clock is None:
+                clock = min(round(100 * seconds), end - 2)
+                info = {"comment": tag} | ({} if plays == 1 else {"loop": max(0, plays - 1)})
+                file.writelines(GifImagePlugin.getheader(picture.copy(), info=info)[0])
+            if end - clock < 2:  # browsers slow shorter frames down, so those are dropped
+                continue
+            if alpha is not None:
+                picture.paste(_TRANSPARENT, mask=Image.fromarray((alpha < 128).numpy()))
+            options = {"transparency": _TRANSPARENT, "disposal": 2, "include_color_table": True}
+            file.writelines(
+                GifImagePlugin.getdata(picture, duration=10 * min(end - clock, 0xFFFF), **options)
+            )
+            clock = end
+        file.write(b";")
+
+
+def write_animation(path: Path, name: Path, frames: Iterable[Frame], plays: int, tag: str) -> None:
+    """Write a WebP or a PNG, as the suffix of `name` says."""
+    pictures, durations = [], []
+    for image, seconds, duration, alpha in frames:
+        pictures.append(picture := Image.fromarray(to_bytes(image).numpy()))
+        durations.append(round(1000 * (seconds + duration)) - round(1000 * seconds))
+        picture.putalpha(255 if alpha is None else Image.fromarray(alpha.numpy()))
+        if len(pictures) * picture.width * picture.height > _MOST_PIXELS:
+            raise RelightError(f"{name} would be past the limit of {_MOST_PIXELS:,} pixels. Write an MP4.")
+    exif, text = Image.Exif(), PngInfo()
+    exif[Base.Software] = tag
+    text.add_text("Software", tag)
+    options = {"duration": durations, "loop": plays, "quality": 100, "exif": exif, "pnginfo": text}
+    pictures[0].save(path, name.suffix[1:], save_all=True, append_images=pictures[1:], **options)
