@@ -205,7 +205,8 @@ def write_in_bands(
         if kind == np.uint8 and suffix in (".png", ".webp", ".jpg", ".jpeg", *_TIFF) and channels == 3
         else None
     )
-    pixels, top = np.empty((height, width, channels + (alpha is not None)), kind), 0
+    pixels: np.ndarray = np.empty((height, width, channels + (alpha is not None)), kind)
+    top = 0
     for band in chain([first], bands):
         if kind == np.uint8:
             values = to_bytes(band, profile)
