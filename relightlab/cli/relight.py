@@ -96,7 +96,7 @@ def command(
         bool, Option("--keep-location", help="Also keep the GPS position in the EXIF data.")
     ] = False,
     force: Annotated[
-        bool, Option("--force", help="Also replace files that are not earlier results.")
+        bool, Option("--force", help="Also replace files that are not earlier results of the same photo.")
     ] = False,
     device: Device = "auto",
     plugins: Plugins = None,

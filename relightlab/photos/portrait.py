@@ -236,8 +236,9 @@ class Portrait:
                     "This view shows the head alone. Leave out --strength and --backdrop, or turn less."
                 )
             window = self._people[self._main].transfer.window
-            if alpha is not None and "coverage" in main:
-                alpha = head_alone(main["coverage"][0], window)
+            if alpha is not None:
+                drawn = main.get("coverage", main["image"].amax(1, keepdim=True) > 0)
+                alpha = head_alone(drawn[0].float(), window)
             return head_alone(main["image"][0] * tones[self._main], window), alpha
         unturned = {
             index: own["unturned"][0] for index, own in seen.items() if "unturned" in own and not even

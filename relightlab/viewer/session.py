@@ -22,7 +22,7 @@ from relightlab.hardware import memory_advice
 from relightlab.imaging.encoders import save_pixels
 from relightlab.imaging.envmaps import turned
 from relightlab.imaging.exif import read_exif
-from relightlab.imaging.images import read_photo, read_profile, to_bytes
+from relightlab.imaging.images import read_bits, read_photo, read_profile, to_bytes
 from relightlab.model import Model
 from relightlab.photos.backdrop import Background
 from relightlab.photos.crops import device_of
@@ -245,8 +245,8 @@ def _called_off(model: Model, is_unwanted: Callable[[], bool]) -> Iterator[None]
 
 
 def _write(out: Path, result: Result, size: tuple[int, int], own: Path) -> None:
-    tag, profile, exif = source_tag(own), read_profile(own), read_exif(own)
-    write_bands(out, result.bands, size, tag=tag, alpha=result.alpha, profile=profile, exif=exif)
+    tag, profile, exif, bits = source_tag(own), read_profile(own), read_exif(own), read_bits(own)
+    write_bands(out, result.bands, size, tag=tag, alpha=result.alpha, profile=profile, exif=exif, bits=bits)
 
 
 def _on_page(image: Tensor, alpha: Tensor | None) -> np.ndarray:

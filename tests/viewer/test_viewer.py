@@ -147,6 +147,11 @@ def test_save_writes_what_the_command_writes(session, runs, tmp_path, monkeypatc
     assert not picture.getexif().get_ifd(ExifTags.IFD.GPSInfo)
 
 
+def test_a_saved_tiff_keeps_its_depth(session):
+    saved = session.save(scene_of(opened(session, "scan.tif", encoded(face(), "TIFF"))))
+    assert Image.open(io.BytesIO(saved.content)).tag_v2[ExifTags.Base.BitsPerSample] == (8, 8, 8)
+
+
 def test_a_turned_head_is_shown_and_saved_as_the_command_makes_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runs, cut_out, outline = open_runs(["pretrained:field"], []), np.array(face()), Image.new("L", (128, 128))
@@ -171,6 +176,7 @@ def test_a_turned_head_is_shown_and_saved_as_the_command_makes_it(tmp_path, monk
         assert np.abs(saved - written).max() <= 1, changes
         assert np.abs(shown - written[..., :3])[alpha == 255].mean() < 1 and alpha[60, 64] == 255, changes
         assert alpha[0, 0] == (255 if options else 0), changes
+        assert written[alpha == 255, :3].any(1).mean() > 0.9, changes  # and no black silhouette stays
         assert (shown[..., 1] - shown[..., 0] > 100).mean() < 0.002, changes  # no green shows
     assert np.abs(alpha - outline).mean() > 2  # it has turned with the head
     with pytest.raises(Refusal, match="Turn less, or set Strength"):
