@@ -25,6 +25,8 @@ class Model(Pipeline):
 
     #: How the training pictures were framed and coloured, where its run has recorded that.
     appearance: dict[str, Any] | None = None
+    #: Whom its weights were trained and validated on, as its run recorded it.
+    seen: Sequence[dict[str, Any]] = ()
     _in_loss = False
 
     def forward(
