@@ -52,7 +52,7 @@ class VirtualStage(Dataset):
 
     def captures(self) -> list[Capture]:
         self._check()
-        config = self.config
+        config, cameras = self.config, len(make_rig(self.config.rig).cameras)
         settings = (
             RENDERER_VERSION,
             config.seed,
@@ -71,7 +71,7 @@ class VirtualStage(Dataset):
             )
             for number in range(config.subjects)
             for sequence in range(config.sequences)
-            for camera in self._cameras(number, sequence)
+            for camera in self._cameras(number, sequence, cameras)
         ]
 
     def split(self, subjects: list[str]) -> dict[str, list[str]]:
@@ -110,9 +110,9 @@ class VirtualStage(Dataset):
         config = self.config
         return make_subject(config.seed, number), make_take(config.seed, number, sequence, config.occluders)
 
-    def _cameras(self, number: int, sequence: int) -> list[int]:
+    def _cameras(self, number: int, sequence: int, count: int) -> list[int]:
         rng = np.random.default_rng([self.config.seed, number, 2, sequence])
-        return sorted(rng.permutation(len(make_rig(self.config.rig).cameras))[: self.config.views].tolist())
+        return sorted(rng.permutation(count)[: self.config.views].tolist())
 
     def _lights(self, number: int, sequence: int) -> list[int]:
         """One lamp from each of equal bands between the front and the back; all cameras share them."""
