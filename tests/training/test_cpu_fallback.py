@@ -4,14 +4,16 @@ import pretend_gpu
 import pytest
 import torch
 from pretend_gpu import DEVICE, OnDevice, aten, pretending
-from support import log, offering
+from support import astronaut_photo, log, offering
 from torch.nn import functional as F
 
 import relightlab
 from relightlab import constants, distributed
 from relightlab.distributed import current_processes
+from relightlab.imaging.images import read_image, write_image
 from relightlab.photos import devices, matte
 from relightlab.photos.crops import device_of
+from relightlab.viewer.session import Session
 
 NOTE = "so it runs on the CPU"
 FEW = ["eval.metrics.lpips=null", "eval.max_pairs=2", "eval.splits=[test]"]
@@ -127,3 +129,25 @@ def test_photos_stay_on_an_apple_gpu_that_has_the_operations_or_was_named(
     monkeypatch.setattr(devices, "choose_device", {"mps": DEVICE}.get)
     assert device_of(devices.to_device(model, "mps")) == DEVICE
     assert NOTE not in capsys.readouterr().err
+
+
+def test_relight_moves_to_the_cpu(lacking, on_cpu, tmp_path, capsys):
+    lacking[aten.grid_sampler_2d] = NO_BORDER
+    write_image(photo := tmp_path / "photo.png", astronaut_photo()[:, ::2, ::2])
+    for device in ("cpu", "auto"):
+        assert NOTE not in capsys.readouterr().err
+        out = tmp_path / f"{device}.png"
+        relightlab.relight(on_cpu, photo, out, lights=[(30, 10)], device=device, plugins=PLUGINS)
+    assert NOTE in capsys.readouterr().err
+    assert torch.equal(read_image(tmp_path / "auto.png"), read_image(tmp_path / "cpu.png"))
+
+
+def test_the_viewer_moves_only_the_models_that_fail(lacking, trained, capsys):
+    lacking[aten.cholesky_solve] = NotImplementedError(
+        "The operator 'aten::_cholesky_solve_helper' is not currently implemented for the MPS device."
+    )
+    field, plain = relightlab.load("pretrained:field"), relightlab.load(trained)
+    Session([(trained, field), (trained, plain)], 128, "auto")
+    assert [device_of(field), device_of(plain)] == [torch.device("cpu"), DEVICE]
+    assert capsys.readouterr().err.count(NOTE) == 1
+    assert field.relight(torch.full((1, 3, 48, 48), 0.3), torch.ones(3), view=(20, 0)).isfinite().all()
