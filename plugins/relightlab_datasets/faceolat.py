@@ -85,9 +85,10 @@ class FaceOlat(Dataset):
             )
         labels = _chosen("cameras", config.cameras, {folder.parent.name for folder in folders})
         names = _chosen("takes", config.takes, {folder.name for folder in folders})
+        names -= _chosen("skip", config.skip, {folder.name for folder in folders})
         there = defaultdict(list)
         for folder in folders:
-            if folder.parent.name in labels and folder.name in names and not _fits(folder.name, config.skip):
+            if folder.parent.name in labels and folder.name in names:
                 there[folder.name].append(folder.parent.name)
         takes, uncalibrated = {}, []
         for take, present in sorted(there.items()):
@@ -112,7 +113,6 @@ class FaceOlat(Dataset):
         captures = []
         for take, labels in self.takes.items():
             person, clips = take[-3:], self._clips(take, labels)
-            # Hashing the frames would read terabytes, and the sizes of hundreds of compressed files tell as much.
             contents = {label: (label, clip.sizes) for label, clip in clips.items()}
             shared = [
                 self.config.size,  # with a margin, frames of one size may show more or less
@@ -120,17 +120,25 @@ class FaceOlat(Dataset):
                 sorted(self.rig.cameras(person)),
                 *map(contents.get, labels[:_WITNESSES]),
             ]
-            captures += [
-                Capture(
+            # The crop follows the face in these frames.
+            witnessed = [
+                clip.path(clip.key_frame + delay)
+                for clip in map(clips.__getitem__, labels[:_WITNESSES])
+                for delay in clip.delays
+            ]
+            for label, clip in clips.items():
+                version = hashlib.sha256(repr([contents[label], shared]).encode()).hexdigest()
+                few = (clip.path(clip.key_frame), self.rig.calibration(person), *self.rig.files)
+                capture = Capture(
                     f"subject{person}",
                     f"subject{person}/{take}/{label}",
-                    (clip.path(clip.key_frame), self.rig.calibration(person), *self.rig.files),
-                    hashlib.sha256(repr([contents[label], shared]).encode()).hexdigest(),
+                    tuple(dict.fromkeys([*few, *map(clip.path, clip.sizes), *witnessed])),
+                    version,
                     scene=take,
+                    format_1=(version, few),  # earlier runs knew the other frames by their sizes alone
                     frame_count=len(self._lamps(clip, self.rig.lamps.mean(0))),
                 )
-                for label, clip in clips.items()
-            ]
+                captures.append(capture)
         return captures
 
     def split(self, subjects: list[str]) -> dict[str, list[str]]:

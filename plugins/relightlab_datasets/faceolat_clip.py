@@ -69,6 +69,12 @@ class Clip:
         """The middle fully lit frame, to which the authors align the others."""
         return self.full_frames[len(self.full_frames) // 2]
 
+    @property
+    def delays(self) -> range:
+        """Those that `find_delay` tries."""
+        period = min(frame for frame in self.full_frames if frame > self.key_frame) - self.key_frame
+        return range(-_EARLIEST, period - _EARLIEST)
+
     def find_delay(self) -> int:
         """By how many frames the lamps come later than the table says, which differs from take to take.
 
@@ -80,8 +86,7 @@ class Clip:
             # The head covers the middle, where no lamp shines into the lens.
             return float(centre_crop(picture, (picture.shape[1] // 2, picture.shape[2] // 2)).mean())
 
-        period = min(frame for frame in self.full_frames if frame > self.key_frame) - self.key_frame
-        return max(range(-_EARLIEST, period - _EARLIEST), key=brightness)
+        return max(self.delays, key=brightness)
 
     def find_face(self, delay: int, near: np.ndarray) -> np.ndarray | None:
         """The centre of the face in the key frame, in the calibration's pixels. The head is about at `near`."""

@@ -13,9 +13,11 @@ from support import astronaut_photo
 
 from relightlab import RelightError
 from relightlab.data import find_face, linear_to_srgb
+from relightlab.data.fingerprints import same_data
 from relightlab.data.pairs import scored_pairs, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.data.views import other_views
+from relightlab.files import digest, file_digest
 from relightlab.physics import View, photometric_stereo
 from relightlab_datasets import FaceOlat
 from relightlab_field.geometry_losses import LandmarkError
@@ -255,6 +257,7 @@ def test_wrong_settings_name_their_fix(download, tmp_path):
         ({"root": tmp_path}, "no folder such as Cam06/ID20001"),
         ({"root": download.root, "repository": tmp_path}, "Set data.repository"),
         ({"root": download.root, "cameras": ["Cam6"]}, "Did you mean `Cam06`"),
+        ({"root": download.root, "skip": ["ID3001"]}, "data.skip has `ID3001`.* Did you mean `ID30001`"),
     ]:
         with pytest.raises(RelightError, match=message):
             faceolat(**settings).captures()
@@ -269,6 +272,34 @@ def test_the_cache_follows_the_frames_but_not_their_place_or_the_choice_of_takes
     assert cache_file(copy, size=16, margin=0.5) != before
     Image.new("RGB", (54, 102)).save(copy / "Cam06/ID20010/ID20010.000002.avif")
     assert cache_file(copy) != before
+
+
+def test_a_frame_that_is_rewritten_at_the_same_size_changes_the_data(tmp_path):
+    root = Stage(tmp_path).record("ID20010", suffix="exr").root
+    first, second = (root / f"Cam06/ID20010/ID20010.00000{number}.exr" for number in (2, 3))
+    contents = [path.read_bytes() for path in (first, second)]
+    contents = [one.ljust(max(map(len, contents)), b"\0") for one in contents]
+    described = []
+    for content in contents:
+        first.write_bytes(content)
+        data = Splits(faceolat(root, check=False))
+        described.append((data.describe("test"), data["test"][0].frames().images))
+    (before, old), (after, new) = described
+    assert not same_data(before, after) and not torch.equal(old, new)
+
+
+def test_a_run_that_knew_the_frames_by_their_sizes_is_of_the_same_data(download):
+    data = Splits(faceolat(download.root))
+    [entry] = data["test"]
+    rig = data.dataset.rig
+    key_frame = rig.full_frames[len(rig.full_frames) // 2]
+    files = [download.root / f"Cam06/ID20010/ID20010.{key_frame:06}.avif", rig.calibration("010"), *rig.files]
+    source = digest(entry.capture.version, [file_digest(path) for path in files])
+    stored = {
+        "subjects": ["subject010"],
+        "fingerprint": digest([(entry.capture.name, entry.frame_names, source)]),
+    }
+    assert same_data(stored, data.describe("test"))
 
 
 @pytest.mark.parametrize("register", [False, True])
