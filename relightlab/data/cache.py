@@ -38,7 +38,7 @@ from relightlab.interfaces.layers import Layers, LayerSpec
 from relightlab.interfaces.revisions import code_of, is_shipped
 
 #: Raise this when a change to the core alters what is cached.
-_VERSION = 3
+_VERSION = 4
 _CACHED_SETTINGS = ("frame_size", "guidance", "stereo", "register")
 
 

@@ -24,10 +24,13 @@ class Augmentation:
     flip_horizontal: float = setting(0.5, "Chance of mirroring left and right.", min=0, max=1)
     flip_vertical: float = setting(0.0, "Chance of mirroring top and bottom.", min=0, max=1)
     intensity: tuple[float, float] = setting(
-        (0.6, 1.1), "Range of the factor on a frame and its light, drawn apart for input and target.", min=0
+        (0.6, 1.1),
+        "Range of the factor on a frame and its light, drawn apart for input and target.",
+        min=0,
+        max=1000,
     )
     light_noise: float = setting(
-        0.01, "Standard deviation of the noise on the lights that the model is told.", min=0
+        0.01, "Standard deviation of the noise on the lights that the model is told.", min=0, max=10
     )
     crop: bool = setting(True, "Crop anywhere in the frame, not at its centre.")
     shift: float = setting(0.03, "Largest further shift of the crop.", min=0, max=0.5)
@@ -37,7 +40,9 @@ class Augmentation:
     mix: float = setting(
         0.0, "Chance that the input is a sum of frames under a random coloured environment.", min=0, max=1
     )
-    mix_sharpness: float = setting(100.0, "From 1, smooth environments only, to hard lamps too.", min=1)
+    mix_sharpness: float = setting(
+        100.0, "From 1, smooth environments only, to hard lamps too.", min=1, max=1e6
+    )
     fill: float = setting(
         0.0, "Chance that such an environment has a soft light from the front.", min=0, max=1
     )
