@@ -210,7 +210,7 @@ def _load(folder: Run, changes: Tree, registry: Registry) -> tuple[Model, ModelS
             f"The weights in {folder.path} do not fit its config.yaml ({cause}). If a plugin has changed, go "
             "back to its code of that time; run.json lists the versions. Or else restore config.yaml."
         ) from error
-    model.appearance = folder.record.get("appearance")
+    model.appearance, model.seen = folder.record.get("appearance"), seen_by(folder)
     if model.appearance is None and (entry := registry.entries["dataset"].get(folder.config["data"]["type"])):
         model.appearance = getattr(entry.component, "appearance", None)  # the first runs recorded none
     return model.to(memory_format=torch.channels_last).eval(), settings

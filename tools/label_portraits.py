@@ -8,9 +8,11 @@ MediaPipe needs an older NumPy than relightlab does, so give this script an envi
 A photo NAME becomes OUT/NAME.jpg, OUT/masks/NAME.png and OUT/landmarks/NAME.npy. The last holds (468, 3) floats: x
 and y in the crop's pixels from its top left corner, and z towards the camera in the same unit. Several photos of one
 person go in a subfolder of PORTRAITS, which becomes a subfolder of OUT. The labels are a model's, and have its errors.
+OUT/.originals keeps a copy of each photo, by which `score-photos` recognises one that a model was trained on.
 """
 
 import argparse
+import shutil
 import sys
 from pathlib import Path
 
@@ -54,7 +56,7 @@ def find_matte(segmenter: SelfieSegmentation, picture: np.ndarray) -> np.ndarray
 
 
 def label(path: Path, out: Path, sides: float, mesher: FaceMesh, segmenter: SelfieSegmentation) -> bool:
-    """Write one photo's three files into `out`, and say whether it shows a face."""
+    """Write one photo's files into `out`, and say whether it shows a face."""
     photo = np.array(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
     if (rough := find_mesh(mesher, photo)) is None:
         return False
@@ -69,11 +71,12 @@ def label(path: Path, out: Path, sides: float, mesher: FaceMesh, segmenter: Self
     )
     if (mesh := find_mesh(mesher, crop)) is None:
         return False
-    for folder in ("masks", "landmarks"):
+    for folder in ("masks", "landmarks", ".originals"):
         (out / folder).mkdir(parents=True, exist_ok=True)
     Image.fromarray(crop).save(out / f"{path.stem}.jpg", quality=97, subsampling=0)
     Image.fromarray(matte).save(out / "masks" / f"{path.stem}.png")
     np.save(out / "landmarks" / f"{path.stem}.npy", mesh.astype(np.float32))
+    shutil.copyfile(path, out / ".originals" / path.name)
     return True
 
 

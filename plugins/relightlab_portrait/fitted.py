@@ -45,6 +45,7 @@ class FittedPortraits(Dataset):
                 f"The data set {self.name} has the root {root}, which is no folder. Set it to one that "
                 "tools/label_portraits.py wrote."
             )
+        originals = {path.with_suffix(""): path for path in root.glob("**/.originals/*")}
         for mesh in sorted(root.glob("**/landmarks/*.npy")):
             folder = mesh.parent.parent
             name = (folder / mesh.stem).relative_to(root).as_posix()
@@ -54,7 +55,8 @@ class FittedPortraits(Dataset):
                 mesh,
                 *self._place(name),
             )
-            captures.append(Capture(subject=name.partition("/")[0], name=name, files=files))
+            photos = tuple(filter(None, (files[0], originals.get(folder / ".originals" / mesh.stem))))
+            captures.append(Capture(subject=name.partition("/")[0], name=name, files=files, photos=photos))
         if not captures:
             raise RelightError(
                 f"{root} holds no labelled portraits. Make them with tools/label_portraits.py."

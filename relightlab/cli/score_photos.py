@@ -58,6 +58,8 @@ def command(
     _print_rows("cheeks", scores["cheeks"])
     if scores["faces"]["photos"]:
         print("Faces were found in {found} of {photos} photos.".format(**scores["faces"]))
+    if "leak" in scores:
+        print(f"Leak: the model was {scores['leak']}.")
 
 
 def _print_rows(title: str, rows: dict[str, dict[str, Any]]) -> None:

@@ -27,10 +27,12 @@ class Capture:
     groups: dict[str, str] = field(default_factory=dict)
     #: Captures that share this text show one moment from different cameras, such as "anna/smile".
     scene: str = ""
-    #: The version and files by which runs of format 1 knew it, where those were others.
+    #: The version and files by which runs of an earlier release knew it, where those were others.
     format_1: tuple[str, tuple[Path, ...]] | None = None
     #: How many frames it has, if that is known. A run whose frames would not fit the cache is then refused unread.
     frame_count: int = 0
+    #: Ordinary photos that its frames were made from. A model that trains on it has seen them.
+    photos: tuple[Path, ...] = ()
 
 
 @dataclass

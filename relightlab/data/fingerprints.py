@@ -3,39 +3,64 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from relightlab.data.cache_folder import cache_folder
 from relightlab.data.captures import Frames
+from relightlab.errors import RelightError
 from relightlab.files import digest, file_digest
+from relightlab.imaging.images import read_photo
 from relightlab.imaging.resample import centre_crop, resize
 
 #: A split's `subjects` and `fingerprint`, and under `aliases` whatever else may show that two are the same.
 Description = dict[str, Any]
 
 _THUMBNAIL = (8, 8)
+#: A perceptual hash has the square of this in bits.
+HASH_SIDE = 16
 
 
-def file_digests(files: Sequence[Path]) -> list[str]:
-    """Each file's SHA-256. They are kept in the cache, and taken anew once a file's size or times change."""
+def file_digests(files: Sequence[Path], of: Callable[[Path], str] = file_digest) -> list[str]:
+    """Each file's SHA-256, or what `of` gives. They are cached until a file's size or times change."""
     if not files:
         return []
-    note = cache_folder() / "digests" / f"{digest([str(path.absolute()) for path in files])}.json"
+    note = (
+        cache_folder() / "digests" / f"{digest(of.__name__, [str(path.absolute()) for path in files])}.json"
+    )
     stamp = digest([(one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in map(Path.stat, files)])
     with suppress(OSError, ValueError, TypeError):
         check, digests = json.loads(note.read_bytes())
         if check == digest(stamp, digests):
             return digests
-    digests = [file_digest(path) for path in files]
+    digests = [of(path) for path in files]
     with suppress(OSError):
         note.parent.mkdir(parents=True, exist_ok=True)
         note.write_text(json.dumps([digest(stamp, digests), digests]), "ascii")
     return digests
+
+
+def perceptual_hash(image: torch.Tensor) -> str:
+    """Of linear (3, H, W): the signs of its lowest DCT coefficients, in hex. Empty if it is of one flat tone."""
+    grey = resize(image.float().mean(0), (HASH_SIDE, HASH_SIDE)).clamp(0, 1).sqrt()
+    if grey.std() < 1e-3:
+        return ""
+    steps = torch.arange(HASH_SIDE)
+    basis = torch.cos(torch.pi * steps[:, None] * (steps + 0.5) / HASH_SIDE)
+    return np.packbits((basis @ grey @ basis.T > 0).numpy()).tobytes().hex()
+
+
+def photo_hash(path: Path) -> str:
+    """The perceptual hash of a file that is read as a photo, whatever its dataset's settings. Empty if it is none."""
+    try:
+        return perceptual_hash(read_photo(path)[0])
+    except RelightError:  # a dataset may keep its frames in any kind of file
+        return ""
 
 
 def pixel_digest(frames: Frames) -> str:

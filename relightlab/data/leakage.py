@@ -1,27 +1,41 @@
 """Whom and which lights a model has seen, so that it is never scored on them unawares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
-from relightlab.data.fingerprints import file_digests, thumbnail_pixels
+from relightlab.data.cache import CachedCapture
+from relightlab.data.fingerprints import (
+    HASH_SIDE,
+    file_digests,
+    perceptual_hash,
+    photo_hash,
+    thumbnail_pixels,
+)
 from relightlab.data.splits import Splits
 from relightlab.files import digest
+from relightlab.settings.trees import is_path
 
 #: One split that weights were trained (`train`) or chosen (`val`) on. See `exposure_to`.
 Exposure = dict[str, Any]
 
 #: Mean differences of two thumbnails over their brightness: of a copy in another format, and of the very same.
 _ALIKE, _IDENTICAL = 0.02, 0.001
-#: How much of a photo's digest is kept.
+#: How much of a file's digest is kept.
 _DIGITS = 16
+#: In how many of its 256 bits the perceptual hash of a copy may differ. Two people on one stage differ in over 30.
+_COPY_BITS = 16
 
 
 class Leak(NamedTuple):
     subjects: list[str]
     #: Such as "trained on anna, who is in the test split".
     cause: str
+    #: The name of a training photo that is a copy of a scored frame, if there is one.
+    photo: str = ""
 
 
 def exposure_to(data: Splits, split: str) -> Exposure:
@@ -30,22 +44,35 @@ def exposure_to(data: Splits, split: str) -> Exposure:
         own = thumbnails.setdefault(entry.capture.subject, [])
         if entry.capture.files or not own:  # made-up people can be many, and their population tells them
             own.append(entry.thumbnail)
-    # One frame looks nothing like its capture's mean, so a photo is known by its file too.
-    photos = [one for entry in data[split] if entry.is_photo for one in file_digests(entry.capture.files)]
+    # One image looks nothing like its capture's mean, so each is known by its file too, and a photo by its content.
+    photos = [path for entry in data[split] if entry.is_photo for path in entry.capture.files[:1]]
+    originals = [path for entry in data[split] for path in entry.capture.photos]
+    frames = [one for entry in data[split] if not entry.is_photo for one in _digests(_frame_files(entry))]
+    images = {
+        "photos": _digests(photos),
+        "frames": [*frames, *_digests(originals)],
+        "hashes": {code: path.name for path in photos + originals if (code := _hash(path))},
+    }
     return {
         "split": split,
         "data": data.dataset.name,
         "population": data.dataset.population(),
+        "root": root_digest(data.dataset.own_settings()),
         "held_out_lights": data.dataset.config.hold_out_lights or data[split][0].is_photo,
         "subjects": thumbnails,
-    } | ({"photos": [one[:_DIGITS] for one in photos]} if photos else {})
+    } | {key: found for key, found in images.items() if found}
+
+
+def root_digest(settings: dict[str, Any]) -> str | None:
+    """Of the first path among a dataset's own settings. The others may change how it is read, but not who is in it."""
+    return next((digest(value) for value in settings.values() if is_path(value)), None)
 
 
 def as_digests(seen: Exposure) -> Exposure:
     """Without names or thumbnails. It still knows a name within its population, and the very same pictures."""
     names = [digest(seen["data"], seen.get("population"), name) for name in seen["subjects"]]
     pictures = [digest(text) for texts in seen["subjects"].values() for text in texts]
-    kept = {key: seen[key] for key in ("split", "data", "held_out_lights", "photos") if key in seen}
+    kept = {key: seen[key] for key in ("split", "data", "held_out_lights", "photos", "frames") if key in seen}
     return kept | {"subjects": {}, "digests": sorted({*seen.get("digests", ()), *names, *pictures})}
 
 
@@ -53,25 +80,47 @@ def find_leak(seen: Sequence[Exposure], data: Splits, split: str) -> Leak | None
     """What is not new in this split. Weights may be chosen on validation subjects, but not on test subjects."""
     for role, verb in (("train", "trained"), ("val", "validated")):
         if role == "train" or split == "test":
-            names = sorted(
-                {name for one in seen if one["split"] == role for name in _known(one, data, split)}
-            )
+            relevant = [one for one in seen if one["split"] == role]
+            copies = _among_photos(relevant, data[split])
+            names = sorted({*copies, *(name for one in relevant for name in _known(one, data, split))})
             if names:
                 who = f"{names[0]} and {len(names) - 1} more, who are" if names[1:] else f"{names[0]}, who is"
-                return Leak(names, f"{verb} on {who} in the {split} split")
+                return Leak(names, f"{verb} on {who} in the {split} split", copies.get(names[0], ""))
     trained = [one for one in seen if one["split"] == "train"]
     if data.dataset.config.hold_out_lights and not all(one["held_out_lights"] for one in trained):
         return Leak([], "trained on the lights that data.hold_out_lights keeps for scoring")
     return None
 
 
+def find_photo_leak(seen: Sequence[Exposure], photos: Sequence[Path]) -> Leak | None:
+    """Its `subjects` are those of these files that the weights were trained on, in any format or size."""
+    trained = [one for one in seen if one["split"] == "train"]
+    files = {code for one in trained for key in ("photos", "frames") for code in one.get(key, ())}
+    index = _HashIndex(trained)
+    known = [
+        str(path)
+        for path, content in zip(photos, _digests(photos), strict=True)
+        if content in files or (index.names and index.find([_hash(path)]))
+    ]
+    return Leak(known, f"trained on {len(known)} of the {len(photos)} scored photos") if known else None
+
+
 def _known(seen: Exposure, data: Splits, split: str) -> set[str]:
-    """A name counts within one population, or if the pictures are alike. The same pictures count under any name."""
+    """A name counts within one population or root, or if the images are alike. The same images count under any name."""
     dataset = data.dataset
     # A run of format 1 knows only the data set's name.
     same_people = seen["data"] == dataset.name and seen.get("population") in (None, dataset.population())
-    known = seen["subjects"].keys() & data.subjects[split] if same_people else set()
-    known |= _among_photos(set(seen.get("photos", ())), data, split)
+    same_root = seen["data"] == dataset.name and (seen.get("root") or "") == root_digest(
+        dataset.own_settings()
+    )
+    known = seen["subjects"].keys() & data.subjects[split] if same_people or same_root else set()
+    frames = set(seen.get("frames", ()))
+    # Two must match, since a black frame is the same file for everyone.
+    known |= {
+        entry.capture.subject
+        for entry in data[split]
+        if len(frames.intersection(_digests(_frame_files(entry)))) > 1
+    }
     known |= _among_digests(set(seen.get("digests", ())), data, split)
     pictures = [(name, text) for name, texts in seen["subjects"].items() for text in texts]
     if same_people or not pictures:
@@ -95,11 +144,44 @@ def _among_digests(digests: set[str], data: Splits, split: str) -> set[str]:
     }
 
 
-def _among_photos(photos: set[str], data: Splits, split: str) -> set[str]:
-    """The subjects of whom a frame is one of those files. A mask may be the same for many, and does not count."""
-    return {
-        entry.capture.subject
-        for entry in (data[split] if photos else ())
-        for path, content in zip(entry.capture.files, file_digests(entry.capture.files), strict=True)
-        if content[:_DIGITS] in photos and not {path.stem, path.name}.isdisjoint(entry.frame_names)
-    }
+def _among_photos(seen: Sequence[Exposure], entries: Sequence[CachedCapture]) -> dict[str, str]:
+    """The subjects of whom a frame is one of the photos, each with that photo's name where it is known."""
+    files, index, found = {code for one in seen for code in one.get("photos", ())}, _HashIndex(seen), {}
+    for entry in entries if files or index.names else ():
+        paths = _frame_files(entry)
+        # A copy may have been made of a frame's file, or of the frame as its dataset decodes or renders it.
+        codes = [*file_digests(paths, photo_hash), *map(perceptual_hash, entry.frames().images)]
+        if (photo := index.find(codes)) or files.intersection(_digests(paths)):
+            found[entry.capture.subject] = photo
+    return found
+
+
+class _HashIndex:
+    def __init__(self, seen: Sequence[Exposure]) -> None:
+        hashes = {code: name for one in seen for code, name in one.get("hashes", {}).items()}
+        self.names, self._bits = list(hashes.values()), _bits(hashes)
+
+    def find(self, codes: Iterable[str]) -> str:
+        """The name of a photo that looks the same as one of these, or nothing."""
+        matches = (torch.cdist(self._bits, _bits(codes)).square().round() <= _COPY_BITS).nonzero()
+        return self.names[matches[0, 0]] if len(matches) else ""
+
+
+def _hash(photo: Path) -> str:
+    """Cached for each photo apart, so that adding one to a folder does not decode the others again."""
+    return file_digests([photo], photo_hash)[0]
+
+
+def _bits(codes: Iterable[str]) -> torch.Tensor:
+    bits = np.unpackbits(np.frombuffer(bytes.fromhex("".join(codes)), np.uint8))
+    return torch.from_numpy(bits.reshape(-1, HASH_SIDE**2)).float()
+
+
+def _frame_files(entry: CachedCapture) -> list[Path]:
+    """A mask or a light table may be the same for many people, and does not count."""
+    names = set(entry.frame_names)
+    return [path for path in entry.capture.files if path.stem in names or path.name in names]
+
+
+def _digests(files: Sequence[Path]) -> list[str]:
+    return [one[:_DIGITS] for one in file_digests(files)]

@@ -5,13 +5,15 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from relightlab.config.loading import Tree
+from relightlab.config.stages import stage_trees
+from relightlab.data.dataset import DataSettings
 from relightlab.data.fingerprints import Description, same_data
-from relightlab.data.leakage import Exposure
+from relightlab.data.leakage import Exposure, root_digest
 from relightlab.files import digest, file_digest
 from relightlab.interfaces.revisions import Code, same_code
 from relightlab.registry import Registry
@@ -177,9 +179,20 @@ def parent_among(runs: Sequence[Run], child: Run, key: str) -> Run | None:
 
 def seen_by(run: Run) -> list[Exposure]:
     """Whom the run and its ancestors have seen. Those of format 1 must still lie where they did."""
-    seen = list(run.record["seen"])
+    roots = _roots(run.config)  # which earlier releases did not record
+    seen = [{"root": roots.get(one.get("population", ""))} | one for one in run.record["seen"]]
     for ancestor in run.record["ancestors"].values():
         path = Path(ancestor.get("path", run.path))
         if (path / "run.json").is_file() and (parent := Run(path)).started < run.started:
             seen += seen_by(parent)
     return seen
+
+
+def _roots(config: Tree) -> dict[str, str | None]:
+    """The root of each dataset in these settings, by the population that such a dataset has by default."""
+    common, roots = {"type", *(field.name for field in fields(DataSettings))}, {}
+    for stage in stage_trees([config], []).values():
+        for owner in filter(None, (stage, stage["train"], *stage["train"].get("sources", {}).values())):
+            own = {key: value for key, value in (owner.get("data") or {}).items() if key not in common}
+            roots[digest(own)] = root_digest(own)
+    return roots

@@ -9,7 +9,6 @@ from relightlab.config.loading import merge, parse_overrides
 from relightlab.config.schema import Experiment
 from relightlab.console import say
 from relightlab.data.fingerprints import file_digests
-from relightlab.data.leakage import find_leak
 from relightlab.data.splits import Splits
 from relightlab.distributed import current_processes
 from relightlab.errors import RelightError
@@ -19,12 +18,14 @@ from relightlab.photos.inputs import checked_box
 from relightlab.photos.scoring.scores import CAPTURE_SIZE, list_photos, score_photos
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run
-from relightlab.runs.provenance import seen_by
 from relightlab.settings.fields import plain
 from relightlab.settings.trees import without_paths
 from relightlab.sweeps.file import Photos, Scoring
 from relightlab.sweeps.jobs import as_overrides
 from relightlab.sweeps.stored import scoring_overrides, scoring_tree
+
+#: Raise this when the photo measures or their leakage check change, so that stored scores are taken again.
+_PHOTO_SCORING = {"revision": 2}
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def plan_scoring(scoring: Scoring, own: Experiment, split: str, registry: Regist
         files = [*(path for pair in pairs for path in pair), *singles]
         protocol |= {"box": plain(photos.box), "photos": digest(file_digests(files)) if files else None}
     code = [code_of(metric.component) for metric in settings.eval.metrics.values()]
+    code += [_PHOTO_SCORING] if photos else []
     return FurtherScoring(
         settings, split, photos, protocol, digest(protocol, without_paths(scoring_tree(settings)), code)
     )
@@ -96,5 +98,5 @@ def _photo_scores(run: Run, scoring: FurtherScoring, photos: Photos, plugins: li
     data, options = scoring.settings.data, vars(photos).copy()
     overrides = as_overrides("data", plain(data)) if options.pop("captures") else []
     scores = score_photos(run, overrides, split=scoring.split, plugins=plugins, **options)
-    leak = find_leak(seen_by(run), Splits(data.create()), scoring.split) if overrides else None
-    return scores | {"protocol": scoring.protocol} | ({"leak": leak.cause} if leak else {})
+    scores.pop("seen_in_training", None)  # it holds paths, and these scores may be published
+    return scores | {"protocol": scoring.protocol}

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from relightlab.api import load
 from relightlab.config.experiment import choose, dataset_from
-from relightlab.console import progress
+from relightlab.console import progress, say
 from relightlab.data.faces import find_face
+from relightlab.data.leakage import Leak, find_leak, find_photo_leak
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, suggest
 from relightlab.imaging.encoders import save_pixels
@@ -68,15 +69,16 @@ def score_photos(
             "--box is the face's place in the frames of captures. Name them with data.type=..."
         )
     pairs, singles = list_photos(shadowed, clear, portraits, only)
+    files = [path for paths in (*pairs, singles) for path in paths]
     if sheet is not None:
         if Path(sheet).suffix.lower() not in (".png", ".jpg"):
             raise RelightError(f"{sheet} must end in .png or .jpg.")
-        inputs = {identity(path) for paths in (*pairs, singles) for path in paths}
-        check_outputs([Path(sheet)], inputs, force)
+        check_outputs([Path(sheet)], set(map(identity, files)), force)
     captures, drawn = [], None
     if overrides:
         data = dataset_from([f"data.size={CAPTURE_SIZE}", *overrides], registry)
-        captures, size = Splits(data).captures(split), data.config.crop_size
+        splits = Splits(data)
+        captures, size = splits.captures(split), data.config.crop_size
         if not captures:
             raise RelightError(f"The data has no `{split}` subjects. Choose another --split.")
         drawn = None if box is None else checked_box(box, size, "a frame")
@@ -102,7 +104,17 @@ def score_photos(
     if sheet is not None and tally.examples:
         Path(sheet).parent.mkdir(parents=True, exist_ok=True)
         save_pixels(Path(sheet), np.asarray(contact_sheet(tally.examples)), signed=True)
-    return tally.summary()
+    leaks = [find_leak(model.seen, splits, split) if captures else None, find_photo_leak(model.seen, files)]
+    return tally.summary() | _marks(list(filter(None, leaks)))
+
+
+def _marks(leaks: list[Leak]) -> dict[str, Any]:
+    """What the scores say of these leaks, under the keys that `evaluate` uses."""
+    if not leaks:
+        return {}
+    cause = ", and ".join(leak.cause for leak in leaks)
+    say(f"The model was {cause}, so these scores flatter it and are never ranked.")
+    return {"leak": cause, "seen_in_training": [name for leak in leaks for name in leak.subjects]}
 
 
 class _Tally:
