@@ -1,12 +1,16 @@
 """Writers that meet, SIGTERM, and a full disk."""
 
+import logging
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
+import torch
 
+from relightlab.capture.writing import write_capture
+from relightlab.data import Frames
 from relightlab.files import replacing, write_text
 
 
@@ -73,3 +77,24 @@ def test_a_programs_own_handling_of_sigterm_stays(tmp_path, handler):
     before = signal.signal(signal.SIGTERM, handler)
     write_text(tmp_path / "a", "text")
     assert signal.signal(signal.SIGTERM, before) == handler
+
+
+def test_a_library_that_cannot_write_its_log_prints_no_traceback(cli, capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr(logging, "raiseExceptions", True)
+    cli("--help")
+    with closing(logging.StreamHandler()) as handler, (tmp_path / "debug.log").open("w") as file:
+        handler.setStream(file)
+        with room_for(0):
+            handler.emit(logging.makeLogRecord({"msg": "as W&B logs"}))
+    assert capsys.readouterr().err == ""
+
+
+def test_a_full_disk_under_a_captures_tensors_is_an_os_error(tmp_path):
+    frames = Frames(
+        images=torch.ones(1, 3, 2, 2),
+        lights=torch.ones(1, 3),
+        names=["a"],
+        truth={"large": torch.ones(10_000)},
+    )
+    with pytest.raises(OSError, match="too large"), room_for(5000):
+        write_capture(frames, tmp_path / "capture")

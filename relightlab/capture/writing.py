@@ -7,7 +7,7 @@ from shutil import rmtree
 from tempfile import mkdtemp
 
 import yaml
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from relightlab.capture.filenames import distinct_file_names, safe_file_name
 from relightlab.capture.layout import TRUTH_PICTURES, TRUTH_TENSORS
@@ -85,4 +85,5 @@ def write_capture(frames: Frames, folder: Path) -> None:
     table = light_table_text(frames.lights, [f"{stem}.exr" for stem in stems])
     (folder / "lights.csv").write_text(table, encoding="utf-8")
     if tensors:
-        save_file({key: value.contiguous().clone() for key, value in tensors.items()}, folder / TRUTH_TENSORS)
+        content = save({key: value.contiguous().clone() for key, value in tensors.items()})
+        (folder / TRUTH_TENSORS).write_bytes(content)  # safetensors' own writer hides a full disk

@@ -1,6 +1,7 @@
 """The `relightlab` command. Each command imports the library when it runs, so that --help is quick."""
 
 import io
+import logging
 import sys
 
 import typer
@@ -38,6 +39,7 @@ app.add_typer(data.app, name="data")
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # on Windows, a pipe has a small code page
+    logging.raiseExceptions = False  # or on a full disk, each line that W&B fails to log prints a traceback
     try:
         with exit_on_sigterm():
             app(prog_name="relightlab")

@@ -113,10 +113,8 @@ def write_gif(path: Path, frames: Iterable[Frame], plays: int, tag: str) -> None
                 continue
             if alpha is not None:
                 picture.paste(_TRANSPARENT, mask=Image.fromarray((alpha < 128).numpy()))
-            options = {"transparency": _TRANSPARENT, "disposal": 2, "include_color_table": True}
-            file.writelines(
-                GifImagePlugin.getdata(picture, duration=10 * min(end - clock, 0xFFFF), **options)
-            )
+            options = {"transparency": _TRANSPARENT, "disposal": 2, "duration": 10 * min(end - clock, 0xFFFF)}
+            file.writelines(GifImagePlugin.getdata(picture, (0, 0), include_color_table=True, **options))
             clock = end
         file.write(b";")
 

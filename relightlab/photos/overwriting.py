@@ -18,7 +18,7 @@ def source_tag(source: Path | Array) -> str:
     """The software tag of a photo's or video's results. It goes by content, since cameras reuse their file names."""
     if isinstance(source, Path):
         return f"{SOFTWARE} {file_digest(source)[:16]}"
-    return f"{SOFTWARE} {hashlib.sha256(np.ascontiguousarray(source)).hexdigest()[:16]}"
+    return f"{SOFTWARE} {hashlib.sha256(np.asarray(source).tobytes()).hexdigest()[:16]}"
 
 
 def identity(path: Path) -> tuple[int, int]:

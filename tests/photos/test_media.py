@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 from test_colour import ADOBE_PROFILE
 from test_photos import astronaut, plaster, plaster_run, relight  # noqa: F401
-from test_video import linear, shots
+from test_video import linear, shots, sound_of
 
 import relightlab
 from relightlab import RelightError
@@ -85,6 +85,19 @@ def test_every_sound_track_is_kept_with_its_channels_and_language():
         assert len(wave) == pytest.approx(23040, abs=2048) and wave.std() == pytest.approx(0.35, abs=0.03)
         pitch = np.abs(np.fft.rfft(wave)).argmax() * 48000 / len(wave)
         assert pitch == pytest.approx(500 * (number + 1), abs=5)
+
+
+def test_sound_with_a_repeated_timestamp_is_kept_whole():
+    with av.open(film("clip.mkv", tracks=[("aac", "mono", "eng")])) as file, av.open("odd.mkv", "w") as odd:
+        streams, sound = [odd.add_stream_from_template(stream) for stream in file.streams], []
+        for packet in (packet for packet in file.demux() if packet.size):
+            if packet.stream.type == "audio":
+                if len(sound) == 5:
+                    packet.pts = packet.dts = sound[-1][0]
+                sound.append((packet.dts, bytes(packet)))
+            packet.stream = streams[packet.stream.index]
+            odd.mux(packet)
+    assert sound_of(copied(Path("odd.mkv")))[:-1] == [content for _, content in sound]
 
 
 def test_an_avi_with_b_frames_keeps_its_order_and_rate():
