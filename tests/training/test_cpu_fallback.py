@@ -10,6 +10,7 @@ from torch.nn import functional as F
 import relightlab
 from relightlab import constants, distributed
 from relightlab.distributed import current_processes
+from relightlab.figures.sources import Source
 from relightlab.imaging.images import read_image, write_image
 from relightlab.photos import devices, matte
 from relightlab.photos.crops import device_of
@@ -111,6 +112,14 @@ def test_scoring_moves_to_the_cpu_and_still_writes_its_folders(lacking, on_cpu, 
     scores = relightlab.evaluate(on_cpu, out=tmp_path / "row", predictions=tmp_path / "own", plugins=PLUGINS)
     assert scores["l1"] == on_cpu.results["test"]["l1"] and NOTE in capsys.readouterr().err
     assert len(list((tmp_path / "own").glob("*.exr"))) == 2 and (tmp_path / "row" / "results.json").is_file()
+
+
+def test_a_figure_moves_to_the_cpu_once(lacking, on_cpu, capsys):
+    lacking[aten.grid_sampler_2d] = NO_BORDER
+    source = Source(on_cpu, "test", {}, PLUGINS)
+    rows = (on_cpu.path / "scores_test.csv").read_text().splitlines()[1:]
+    images = [source.result(":".join(row.split(",")[1:4])) for row in rows]
+    assert [image.shape for image in images] == [(3, 32, 32)] * 2 and capsys.readouterr().err.count(NOTE) == 1
 
 
 def test_another_gpu_is_never_left(lacking, on_cpu, monkeypatch):
