@@ -96,5 +96,6 @@ def exposures(stages: Sequence[Stage], data: Splits, splits: Sequence[str]) -> l
             ):
                 for leak in filter(None, (find_leak(some, data, split) for split in splits)):
                     with naming_stage(stage.name):
-                        raise RelightError(f"{who} {leak.cause}. {fix}")
+                        example = f" One of them is {leak.photo}." if leak.photo else ""
+                        raise RelightError(f"{who} {leak.cause}. {fix}{example}")
     return seen
