@@ -25,6 +25,13 @@ RUN_FILES = (
     *("scores_val.csv", "samples_val.json", "samples_val.png"),
     *("scores_test.csv", "samples_test.json", "samples_test.png"),
 )
+#: By HTTP status.
+_ANSWERS = {
+    401: "the Hub refuses the token ({}). Run `hf auth login`.",
+    403: "the Hub does not allow this ({}). Check USER, the token's permissions and the account's storage quota.",
+    412: "another commit reached the repository meanwhile ({}). Look at that commit, and push again to replace it.",
+    429: "the Hub's rate limit is reached ({}). Wait some minutes, and try again.",
+}
 
 
 def is_named(path: str | os.PathLike[str]) -> bool:
@@ -91,6 +98,8 @@ def hub_errors(failure: str) -> Iterator[None]:
 def _advice(error: Exception) -> str:
     from huggingface_hub import errors
 
+    if isinstance(error.__cause__, errors.HfHubHTTPError):  # the client wraps it where the cache has nothing
+        return _advice(error.__cause__)
     if isinstance(error, errors.RevisionNotFoundError):
         return "it has no such branch, tag or commit. Check what follows the @."
     if isinstance(error, errors.GatedRepoError):
@@ -98,8 +107,10 @@ def _advice(error: Exception) -> str:
     if isinstance(error, errors.RepositoryNotFoundError):
         return "there is no such repository, or it is private. Check its name, or run `hf auth login`."
     cause = " ".join(str(getattr(error, "server_message", None) or error.__cause__ or error).split())[:200]
-    if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
-        return f"the Hub refuses the token ({cause}). Check USER, or run `hf auth login` with a token that may do this."
+    if isinstance(error, errors.HfHubHTTPError):
+        status = error.response.status_code
+        other = "the Hub fails ({}). Try again later." if status >= 500 else "the Hub refuses ({})."
+        return _ANSWERS.get(status, other).format(f"{status}: {cause}")
     if isinstance(error, ValueError):
         return f"the Hub does not accept it ({' '.join(str(error).split())[:200]}). Put that right."
     return f"the Hub cannot be reached ({cause}). Check the connection and HF_HUB_OFFLINE, and try again."
@@ -107,14 +118,14 @@ def _advice(error: Exception) -> str:
 
 def _download(name: str) -> Path:
     """Only a run's data files are fetched, never code. Without a connection, the Hub's cache serves."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import HfApi, snapshot_download
 
     text, _, revision = name.partition("@")
     repository = repository_name(f"hf://{text}")
     with hub_errors(f"hf://{name} cannot be had"):
-        folder = Path(
-            snapshot_download(repository, revision=revision or None, allow_patterns=list(RUN_FILES))
-        )
+        # Left to itself, the download takes a refusal for a lost connection, and serves an older commit.
+        commit = HfApi().resolve_revision(repository, revision=revision or None)
+        folder = Path(snapshot_download(repository, revision=commit, allow_patterns=list(RUN_FILES)))
     # An unfinished one could be resumed, which would write into the cache.
     for lacking in (file for file in ("run.json", "results.json") if not (folder / file).is_file()):
         raise RelightError(
