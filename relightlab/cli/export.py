@@ -19,7 +19,14 @@ def command(
     force: Annotated[
         bool, Option("--force", help="Also replace a file that is not an earlier export.")
     ] = False,
+    pictures: Annotated[
+        bool, Option("--pictures", help="Also export weights that are pictures, which may show people.")
+    ] = False,
     plugins: Plugins = None,
 ) -> None:
     """Write a run's model as an ONNX file."""
-    print(relightlab.export(run, out, overrides or (), size=size, force=force, plugins=plugins or ()))
+    print(
+        relightlab.export(
+            run, out, overrides or (), size=size, force=force, pictures=pictures, plugins=plugins or ()
+        )
+    )

@@ -19,7 +19,7 @@ def command(
         typer.Option("--pictures", help="Let pictures of people go: samples, and weights that are pictures."),
     ] = False,
     license: Annotated[
-        str | None, typer.Option(help="For the model card, such as mit or cc-by-nc-4.0.")
+        str | None, typer.Option(help="For the model card, such as mit. By default the earlier one stays.")
     ] = None,
 ) -> None:
     """Upload a run to the Hugging Face Hub, and print the name that loads it."""

@@ -26,12 +26,13 @@ class RunComparison(Ranking):
 
     def render(self, format: str = "table") -> str:
         """As table, markdown, csv, latex or html, or as scores, the file that `compare` reads in the runs' place."""
+        shown = self.redacted()
         writers = {
-            "table": lambda: formats.terminal(make_tables(self)),
-            "markdown": lambda: formats.markdown(make_tables(self)),
-            "csv": lambda: formats.csv(self),
-            "latex": lambda: formats.latex(make_tables(self)),
-            "html": lambda: html(self, make_tables(self)),
+            "table": lambda: formats.terminal(make_tables(shown)),
+            "markdown": lambda: formats.markdown(make_tables(shown)),
+            "csv": lambda: formats.csv(shown),
+            "latex": lambda: formats.latex(make_tables(shown)),
+            "html": lambda: html(shown, make_tables(shown)),
             "scores": lambda: published_text(self.runs),
         }
         if format not in writers:

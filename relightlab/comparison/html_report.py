@@ -50,6 +50,7 @@ def html(ranking: Ranking, tables: Sequence[Table]) -> str:
         charts=charts,
         colours=dict(zip(drawn, cycle(_COLOURS), strict=False)),
         first=first,
+        pairs=[ranking.redaction.pair(pair, ranking.protocol) for pair in first.pairs] if first else [],
         samples={label: one for label, one in samples.items() if first and one.pairs == first.pairs},
         dots=dots,
         best=best,

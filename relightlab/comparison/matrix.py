@@ -35,7 +35,11 @@ def matrix_table(ranking: Ranking) -> Table:
             )
         elif metric in protocol["metrics"]:
             columns.append((name, _scores(Ranking(rows, protocol, {}, metric, None))))
-        notes += [f"{row.name} is not ranked on {name}: it was {row.leak}." for row in rows if row.leak]
+        notes += [
+            f"{row.name} is not ranked on {name}: it was {ranking.redaction.leak(row.leak)}."
+            for row in rows
+            if row.leak
+        ]
     if columns and ranking.on is None:
         columns.insert(0, (ranking.protocol["data"], _scores(ranking)))
     lines = [

@@ -7,8 +7,9 @@ from typing import Any
 from relightlab.data.fingerprints import same_data
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.revisions import Code, same_code
+from relightlab.redaction import REMOVED
 from relightlab.runs.folder import Run
-from relightlab.settings.trees import first_differences
+from relightlab.settings.trees import first_differences, flatten
 
 Protocol = dict[str, Any]
 
@@ -112,9 +113,12 @@ def _difference(first: Protocol, second: Protocol) -> str:
         metrics = {
             name: protocol["metrics"][name] | ({} if name in changed else {"code": None}) for name in both
         }
-        return kept | content | {"metrics": metrics}
+        return flatten(kept | content | {"metrics": metrics})
 
-    return first_differences(compared(first), compared(second))
+    # A run that was shared no longer says which path or secret a metric had.
+    pair = compared(first), compared(second)
+    unknown = {key: None for one in pair for key, value in one.items() if REMOVED in str(value)}
+    return first_differences(*(one | unknown for one in pair))
 
 
 def _content(protocol: Protocol) -> str:

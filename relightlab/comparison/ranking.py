@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path, PureWindowsPath
@@ -15,6 +15,7 @@ from relightlab.errors import RelightError, suggest
 from relightlab.runs.folder import Run
 from relightlab.runs.migrations import ancestor_paths
 from relightlab.runs.provenance import Provenance
+from relightlab.runs.redacted import Redaction
 
 #: A difference whose adjusted p-value is below this is statistically significant.
 LEVEL = 0.05
@@ -54,6 +55,32 @@ class Ranking:
     def runs(self) -> list[Run]:
         return [run for row in self.rows for run in row.runs]
 
+    @cached_property
+    def redaction(self) -> Redaction:
+        return Redaction(self.runs)
+
+    def redacted(self) -> "Ranking":
+        """What every table and page is drawn from. Text that is read from its `runs` still needs `redaction`."""
+        hide, names = self.redaction, dict[str, str]()
+        for name in (*(row.name for row in self.rows), *self.partial):
+            names[name] = hide.text(name) + f" [{len(names) + 1}]" * (hide.text(name) in names.values())
+        rows = [
+            replace(
+                row,
+                name=names[row.name],
+                config=hide.config(row.runs[0]),
+                scores=list(map(hide.scores, row.scores)),
+            )
+            for row in self.rows
+        ]
+        return replace(
+            self,
+            rows=rows,
+            protocol=hide.protocol(self.protocol),
+            against=self.against and names[self.against],
+            partial={names[name]: folds for name, folds in self.partial.items()},
+        )
+
     @property
     def is_pooled(self) -> bool:
         return len(self.protocol.get("folds", ())) > 1
@@ -74,7 +101,7 @@ class Ranking:
 
     def stale_parents(self, row: Row) -> list[str]:
         """The compared rows in whose folders this one's parents lay, before those were trained otherwise."""
-        paths, ancestors = ancestor_paths(row.config), row.runs[0].record.get("ancestors", {})
+        paths, ancestors = ancestor_paths(row.runs[0].config), row.runs[0].record.get("ancestors", {})
         recipes = {
             PureWindowsPath(paths[key]).name: one["recipe"]
             for key, one in ancestors.items()

@@ -6,7 +6,7 @@ from relightlab.comparison.paired import FEW_SUBJECTS, interval_note
 from relightlab.comparison.ranking import LEVEL, Ranking
 from relightlab.comparison.rows import Row
 from relightlab.comparison.settings import common_settings, differing_settings
-from relightlab.redaction import short_path, without_folders
+from relightlab.redaction import short_path
 from relightlab.runs.published import PublishedRun
 
 
@@ -109,7 +109,7 @@ def _score_notes(ranking: Ranking, has_seeds: bool) -> list[str]:
         for one in row.scores
         for name, cause in one.get("missing", {}).items()
     }
-    notes += [f"{name} is missing: {without_folders(cause)}" for name, cause in missing.items()]
+    notes += [f"{name} is missing: {cause}" for name, cause in missing.items()]
     notes += [
         f"{metric} is not ranked, since the runs' guidance differs."
         for metric in metrics
@@ -124,7 +124,10 @@ def _score_notes(ranking: Ranking, has_seeds: bool) -> list[str]:
 def left_out(ranking: Ranking) -> list[str]:
     """A sentence on each run and row that the comparison lacks."""
     unfinished = ranking.unfinished
-    notes = [f"{short_path(run, unfinished)} {fate}, and is left out." for run, fate in unfinished.items()]
+    notes = [
+        f"{ranking.redaction.text(short_path(run, unfinished))} {fate}, and is left out."
+        for run, fate in unfinished.items()
+    ]
     return notes + [
         f"{name} lacks {_folds(folds)}, and is left out." for name, folds in ranking.partial.items()
     ]

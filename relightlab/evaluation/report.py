@@ -16,9 +16,9 @@ from relightlab.evaluation.scores import Scores
 from relightlab.files import write_text
 from relightlab.model import Model
 from relightlab.physics import direction
-from relightlab.redaction import without_folders
 from relightlab.runs.folder import Run
 from relightlab.runs.log import read_curves
+from relightlab.runs.redacted import Redaction
 from relightlab.settings.yaml_io import yaml_text
 
 _GALLERY_SIZE = 4
@@ -38,7 +38,8 @@ def write_report(
     run: Run, pictures: PairPictures, scored: dict[str, Scores], training: dict[str, Any]
 ) -> None:
     """Scores, curves, and every layer of the last split's sample, typical and worst pairs."""
-    config, model, data = run.config, pictures.model, pictures.data
+    redaction = Redaction([run])
+    config, model, data = redaction.config(run), pictures.model, pictures.data
     galleries, sweep = {}, []
     if scored:
         split, scores = list(scored.items())[-1]
@@ -51,19 +52,30 @@ def write_report(
             "Typical": list(order[middle : middle + _GALLERY_SIZE]),
             "Worst": _one_per_target(order[::-1], scores.pairs),
         }
+
+        def gallery(pairs: Sequence[Pair], notes: Sequence[str]) -> dict[str, Any]:
+            names = [
+                redaction.pair(
+                    {"capture": one.entry.capture.name, "source": one.source_name, "target": one.target_name},
+                    scores.protocol,
+                )
+                for one in pairs
+            ]
+            return {"captions": zip(names, notes, strict=True), "pictures": pictures(pairs, brighten=True)}
+
         for label, rows in chosen.items():
             notes = [f"{metric} {scores.values[metric][row]:.4f}" for row in rows]
             pairs = [scores.pairs[row] for row in rows]
-            galleries[f"{label} {split} pairs"] = _gallery(pictures, pairs, notes)
+            galleries[f"{label} {split} pairs"] = gallery(pairs, notes)
         samples = sample_pairs(data, split)
-        galleries[f"Sample {split} pairs"] = _gallery(pictures, samples, [""] * len(samples))
+        galleries[f"Sample {split} pairs"] = gallery(samples, [""] * len(samples))
         sweep = [] if model.is_oracle else _light_sweep(model, data, split)
     page = templates.get_template("report.html").render(
         config=config,
-        config_text=yaml_text(without_folders(config)),
+        config_text=yaml_text(config),
         record=run.record,
         training=training,
-        results={split: without_folders(scores.summary()) for split, scores in scored.items()},
+        results={split: redaction.scores(scores.summary()) for split, scores in scored.items()},
         metrics=[name for scores in list(scored.values())[:1] for name in (*scores.values, *scores.missing)],
         charts=[line_chart(name, {name: points}) for name, points in read_curves(run).items()],
         galleries=galleries,
@@ -79,14 +91,6 @@ def _one_per_target(rows: Iterable[int], pairs: Sequence[Pair]) -> list[int]:
     for row in rows:
         first.setdefault((pairs[row].entry.capture.name, pairs[row].target_name), row)
     return list(first.values())[:_GALLERY_SIZE]
-
-
-def _gallery(pictures: PairPictures, pairs: Sequence[Pair], notes: Sequence[str]) -> dict[str, Any]:
-    captions = [
-        (f"{pair.entry.capture.name}: {pair.source_name} → {pair.target_name}", note)
-        for pair, note in zip(pairs, notes, strict=True)
-    ]
-    return {"captions": captions, "pictures": pictures(pairs, brighten=True)}
 
 
 @full_precision()

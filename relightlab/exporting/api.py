@@ -22,6 +22,8 @@ from relightlab.model import Model
 from relightlab.photos.crops import face_window
 from relightlab.physics import direction
 from relightlab.registry import Plugin
+from relightlab.runs.anonymous import refuse_stored_pictures
+from relightlab.runs.folder import Run
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -41,18 +43,22 @@ def export(
     *,
     size: int | None = None,
     force: bool = False,
+    pictures: bool = False,
     plugins: Iterable[Plugin] = (),
 ) -> Path:
     """Write a run's model as the ONNX file `out`, for pictures `size` pixels high: by default as in training.
 
     The file is kept only if onnxruntime agrees with torch to 1e-3. Overrides may change the model's settings that
-    are marked `inference`. With `force`, it also replaces a file that is not an earlier export.
+    are marked `inference`. With `force`, it also replaces a file that is not an earlier export. A model whose
+    weights are images, which may show its training subjects, is refused without `pictures`.
     """
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]:
         raise RelightError(f"Exporting needs the extra `export`, or: pip install {' '.join(missing)}")
     if size is not None and size not in _SIDES:
         raise RelightError(f"The size must be from {_SIDES[0]} to {_SIDES[-1]} pixels, not {size}.")
     _check_output(out := Path(out), force)
+    if not pictures:
+        refuse_stored_pictures(Run(Path(run)), "--pictures")
     model = load(run, overrides, plugins=plugins)
     for part in (part for part in model.parts.values() if part.needs_guidance):
         raise RelightError(

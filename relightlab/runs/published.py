@@ -4,7 +4,7 @@ Each line is one run, with the format's version and a checksum, so files can be 
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -15,33 +15,14 @@ from relightlab.config.loading import Tree
 from relightlab.errors import RelightError
 from relightlab.files import digest
 from relightlab.pretrained import folder_label
-from relightlab.redaction import REMOVED, is_secret, without_folders
 from relightlab.runs.folder import FORMAT_VERSION, Run
-from relightlab.settings.trees import LABELS, is_path
+from relightlab.runs.redacted import Redaction
 
 SUFFIX = ".jsonl"
 SCORES_VERSION = 1
 MAX_BYTES = 1 << 26
-#: Of run.json. The rest tells of faces or of the machine.
-_RECORDED = (
-    "id",
-    "started",
-    "versions",
-    "seed",
-    "size",
-    "oracle",
-    "outside",
-    "resized_from",
-    "parameters",
-    "device",
-    "processes",
-    "threads",
-    "precision",
-    "components",
-    "data",
-    "code",
-    "ancestors",
-)
+#: Of run.json, what only a model needs.
+_OF_THE_MODEL = ("format_version", "appearance", "seen")
 
 
 class PublishedRun(Run):
@@ -99,30 +80,18 @@ def _checked(line: dict[str, Any], path: Path) -> dict[str, Any]:
     return line
 
 
-def published_text(runs: Iterable[Run]) -> str:
-    lines = []
+def published_text(runs: Sequence[Run]) -> str:
+    lines, redaction = [], Redaction(runs)
     for run in runs:
         name = run.path.name.rpartition("@")[0] if isinstance(run, PublishedRun) else folder_label(run.path)
         line = {
             "scores_version": SCORES_VERSION,
-            "name": name.replace("/", "-"),
+            "name": redaction.text(name).replace("/", "-"),
             "checksum": None,
-            "record": _placeless({key: run.record[key] for key in _RECORDED if key in run.record}),
-            "config": _placeless(run.config | {"wandb": {}, "vars": {}}),
-            "results": without_folders(run.results),
-            "further_scores": without_folders(run.further_scores),
+            "record": {key: one for key, one in redaction.record(run).items() if key not in _OF_THE_MODEL},
+            "config": redaction.config(run),
+            "results": redaction.results(run),
+            "further_scores": {key: redaction.scores(one) for key, one in run.further_scores.items()},
         }
         lines.append(json.dumps(line | {"checksum": digest(line)}, ensure_ascii=False, separators=(",", ":")))
     return "".join(f"{line}\n" for line in lines)
-
-
-def _placeless(value: Any) -> Any:
-    """Without secrets. A path keeps its last part, and stays absolute, by which it is known as one."""
-    if isinstance(value, dict):
-        kept = {
-            key: REMOVED if is_secret(key) and isinstance(item, str) else item for key, item in value.items()
-        }
-        return {key: item if key in LABELS else _placeless(item) for key, item in kept.items()}
-    if isinstance(value, list):
-        return [_placeless(item) for item in value]
-    return f"/{without_folders(value)}" if is_path(value) else value

@@ -1,6 +1,7 @@
 """The model card, a repository's README.md."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from relightlab.comparison import compare
 from relightlab.comparison.formats import markdown_text
@@ -11,15 +12,14 @@ from relightlab.settings.yaml_io import yaml_text
 _PARTS = ("encoder ", "renderer ", "refiner ")
 
 
-def model_card(run: Run, repository: str, license: str | None) -> str:
-    """Whatever comes from the run is escaped, and stays out of the metadata and the code blocks."""
-    metadata = {
-        "library_name": "relightlab",
-        "pipeline_tag": "image-to-image",
-        "tags": ["relighting", "face"],
-    }
+def model_card(run: Run, repository: str, earlier: dict[str, Any], license: str | None) -> str:
+    """The metadata of the `earlier` card stay. What comes from the run is escaped, and is in no code block."""
+    metadata = {"pipeline_tag": "image-to-image", "tags": ["relighting", "face"]} | earlier
+    if license and license != earlier.get("license"):  # license_name and license_link were the former one's
+        metadata = {key: value for key, value in metadata.items() if not key.startswith("license")}
+        metadata["license"] = license
     blocks = [
-        f"---\n{yaml_text(metadata | ({'license': license} if license else {}))}---",
+        f"---\n{yaml_text(metadata | {'library_name': 'relightlab'})}---",
         f"# {markdown_text(repository)}",
         "A face-relighting model that was trained with relightlab.",
         "\n".join(f"- {markdown_text(fact)}" for fact in _facts(run)),

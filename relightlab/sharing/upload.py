@@ -5,14 +5,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoCard, get_token
 
 from relightlab.console import say
 from relightlab.errors import RelightError
+from relightlab.evaluation.samples import Samples, read_samples, write_grid
 from relightlab.files import write_text
 from relightlab.pretrained import RUN_FILES, hub_errors, repository_name
+from relightlab.runs.anonymous import refuse_stored_pictures, write_anonymous
 from relightlab.runs.folder import Run
-from relightlab.sharing.anonymous import write_anonymous
+from relightlab.runs.redacted import Redaction
+from relightlab.settings.trees import flatten
 from relightlab.sharing.card import model_card
 
 
@@ -27,7 +30,8 @@ def push(
     """Upload a finished run to the model repository USER/REPO in one commit, and return `hf://USER/REPO@COMMIT`.
 
     The repository is made if there is none, and is private unless `public`. `pictures` lets pictures of people go:
-    the samples, and weights that are pictures. `license` is one of the Hub's identifiers, such as `mit`.
+    the samples, and weights that are pictures. `license` is one of the Hub's identifiers, such as `mit`;
+    without it, the repository keeps the one that it has.
     """
     run, repository = Run(Path(path)), repository_name(repository)
     if run.record.get("outside"):
@@ -36,30 +40,49 @@ def push(
         raise RelightError(
             "A push needs a Hugging Face token that may write. Run `hf auth login`, or set HF_TOKEN."
         )
+    if not pictures:
+        refuse_stored_pictures(run, "--pictures")
     with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        copy = write_anonymous(run, folder, pictures, secrets=[token])
-        write_text(folder / "README.md", model_card(copy, repository, license))
+        copy = _write_copy(run, Path(scratch), Redaction([run], secrets=[token]), pictures)
         with hub_errors(f"Nothing was pushed to {repository}"):
-            return _commit(folder, repository, public)
+            return _commit(copy, repository, public, license)
 
 
-def _commit(folder: Path, repository: str, public: bool) -> str:
+def _write_copy(run: Run, folder: Path, redaction: Redaction, pictures: bool) -> Run:
+    copy = write_anonymous(run, folder, redaction)
+    before, after = (flatten(one.config | {"vars": {}, "wandb": {}}) for one in (run, copy))
+    if changed := [key for key in before if before[key] != after.get(key)]:
+        say(f"The upload leaves out the paths, names and secrets in {', '.join(changed)}.")
+    for split in ("val", "test") if pictures else ():
+        if samples := read_samples(run.path, split):
+            pairs = [redaction.pair(one, run.results[split]["protocol"]) for one in samples.pairs]
+            write_grid(folder, split, Samples(pairs, samples.pictures))
+    return copy
+
+
+def _commit(run: Run, repository: str, public: bool, license: str | None) -> str:
     hub = HfApi()
     address = hub.create_repo(repository, private=not public, exist_ok=True)
     found = hub.model_info(repository)
     _check_visibility(repository, is_public=not found.private, wanted=public)
-    earlier = _run_files(file.rfilename for file in found.siblings or ())
-    if earlier and "run.json" not in earlier:
+    present = {file.rfilename for file in found.siblings or ()}
+    card = RepoCard("---\n{}\n---\n")
+    if "README.md" in present:
+        card = RepoCard.load(hub.hf_hub_download(repository, "README.md", revision=found.sha))
+    # The Hub's site makes a repository with a card that holds only the licence.
+    foreign = present - {".gitattributes", "LICENSE"} - (set() if card.text.strip() else {"README.md"})
+    if foreign and "run.json" not in present:
         raise RelightError(
-            f"{repository} holds {min(earlier)} of another kind of model. Choose another name."
+            f"{repository} holds {max(foreign)} and no run, so it belongs to another kind of model. "
+            "Choose another name."
         )
-    files = {file.name: file for file in sorted(folder.iterdir())}
+    write_text(run.path / "README.md", model_card(run, repository, card.data.to_dict(), license))
+    files = {file.name: file for file in sorted(run.path.iterdir())}
     commit = hub.create_commit(
         repository,
         [
             *(CommitOperationAdd(name, file) for name, file in files.items()),
-            *(CommitOperationDelete(name) for name in sorted(earlier - files.keys())),
+            *(CommitOperationDelete(name) for name in sorted(_run_files(present) - files.keys())),
         ],
         commit_message="Upload a relightlab run",
         parent_commit=found.sha,  # or the files of a push in between would stay

@@ -1,36 +1,41 @@
 """Weights & Biases: online when the user has a key, otherwise offline. Its failures never cost a run."""
 
-import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
 
 from relightlab.config.schema import Experiment
 from relightlab.console import say
+from relightlab.errors import RelightError
 from relightlab.files import read_json, write_json
 from relightlab.hooks import hookimpl
-from relightlab.redaction import without_folders
+from relightlab.runs.anonymous import refuse_stored_pictures, write_anonymous
 from relightlab.runs.folder import Run
 from relightlab.runs.log import score_keys
-from relightlab.settings.yaml_io import yaml_text
+from relightlab.runs.redacted import Redaction
 from relightlab.shell import command_line
 
 #: The longest wait for the server, once at the start and once at the end.
 TIMEOUT_SECONDS = 15
 #: A model that was asked for gets further time to upload, as at this rate.
 _BYTES_PER_SECOND = 1_000_000
+_LONGEST_TAG = 64
 #: In the run folder: its W&B run, which every resume continues.
 _IDENTITY = Path("wandb", "identity.json")
+#: In the run folder: the files of an offline artifact.
+_ARTIFACT = Path("wandb", "artifact")
 
 
-def run_config(run: Run) -> dict[str, Any]:
+def run_config(run: Run, redaction: Redaction) -> dict[str, Any]:
     """The run's settings, and beside them the flat fields by which runs are grouped and filtered."""
-    config = without_folders(run.config)
+    config = redaction.config(run)
     return config | {
         "method": config.get("method") or config["name"],
         "loss": "unknown" if run.record.get("outside") else _loss(config),
@@ -53,12 +58,16 @@ def _all_public(stages: Sequence[Experiment]) -> bool:
 
 
 class WandbLogger:
+    redaction: Redaction
+
     def __init__(self, stages: Sequence[Experiment]) -> None:
         self.settings = stages[-1].wandb
         self.pictures = _all_public(stages) if self.settings.pictures is None else self.settings.pictures
         self.wandb_run: Any = None
         #: The W&B run is one that the user's script has opened, and will finish.
         self.borrowed = False
+        #: An online artifact's files, until they are uploaded.
+        self.staged: Path | None = None
 
     @contextmanager
     def _catching_errors(self) -> Iterator[None]:
@@ -82,12 +91,13 @@ class WandbLogger:
             user_settings = wandb.setup().settings  # from W&B's variables and settings files
             if user_settings.mode == "disabled":
                 return
+            self.redaction = Redaction([run])
             # An agent's trial has one run, where it seeks the score.
             if user_settings.sweep_id and wandb.run is not None:
                 self.wandb_run, self.borrowed = wandb.run, True
-                self.wandb_run.config.setdefaults(run_config(run))
-                self.wandb_run.name = self.settings.name or self.wandb_run.name
-                self.wandb_run.tags = list(dict.fromkeys([*(self.wandb_run.tags or ()), *self.settings.tags]))
+                self.wandb_run.config.setdefaults(run_config(run, self.redaction))
+                self.wandb_run.name = self.redaction.text(self.settings.name or "") or self.wandb_run.name
+                self.wandb_run.tags = list(dict.fromkeys([*(self.wandb_run.tags or ()), *self._tags()]))
             else:
                 self._connect(run, offline=bool({*modes, user_settings.mode} & {"offline", "dryrun"}))
             # W&B drops steps that go backwards, as they do after a resume, so the step is a plain value.
@@ -106,9 +116,12 @@ class WandbLogger:
             say(f"W&B cannot be reached: {' '.join(str(error).split())}")
             identity["id"] += f"-{secrets.token_hex(2)}"  # W&B's service holds on to the id that failed
         self._open(run, identity, online=False)
-        say(
-            f"W&B is offline. To upload this run later: {_sync_command(*run.path.glob('wandb/offline-run-*'))}"
-        )
+        folders = sorted(run.path.resolve().glob("wandb/offline-run-*"))
+        command = command_line("wandb", "sync", *folders)
+        if self.settings.artifact:  # its files are found from the run folder
+            within = command_line("wandb", "sync", *(Path("wandb", folder.name) for folder in folders))
+            command = f"{command_line('cd', run.path.resolve())} && {within}"
+        say(f"W&B is offline. To upload this run later: {command}")
 
     def _identity(self, run: Run) -> dict[str, Any]:
         """Our settings come first, then W&B's own, such as WANDB_PROJECT, and then our defaults."""
@@ -119,11 +132,16 @@ class WandbLogger:
         user_settings = wandb.setup().settings
         return {
             "id": run.record["id"],
-            "name": self.settings.name or user_settings.run_name or run.path.resolve().name,
+            "name": self.redaction.text(
+                self.settings.name or user_settings.run_name or run.path.resolve().name
+            ),
             "project": self.settings.project or user_settings.project or "relightlab",
             "entity": self.settings.entity,
-            "group": self.settings.group,
+            "group": self.redaction.text(self.settings.group or user_settings.run_group or "") or None,
         }
+
+    def _tags(self) -> list[str]:
+        return [self.redaction.text(tag)[:_LONGEST_TAG] for tag in self.settings.tags]
 
     def _open(self, run: Run, identity: dict[str, Any], online: bool) -> None:
         import wandb
@@ -148,10 +166,10 @@ class WandbLogger:
             dir=run.path.resolve(),
             resume="allow",  # offline too, or `wandb sync` would replace the history with a resumed run's
             reinit="create_new",
-            config=run_config(run),
+            config=run_config(run, self.redaction),
             settings=options,
             # They would replace those that the user has given the run on the site since.
-            tags=None if online and is_resumed else self.settings.tags or None,
+            tags=None if online and is_resumed else self._tags() or None,
             **identity,
         )
         if not is_resumed:
@@ -185,26 +203,35 @@ class WandbLogger:
                 self._log_model(run)
         if self.wandb_run is not None and not self.borrowed:
             with self._catching_errors():
-                command = f"{_sync_command(Path(self.wandb_run.settings.sync_dir))} --include-online"
+                command = command_line("wandb", "sync", self.wandb_run.settings.sync_dir, "--include-online")
                 try:
                     self.wandb_run.finish(exit_code=0 if finished else 1)
+                    if self.staged:
+                        shutil.rmtree(self.staged)
                 except TimeoutError:
                     say(f"W&B has not taken the whole run in time. To upload the rest later: {command}")
 
     def _log_model(self, run: Run) -> None:
-        """What `relightlab.load` reads, and the scores."""
+        """The copy that `push` uploads too, without the samples."""
         import wandb
 
+        try:
+            if not self.pictures:
+                refuse_stored_pictures(run, "wandb.pictures=true")
+        except RelightError as error:
+            say(f"W&B gets no artifact. {error}")
+            return
+        # W&B uploads each file's local path too, so that must name neither the user's home nor the run folder.
+        if self.wandb_run.offline:
+            (folder := run.path / _ARTIFACT).mkdir(parents=True, exist_ok=True)
+        else:
+            folder = self.staged = Path(mkdtemp())
+        write_anonymous(run, folder, Redaction([run]))
         artifact = wandb.Artifact(f"model-{run.record['id']}", type="model")
-        artifact.add_file(str(run.path / "model.safetensors"))
-        texts = {
-            "config.yaml": yaml_text(without_folders(run.config)),
-            "run.json": json.dumps(without_folders(run.record), indent=2),
-            "results.json": json.dumps(without_folders(run.results), indent=2),
-        }
-        for name, text in texts.items():
-            with artifact.new_file(name, "w", encoding="utf-8") as file:
-                file.write(text)
+        for file in sorted(folder.iterdir()):
+            entry = artifact.add_file(str(file), policy="immutable", skip_cache=True)
+            if self.wandb_run.offline:  # `wandb sync` then finds it from the run folder, wherever that lies
+                entry.local_path = (_ARTIFACT / file.name).as_posix()
         self.wandb_run.log_artifact(artifact)
 
 
@@ -215,7 +242,3 @@ def _logged_in() -> bool:
     if wandb.run is not None:
         return not (wandb.run.offline or wandb.run.disabled)
     return wandb.login(prompt=False, verify=False)
-
-
-def _sync_command(*folders: Path) -> str:
-    return command_line("wandb", "sync", *sorted(folder.resolve() for folder in folders))

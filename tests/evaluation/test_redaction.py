@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import relightlab
-from relightlab.redaction import short_path, without_folders
+from relightlab.redaction import Censor, is_secret, short_path, without_folders
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,30 @@ from relightlab.redaction import short_path, without_folders
     ],
 )
 def test_only_the_folders_of_absolute_paths_go(text, expected):
-    assert without_folders({"key": [text, 1]}) == {"key": [expected, 1]}
+    assert without_folders(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("no_anna-abel, AnnaAbel, anna or ABEL2", "no_A, A, A or A2"),
+        ("oursErna ernaOnly external v2erna", "oursE EOnly external v2E"),
+        ("withoutcarla", "withoutC"),
+        ("s1 s10 id010 id", "S s10 I id"),
+        ("Zoe\u0308", "Z"),
+        ("7 steps", "7 steps"),
+        ("s3://me:pw@bucket/a me:pw@files.example.test 10.1.2.3", "removed removed removed"),
+        ("lr@0.01 hunter2 918273", "lr@0.01 removed removed"),
+    ],
+)
+def test_a_name_is_found_however_it_is_written(text, expected):
+    names = {"Anna Abel": "A", "erna": "E", "carla": "C", "s1": "S", "id_010": "I", "Zoë": "Z", "7": "N"}
+    assert Censor(["hunter2", "918273"], names)(text) == expected
+
+
+def test_a_secret_is_known_by_its_name():
+    assert all(map(is_secret, ["api_key", "X-Api-Key", "apiKey", "hfToken", "Authorization", "private_key"]))
+    assert not any(map(is_secret, ["key", "key_light", "tokens", "author", "passes", "PWD"]))
 
 
 def test_paths_keep_what_tells_them_apart():
@@ -34,7 +57,7 @@ def test_no_report_or_comparison_holds_an_absolute_path(domes, trained, tmp_path
         overrides = [f"model.encoder.init_from={parent}", f"eval.metrics.lpips.weights={tmp_path / 'absent'}"]
         run = relightlab.run("ours_dssim", [*domes, *overrides], preset="smoke", out=tmp_path / name / "run")
     report = run.report.read_text("utf-8")
-    assert "init_from: parent" in report and "from absent" in report and private not in report
+    assert "init_from: /path/removed/parent" in report and "from absent" in report and private not in report
     assert private in (run.path / "config.yaml").read_text("utf-8")
 
     shutil.copytree(run.path, tmp_path / "b" / "stopped", ignore=shutil.ignore_patterns("results.json"))

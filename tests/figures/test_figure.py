@@ -22,7 +22,8 @@ from relightlab.figures.layout import lay_out, parse_width
 from relightlab.figures.lettering import Lettering
 from relightlab.imaging.images import linear_to_srgb, read_image, write_image
 from relightlab.registry import Registry
-from relightlab.sharing.anonymous import write_anonymous
+from relightlab.runs.anonymous import write_anonymous
+from relightlab.runs.redacted import Redaction
 
 ODD = "$a_b$ & <i>"
 NO_LPIPS = "eval.metrics.lpips=null"
@@ -184,7 +185,7 @@ def test_moved_data_is_named_by_a_setting_and_other_data_refused(trained, domes,
 def test_a_pushed_run_whose_names_are_numbers_shows_the_same_pair(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(Registry().find("dataset", "yale_b", "data.type").component, "public", False)
     (tmp_path / "pushed").mkdir()
-    pushed = write_anonymous(trained, tmp_path / "pushed", pictures=False, secrets=[])
+    pushed = write_anonymous(trained, tmp_path / "pushed", Redaction([trained]))
     assert "yaleB09" not in "".join(scores(pushed))
     settings, own = [f"data.root={trained.config['data']['root']}"], scores(trained)
     assert relightlab.figure(pushed, settings, out=tmp_path / "f.svg", pairs="worst") == [

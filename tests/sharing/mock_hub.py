@@ -18,6 +18,8 @@ class Repository:
     private: bool
     #: The files by name, for each commit by its hash, the oldest first.
     commits: dict = field(default_factory=dict)
+    #: By the name of a route's function, such as commit, the status with which it is refused.
+    refusals: dict = field(default_factory=dict)
 
     @property
     def head(self):
@@ -47,6 +49,8 @@ def application(repositories):
         repository = repositories.get(f"{user}/{name}")
         if repository is None or (repository.private and not is_known()):
             refuse(401, "RepoNotFound")
+        if status := repository.refusals.get(request.endpoint):
+            refuse(status)
         commit = repository.head if revision == "main" else revision
         if commit not in repository.commits:
             refuse(404, "RevisionNotFound")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pytest
 import skimage.data
 import torch
+import yaml
 from markdown_it import MarkdownIt
 from mock_hub import TOKEN, Repository, serving
 from PIL import Image
@@ -173,7 +174,7 @@ def test_a_pushed_run_is_scored_and_compared_like_the_run_itself(hub, captures, 
     plain = relightlab.run("copy_input", settings, preset="smoke", out=tmp_path / "plain")
     local, pushed = (relightlab.compare([plain, run], against="copy_input") for run in (private, NAME))
     assert pushed.difference(pushed.rows[1]) == local.difference(local.rows[1]) is not None
-    assert "erna" in pushed.render("html")
+    assert "erna" not in pushed.render("html")
     names = [row.name for row in relightlab.compare([NAME, private]).rows]
     assert names[0] == f"ours_l1 [lab/relighter@{hub['lab/relighter'].head[:7]}]"
 
@@ -221,7 +222,9 @@ def test_weights_that_are_pictures_go_only_when_asked_for(hub, domes, tmp_path, 
     run = relightlab.run(method, [*domes, *QUICK, "eval.splits=[]"], preset="smoke", out=tmp_path / "run")
     with pytest.raises(RelightError, match=r"`renderer\.(faces|portraits|normals)` .* --pictures"):
         relightlab.push(run, NAME)
-    assert not hub
+    with pytest.raises(RelightError, match=r"`renderer\.(faces|portraits|normals)` .* --pictures"):
+        relightlab.export(run, tmp_path / "model.onnx")
+    assert not hub and not (tmp_path / "model.onnx").exists()
     assert Run(relightlab.push(run, NAME, pictures=True)).weights().keys() == run.weights().keys()
 
 
@@ -231,6 +234,8 @@ def test_weights_that_are_pictures_go_only_when_asked_for(hub, domes, tmp_path, 
         (False, {}, False, "is public. Pass --public"),
         (True, {}, True, "earlier commits would become public"),
         (True, {"model.safetensors": b"a language model"}, False, "another kind of model"),
+        (True, {"pytorch_model.bin": b"", "README.md": b"# Theirs"}, False, "holds pytorch_model.bin"),
+        (True, {"README.md": b"# Weights to follow"}, False, "holds README.md"),
     ],
 )
 def test_an_existing_repository_is_not_changed_unawares(hub, private, is_private, files, public, message):
@@ -238,6 +243,40 @@ def test_an_existing_repository_is_not_changed_unawares(hub, private, is_private
     with pytest.raises(RelightError, match=message):
         relightlab.push(private, NAME, public=public)
     assert len(repository.commits) == 1 and repository.private == is_private
+
+
+def test_a_push_keeps_the_cards_licence_unless_another_is_given(hub, private):
+    def metadata(**options):
+        relightlab.push(private, NAME, **options)
+        return yaml.safe_load(repository.files["README.md"].split(b"---\n")[1])
+
+    from_the_site = b"---\nlicense: other\nlicense_name: ours\ndatasets: [lab/faces]\n---\n"
+    hub["lab/relighter"] = repository = Repository(True).commit({"README.md": from_the_site, "LICENSE": b""})
+    assert metadata().items() >= {"license": "other", "license_name": "ours"}.items()
+    changed = metadata(license="mit")
+    assert (changed["license"], changed["datasets"]) == (
+        "mit",
+        ["lab/faces"],
+    ) and "license_name" not in changed
+    assert metadata() == changed
+
+
+def test_a_refusal_is_reported_as_what_it_is_and_the_cache_does_not_answer(hub, private, monkeypatch):
+    relightlab.push(private, NAME)
+    repository = hub["lab/relighter"]
+    assert Run(NAME).finished
+    for status, message in [(403, "does not allow"), (412, "another commit"), (429, "rate limit")]:
+        repository.refusals = {"commit": status}
+        with pytest.raises(RelightError, match=f"Nothing was pushed.*{message}.*{status}"):
+            relightlab.push(private, NAME, license="mit")
+    for status, message in [(401, "hf auth login"), (403, "does not allow"), (429, "rate limit")]:
+        repository.refusals = {"info": status}
+        with pytest.raises(RelightError, match=message):
+            Run(NAME)
+    repository.refusals = {}
+    monkeypatch.setenv("HF_TOKEN", "hf_expired")
+    with pytest.raises(RelightError, match="hf auth login"):
+        Run(NAME)
 
 
 def test_the_card_has_the_scores_and_users_text_as_text(hub, private, tmp_path, monkeypatch):

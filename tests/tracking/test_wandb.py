@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -66,6 +67,17 @@ class Server(ThreadingHTTPServer):
         if "createRunFiles" in query:
             files = [{"name": name, "uploadUrl": f"{self.url}/upload/{name}"} for name in variables["files"]]
             return {"createRunFiles": {"runID": "b", "uploadHeaders": [], "files": files}}
+        if "createArtifactFiles" in query:
+            names = [file["name"] for file in variables["input"]["artifactFiles"]]
+            nodes = [{"uploadUrl": f"{self.url}/artifact/{name}", "artifact": {"id": "a"}} for name in names]
+            return {"createArtifactFiles": {"files": {"edges": [{"node": node} for node in nodes]}}}
+        if "createArtifactManifest" in query:
+            manifest = {"id": "m", "file": {"id": "f", "uploadUrl": f"{self.url}/upload/manifest"}}
+            return {"createArtifactManifest": {"artifactManifest": manifest}}
+        if "createArtifact" in query:
+            return {"createArtifact": {"artifact": {"id": "a", "state": "PENDING", "artifactSequence": {}}}}
+        if "ArtifactType" in query:
+            return {"project": None}
         if "upsertView" in query:
             return {"upsertView": {"view": {"id": "v", "name": variables["name"]}, "inserted": True}}
         if "viewer" in query:
@@ -140,12 +152,16 @@ def read_back(folder):
     return [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()]
 
 
-def sync(printed):
+def sync(printed, cwd=None):
     """Run the last `wandb sync` command that was printed."""
-    command = shlex.split(printed.rpartition("later: ")[2].splitlines()[0])
+    command = shlex.split(printed.rpartition("later: ")[2].splitlines()[0].rpartition("&& ")[2])
     wandb.teardown()
     subprocess.run(
-        [sys.executable, "-m", *command], env=os.environ | {"WANDB_API_KEY": KEY}, check=True, timeout=120
+        [sys.executable, "-m", *command],
+        env=os.environ | {"WANDB_API_KEY": KEY},
+        cwd=cwd,
+        check=True,
+        timeout=120,
     )
 
 
@@ -163,7 +179,7 @@ def test_without_a_key_the_run_is_offline_and_can_be_read_back(tmp_path, server,
         f"eval.metrics.lpips.weights={tmp_path / 'absent'}",
     )
     [line] = [line for line in capsys.readouterr().err.splitlines() if re.search("W&B|wandb", line)]
-    folder = Path(shlex.split(line.partition("wandb sync ")[2])[0])
+    folder = run.path / shlex.split(line.partition("wandb sync ")[2])[0]
     assert not server.received
 
     records = read_back(folder)
@@ -193,7 +209,7 @@ def test_without_a_key_the_run_is_offline_and_can_be_read_back(tmp_path, server,
     [artifact] = of_kind(records, "artifact")
     (tmp_path / "fetched").mkdir()
     for entry in artifact["manifest"]["contents"]:
-        (tmp_path / "fetched" / entry["path"]).write_bytes(Path(entry["local_path"]).read_bytes())
+        (tmp_path / "fetched" / entry["path"]).write_bytes((run.path / entry["local_path"]).read_bytes())
     assert relightlab.load(tmp_path / "fetched").given == relightlab.load(run).given
     assert str(tmp_path) in (run.path / "config.yaml").read_text("utf-8")
     assert not any(str(tmp_path).encode() in file.read_bytes() for file in (tmp_path / "fetched").iterdir())
@@ -270,6 +286,25 @@ def test_a_resumed_offline_run_continues_its_history_when_it_is_synced(tmp_path,
     )
     synced = [json.loads(line)["step"] for _, line in sorted(server.history.items())]
     assert first and second and synced == [line["item"]["step"] for line in (*first, *second)]
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_an_artifact_is_uploaded_also_from_an_offline_run_that_has_moved(tmp_path, server, capsys, online):
+    os.environ.update({"WANDB_API_KEY": KEY} if online else {})
+    folder = train(tmp_path, NO_LPIPS, "wandb.artifact=true", experiment="mean_face").path
+    if not online:
+        wandb.teardown()
+        folder = shutil.move(folder, tmp_path / "another machine")
+        shutil.rmtree(tmp_path / "DATA", ignore_errors=True)
+        sync(capsys.readouterr().err, cwd=folder)
+    assert server.variables("commitArtifact")
+    (fetched := tmp_path / "fetched").mkdir()
+    for path, body in server.received:
+        if path.startswith("/artifact/"):
+            (fetched / Path(path).name).write_bytes(body.encode("latin-1"))
+    assert (fetched / "model.safetensors").read_bytes() == (folder / "model.safetensors").read_bytes()
+    assert relightlab.load(fetched).given == relightlab.load(folder).given
+    assert [(path, body) for path, body in server.received if str(tmp_path) in body] == []
 
 
 def test_wandbs_variables_hold_unless_a_setting_says_otherwise(tmp_path):
