@@ -41,8 +41,8 @@ def train_and_score(experiment: Experiment, registry: Registry, folder: Run | st
             memory_advice(_memory_advice(experiment)),
             ExitStack() as lock,
         ):
-            if isinstance(folder, Run):
-                processes.on_main(lambda: lock.enter_context(folder.locked()))
+            if isinstance(begun := folder, Run):
+                processes.on_main(lambda: lock.enter_context(begun.locked()))
             stages, scorer, data = assemble(experiment, registry)
             if isinstance(folder, Run):
                 run = _reopen(folder, experiment, stages, data, registry)

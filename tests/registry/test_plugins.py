@@ -190,7 +190,7 @@ def test_list_shows_needs_that_follow_the_config(cli):
     assert rows["patch_gan"] == ["image", "source_image", "target_light", "guidance:image"]
     assert rows["grouped_unet"] == ["source_image", "[source_light]", "albedo", "normals"]
     out = " ".join(cli("list", "patch_gan")[1].split())
-    assert "width 16 >= 1 Channels of the first convolution. (smoke: 4; paper: 64)" in out
+    assert "width 16 1 to 512 Channels of the first convolution. (smoke: 4; paper: 64)" in out
 
 
 def test_a_component_with_a_required_setting_is_listed():
