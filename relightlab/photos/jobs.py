@@ -30,8 +30,8 @@ from relightlab.photos.video import Video, write_movie
 _FIRST_FRAMES = 250
 #: A frame, its faces, and the number of the one to relight.
 _Tracked = tuple[Frame, Place | Sequence[Place] | None, int | None]
-#: The bands of a relit frame, which are made as they are asked for, and the rest of its Frame.
-_Rendered = tuple[Iterable[Tensor], Fraction, Fraction, Tensor | None]
+#: A relit frame, whose bands are made as they are asked for, with its time and duration.
+_Rendered = tuple[Result, Fraction, Fraction]
 _Item = TypeVar("_Item")
 
 
@@ -65,7 +65,7 @@ class Job:
         if self.target.motion:
             out.parent.mkdir(parents=True, exist_ok=True)
             frames = (
-                (self._result(portrait, index).bands, index / self.rate, 1 / self.rate, None)
+                (self._result(portrait, index), index / self.rate, 1 / self.rate)
                 for index in range(self.target.frames)
             )
             write_movie(
@@ -141,12 +141,15 @@ class Job:
     def _rendered(self, tracked: Iterable[_Tracked]) -> Iterator[_Rendered]:
         portrait, room = None, Room(self.background)
         for index, ((image, seconds, duration, alpha), box, face) in enumerate(tracked):
+            alpha = None if alpha is None else alpha[None] / 255
             if as_places(box):
                 portrait = self.portrait(image, box=box, face=face, previous=portrait)
-                bands, room = self._result(portrait, index).bands, portrait.room
+                portrait.alpha = alpha
+                result, room = self._result(portrait, index), portrait.room
             else:
                 bands = iter([self._without_people(image, room, index)])
-            yield bands, seconds, duration, alpha if self.view is None and self.backdrop is None else None
+                result = Result(bands, alpha if self.backdrop is None else None)
+            yield result, seconds, duration
 
     def _without_people(self, image: Tensor, room: Room, index: int) -> Tensor:
         """The whole frame is backdrop, so the wall does not change when someone leaves."""
@@ -158,6 +161,7 @@ class Job:
 
 def _joined(frames: Iterable[_Rendered], count: int) -> Iterator[Frame]:
     with progress("Frames", count) as advance:
-        for bands, seconds, duration, alpha in frames:
+        for (bands, alpha), seconds, duration in frames:
+            alpha = None if alpha is None else (255 * alpha[0]).round().byte()
             yield Frame(torch.cat([fit_highlights(band) for band in bands], 1), seconds, duration, alpha)
             advance()

@@ -174,6 +174,14 @@ def test_exposure_scales_every_kind_of_light(relight):
         assert torch.allclose(2**1.5 * plain, bright, rtol=0.01, atol=1e-4), light
 
 
+def test_a_cut_out_stays_one_in_a_gif(relight):
+    cut_out = astronaut()
+    cut_out.putalpha(Image.new("L", (88, 144), 255).crop((-20, 0, 108, 144)))
+    cut_out.save("cut.png")
+    assert relight("cut.png --box 40,35,48,48 --orbit --frames 2 -o orbit.gif")[0] == 0
+    assert Image.open("orbit.gif").convert("RGBA").tobytes("raw", "A") == cut_out.tobytes("raw", "A")
+
+
 def test_harmonics_light_with_the_positive_part_of_the_projection(relight):
     write_image("white.png", torch.ones(3, 128, 128))
     sky = torch.nn.functional.normalize(

@@ -179,6 +179,10 @@ def test_a_turned_head_is_shown_and_saved_as_the_command_makes_it(tmp_path, monk
         assert written[alpha == 255, :3].any(1).mean() > 0.9, changes  # and no black silhouette stays
         assert (shown[..., 1] - shown[..., 0] > 100).mean() < 0.002, changes  # no green shows
     assert np.abs(alpha - outline).mean() > 2  # it has turned with the head
+    Image.open("cut.png").save("two.png", append_images=[Image.open("cut.png").rotate(1)], save_all=True)
+    relightlab.relight(runs[0][1], "two.png", "turned.png", lights=["0,0"], view=(25, 0))
+    animated = np.asarray(Image.open("turned.png").convert("RGBA"), float)[..., 3]
+    assert np.abs(animated - alpha).mean() < min(5, np.abs(animated - outline).mean())
     with pytest.raises(Refusal, match="Turn less, or set Strength"):
         session.draw(scene_of(photo, view=(60, 0), strength=0.5))
 
