@@ -6,8 +6,9 @@ data:
   type: virtual_stage
 optimizer:
   type: muon
-  lr: 0.01
-presets:
+presets:  # what suits a short training on a CPU goes under quick
+  quick:
+    optimizer: {lr: 0.01}
   paper:
     optimizer: {lr: 0.002, block_rows: 64}
     data:

@@ -6,7 +6,6 @@ data:
   augment: {mix: 0.5, backdrop: 0.8}  # the stage's inputs then look more like photos
 model: {source_light: false}
 train:
-  batch_size: 12
   sources:
     stage: {share: 2}
     wild: {share: 1, data: {type: photos}}
@@ -19,3 +18,6 @@ losses:
   visibility: {sources: [stage]}
   # It waits until the first pass relights.
   cycle: {type: cycle, sources: [wild], weight: [[0, 0], [0.3, 1]]}
+presets:
+  quick:
+    train: {batch_size: 12}

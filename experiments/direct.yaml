@@ -5,4 +5,6 @@ model:
   renderer: {type: direct_unet}
 losses:
   image: {type: "${vars.loss}", layer: image, weight: 1.0}
-train: {steps: 1500}  # in the time of ours_dssim's 1,000
+presets:
+  quick:
+    train: {steps: 1500}  # in the time of ours_dssim's 1,000

@@ -1,7 +1,6 @@
 # The physics-guided model with a relief that casts shadows, and highlights.
 extends: base.yaml
 method: ours plus
-optimizer: {lr: 0.016}
 model:
   encoder: {type: surface_unet}
   renderer: {type: microfacet}
@@ -14,4 +13,7 @@ losses:
   normals: {type: "${vars.loss}", layer: normals, weight: 2.0}
   relief: {type: relief_error, weight: 0.2}
   visibility: {type: cast_shadows, weight: 0.1}
-train: {steps: 900}  # in the time of ours_dssim's 1,000
+presets:
+  quick:
+    optimizer: {lr: 0.016}
+    train: {steps: 900}  # in the time of ours_dssim's 1,000

@@ -4,4 +4,7 @@ method: "ours plus, fast"
 model:
   encoder: {pointwise: true}
 optimizer: {weight_decay: 0.1}
-train: {steps: 800, ema: 0.98, validations: 3}
+train: {ema: 0.98}
+presets:
+  quick:
+    train: {steps: 800, validations: 3}

@@ -13,11 +13,11 @@ losses:
   l1: {type: l1, weight: 2.0}
   dssim: {type: dssim, weight: 1.0}
 train:
-  steps: 1200
-  batch_size: 8
-  validations: 3
   select: dssim
   sources:
     varied: {share: 0.25, data: {augment: {new_view: 0}}}
     cameras: {share: 0.5}
     real: {share: 0.25, data: {augment: {new_view: 0}}}
+presets:
+  quick:
+    train: {steps: 1200, batch_size: 8, validations: 3}

@@ -9,11 +9,8 @@ model:
   renderer: {type: copy_input}
   source_light: false
 train:
-  steps: 2600
-  batch_size: 12
   clip: 5.0
   ema: 0.98
-  validations: 6
   validation_pairs: 60
   select: landmark_error
   mask: face_mask
@@ -34,7 +31,7 @@ train:
     real:
       share: 0.4
       data: {type: fitted_portraits, root: "${vars.close}", lights: 8, augment: *augment}
-optimizer: {lr: 0.01, weight_decay: 0.02}
+optimizer: {weight_decay: 0.02}
 losses:
   landmarks: {type: landmarks, weight: 2.0}
   parameters: {type: head_parameters, weight: 1.0, sources: [varied, cameras]}
@@ -48,6 +45,8 @@ eval:
     landmark_error: {type: landmark_error}
     vertex_error_mm: {type: vertex_error_mm}
 presets:
+  quick:
+    train: {steps: 2600, batch_size: 12, validations: 6}
   smoke:
     data: {subjects: 4, lights: 8}
     train:

@@ -12,12 +12,10 @@ model:
   renderer: {type: skin}
   source_light: false
 
-optimizer: {lr: 0.005, weight_decay: 0.02, warmup: 0.01}
+optimizer: {weight_decay: 0.02, warmup: 0.01}
 train:
-  batch_size: 10
   clip: 1.0
   ema: 0.99
-  validations: 4
   validation_pairs: 64
   select: seen
   sources:
@@ -43,8 +41,8 @@ train:
         backdrops: ${vars.backdrops}
         augment: *augment
 stages:
-  - {optimizer: {schedule: constant}, train: {steps: 3000}}
-  - {model: {encoder: {hard_cases: true}}, train: {steps: 3600}}
+  - {optimizer: {schedule: constant}}
+  - {model: {encoder: {hard_cases: true}}}
 losses:
   even: {type: seen_error, layer: albedo, target: true_even, weight: 2.0, sources: [stage, close]}
   relit: {type: seen_error, layer: image, target: true_image, weight: 1.5, sources: [stage, close]}
@@ -56,6 +54,10 @@ eval:
   metrics:
     seen: {type: seen_error}
 presets:
+  quick:
+    optimizer: {lr: 0.005}
+    train: {batch_size: 10, validations: 4}
+    stages: {"1": {train: {steps: 3000}}, "2": {train: {steps: 3600}}}
   smoke:
     data: {subjects: 4, lights: 8}
     stages: [{optimizer: {schedule: constant}, train: {steps: 2}}, {train: {steps: 2}}]

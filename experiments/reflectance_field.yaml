@@ -19,7 +19,7 @@ losses:
   image: {type: "${vars.loss}", weight: 1.0}
   imagenet: {type: vgg_features, weight: 0.05}
   light: {type: light_features, weight: 0.03}
-train: {steps: 1500, validations: 3, mask: face_mask, select: si_mse}
+train: {mask: face_mask, select: si_mse}
 eval:
   mask: face_mask
   max_pairs: 640
@@ -38,10 +38,15 @@ stages:
       light: null
       landmarks: {type: landmarks, weight: 0.7}
       parameters: {type: head_parameters, weight: 1.0}
-    optimizer: {lr: 0.015}
-    train: {steps: 3500, batch_size: 16, select: vertex_error_mm}
+    train: {select: vertex_error_mm}
   - name: reflectance
 presets:
+  quick:
+    train: {steps: 1500, validations: 3}
+    stages:
+      geometry:
+        optimizer: {lr: 0.015}
+        train: {steps: 3500, batch_size: 16}
   smoke:
     data: {subjects: 4, lights: 8}
   paper:

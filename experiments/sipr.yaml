@@ -1,7 +1,6 @@
 # SIPR (Sun et al. 2019), trained on the scored data. It estimates the input's light, and is not told it.
 extends: base.yaml
 method: sipr
-optimizer: {lr: 0.005}
 model:
   encoder: {type: sipr}
   renderer: {type: sipr}
@@ -10,6 +9,8 @@ losses:
   image: {type: "${vars.loss}", layer: image, weight: 1.0}
   light: {type: envmap_log_l2, layer: envmap, target: source_envmap, weight: 0.2}
 presets:
+  quick:
+    optimizer: {lr: 0.005}
   paper:
     model:
       renderer: {reconstruct: true}

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from relightlab.config.experiment import check_experiment, load_experiment, model_for_inference
-from relightlab.config.loading import parse_overrides
+from relightlab.config.loading import Source, parse_overrides
 from relightlab.config.schema import Experiment, ModelSettings
 from relightlab.console import say
 from relightlab.data.fingerprints import Description, same_data
@@ -40,14 +40,17 @@ _OF_SCORING = ("val", "test", "scored maps")
 
 
 def run(
-    experiment: str | Path,
+    experiment: Source,
     overrides: Sequence[str] = (),
     *,
     out: str | Path | None = None,
     preset: str | None = None,
     plugins: Iterable[Plugin] = (),
 ) -> Run:
-    """Train and score an experiment in the new folder `out`, by default one under runs/."""
+    """Train and score an experiment in the new folder `out`, by default one under runs/.
+
+    `experiment` is a YAML file, the name of a shipped one, or a file's content as a dict or a `DictConfig`.
+    """
     registry = Registry(plugins)
     settings = load_experiment(experiment, overrides, registry, preset)
     if out is not None:

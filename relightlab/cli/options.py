@@ -35,5 +35,7 @@ def parse_numbers(text: str | None, option: str, form: str) -> list[float] | Non
 
 def split_overrides(arguments: list[str]) -> tuple[list[Path], list[str]]:
     """The paths, and the settings such as model.refiner.steps=8."""
-    overrides = [one for one in arguments if re.match(r"\w+(\.\w+)+=", one) and not Path(one).exists()]
+    overrides = [
+        one for one in arguments if re.match(r"\+*\w+(\.\w+)+=|~\w+(\.\w+)+$", one) and not Path(one).exists()
+    ]
     return [Path(one) for one in arguments if one not in overrides], overrides

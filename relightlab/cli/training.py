@@ -19,8 +19,19 @@ def run(
         Path | None, typer.Option(help="A new folder for the run; by default under runs/.")
     ] = None,
     plugins: Plugins = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print every setting as an experiment file, and train nothing.")
+    ] = False,
 ) -> None:
     """Train an experiment, score it and write its report."""
+    if dry_run:
+        from relightlab.config.experiment import as_file, load_experiment
+        from relightlab.registry import Registry
+        from relightlab.settings.yaml_io import yaml_text
+
+        settings = load_experiment(experiment, overrides or (), Registry(plugins or ()), preset)
+        typer.echo(yaml_text(as_file(settings)), nl=False)
+        return
     finished = relightlab.run(experiment, overrides or (), out=out, preset=preset, plugins=plugins or ())
     if is_main():
         print_run(finished)

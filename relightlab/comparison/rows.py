@@ -11,13 +11,13 @@ from typing import Any
 
 from relightlab.comparison.intervals import Variance, estimate, variance_of_mean
 from relightlab.comparison.protocols import Protocol, fold_of, shared_protocol
-from relightlab.config.loading import Tree
 from relightlab.errors import RelightError
 from relightlab.pretrained import folder_label
 from relightlab.redaction import short_path
 from relightlab.runs.folder import Run
 from relightlab.runs.provenance import Provenance, parent_among
 from relightlab.runs.published import PublishedRun
+from relightlab.settings.trees import Tree
 
 
 @dataclass

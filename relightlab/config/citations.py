@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from relightlab.config.loading import read_extends_chain, resolve
+from relightlab.config.interpolation import with_types
+from relightlab.config.loading import read_experiment
 from relightlab.config.stages import stage_trees
 from relightlab.errors import RelightError
 from relightlab.interfaces.component import Component
@@ -46,7 +47,7 @@ def experiment_citation(path: Path, entries: Sequence[Entry]) -> Citation:
 
 def _parts(path: Path) -> Iterator[tuple[str, str]]:
     """The kind and name of the parts of every stage."""
-    for tree in stage_trees(read_extends_chain(path), []).values():
-        for key, value in flatten(resolve(tree)).items():
+    for tree in stage_trees(list(read_experiment(path).values())).values():
+        for key, value in flatten(with_types(tree)).items():
             if found := re.fullmatch(r"model\.(\w+)(?:\.\d+)?\.type", key):
                 yield found[1], str(value)

@@ -1,68 +1,109 @@
 """From an experiment file, a preset and overrides to checked settings with their components found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from difflib import get_close_matches
-from functools import reduce
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
+from relightlab.config.defaults import SHARED_BY_SOURCES, preset_settings, with_defaults
+from relightlab.config.interpolation import escaped, interpolated
 from relightlab.config.loading import (
-    Tree,
+    SHIPPED,
+    UNNAMED,
+    Source,
     find_experiment,
-    merge,
+    is_stored,
     parse_overrides,
-    read_extends_chain,
-    resolve,
+    read_experiment,
 )
+from relightlab.config.merging import merge, merged
 from relightlab.config.schema import Choice, Experiment, ModelSettings
-from relightlab.config.stages import SECTIONS, stage_trees
+from relightlab.config.stages import SECTIONS, Preset, stage_trees
+from relightlab.config.typos import refuse_unknown_names, refuse_unused_vars
 from relightlab.data.augment import Shipped, shipped_augmentations
 from relightlab.data.dataset import Augmentation, Dataset
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.component import Component, schema
+from relightlab.redaction import is_secret
 from relightlab.registry import Registry
 from relightlab.settings.fields import fill, plain
-from relightlab.settings.presets import DEFAULT_PRESET, PRESET_CHAIN, PRESETS, quick_batch_size
-from relightlab.settings.trees import difference, flatten, path_settings
+from relightlab.settings.presets import (
+    CAPPING_PRESET,
+    DEFAULT_PRESET,
+    PRESET_CHAIN,
+    PRESETS,
+    quick_batch_size,
+)
+from relightlab.settings.trees import Tree, difference, flatten, path_settings
 from relightlab.shell import command_line
 
 _METRICS = {name: {"type": name} for name in ("l1", "l2", "lpips", "dssim", "ms_dssim", "psnr")}
-_DEFAULTS: Tree = {
+DEFAULTS: Tree = {
     "data": {"type": "virtual_stage"},
     "eval": {"metrics": _METRICS | {"normal_error": {"type": "angular_error", "layer": "normals"}}},
 }
 
 
 def load_experiment(
-    file: str | Path, overrides: Sequence[str], registry: Registry, preset: str | None = None
+    source: Source, overrides: Sequence[str], registry: Registry, preset: str | None = None
 ) -> Experiment:
-    """Lay these over one another: the files, the preset, the files' own `presets:`, and the overrides."""
-    path = find_experiment(file)
-    trees = read_extends_chain(path)
-    if "experiments" in trees[-1]:
-        command = command_line("relightlab", "sweep", file)
-        raise RelightError(f"{path} is a sweep, not an experiment. Run it with: {command}")
-    changes = parse_overrides(overrides)
-    if not any(trees):
-        raise RelightError(f"{path} is empty. Start it with `extends: ours_dssim.yaml`.")
-    if path.name == "config.yaml" and path.with_name("run.json").is_file():
+    """Lay these over one another: the preset, each file followed by its own `presets:`, and the overrides."""
+    found = source if isinstance(source, Mapping) else find_experiment(Path(source))
+    files, changes = read_experiment(found), parse_overrides(overrides)
+    path, trees = found if isinstance(found, Path) else UNNAMED, list(files.values())
+    _check_files(path, trees, source)
+    refuse_unknown_names([DEFAULTS, *trees, changes], registry.entries["loss"])
+    if is_stored(path):
         return _repeat(path, trees[-1], changes, registry, preset)
-    for key in (
-        key for tree in trees for key in tree if get_close_matches(key.lower(), ["extends"], cutoff=0.8)
-    ):
-        raise RelightError(f"There is no setting `{key}` in {path}. Did you mean `extends`?")
+    own = [tree for file, tree in list(files.items())[1:] if file.parent != SHIPPED.resolve()]
+    refuse_unused_vars([tree for tree in trees if tree not in own], [*own, changes])
     for tree in trees[:-1]:
         tree.pop("name", None)
     own_preset = next((tree["preset"] for tree in (changes, *reversed(trees)) if "preset" in tree), None)
     preset = _check_preset(preset or own_preset or DEFAULT_PRESET)
-    by_preset = [_presets_of(tree, path) for tree in trees]
-    overlays = [presets[name] for presets in by_preset for name in PRESET_CHAIN[preset] if name in presets]
-    files, stronger = [_DEFAULTS, {"name": path.stem}, *trees], [PRESETS[preset], *overlays]
-    unchanged = _merged(list(stage_trees(files, stronger).values()))
-    _refuse_unknown_names(changes, _merged(trees).get("vars", {}), unchanged.get("losses", {}))
-    return _check_stages(stage_trees(files, [*stronger, changes, {"preset": preset}]), registry)
+    trees.insert(0, DEFAULTS | {"name": path.stem})
+    presets = _presets(preset, [_presets_of(tree, path) for tree in trees])
+    return _check_stages(stage_trees(trees, [changes, {"preset": preset}], presets), registry)
+
+
+def as_file(experiment: Experiment) -> Tree:
+    """The content of a file that gives these settings, with nothing to extend."""
+    tree = plain(experiment)
+    tree["eval"]["metrics"] = dict.fromkeys(DEFAULTS["eval"]["metrics"]) | tree["eval"]["metrics"]
+    if experiment.preset == CAPPING_PRESET:  # which wins over all but a file's own settings for it
+        caps = PRESETS[CAPPING_PRESET]
+        own = {section: {key: tree[section][key] for key in caps[section]} for section in caps}
+        stages = {stage["name"]: {"train": stage.get("train", {})} for stage in tree["stages"]}
+        tree["presets"] = {CAPPING_PRESET: own | {"stages": stages}}
+    return escaped(tree)
+
+
+def _check_files(path: Path, trees: Sequence[Tree], source: Source) -> None:
+    if "experiments" in trees[-1]:
+        command = command_line("relightlab", "sweep", path if isinstance(source, Mapping) else source)
+        raise RelightError(f"{path} is a sweep, not an experiment. Run it with: {command}")
+    if not any(trees):
+        raise RelightError(f"{path} is empty. Start it with `extends: ours_dssim.yaml`.")
+    for key in (key for tree in trees for key in tree):
+        if key == "defaults" or get_close_matches(key.lower(), ["extends"], cutoff=0.8):
+            raise RelightError(f"There is no setting `{key}` in {path}. Did you mean `extends`?")
+
+
+def _presets(preset: str, by_file: Sequence[dict[str, Tree]]) -> list[Preset]:
+    """What the core and each file say of the preset, weakest first. The first file holds the defaults."""
+
+    def layers(name: str) -> list[Preset]:
+        found = [Preset(PRESETS[name], 1)]
+        for position, presets in enumerate(by_file, 1):
+            found += [Preset(presets[one], position) for one in PRESET_CHAIN[name] if one in presets]
+        return found
+
+    if preset != CAPPING_PRESET:
+        return layers(preset)
+    return [*layers(DEFAULT_PRESET), *(Preset(tree, len(by_file)) for tree, _ in layers(preset))]
 
 
 def _check_stages(trees: dict[str, Tree], registry: Registry) -> Experiment:
@@ -70,9 +111,11 @@ def _check_stages(trees: dict[str, Tree], registry: Registry) -> Experiment:
     checked = {}
     for name, tree in trees.items():
         with naming_stage(name if len(trees) > 1 else ""):
-            stage = checked[name] = check_experiment(resolve(tree), registry)
-        if "batch_size" not in tree.get("train", {}):
-            stage.train.batch_size = quick_batch_size(stage.training_size)
+            stage = check_experiment(tree, registry)
+            batch = {"batch_size": quick_batch_size(stage.training_size)}
+            if "batch_size" not in tree.get("train", {}) and stage.train.batch_size != batch["batch_size"]:
+                stage = check_experiment(tree | {"train": tree.get("train", {}) | batch}, registry)
+        checked[name] = stage
     if len(checked) > 1:
         sections = {
             name: {key: plain(getattr(one, key)) for key in SECTIONS} for name, one in checked.items()
@@ -86,7 +129,7 @@ def stages_of(experiment: Experiment, registry: Registry) -> dict[str, Experimen
     """Each stage as an experiment of its own, in order. One without stages is its only stage, called ""."""
     if not experiment.stages:
         return {"": experiment}
-    *earlier, (last, _) = stage_trees([plain(experiment)], []).items()
+    *earlier, (last, _) = stage_trees([plain(experiment)]).items()
     return {name: check_experiment(tree, registry) for name, tree in earlier} | {last: experiment}
 
 
@@ -100,30 +143,28 @@ def naming_stage(name: str) -> Iterator[None]:
         raise type(error)(f"In the stage `{name}`: {error}") from error
 
 
-def _refuse_unknown_names(changes: Tree, variables: Any, losses: Any) -> None:
-    """`vars` and `losses` take any name, so no schema would catch a misspelt override of one."""
-    if isinstance(changes.get("vars"), dict) and isinstance(variables, dict):
-        for name in sorted(changes["vars"].keys() - variables.keys()):
-            raise RelightError(f"There is no setting `vars.{name}`. {suggest(name, variables)}")
-    if isinstance(changes.get("losses"), dict) and isinstance(losses, dict):
-        for name, value in changes["losses"].items():
-            if name not in losses and not (isinstance(value, dict) and "type" in value):
-                raise RelightError(
-                    f"There is no loss `losses.{name}`. {suggest(name, losses)} A new one needs a `type`."
-                )
-
-
 def _repeat(path: Path, tree: Tree, changes: Tree, registry: Registry, preset: str | None) -> Experiment:
     """A run's own settings are complete: no default or preset applies to them again."""
     if {preset, changes.get("preset")} - {None, tree.get("preset")}:
         raise RelightError(
             f"{path} is resolved for the preset {tree.get('preset')}. For another, start from the experiment file."
         )
-    return _check_stages(stage_trees([tree], [changes]), registry)
+    refuse_unused_vars([tree], [changes])
+    trees = stage_trees([tree], [changes])
+    for key, value in (item for stage in trees.values() for item in flatten(stage | {"vars": {}}).items()):
+        if is_secret(key) and type(value) is str and "${" in value:
+            raise RelightError(
+                f"`{key}` is a secret, which {path} does not hold. Give it again, as in '{key}=${{oc.env:NAME}}'."
+            )
+    return _check_stages(trees, registry)
 
 
 def check_experiment(tree: Tree, registry: Registry) -> Experiment:
-    """Check a resolved tree against the schemas of the core and of the components that it names."""
+    """Interpolate a tree, and check it against the schemas of the core and of the components that it names."""
+    return interpolated(tree, partial(with_defaults, registry), partial(_check_experiment, registry=registry))
+
+
+def _check_experiment(tree: Tree, registry: Registry) -> Experiment:
     experiment = fill(Experiment, tree, "")
     preset = _check_preset(experiment.preset)
 
@@ -167,7 +208,7 @@ def choose_augmentations(options: Augmentation, key: str, registry: Registry, pr
 
 def _check_training_data(experiment: Experiment, registry: Registry) -> None:
     train = experiment.train
-    shared = {name: getattr(experiment.data.config, name) for name in ("size", "aspect", "hold_out_lights")}
+    shared = {name: getattr(experiment.data.config, name) for name in SHARED_BY_SOURCES}
     sources = {name: source for name, source in train.sources.items() if source is not None}
     if train.data is not None and sources:
         raise RelightError("Both train.data and train.sources are set. Make the first one of the sources.")
@@ -197,17 +238,21 @@ def check_model(tree: Any, registry: Registry, preset: str = DEFAULT_PRESET) -> 
 
 
 def model_for_inference(tree: Tree, changes: Tree, registry: Registry) -> ModelSettings:
-    """A finished run's `model` with `changes` laid over it, which may hold only settings marked `inference`."""
+    """A finished run's `model` with `changes` laid over it, which may hold only secrets and `inference` settings."""
     allowed = check_model(tree, registry).inference()
     for key in flatten(changes):
-        if not any(key == name or key.startswith(f"{name}.") for name in allowed):
+        if not (is_secret(key) or any(key == name or key.startswith(f"{name}.") for name in allowed)):
             fix = (
                 suggest(key, allowed)
                 if allowed
                 else "This model has no setting that is marked inference=True."
             )
             raise RelightError(f"`{key}` cannot change once a run is trained. {fix}")
-    return check_model(merge({"model": tree}, changes)["model"], registry)
+    return interpolated(
+        merge({"model": tree}, changes),
+        partial(with_defaults, registry),
+        lambda whole: {"model": check_model(whole["model"], registry)},
+    )["model"]
 
 
 def changes_scoring(changes: Tree, settings: Experiment) -> bool:
@@ -225,8 +270,8 @@ def dataset_from(overrides: Sequence[str], registry: Registry, preset: str = DEF
     changes = parse_overrides(overrides)
     for key in sorted(changes.keys() - {"data"}):
         raise RelightError(f"`{key}` has no effect here. Only data.* settings do, such as data.size=64.")
-    tree = _merged([_DEFAULTS, PRESETS[_check_preset(preset)], changes])
-    return choose("dataset", tree["data"], "data", registry, preset).create()
+    tree = merged([DEFAULTS, PRESETS[_check_preset(preset)], changes, {"preset": preset}])
+    return check_experiment({key: tree[key] for key in ("preset", "data")}, registry).data.create()
 
 
 def choose(kind: str, values: Any, key: str, registry: Registry, preset: str) -> Choice:
@@ -241,8 +286,8 @@ def choose(kind: str, values: Any, key: str, registry: Registry, preset: str) ->
             f"`{key}` needs a `type`{instead}. Set {key}.type={example}; `relightlab list` shows the names."
         )
     entry = registry.find(kind, values["type"], f"{key}.type")
-    defaults = [entry.component.presets.get(name, {}) for name in PRESET_CHAIN[preset]]
-    settings = _merged([*defaults, {name: value for name, value in values.items() if name != "type"}])
+    own = {name: value for name, value in values.items() if name != "type"}
+    settings = merge(preset_settings(entry.component, preset), own, (key,))
     for name in sorted(settings.keys() - _setting_names(entry.component), key=str):
         if owners := [
             other for other, e in registry.entries[kind].items() if name in _setting_names(e.component)
@@ -256,10 +301,6 @@ def choose(kind: str, values: Any, key: str, registry: Registry, preset: str) ->
 
 def _setting_names(component: type[Component]) -> set[str]:
     return {field.name for field in fields(schema(component))}
-
-
-def _merged(trees: Sequence[Tree]) -> Tree:
-    return reduce(merge, trees, {})
 
 
 def _check_preset(name: Any) -> str:

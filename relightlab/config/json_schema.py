@@ -9,7 +9,6 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 
 from relightlab.config.catalogue import summary
-from relightlab.config.loading import REFERENCE
 from relightlab.config.schema import Experiment
 from relightlab.config.stages import SECTIONS
 from relightlab.data.dataset import DataSettings
@@ -20,11 +19,11 @@ from relightlab.settings.presets import PRESETS
 
 Json = dict[str, Any]
 
-_REFERENCE = {"type": "string", "pattern": f"^{REFERENCE.pattern}$"}
+_REFERENCE = {"type": "string", "pattern": r"\$\{|^\?\?\?$"}
 
 
 class _Draft7(GenerateJsonSchema):
-    """The draft that editors read best, with a reference allowed for any single value."""
+    """The draft that editors read best, with an interpolation or `???` allowed for any value."""
 
     def generate_inner(self, schema: Any) -> Json:
         value = super().generate_inner(schema)
@@ -36,7 +35,7 @@ class _Draft7(GenerateJsonSchema):
             "float",
         ):  # `pattern` applies to text only, and bounds to numbers
             return value | _REFERENCE | {"type": [value["type"], "string"]}
-        return {"anyOf": [value, _REFERENCE]} if schema["type"] == "literal" else value
+        return {"anyOf": [value, _REFERENCE]} if schema["type"] in ("literal", "list", "tuple") else value
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -57,7 +56,11 @@ def experiment_schema(components: Iterable[type[Component]]) -> Json:
     model["refiner"]["anyOf"] = _one_or_several("refiner")
     for place in (top["losses"], evaluation["metrics"]):
         place["additionalProperties"] = _link("loss")
-    top["extends"] = {"type": "string", "description": "A file beside this one, or an installed experiment."}
+    top["extends"] = {
+        "type": ["string", "array"],
+        "items": {"type": "string"},
+        "description": "A file beside this one or an installed experiment, or a list in which later ones win.",
+    }
     top["presets"] = _closed({name: {"$ref": "#"} for name in PRESETS}) | {
         "description": "Settings by preset."
     }

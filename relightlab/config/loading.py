@@ -1,28 +1,45 @@
-"""From YAML files and `key=value` overrides to one plain tree of settings."""
+"""From YAML files, configs and `key=value` overrides to trees of settings."""
 
+import os
 import re
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from relightlab.data.dataset import DataSettings
+from omegaconf import MISSING, DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from relightlab.config.interpolation import as_written, from_application
+from relightlab.config.merging import merge, subtree
 from relightlab.errors import RelightError, suggest
 from relightlab.installed import shipped_folders
-from relightlab.interfaces.methods import LossSettings, PartSettings
-from relightlab.interfaces.optimizer import OptimizerSettings
-from relightlab.settings.trees import Tree, by_index, flatten
-from relightlab.settings.yaml_io import MAX_DEPTH, parse_yaml, read_mapping
+from relightlab.redaction import is_secret
+from relightlab.settings.expressions import (
+    Expression,
+    KeyPath,
+    dotted,
+    from_config,
+    is_expression,
+    map_leaves,
+)
+from relightlab.settings.fields import plain
+from relightlab.settings.trees import Tree
+from relightlab.settings.yaml_io import MAX_DEPTH, load_config, parse_yaml, read_mapping
 
 MAX_BYTES = 1 << 18
-REFERENCE = re.compile(r"\$\{[\w.]+\}")
+MAX_FILES = 16
+
+#: A file, or a mapping with a file's content.
+Source = str | os.PathLike[str] | Mapping[Any, Any]
+#: Stands for the file of an experiment that is given as a mapping.
+UNNAMED = Path("experiment")
 
 _PACKAGE = Path(__file__).parents[1]
 #: A wheel holds the experiments inside the package; a checkout, beside it.
 SHIPPED = _PACKAGE / "experiments" if (_PACKAGE / "experiments").is_dir() else _PACKAGE.parent / "experiments"
 
-_DATASET_SPECIFIC = {"train", "val", "test", "test_fold", "pair_offsets", "background"}
 #: A W&B agent writes null as Python does.
 _NULLS = ("null", "Null", "NULL", "~", "None")
 
@@ -59,111 +76,116 @@ def find_experiment(name: str | Path, beside: Path = Path(), named_by: Path | No
 
 
 def read_yaml(path: Path) -> Tree:
-    """One file's mapping, with `${...}` references left as they are."""
+    """An experiment's or a sweep's mapping, with nothing interpolated."""
+    return load_config(path, MAX_BYTES)
+
+
+def read_stored(path: Path) -> Tree:
+    """A run's config.yaml, which is plain data."""
     return read_mapping(path, MAX_BYTES) or {}
 
 
-def read_extends_chain(path: Path) -> list[Tree]:
-    """A file and all that it `extends`, the most basic first."""
-    paths: list[Path] = []
-    trees: list[Tree] = []
-    while True:
-        if path.resolve() in paths:
-            cycle = " → ".join(str(step) for step in (*paths[paths.index(path.resolve()) :], path.resolve()))
-            raise RelightError(f"`extends` goes round in a cycle: {cycle}. Remove one of its links.")
-        if len(paths) == MAX_DEPTH:
-            raise RelightError(f"{paths[0]} has a chain of `extends` past the limit of {MAX_DEPTH} files.")
-        paths.append(path.resolve())
-        trees.insert(0, read_yaml(path))
-        parent = trees[0].pop("extends", None)
-        if parent is None:
-            return trees
-        if not isinstance(parent, str):
-            raise RelightError(f"`extends` in {path} must be one file name, not {parent!r}.")
-        path = find_experiment(parent, path.parent, named_by=path)
+def is_stored(path: Path) -> bool:
+    return path.name == "config.yaml" and path.with_name("run.json").is_file()
 
 
-def parse_overrides(overrides: Sequence[str]) -> Tree:
-    """`a.b=value` items as a tree. Values stay text until their setting's type is known, so 010 is not 8."""
+def read_experiment(source: Path | Mapping[Any, Any]) -> dict[Path, Tree]:
+    """An experiment and all that it `extends`, the most basic first. A file that two others extend counts once."""
+    trees: dict[Path, Tree] = {}
+
+    def add(path: Path, tree: Tree, chain: list[Path]) -> None:
+        parents = tree.pop("extends", None) or []
+        for parent in parents if isinstance(parents, list) else [parents]:
+            if not isinstance(parent, str):
+                raise RelightError(
+                    f"`extends` in {path} must be one file name or a list of them, not {parent!r}."
+                )
+            file = find_experiment(parent, path.parent, named_by=None if path is UNNAMED else path)
+            if (found := file.resolve()) in chain:
+                cycle = " → ".join(map(str, [*chain[chain.index(found) :], found]))
+                raise RelightError(f"`extends` goes round in a cycle: {cycle}. Remove one of its links.")
+            if found not in trees and len(trees) + len(chain) == MAX_FILES:
+                raise RelightError(
+                    f"{chain[0]} has a chain of `extends` past the limit of {MAX_FILES} files."
+                )
+            if found not in trees:
+                add(file, _read_file(file), [*chain, found])
+        trees[chain[-1]] = tree
+
+    if isinstance(source, Path):
+        add(source, _read_file(source), [source.resolve()])
+    else:
+        add(UNNAMED, _read_mapping(source), [UNNAMED])
+    return trees
+
+
+def _read_file(path: Path) -> Tree:
+    return read_stored(path) if is_stored(path) else _with_parsed_stages(as_written(read_yaml(path)))
+
+
+def _read_mapping(mapping: Mapping[Any, Any]) -> Tree:
+    """A config's references to the rest of the caller's application are resolved there, with its resolvers."""
+    try:
+        config = mapping if isinstance(mapping, DictConfig) else OmegaConf.create(dict(mapping))
+    except OmegaConfBaseException as error:
+        cause = str(error).partition("\n")[0]
+        raise RelightError(f"`{error.full_key}` is not a value that OmegaConf takes: {cause}") from error
+    written = OmegaConf.to_container(config, enum_to_str=True)
+    alone = OmegaConf.create(written)
+
+    def value(path: KeyPath, text: Any) -> Any:
+        if not is_expression(text):
+            return plain(text)
+        there, here = _lookup(config, path), _lookup(alone, path)
+        if there == MISSING or (there == here and not is_secret(dotted(path))):
+            return Expression(text)
+        return from_application(path, text, plain(there))
+
+    return _with_parsed_stages(map_leaves(written, value))
+
+
+def _with_parsed_stages(tree: Tree) -> Tree:
+    """A stage may be written as a list of overrides."""
+    for holder in (tree, *subtree(tree, "presets").values()):
+        stages = holder.get("stages") if isinstance(holder, dict) else None
+        for index, stage in enumerate(stages) if isinstance(stages, list) else ():
+            if isinstance(stage, list) and all(isinstance(item, str) for item in stage):
+                holder["stages"][index] = parse_overrides(stage)
+    return tree
+
+
+def _lookup(config: Any, path: KeyPath) -> Any:
+    with suppress(OmegaConfBaseException):
+        return from_config(OmegaConf.select(config, dotted(path), throw_on_missing=True))
+    return MISSING
+
+
+def parse_overrides(overrides: Sequence[str | Tree]) -> Tree:
+    """`a.b=value` items as a tree. Values stay text until their setting's type is known, so 010 is not 8.
+
+    As in Hydra, `+a.b=value` means the same and `~a.b` drops a setting. An item that is a tree is plain data.
+    """
     if isinstance(overrides, str):
         raise RelightError(f"Overrides are a list: write [{overrides!r}].")
     tree: Tree = {}
     for override in overrides:
-        key, equals, text = override.partition("=")
-        names = key.strip().split(".")
-        if not equals or not all(names) or len(names) > MAX_DEPTH:
-            raise RelightError(f"`{override}` is not an override. Write key=value, such as train.steps=500.")
-        value: Any = None if text in _NULLS else text
-        if text.startswith(("[", "{", "'", '"')):
-            value = parse_yaml(text, f"The value of `{key}`", (*_NULLS, ""))
-        for name in reversed(names):
-            value = {name: value}
-        tree = merge(tree, value, keep_old_settings=True)
+        # Under no component's path, since settings that are given together all count.
+        tree = merge(tree, override if isinstance(override, dict) else _parse_override(override), ("",))
     return tree
 
 
-def merge(base: Tree, change: Tree, keep_old_settings: bool = False, path: tuple[str, ...] = ()) -> Tree:
-    """`change` laid over `base`. A component that gets another `type` keeps only its kind's common settings.
-
-    A mapping changes a list by index, unless it has a `type`: then that one component replaces the list.
-    """
-    retyped = "type" in base and change.get("type", base["type"]) != base["type"]
-    if retyped and not keep_old_settings and (common := _common_settings(path)) is not None:
-        base = {key: value for key, value in base.items() if key in common}
-    merged = dict(base)
-    for key, value in change.items():
-        old, place = base.get(key), (*path, str(key))
-        if isinstance(value, dict) and isinstance(old, dict):
-            value = merge(old, value, keep_old_settings, place)
-        elif isinstance(value, dict) and isinstance(old, list) and "type" not in value and key != "stages":
-            items, changes = by_index(old), {str(index): item for index, item in value.items()}
-            for index in sorted(changes.keys() - items.keys()):
-                dotted = ".".join(place)
-                raise RelightError(
-                    f"There is no `{dotted}.{index}`: `{dotted}` is a list of {len(old)}. "
-                    f"Name an item by its index from 0, as in {dotted}.0, or give a whole list."
-                )
-            value = list(merge(items, changes, keep_old_settings, place).values())
-        merged[key] = value
-    return merged
-
-
-def _common_settings(path: tuple[str, ...]) -> set[str] | None:
-    match path:
-        case ("data",) | ("train", "data") | ("train", "sources", _, "data"):
-            return {field.name for field in fields(DataSettings)} - _DATASET_SPECIFIC
-        case ("model", _) | ("model", "refiner", _):
-            return {field.name for field in fields(PartSettings)} - {"init_from"}
-        case (*_, "augment", "extra") | (*_, "augment", "extra", _):
-            return {"before"}
-        case ("losses", _) | ("eval", "metrics", _):
-            return {field.name for field in fields(LossSettings)}
-        case ("optimizer",):
-            return {field.name for field in fields(OptimizerSettings)}
-    return None
-
-
-def resolve(tree: Tree) -> Tree:
-    """Replace each `${other.key}` by its value. Nothing else is expanded: `${oc.env:…}` would leak secrets."""
-    singles = {key: value for key, value in flatten(tree).items() if not isinstance(value, list)}
-
-    def resolved(value: Any, key: str) -> Any:
-        if isinstance(value, dict):
-            return {name: resolved(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
-        if isinstance(value, list):
-            return [resolved(item, f"{key}.{index}") for index, item in enumerate(value)]
-        followed = {key}
-        while isinstance(value, str) and "${" in value:
-            # One whole reference per value, so that a few lines cannot expand into gigabytes.
-            if not (REFERENCE.fullmatch(value) and value[2:-1] in singles):
-                raise RelightError(
-                    f"`{key}` is {value!r}. A value may be one reference to another single value, such as "
-                    "${data.size}. Pass anything else, such as an environment variable, on the command line."
-                )
-            if (key := value[2:-1]) in followed:
-                raise RelightError(f"`{key}` cannot be resolved: its reference leads back to it.")
-            followed.add(key)
-            value = singles[key]
-        return value
-
-    return resolved(tree, "")
+def _parse_override(override: str) -> Tree:
+    key, equals, text = str(override).partition("=")
+    if key.startswith("~") and equals:
+        raise RelightError(f"`{override}` is not an override. To drop the setting, write {key} alone.")
+    if key.startswith("~"):
+        key, equals, text = key[1:], "=", "null"
+    names = re.sub(r"\[(\d+)\]", r".\1", key.strip().lstrip("+")).split(".")
+    if not equals or not all(names) or len(names) > MAX_DEPTH:
+        raise RelightError(f"`{override}` is not an override. Write key=value, such as train.steps=500.")
+    value: Any = None if text in _NULLS else text
+    if text.startswith(("[", "{", "'", '"')):
+        value = parse_yaml(text, f"The value of `{key}`", (*_NULLS, ""))
+    for name in reversed(names):
+        value = {name: value}
+    return _with_parsed_stages(as_written(value))

@@ -1,19 +1,22 @@
 """A finished run's scored data, opened again to show or to score the same pairs."""
 
-from relightlab.config.experiment import changes_scoring, check_experiment
-from relightlab.config.loading import Tree, merge
+from relightlab.config.experiment import DEFAULTS, changes_scoring, check_experiment
+from relightlab.config.merging import merge
 from relightlab.config.schema import Experiment
+from relightlab.config.typos import refuse_unknown_names
 from relightlab.data.fingerprints import same_data
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run
+from relightlab.settings.trees import Tree
 
 
 def scoring_settings(run: Run, changes: Tree, registry: Registry) -> Experiment:
     """The run's labels, `data` and `eval`, with `changes` laid over them."""
     kept = ("name", "method", "preset", "seed", "data", "eval")
     own = {key: value for key, value in run.config.items() if key in kept}
+    refuse_unknown_names([DEFAULTS, own, changes], registry.entries["loss"])
     settings = check_experiment(merge(own, changes), registry)
     if changes_scoring(changes, settings) and "protocol" not in changes.get("eval", {}):
         settings.eval.protocol = None

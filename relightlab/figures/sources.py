@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from relightlab.api import load
-from relightlab.config.loading import Tree
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.distributed import choose_device, with_cpu_fallback
@@ -25,6 +24,7 @@ from relightlab.objective.terms import wanted_guidance
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run
 from relightlab.runs.published import PublishedRun
+from relightlab.settings.trees import Tree
 
 #: A pair's capture, source and target, joined by colons.
 PairName = str

@@ -17,7 +17,7 @@ from safetensors.torch import load as load_tensors
 from safetensors.torch import save as save_tensors
 from torch import Tensor
 
-from relightlab.config.loading import Tree, read_yaml
+from relightlab.config.loading import Tree, read_stored
 from relightlab.errors import RelightError
 from relightlab.files import read_json, replacing, write_json, write_text
 from relightlab.pretrained import locate
@@ -117,7 +117,7 @@ class Run:
     def config(self) -> Tree:
         """Every setting, resolved."""
         path = self.path / "config.yaml"
-        config = read_yaml(path) if path.is_file() else {}
+        config = read_stored(path) if path.is_file() else {}
         sections = ("data", "eval") if self.record.get("outside") else _SECTIONS
         if not all(isinstance(config.get(section), dict) for section in sections):
             raise RelightError(f"{path} is missing or incomplete. Restore it from a copy.")

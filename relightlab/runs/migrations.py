@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from relightlab.config.loading import Tree
 from relightlab.config.schema import keyed_parts
 from relightlab.config.stages import stage_trees
 from relightlab.data.augment import shipped_augmentations
 from relightlab.data.dataset import Augmentation
 from relightlab.interfaces.revisions import Code
 from relightlab.settings.fields import plain
-from relightlab.settings.trees import path_settings
+from relightlab.settings.trees import Tree, path_settings
 
 
 def parts_in(model: Tree) -> dict[str, str]:

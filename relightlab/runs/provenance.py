@@ -9,7 +9,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from relightlab.config.loading import Tree
 from relightlab.config.stages import stage_trees
 from relightlab.data.dataset import DataSettings
 from relightlab.data.fingerprints import Description, same_data
@@ -19,7 +18,7 @@ from relightlab.interfaces.revisions import Code, same_code
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run
 from relightlab.runs.migrations import ancestor_paths, is_later_default, training_components, upgrade_code
-from relightlab.settings.trees import LABELS, first_differences, flatten, without_paths
+from relightlab.settings.trees import LABELS, Tree, first_differences, flatten, without_paths
 
 #: Settings that do not decide the weights. The protocol stands for `eval` and the scored pairs.
 _INCIDENTAL = (

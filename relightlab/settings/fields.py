@@ -16,6 +16,8 @@ from pydantic_core import core_schema as core
 
 from relightlab.errors import RelightError, suggest
 from relightlab.pretrained import locate
+from relightlab.settings.expressions import Secret
+from relightlab.settings.trees import NO_SUCH_ITEM, Tree, by_index
 
 T = TypeVar("T")
 
@@ -92,6 +94,8 @@ def fill(schema: type[T], values: Any, key: str) -> T:
     message = context.get("message", "`{key}`: {msg}")
     if expected := _EXPECTED.get(error["type"].partition("_")[0]):
         message = _must_be(expected)
+    if expected and error["input"] is None:
+        message += " It cannot be dropped: write {key}=VALUE."
     raise RelightError(message.format(key=key.lstrip("."), **error, **context).rstrip())
 
 
@@ -102,7 +106,7 @@ def _validator(schema: type) -> SchemaValidator:
 
 def group_schema(group: Any) -> CoreSchema:
     """pydantic's schema of a dataclass, or of an instance that holds the defaults."""
-    fields, required = {}, {}
+    fields, required, lists = {}, {}, {}
     for name, hint, default, metadata in fields_of(group):
         about = {"description": metadata["help"]} if metadata.get("help") else {}
         if dataclasses.is_dataclass(hint) and dataclasses.is_dataclass(default):
@@ -111,6 +115,8 @@ def group_schema(group: Any) -> CoreSchema:
             required[name] = metadata.get("help", "")
         elif default is not None:
             about["default"] = plain(default)
+        if isinstance(default, list | tuple):
+            lists[name] = by_index(plain(default))
         schema = _schema(hint, metadata.get("min"), metadata.get("max"))
         fields[name] = core.typed_dict_field(schema, required=False, metadata={"pydantic_js_updates": about})
 
@@ -121,7 +127,7 @@ def group_schema(group: Any) -> CoreSchema:
             _refuse("There is no setting `{key}`. {advice}", name=name, advice=suggest(name, fields))
         for name in (name for name in required if name not in values):
             _refuse("`{key}` is not set. Add {key}=VALUE. {advice}", name=name, advice=required[name])
-        return values
+        return {name: _with_items(lists.get(name), value, name) for name, value in values.items()}
 
     def create(values: dict[str, Any]) -> Any:
         return group(**values) if isinstance(group, type) else dataclasses.replace(deepcopy(group), **values)
@@ -156,9 +162,25 @@ def _schema(hint: Any, least: float | None, most: float | None) -> CoreSchema:
     if hint is Path:
         return _after(lambda text: locate(text).expanduser().resolve(), core.str_schema())
     if hint in (str, Any):
-        return core.str_schema() if hint is str else core.any_schema()
+        return _keeping_secrets(core.str_schema()) if hint is str else core.any_schema()
     message = "`{key}` has the type {hint}, which a YAML file cannot hold. Change its Config."
     return _before(lambda _: _refuse(message, hint=hint), core.any_schema())
+
+
+def _with_items(default: Tree | None, value: Any, name: str) -> Any:
+    """A mapping of indices changes those items of a setting's default list."""
+    if not (default and value and isinstance(value, dict) and all(str(index).isdigit() for index in value)):
+        return value
+    for index in sorted(value.keys() - default.keys()):
+        _refuse(NO_SUCH_ITEM, name=name, index=index, count=len(default))
+    return list((default | value).values())
+
+
+def _keeping_secrets(text: CoreSchema) -> CoreSchema:
+    """pydantic would turn a `Secret` into plain text, which is stored."""
+    return core.no_info_wrap_validator_function(
+        lambda value, check: value if isinstance(value, Secret) else check(value), text
+    )
 
 
 def _choice(choices: tuple[Any, ...], value: Any) -> Any:

@@ -20,6 +20,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 #: A preset also takes what components and experiments say of the presets listed before its own name.
 PRESET_CHAIN = {name: (name,) for name in PRESETS} | {"highres": ("paper", "highres")}
+#: It is laid over an experiment's default preset and wins over every file, so that it always caps the cost.
+CAPPING_PRESET = "smoke"
 
 
 def quick_batch_size(size: int) -> int:

@@ -9,6 +9,10 @@ Tree = dict[str, Any]
 _MOST_NAMED = 4
 #: Settings that only name a run.
 LABELS = ("name", "method")
+NO_SUCH_ITEM = (
+    "There is no `{key}.{index}`: `{key}` is a list of {count}. "
+    "Name an item by its index from 0, as in {key}.0, or give a whole list."
+)
 
 
 def by_index(items: list[Any]) -> Tree:

@@ -1,14 +1,20 @@
-"""The one YAML dialect, of experiments, sweeps, overrides, stored settings and `capture.yaml`.
+"""Reading YAML within limits of size and nesting, and writing it. No tag can run code.
 
-It is YAML 1.1, except that 1e3 is a number, and 010 and dates are text. No tag can run code.
+OmegaConf loads experiments and sweeps. Stored settings, `capture.yaml` and the values of overrides are plain data.
+In all of them `010` is text, which keeps the names of subjects whole.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import GrammarParseError
 
 from relightlab.errors import RelightError
 from relightlab.settings.trees import Tree
@@ -17,33 +23,17 @@ MAX_DEPTH = 16
 MAX_ALIASED_VALUES = 10_000
 
 _TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {_TAG + name for name in ("map", "seq", "merge", "str", "int", "float", "bool", "null")}
 _EXPONENT = re.compile(r"[-+]?\d[\d_]*(\.[\d_]*)?[eE][-+]?\d+$")
 _LEADING_ZERO = re.compile(r"[-+]?0[\d_]+")
 
 
 class _Dumper(yaml.SafeDumper):
-    """Quotes any text that this dialect or YAML 1.1 would read as something else."""
+    """Quotes the text `1e3`, which OmegaConf reads as a number."""
 
 
-class _Loader(yaml.SafeLoader):
-    nulls: Collection[str] | None = None
-    yaml_constructors = {
-        tag: construct
-        for tag, construct in yaml.SafeLoader.yaml_constructors.items()
-        if tag not in (f"{_TAG}binary", f"{_TAG}set", f"{_TAG}timestamp")
-    }
-
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
-        tag = super().resolve(kind, value, implicit)
-        if kind is not yaml.ScalarNode or not implicit[0]:  # a collection, or text in quotes
-            return tag
-        if self.nulls is not None:
-            return _TAG + ("null" if value in self.nulls else "str")
-        return f"{_TAG}str" if tag == f"{_TAG}timestamp" or _LEADING_ZERO.fullmatch(value) else tag
-
-
-for _dialect in (_Loader, _Dumper):
-    _dialect.add_implicit_resolver(f"{_TAG}float", _EXPONENT, list("-+0123456789"))
+_Dumper.add_implicit_resolver(f"{_TAG}float", _EXPONENT, list("-+0123456789"))
+_Dumper.add_multi_representer(str, lambda dumper, text: dumper.represent_str(str(text)))
 
 
 def yaml_text(tree: Tree) -> str:
@@ -53,26 +43,51 @@ def yaml_text(tree: Tree) -> str:
 
 def parse_yaml(content: bytes | str, origin: str, nulls: Collection[str] | None = None) -> Any:
     """With `nulls`, those words are null and all other scalars stay text, for their settings' types to read."""
+    with _readable(origin):
+        root = _compose(content, nulls)
+        return root and yaml.SafeLoader("").construct_document(root)
+
+
+def read_mapping(path: Path, max_bytes: int, nulls: Collection[str] | None = None) -> Tree | None:
+    """A file of plain data. None for an empty one."""
+    with _readable(str(path)):
+        root = _compose_mapping(_read(path, max_bytes), path, nulls)
+        return root and yaml.SafeLoader("").construct_document(root)
+
+
+def load_config(path: Path, max_bytes: int) -> Tree:
+    """A file as OmegaConf loads it, with its interpolations left as they are."""
+    with _readable(str(path)):
+        return cast(Tree, deepcopy(_load(_read(path, max_bytes), path)))
+
+
+@lru_cache(maxsize=64)  # a sweep loads the same few files for each of its runs
+def _load(content: bytes, path: Path) -> Any:
+    root = _compose_mapping(content, path, None)
+    return OmegaConf.to_container(OmegaConf.create(yaml.serialize(root) if root else ""))
+
+
+@contextmanager
+def _readable(origin: str) -> Iterator[None]:
     try:
-        loader = _Loader(content)
-        loader.nulls = nulls
-        if (root := loader.get_single_node()) is None:
-            return None
-        _check_nodes(root)
-        return loader.construct_document(root)
+        yield
     except RecursionError:
         raise RelightError(
             f"{origin} nests deeper than the limit of {MAX_DEPTH} levels. Flatten it."
         ) from None
+    except GrammarParseError as error:
+        raise RelightError(
+            f"`{error.full_key}` in {origin} is not a whole interpolation. Close its braces, or write \\${{ for text."
+        ) from error
     except (yaml.YAMLError, ValueError, LookupError) as error:
         cause = " ".join(re.sub(r'in "<[\w ]+>",', "at", str(error)).split())
         raise RelightError(
-            f"{origin} is not readable YAML ({cause}). Check its brackets, and quote text that starts with * or {{."
+            f"{origin} is not readable YAML ({cause}). Check its brackets, and quote text that starts with * or {{, "
+            "or that holds ${ within brackets."
         ) from error
 
 
-def read_mapping(path: Path, max_bytes: int, nulls: Collection[str] | None = None) -> Tree | None:
-    """None for an empty file."""
+def _read(path: Path, max_bytes: int) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)
@@ -80,16 +95,22 @@ def read_mapping(path: Path, max_bytes: int, nulls: Collection[str] | None = Non
         raise RelightError(f"{path} cannot be read: {error.strerror}.") from error
     if len(content) > max_bytes:
         raise RelightError(f"{path} is larger than the limit of {max_bytes:,} bytes. Is it the right file?")
-    if (tree := parse_yaml(content, str(path), nulls)) is None:
+    return content
+
+
+def _compose_mapping(content: bytes, path: Path, nulls: Collection[str] | None) -> yaml.Node | None:
+    root = _compose(content, nulls)
+    if root is None or root.tag == f"{_TAG}null":
         return None
-    if not isinstance(tree, dict):
+    if not isinstance(root, yaml.MappingNode):
         raise RelightError(f"{path} must hold `key: value` lines, not a list or a single value.")
-    return {str(key): value for key, value in tree.items()}
+    return root
 
 
-def _check_nodes(root: yaml.Node) -> None:
-    """Follow aliases, within the limits, and refuse repeated keys. A key is never null."""
-    pending, seen, aliased = [(root, 0)], set(), 0
+def _compose(content: bytes | str, nulls: Collection[str] | None) -> yaml.Node | None:
+    """The document's nodes, checked against the limits with its aliases followed."""
+    root = yaml.compose(content, yaml.SafeLoader)
+    pending, seen, aliased = [(root, 0)] if root else [], set(), 0
     while pending:
         node, depth = pending.pop()
         aliased += node in seen
@@ -101,12 +122,33 @@ def _check_nodes(root: yaml.Node) -> None:
         if isinstance(node, yaml.SequenceNode):
             pending += [(item, depth + 1) for item in node.value]
         elif isinstance(node, yaml.MappingNode):
-            names = set()
-            for key, value in node.value:
-                if not isinstance(key, yaml.ScalarNode):
-                    raise ValueError(f"line {key.start_mark.line + 1} has a key that is not text")
-                if key.value in names and key.value != "<<":
-                    raise ValueError(f"line {key.start_mark.line + 1} repeats `{key.value}`")
-                names.add(key.value)
-                key.tag = key.tag.replace(":null", ":str")
-                pending.append((value, depth + 1))
+            _check_keys(node)
+            pending += [(value, depth + 1) for _, value in node.value]
+        elif node.style is None:  # it is not in quotes
+            _retag(node, nulls)
+        if node.tag not in _PLAIN_TAGS:
+            raise ValueError(f"line {node.start_mark.line + 1} has the tag {node.tag}")
+    return root
+
+
+def _check_keys(mapping: yaml.MappingNode) -> None:
+    """Refuse repeated keys, and read `{a:b}` as Hydra does, where YAML would make it a key without a value."""
+    names = set()
+    for key, value in mapping.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise ValueError(f"line {key.start_mark.line + 1} has a key that is not text")
+        is_bare = value.value == "" and value.tag == f"{_TAG}null"
+        if mapping.flow_style and is_bare and key.style is None and ":" in key.value:
+            key.value, _, value.value = key.value.partition(":")
+            value.tag = yaml.SafeLoader("").resolve(yaml.ScalarNode, value.value, (True, False))
+        if key.value in names and key.value != "<<":
+            raise ValueError(f"line {key.start_mark.line + 1} repeats `{key.value}`")
+        names.add(key.value)
+        key.tag = f"{_TAG}merge" if key.tag == f"{_TAG}merge" else f"{_TAG}str"
+
+
+def _retag(scalar: yaml.Node, nulls: Collection[str] | None) -> None:
+    if nulls is not None:
+        scalar.tag = _TAG + ("null" if scalar.value in nulls else "str")
+    elif scalar.tag == f"{_TAG}timestamp" or _LEADING_ZERO.fullmatch(scalar.value):
+        scalar.tag = f"{_TAG}str"

@@ -5,7 +5,8 @@ from typing import Any
 
 from relightlab.api import evaluate
 from relightlab.config.experiment import check_experiment
-from relightlab.config.loading import merge, parse_overrides
+from relightlab.config.loading import parse_overrides
+from relightlab.config.merging import merge
 from relightlab.config.schema import Experiment
 from relightlab.console import say
 from relightlab.data.fingerprints import file_digests
@@ -21,7 +22,6 @@ from relightlab.runs.folder import Run
 from relightlab.settings.fields import plain
 from relightlab.settings.trees import without_paths
 from relightlab.sweeps.file import Photos, Scoring
-from relightlab.sweeps.jobs import as_overrides
 from relightlab.sweeps.stored import scoring_overrides, scoring_tree
 
 #: Raise this when the photo measures or their leakage check change, so that stored scores are taken again.
@@ -96,7 +96,7 @@ def _scores(run: Run, scoring: FurtherScoring, plugins: list[Plugin]) -> dict[st
 
 def _photo_scores(run: Run, scoring: FurtherScoring, photos: Photos, plugins: list[Plugin]) -> dict[str, Any]:
     data, options = scoring.settings.data, vars(photos).copy()
-    overrides = as_overrides("data", plain(data)) if options.pop("captures") else []
+    overrides: list[Any] = [{"data": plain(data)}] if options.pop("captures") else []
     scores = score_photos(run, overrides, split=scoring.split, plugins=plugins, **options)
     scores.pop("seen_in_training", None)  # it holds paths, and these scores may be published
     return scores | {"protocol": scoring.protocol}

@@ -1,6 +1,7 @@
 """Rows of finished runs, such as the shipped ones: each is scored by the sweep's settings, as a copy."""
 
 from pathlib import Path
+from typing import Any
 
 from relightlab.api import evaluate
 from relightlab.config.schema import Experiment
@@ -12,7 +13,6 @@ from relightlab.runs.folder import Run
 from relightlab.runs.provenance import describe_ancestor
 from relightlab.settings.fields import plain
 from relightlab.settings.trees import Tree, first_differences, without_paths
-from relightlab.sweeps.jobs import as_overrides
 
 
 def scoring_tree(settings: Experiment) -> Tree:
@@ -20,16 +20,16 @@ def scoring_tree(settings: Experiment) -> Tree:
     return {"data": plain(settings.data), "eval": plain(settings.eval) | {"splits": None}}
 
 
-def scoring_overrides(run: Run, settings: Experiment) -> list[str]:
-    """What `evaluate` needs to score the run by these settings, whatever its own are."""
+def scoring_overrides(run: Run, settings: Experiment) -> list[Any]:
+    """What `evaluate` needs to score the run by these settings, whatever its own are. It is plain data."""
     tree = scoring_tree(settings)
     del tree["eval"]["splits"]
     tree["eval"]["metrics"] = dict.fromkeys(run.config["eval"]["metrics"]) | tree["eval"]["metrics"]
-    return [override for key, value in tree.items() for override in as_overrides(key, value)]
+    return [tree]
 
 
 def score_copy(stored: Run, settings: Experiment, split: str, out: Path, plugins: list[Plugin]) -> Run:
-    overrides = [*scoring_overrides(stored, settings), *as_overrides("name", settings.name)]
+    overrides = [*scoring_overrides(stored, settings), {"name": settings.name}]
     evaluate(stored, overrides, split=split, out=out, plugins=plugins)
     return Run(out)
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from relightlab.config.loading import merge
+from relightlab.config.merging import merge
 from relightlab.config.schema import Choice
 from relightlab.errors import RelightError, Unavailable
 from relightlab.interfaces.component import Component, schema

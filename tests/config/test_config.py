@@ -125,7 +125,7 @@ def test_a_bad_override_is_named(override, message):
         ("extends: mine.yaml", "cycle: .*mine.yaml → .*mine.yaml"),
         ("extends: other.yaml", "cycle: .*mine.yaml → .*other.yaml → .*mine.yaml"),
         ("extends: ours_dsim.yaml", "Did you mean `ours_dssim.yaml`"),
-        ("extends: [a, b]", "one file name"),
+        ("extends: {a: b}", "one file name or a list"),
         ("- a\n- b", "not a list"),
         ("seed: 1\n\ttrain: 2", r"mine.yaml is not readable YAML.*line 2"),
         ("seed: 1\nseed: 2", "line 2 repeats `seed`"),

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from relightlab import RelightError, setting
 from relightlab.config.catalogue import setting_rows
-from relightlab.config.loading import merge, parse_overrides, read_yaml
+from relightlab.config.loading import parse_overrides, read_yaml
+from relightlab.config.merging import merge
 from relightlab.config.stages import stage_trees
 from relightlab.settings.fields import fill
 from relightlab.settings.trees import flatten
@@ -73,9 +74,10 @@ def test_a_source_with_a_new_type_keeps_the_common_settings():
     assert merged["train"]["sources"]["wild"]["data"] == {"type": "b", "size": 48}
 
 
-def test_the_yaml_dialect():
+def test_how_scalars_are_read(tmp_path):
     text = "a: [1e3, 1.5e-3, 10, 010, 2020-01-01, yes, ~, None]\nb: &b {null: 1}\nc: {<<: *b, d: 2}"
-    assert parse_yaml(text, "It") == {
+    (tmp_path / "a.yaml").write_text(text)
+    assert read_yaml(tmp_path / "a.yaml") == {
         "a": [1000.0, 0.0015, 10, "010", "2020-01-01", True, None, "None"],
         "b": {"null": 1},
         "c": {"null": 1, "d": 2},
