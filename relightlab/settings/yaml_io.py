@@ -52,7 +52,7 @@ def read_mapping(path: Path, max_bytes: int, nulls: Collection[str] | None = Non
     """A file of plain data. None for an empty one."""
     with _readable(str(path)):
         root = _compose_mapping(_read(path, max_bytes), path, nulls)
-        return root and yaml.SafeLoader("").construct_document(root)
+        return yaml.SafeLoader("").construct_document(root) if root else None
 
 
 def load_config(path: Path, max_bytes: int) -> Tree:
@@ -124,7 +124,7 @@ def _compose(content: bytes | str, nulls: Collection[str] | None) -> yaml.Node |
         elif isinstance(node, yaml.MappingNode):
             _check_keys(node)
             pending += [(value, depth + 1) for _, value in node.value]
-        elif node.style is None:  # it is not in quotes
+        elif isinstance(node, yaml.ScalarNode) and node.style is None:  # it is not in quotes
             _retag(node, nulls)
         if node.tag not in _PLAIN_TAGS:
             raise ValueError(f"line {node.start_mark.line + 1} has the tag {node.tag}")

@@ -29,7 +29,7 @@ def scoring_overrides(run: Run, settings: Experiment) -> list[Any]:
 
 
 def score_copy(stored: Run, settings: Experiment, split: str, out: Path, plugins: list[Plugin]) -> Run:
-    overrides = [*scoring_overrides(stored, settings), {"name": settings.name}]
+    overrides: list[Any] = [*scoring_overrides(stored, settings), {"name": settings.name}]
     evaluate(stored, overrides, split=split, out=out, plugins=plugins)
     return Run(out)
 
