@@ -16,21 +16,21 @@ from relightlab.data.fingerprints import Description, same_data
 from relightlab.data.guidance import lacking
 from relightlab.data.leakage import find_leak
 from relightlab.data.splits import Splits
-from relightlab.distributed import current_processes
 from relightlab.errors import RelightError, suggest
+from relightlab.evaluation.external.task import Task
+from relightlab.evaluation.external.writing import PredictionWriter, check_destination
 from relightlab.evaluation.reopening import scoring_settings
 from relightlab.evaluation.scores import Scorer
-from relightlab.external.task import Task
-from relightlab.external.writing import PredictionWriter, check_destination
-from relightlab.files import write_text
-from relightlab.hardware import memory_advice
+from relightlab.interfaces.settings.fields import plain
+from relightlab.interfaces.settings.trees import Tree, first_differences, without_paths
 from relightlab.model import Model
-from relightlab.objective.terms import wanted_guidance
+from relightlab.model.objective.terms import wanted_guidance
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run, check_free
 from relightlab.runs.provenance import on_any_machine, seen_by
-from relightlab.settings.fields import plain
-from relightlab.settings.trees import Tree, first_differences, without_paths
+from relightlab.utils.distributed import current_processes
+from relightlab.utils.files import write_text
+from relightlab.utils.hardware import memory_advice
 
 RunPath = str | os.PathLike[str]
 
@@ -130,7 +130,7 @@ def _evaluate(
     registry: Registry,
 ) -> dict[str, Any]:
     if folder.record.get("outside"):
-        from relightlab.external.scoring import score_again  # slow to import
+        from relightlab.evaluation.external.scoring import score_again  # slow to import
 
         return score_again(folder, changes | of_model, split, out, predictions, registry)
     training = folder.results["training"] if out is not None else {}

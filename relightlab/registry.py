@@ -12,14 +12,14 @@ from types import ModuleType
 import cloudpickle
 import pluggy
 
-from relightlab import hooks
 from relightlab.console import say
 from relightlab.data.specs import Guidance
 from relightlab.errors import RelightError, suggest
-from relightlab.installed import entry_points
+from relightlab.interfaces import hooks
 from relightlab.interfaces.component import Component, declaration_fault
 from relightlab.interfaces.layers import LayerSpec
 from relightlab.interfaces.revisions import Code, code_of, same_code
+from relightlab.utils.installed import entry_points
 
 KINDS = ("encoder", "renderer", "refiner", "loss", "dataset", "augmentation", "optimizer")
 _HOOKS = [name for name in vars(hooks) if name.startswith("relightlab_")]

@@ -23,8 +23,8 @@ from torch.profiler import ProfilerActivity
 
 import relightlab
 from relightlab.console import table_text
-from relightlab.cores import own_cores
-from relightlab.distributed import current_processes
+from relightlab.utils.cores import own_cores
+from relightlab.utils.distributed import current_processes
 
 TARGET = 3
 #: The largest relative difference that rounding explains.

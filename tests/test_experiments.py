@@ -8,9 +8,9 @@ import torch
 import relightlab
 from relightlab import RelightError
 from relightlab.config.loading import SHIPPED, read_yaml
+from relightlab.interfaces.settings.fields import plain
 from relightlab.physics import direction
 from relightlab.registry import Registry
-from relightlab.settings.fields import plain
 from relightlab.sweeps.file import read_sweep
 from relightlab.sweeps.jobs import list_jobs
 from relightlab.sweeps.plan import check_new, plan

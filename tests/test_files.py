@@ -11,7 +11,7 @@ import torch
 
 from relightlab.capture.writing import write_capture
 from relightlab.data import Frames
-from relightlab.files import replacing, write_text
+from relightlab.utils.files import replacing, write_text
 
 
 @contextmanager
@@ -62,7 +62,7 @@ IMPORTS = """
 import signal, sys, tempfile
 from pathlib import Path
 from relightlab.cli import app, main
-from relightlab.files import replacing
+from relightlab.utils.files import replacing
 """
 
 

@@ -7,7 +7,7 @@ import sys
 import gpu_check
 import pytest
 
-from relightlab.distributed import current_processes
+from relightlab.utils.distributed import current_processes
 
 
 def test_the_dry_run_passes_its_checks_and_prints_the_tables():

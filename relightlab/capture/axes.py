@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from relightlab.errors import RelightError
+from relightlab.interfaces.settings.fields import setting
 from relightlab.physics import direction
-from relightlab.settings.fields import setting
 
 Vector = tuple[float, float, float]
 

@@ -26,8 +26,8 @@ from relightlab.capture.orientation import Orientation
 from relightlab.capture.subjects import Subjects
 from relightlab.capture.tables import LightTable, read_light_table
 from relightlab.errors import RelightError, suggest
-from relightlab.files import digest
-from relightlab.settings.fields import plain
+from relightlab.interfaces.settings.fields import plain
+from relightlab.utils.files import digest
 
 #: A folder that holds a file of this name is passed over. The tools put one beside their results.
 IGNORE = ".not-a-capture"

@@ -8,9 +8,9 @@ from typing import Literal
 from relightlab.capture.axes import Camera, Vector, axes_matrix
 from relightlab.errors import RelightError
 from relightlab.imaging.images import Encoding
-from relightlab.settings.fields import fill, setting
-from relightlab.settings.trees import Tree
-from relightlab.settings.yaml_io import read_mapping
+from relightlab.interfaces.settings.fields import fill, setting
+from relightlab.interfaces.settings.trees import Tree
+from relightlab.interfaces.settings.yaml_io import read_mapping
 
 MANIFEST = "capture.yaml"
 #: The layout's version. A release opens every version up to its own.

@@ -10,10 +10,10 @@ from relightlab.capture.loading import read_mask
 from relightlab.data import cover, resize
 from relightlab.data.cache_folder import cache_folder
 from relightlab.errors import RelightError
-from relightlab.files import digest
 from relightlab.imaging.images import Encoding
 from relightlab.nn.filters import gaussian_blur
 from relightlab.physics import luminance
+from relightlab.utils.files import digest
 
 _WORKING_SIZE = (128, 128)
 

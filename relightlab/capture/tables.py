@@ -10,8 +10,8 @@ from torch import Tensor
 
 from relightlab.capture.columns import RGB, XYZ, Columns, by_position, read_columns
 from relightlab.errors import RelightError
-from relightlab.files import csv_text
 from relightlab.physics import direction
+from relightlab.utils.files import csv_text
 
 MAX_TABLE_BYTES = 2_000_000
 

@@ -8,7 +8,7 @@ import typer
 
 from relightlab.cli import data, export, figure, push, relight, score_photos, scoring, tools, training, view
 from relightlab.errors import RelightError
-from relightlab.files import exit_on_sigterm
+from relightlab.utils.files import exit_on_sigterm
 
 app = typer.Typer(
     help="Face-relighting research: assemble a method in YAML, train it, compare it fairly.",

@@ -11,8 +11,8 @@ import typer
 from relightlab.cli.options import AsJson, Overrides, Plugins, Preset, parse_numbers
 from relightlab.console import say
 from relightlab.errors import RelightError
-from relightlab.files import write_text
-from relightlab.shell import command_line
+from relightlab.utils.files import write_text
+from relightlab.utils.shell import command_line
 
 app = typer.Typer(help="Check, calibrate, decompose and export captures.", no_args_is_help=True)
 
@@ -186,7 +186,7 @@ def pairs(
     plugins: Plugins = None,
 ) -> None:
     """Write a split's inputs and lights, for a method outside the library."""
-    from relightlab.external.pairs import write_pairs
+    from relightlab.evaluation.external.pairs import write_pairs
 
     count = write_pairs(
         out, overrides or (), split=split, format=format, preset=preset, plugins=plugins or ()

@@ -9,7 +9,7 @@ import relightlab
 from relightlab.cli.options import Plugins, SharedSplit, parse_numbers, split_overrides
 from relightlab.console import say
 from relightlab.errors import RelightError
-from relightlab.shell import command_line
+from relightlab.utils.shell import command_line
 
 
 def command(

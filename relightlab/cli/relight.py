@@ -9,8 +9,8 @@ from typer import Option
 from relightlab.cli.imports import lasting_imports
 from relightlab.cli.options import Device, Plugins, parse_numbers, split_overrides
 from relightlab.errors import RelightError
-from relightlab.pretrained import DEFAULT_RUN, DEFAULT_VIEW_RUN, is_named
-from relightlab.shell import command_line
+from relightlab.utils.pretrained import DEFAULT_RUN, DEFAULT_VIEW_RUN, is_named
+from relightlab.utils.shell import command_line
 
 _LIGHT = "AZ,EL[,INTENSITY[,COLOUR]]"
 _BOX = "LEFT,TOP,WIDTH,HEIGHT"

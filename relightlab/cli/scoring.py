@@ -11,7 +11,7 @@ from relightlab.cli.options import AsJson, Overrides, Plugins, Preset, RunFolder
 from relightlab.cli.output import is_main, print_scores
 from relightlab.console import say
 from relightlab.errors import RelightError
-from relightlab.files import check_new_file, write_text
+from relightlab.utils.files import check_new_file, write_text
 
 _BY_SUFFIX = {
     ".md": "markdown",

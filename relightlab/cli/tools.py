@@ -11,7 +11,7 @@ import typer
 from relightlab.cli.options import AsJson, Plugins
 from relightlab.console import table_text
 from relightlab.errors import RelightError
-from relightlab.shell import command_line
+from relightlab.utils.shell import command_line
 
 
 def list_installed(
@@ -76,7 +76,7 @@ def new_plugin(
     out: Annotated[Path | None, typer.Option(help="A new folder for the package; by default NAME.")] = None,
 ) -> None:
     """Write an installable package with one working component, its experiment and its test."""
-    from relightlab.devtools.scaffold import write_plugin
+    from relightlab.cli.scaffold import write_plugin
 
     folder = out or Path(name)
     component = write_plugin(name, kind.lower(), folder)

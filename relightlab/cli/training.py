@@ -26,8 +26,8 @@ def run(
     """Train an experiment, score it and write its report."""
     if dry_run:
         from relightlab.config.experiment import as_file, load_experiment
+        from relightlab.interfaces.settings.yaml_io import yaml_text
         from relightlab.registry import Registry
-        from relightlab.settings.yaml_io import yaml_text
 
         settings = load_experiment(experiment, overrides or (), Registry(plugins or ()), preset)
         typer.echo(yaml_text(as_file(settings)), nl=False)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from relightlab.cli.options import Device, Plugins, split_overrides
-from relightlab.pretrained import DEFAULT_RUN
+from relightlab.utils.pretrained import DEFAULT_RUN
 
 
 def command(

@@ -11,8 +11,8 @@ from relightlab.data.captures import Capture
 from relightlab.data.dataset import Dataset
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.component import schema
+from relightlab.interfaces.settings.trees import flatten
 from relightlab.registry import Plugin, Registry
-from relightlab.settings.trees import flatten
 
 
 def open_folder(

@@ -13,8 +13,8 @@ from relightlab.data.dataset import Dataset
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.component import Component, schema
 from relightlab.interfaces.methods import Loss
+from relightlab.interfaces.settings.fields import fields_of, fill, plain
 from relightlab.registry import KINDS, Entry
-from relightlab.settings.fields import fields_of, fill, plain
 
 _LISTED_KINDS = (*KINDS, "experiment", "sweep")
 

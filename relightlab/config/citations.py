@@ -11,8 +11,8 @@ from relightlab.config.stages import stage_trees
 from relightlab.errors import RelightError
 from relightlab.interfaces.component import Component
 from relightlab.interfaces.papers import Paper, as_papers
+from relightlab.interfaces.settings.trees import flatten
 from relightlab.registry import Entry
-from relightlab.settings.trees import flatten
 
 
 class Citation(NamedTuple):

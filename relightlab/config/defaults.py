@@ -6,11 +6,11 @@ from typing import Any
 from relightlab.config.merging import kind_at, merged
 from relightlab.config.schema import Experiment
 from relightlab.interfaces.component import Component, schema
+from relightlab.interfaces.settings.expressions import Expression, KeyPath
+from relightlab.interfaces.settings.fields import fields_of, plain
+from relightlab.interfaces.settings.presets import PRESET_CHAIN
+from relightlab.interfaces.settings.trees import Tree
 from relightlab.registry import Registry
-from relightlab.settings.expressions import Expression, KeyPath
-from relightlab.settings.fields import fields_of, plain
-from relightlab.settings.presets import PRESET_CHAIN
-from relightlab.settings.trees import Tree
 
 #: A dataset that only trains takes these from the experiment's `data`.
 SHARED_BY_SOURCES = ("size", "aspect", "hold_out_lights")

@@ -27,18 +27,18 @@ from relightlab.data.augment import Shipped, shipped_augmentations
 from relightlab.data.dataset import Augmentation, Dataset
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.component import Component, schema
-from relightlab.redaction import is_secret
-from relightlab.registry import Registry
-from relightlab.settings.fields import fill, plain
-from relightlab.settings.presets import (
+from relightlab.interfaces.settings.fields import fill, plain
+from relightlab.interfaces.settings.presets import (
     CAPPING_PRESET,
     DEFAULT_PRESET,
     PRESET_CHAIN,
     PRESETS,
     quick_batch_size,
 )
-from relightlab.settings.trees import Tree, difference, flatten, path_settings
-from relightlab.shell import command_line
+from relightlab.interfaces.settings.trees import Tree, difference, flatten, path_settings
+from relightlab.registry import Registry
+from relightlab.utils.redaction import is_secret
+from relightlab.utils.shell import command_line
 
 _METRICS = {name: {"type": name} for name in ("l1", "l2", "lpips", "dssim", "ms_dssim", "psnr")}
 DEFAULTS: Tree = {

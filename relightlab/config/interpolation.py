@@ -11,8 +11,7 @@ from omegaconf import MISSING, grammar_parser
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
 from relightlab.errors import RelightError, suggest
-from relightlab.redaction import is_secret
-from relightlab.settings.expressions import (
+from relightlab.interfaces.settings.expressions import (
     Expression,
     KeyPath,
     Secret,
@@ -24,8 +23,9 @@ from relightlab.settings.expressions import (
     shielded,
     to_config,
 )
-from relightlab.settings.fields import plain
-from relightlab.settings.trees import Tree, flatten, path_settings
+from relightlab.interfaces.settings.fields import plain
+from relightlab.interfaces.settings.trees import Tree, flatten, path_settings
+from relightlab.utils.redaction import is_secret
 
 T = TypeVar("T")
 

@@ -13,9 +13,9 @@ from relightlab.config.schema import Experiment
 from relightlab.config.stages import SECTIONS
 from relightlab.data.dataset import DataSettings
 from relightlab.interfaces.component import Component, schema
+from relightlab.interfaces.settings.fields import group_schema
+from relightlab.interfaces.settings.presets import PRESETS
 from relightlab.registry import KINDS
-from relightlab.settings.fields import group_schema
-from relightlab.settings.presets import PRESETS
 
 Json = dict[str, Any]
 

@@ -14,9 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 from relightlab.config.interpolation import as_written, from_application
 from relightlab.config.merging import merge, subtree
 from relightlab.errors import RelightError, suggest
-from relightlab.installed import shipped_folders
-from relightlab.redaction import is_secret
-from relightlab.settings.expressions import (
+from relightlab.interfaces.settings.expressions import (
     Expression,
     KeyPath,
     dotted,
@@ -24,9 +22,11 @@ from relightlab.settings.expressions import (
     is_expression,
     map_leaves,
 )
-from relightlab.settings.fields import plain
-from relightlab.settings.trees import Tree
-from relightlab.settings.yaml_io import MAX_DEPTH, load_config, parse_yaml, read_mapping
+from relightlab.interfaces.settings.fields import plain
+from relightlab.interfaces.settings.trees import Tree
+from relightlab.interfaces.settings.yaml_io import MAX_DEPTH, load_config, parse_yaml, read_mapping
+from relightlab.utils.installed import shipped_folders
+from relightlab.utils.redaction import is_secret
 
 MAX_BYTES = 1 << 18
 MAX_FILES = 16

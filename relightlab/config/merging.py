@@ -11,8 +11,8 @@ from relightlab.data.dataset import DataSettings
 from relightlab.errors import RelightError
 from relightlab.interfaces.methods import LossSettings, PartSettings
 from relightlab.interfaces.optimizer import OptimizerSettings
-from relightlab.settings.expressions import Expression, KeyPath, dotted, from_config, to_config
-from relightlab.settings.trees import NO_SUCH_ITEM, Tree, by_index
+from relightlab.interfaces.settings.expressions import Expression, KeyPath, dotted, from_config, to_config
+from relightlab.interfaces.settings.trees import NO_SUCH_ITEM, Tree, by_index
 
 
 def _names(group: type, *unless: str) -> set[str]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from relightlab.errors import RelightError
 from relightlab.interfaces.component import Component
-from relightlab.settings.fields import plain, setting
+from relightlab.interfaces.settings.fields import plain, setting
 
 
 class Choice:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from relightlab.config.merging import merge, subtree, yielding
 from relightlab.errors import RelightError, suggest
-from relightlab.settings.trees import Tree
+from relightlab.interfaces.settings.trees import Tree
 
 MAX_STAGES = 16
 #: What a stage may change. Of `data`, only the augmentation: the rest decides what is scored.

@@ -8,8 +8,8 @@ from typing import Any
 from relightlab.config.merging import subtree
 from relightlab.config.stages import stages_in
 from relightlab.errors import RelightError, suggest
-from relightlab.settings.expressions import Expression, leaves
-from relightlab.settings.trees import Tree
+from relightlab.interfaces.settings.expressions import Expression, leaves
+from relightlab.interfaces.settings.trees import Tree
 
 _GROUPS = {"losses": "loss", "eval.metrics": "metric", "train.sources": "source", "stages": "stage"}
 

@@ -13,7 +13,7 @@ from relightlab.data.specs import Specs, move_pixels
 from relightlab.errors import RelightError
 from relightlab.interfaces.component import Component
 from relightlab.interfaces.layers import Layers
-from relightlab.settings.fields import setting
+from relightlab.interfaces.settings.fields import setting
 
 #: In the order in which they run.
 Shipped = Literal["flip", "warp", "texture", "intensity", "backdrop", "camera"]

@@ -24,7 +24,6 @@ from safetensors.torch import save
 from torch import Tensor
 
 from relightlab.console import progress
-from relightlab.cores import ONE_THREAD, is_own_turn, own_cores
 from relightlab.data.cache_folder import Lease, cache_folder, cache_limit, trim_cache
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.dataset import Dataset
@@ -32,10 +31,11 @@ from relightlab.data.fingerprints import file_digests, pixel_digest, thumbnail
 from relightlab.data.held_out import without_held_out
 from relightlab.data.prepare import prepare
 from relightlab.errors import RelightError
-from relightlab.files import digest, replacing
 from relightlab.imaging.images import BRIGHTEST_MEAN
 from relightlab.interfaces.layers import Layers, LayerSpec
 from relightlab.interfaces.revisions import code_of, is_shipped
+from relightlab.utils.cores import ONE_THREAD, is_own_turn, own_cores
+from relightlab.utils.files import digest, replacing
 
 #: Raise this when a change to the core alters what is cached.
 _VERSION = 4

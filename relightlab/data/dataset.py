@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal
 
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.specs import Guidance, is_standard
-from relightlab.files import digest
 from relightlab.interfaces.component import Component
 from relightlab.interfaces.layers import LayerSpec
+from relightlab.interfaces.settings.fields import plain, setting
 from relightlab.physics.stereo import Method
-from relightlab.settings.fields import plain, setting
+from relightlab.utils.files import digest
 
 #: The built-in environment maps, or a folder of them.
 MapSet = Literal["builtin"] | Path

@@ -12,11 +12,11 @@ from relightlab.data.dataset import MapSet
 from relightlab.data.fingerprints import file_digests
 from relightlab.data.mixing import gather
 from relightlab.errors import RelightError
-from relightlab.files import digest
 from relightlab.imaging.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
 from relightlab.physics import Lighting, envmap_to_lighting, random_envmap
 from relightlab.physics.lamps import fewer_lamps
 from relightlab.physics.skies import REVISION, builtin_maps
+from relightlab.utils.files import digest
 
 _SUFFIXES = (".hdr", ".exr")
 

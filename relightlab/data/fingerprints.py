@@ -14,9 +14,9 @@ import torch
 from relightlab.data.cache_folder import cache_folder
 from relightlab.data.captures import Frames
 from relightlab.errors import RelightError
-from relightlab.files import digest, file_digest
 from relightlab.imaging.images import read_photo
 from relightlab.imaging.resample import centre_crop, resize
+from relightlab.utils.files import digest, file_digest
 
 #: A split's `subjects` and `fingerprint`, and under `aliases` whatever else may show that two are the same.
 Description = dict[str, Any]

@@ -1,7 +1,7 @@
 """Cross-validation: the splits of one fold."""
 
 from relightlab.errors import RelightError
-from relightlab.files import digest
+from relightlab.utils.files import digest
 
 
 def divide_for_fold(usual: dict[str, list[str]], fold: int, folds: int) -> dict[str, list[str]]:

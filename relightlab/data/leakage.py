@@ -16,8 +16,8 @@ from relightlab.data.fingerprints import (
     thumbnail_pixels,
 )
 from relightlab.data.splits import Splits
-from relightlab.files import digest
-from relightlab.settings.trees import is_path
+from relightlab.interfaces.settings.trees import is_path
+from relightlab.utils.files import digest
 
 #: One split that weights were trained (`train`) or chosen (`val`) on. See `exposure_to`.
 Exposure = dict[str, Any]

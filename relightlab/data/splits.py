@@ -19,8 +19,8 @@ from relightlab.data.folds import divide_for_fold
 from relightlab.data.held_out import is_held_out
 from relightlab.data.pairs import Pair, pairs_under_maps, scored_pairs
 from relightlab.errors import RelightError, suggest
-from relightlab.files import digest
 from relightlab.interfaces.revisions import code_of
+from relightlab.utils.files import digest
 
 SPLITS = ("train", "val", "test")
 

@@ -14,7 +14,7 @@ from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.evaluation.precision import full_precision
 from relightlab.model import Model
-from relightlab.rng import seeded
+from relightlab.utils.rng import seeded
 
 #: The fastest of so many tries counts, or of as many as fit into so many seconds.
 _TRIES, _SECONDS = 10, 0.1

@@ -19,8 +19,8 @@ from relightlab.evaluation.envmaps import summed_renders
 from relightlab.interfaces.layers import Layers
 from relightlab.interfaces.methods import GeneralLoss
 from relightlab.model import Model
-from relightlab.objective.terms import LossTerm
-from relightlab.rng import rng_state, seed_all, seeded
+from relightlab.model.objective.terms import LossTerm
+from relightlab.utils.rng import rng_state, seed_all, seeded
 
 #: Gives some pairs' images, (B, 3, H, W), in a model's stead.
 Predict = Callable[[Sequence[Pair]], Tensor]

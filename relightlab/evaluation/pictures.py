@@ -18,7 +18,7 @@ from relightlab.evaluation.scores import spread
 from relightlab.imaging.images import linear_to_srgb
 from relightlab.interfaces.layers import STANDARD, Layers, LayerSpec
 from relightlab.model import Model
-from relightlab.rng import seeded
+from relightlab.utils.rng import seeded
 
 SAMPLE_PAIRS = 6
 _MOST_GAIN = 64

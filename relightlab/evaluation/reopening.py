@@ -7,9 +7,9 @@ from relightlab.config.typos import refuse_unknown_names
 from relightlab.data.fingerprints import same_data
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError
+from relightlab.interfaces.settings.trees import Tree
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run
-from relightlab.settings.trees import Tree
 
 
 def scoring_settings(run: Run, changes: Tree, registry: Registry) -> Experiment:

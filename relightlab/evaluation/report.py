@@ -13,13 +13,13 @@ from relightlab.evaluation.charts import line_chart
 from relightlab.evaluation.pictures import PairPictures, data_uri, sample_pairs, show
 from relightlab.evaluation.precision import full_precision
 from relightlab.evaluation.scores import Scores
-from relightlab.files import write_text
+from relightlab.interfaces.settings.yaml_io import yaml_text
 from relightlab.model import Model
 from relightlab.physics import direction
 from relightlab.runs.folder import Run
 from relightlab.runs.log import read_curves
 from relightlab.runs.redacted import Redaction
-from relightlab.settings.yaml_io import yaml_text
+from relightlab.utils.files import write_text
 
 _GALLERY_SIZE = 4
 _AZIMUTHS = (-75, -50, -25, 0, 25, 50, 75)

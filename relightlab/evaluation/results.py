@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from relightlab.distributed import current_processes
 from relightlab.evaluation.cost import measure_cost
 from relightlab.evaluation.pictures import SAMPLE_PAIRS, PairPictures
 from relightlab.evaluation.report import write_report
 from relightlab.evaluation.samples import write_samples
 from relightlab.evaluation.scores import Scores, spread
-from relightlab.files import write_json, write_text
 from relightlab.runs.folder import Run
+from relightlab.utils.distributed import current_processes
+from relightlab.utils.files import write_json, write_text
 
 
 def write_results(

@@ -12,8 +12,8 @@ from PIL import Image
 
 from relightlab.data.pairs import Pair
 from relightlab.errors import RelightError
-from relightlab.files import read_json, write_json
 from relightlab.imaging.encoders import save_pixels
+from relightlab.utils.files import read_json, write_json
 
 ROWS = ("input", "truth", "result", "error")
 _MAX_SIDE = 256

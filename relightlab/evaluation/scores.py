@@ -17,18 +17,18 @@ from relightlab.data.leakage import Leak
 from relightlab.data.pairs import Pair
 from relightlab.data.splits import Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
-from relightlab.distributed import current_processes
 from relightlab.errors import RelightError, Unavailable
 from relightlab.evaluation.measurement import Keep, Measurement, Predict
 from relightlab.evaluation.precision import full_precision
-from relightlab.files import csv_text
 from relightlab.interfaces.layers import STANDARD
 from relightlab.interfaces.methods import LossBase
 from relightlab.interfaces.revisions import code_of
+from relightlab.interfaces.settings.fields import plain
 from relightlab.model import Model
-from relightlab.objective.terms import LossTerm
+from relightlab.model.objective.terms import LossTerm
 from relightlab.physics import luminance
-from relightlab.settings.fields import plain
+from relightlab.utils.distributed import current_processes
+from relightlab.utils.files import csv_text
 
 T = TypeVar("T")
 

@@ -14,8 +14,8 @@ from PIL import ExifTags, Image
 from PIL.PngImagePlugin import PngInfo
 
 from relightlab.errors import RelightError
-from relightlab.files import replacing
 from relightlab.imaging.exif import describing, set_attributes
+from relightlab.utils.files import replacing
 
 #: How the tag of a result begins. Data that the library writes, such as a rendered capture, is not signed.
 SOFTWARE = "relightlab"

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.papers import CITING, Paper, as_papers
-from relightlab.settings.presets import PRESETS
+from relightlab.interfaces.settings.presets import PRESETS
 
 
 class Component:

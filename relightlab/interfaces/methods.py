@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from relightlab.interfaces.component import Component
 from relightlab.interfaces.layers import Inputs, Layers, LayerSpec
-from relightlab.settings.fields import setting
+from relightlab.interfaces.settings.fields import setting
 
 if TYPE_CHECKING:
     from relightlab.data.captures import Frames

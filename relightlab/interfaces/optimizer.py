@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from relightlab.interfaces.component import Component
-from relightlab.settings.fields import setting
+from relightlab.interfaces.settings.fields import setting
 
 
 @dataclass(kw_only=True)

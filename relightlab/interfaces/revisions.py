@@ -16,9 +16,9 @@ from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from relightlab.files import digest
-from relightlab.installed import entry_points
 from relightlab.interfaces.papers import CITING, as_papers
+from relightlab.utils.files import digest
+from relightlab.utils.installed import entry_points
 
 #: `revision`; or `hash`, with the `file` digest by which runs of format 1 knew the code.
 Code = dict[str, Any]

@@ -1,6 +1,5 @@
 """Networks and filters that plugins share."""
 
-from relightlab.constants import constant
 from relightlab.nn.filters import (
     feature_distance,
     filter_full,
@@ -13,6 +12,7 @@ from relightlab.nn.filters import (
 from relightlab.nn.separable import resample
 from relightlab.nn.unet import UNet, UNetDecoder, as_planes, pad_to_multiple
 from relightlab.nn.weights import read_weights
+from relightlab.utils.constants import constant
 
 __all__ = [
     "UNet",

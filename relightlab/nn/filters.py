@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.constants import constant
 from relightlab.nn.separable import Taps, separable
+from relightlab.utils.constants import constant
 
 
 def gaussian_window(size: int, sigma: float) -> tuple[float, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from relightlab.constants import made_once
+from relightlab.utils.constants import made_once
 
 Mode = Literal["area", "bilinear", "bicubic"]
 #: For each new pixel, the old ones that it is made of and their weights, both (new, taps).

@@ -2,11 +2,11 @@
 
 import torch
 
-from relightlab.distributed import choose_device, lacks_operations, with_cpu_fallback
 from relightlab.model import Model
 from relightlab.photos.matte import pretrained
 from relightlab.physics import Lighting, direction
-from relightlab.rng import seeded
+from relightlab.utils.distributed import choose_device, lacks_operations, with_cpu_fallback
+from relightlab.utils.rng import seeded
 
 
 def to_device(model: Model, name: str) -> Model:

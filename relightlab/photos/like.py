@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.distributed import choose_device
 from relightlab.imaging.images import Encoding
 from relightlab.photos.crops import FaceCrop
 from relightlab.photos.estimate import fit_strengths, lamps_within
@@ -16,6 +15,7 @@ from relightlab.photos.matte import pretrained
 from relightlab.photos.person import rolled
 from relightlab.physics import Lighting, luminance
 from relightlab.physics.lamps import fewer_lamps
+from relightlab.utils.distributed import choose_device
 
 _LAMPS, _MOST_LAMPS = lamps_within(math.radians(110), 48), 8
 #: The fit's faults gather in single lamps, and a ridge averages them out.

@@ -15,7 +15,7 @@ from relightlab.photos.crops import face_window
 from relightlab.photos.detail import away_from_seams, blur, smoothstep, with_black_edge
 from relightlab.photos.temporal import novelty
 from relightlab.physics import luminance
-from relightlab.pretrained import DEFAULT_RUN
+from relightlab.utils.pretrained import DEFAULT_RUN
 
 #: The network's second framing, which holds the shoulders: the face's centre and side, in heights of the picture.
 _WIDE = (0.0, 0.016, 1 / 3.4)

@@ -7,12 +7,12 @@ from PIL.Image import Exif
 from torch import Tensor
 
 from relightlab.evaluation.pictures import show
-from relightlab.files import write_json
 from relightlab.imaging.encoders import save_pixels
 from relightlab.imaging.images import FLOAT_SUFFIXES, holds_floats, write_image, write_in_bands
 from relightlab.interfaces.layers import STANDARD, Layers
 from relightlab.photos.mesh import MESH_LAYERS, write_mesh
 from relightlab.photos.portrait import Portrait
+from relightlab.utils.files import write_json
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", *FLOAT_SUFFIXES)
 #: `write_mesh` takes the first, and writes the others beside it.

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from relightlab.errors import RelightError
-from relightlab.files import file_digest, read_json
 from relightlab.imaging.arrays import Array
 from relightlab.imaging.encoders import SOFTWARE, read_software
 from relightlab.photos.animations import Animation
 from relightlab.photos.video import Video
+from relightlab.utils.files import file_digest, read_json
 
 
 def source_tag(source: Path | Array) -> str:

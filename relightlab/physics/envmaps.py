@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.constants import made_once
 from relightlab.physics.harmonics import harmonic_basis, lighting_to_harmonics
 from relightlab.physics.lights import Lighting, angles, direction
+from relightlab.utils.constants import made_once
 
 #: The size at which the core hands maps to components.
 ENVMAP_SIZE = (16, 32)

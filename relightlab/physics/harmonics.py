@@ -8,8 +8,8 @@ import math
 import torch
 from torch import Tensor
 
-from relightlab.constants import constant
 from relightlab.physics.lights import Lighting
+from relightlab.utils.constants import constant
 
 # The clamped cosine's factor for each band, over π (Ramamoorthi and Hanrahan 2001).
 _COSINE = (1.0, *[2 / 3] * 3, *[1 / 4] * 5)

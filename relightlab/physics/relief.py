@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.constants import constant, made_once
+from relightlab.utils.constants import constant, made_once
 
 _STEEPEST = 0.25  # the least z of a normal that is believed, a slope of about 4
 _AT_ONCE = 8  # steps of a march. More would need memory that the allocator fetches anew each time.

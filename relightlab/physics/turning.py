@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.constants import constant
 from relightlab.physics.relief import pixel_grid
 from relightlab.physics.views import View
+from relightlab.utils.constants import constant
 
 #: The cosine of the widest turn, 45°, for which one photo shows enough to be turned as a whole.
 _WIDEST = math.cos(math.radians(45.01))

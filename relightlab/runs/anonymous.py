@@ -9,9 +9,9 @@ from typing import Any
 from torch import Tensor
 
 from relightlab.errors import RelightError
-from relightlab.files import csv_text, write_json, write_text
 from relightlab.runs.folder import Run
 from relightlab.runs.redacted import NAMING_COLUMNS, Redaction
+from relightlab.utils.files import csv_text, write_json, write_text
 
 #: No face shows in so few pixels.
 _HARMLESS_SIDE = 8

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from relightlab.console import say
 from relightlab.errors import RelightError
-from relightlab.files import replacing
 from relightlab.runs.folder import FORMAT_VERSION, Run
+from relightlab.utils.files import replacing
 
 _KEPT = 2
 _WEIGHTS = ("model", "average", "best")

@@ -19,11 +19,11 @@ from torch import Tensor
 
 from relightlab.config.loading import Tree, read_stored
 from relightlab.errors import RelightError
-from relightlab.files import read_json, replacing, write_json, write_text
-from relightlab.pretrained import locate
+from relightlab.interfaces.settings.yaml_io import yaml_text
 from relightlab.runs.migrations import upgrade_record, upgrade_results
-from relightlab.settings.yaml_io import yaml_text
-from relightlab.shell import command_line
+from relightlab.utils.files import read_json, replacing, write_json, write_text
+from relightlab.utils.pretrained import locate
+from relightlab.utils.shell import command_line
 
 FORMAT_VERSION = 2
 _FURTHER, FURTHER_VERSION = "further_scores.json", 1

@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from relightlab.hooks import hookimpl
+from relightlab.interfaces.hooks import hookimpl
 from relightlab.runs.folder import Run
 
 

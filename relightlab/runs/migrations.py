@@ -8,8 +8,8 @@ from relightlab.config.stages import stage_trees
 from relightlab.data.augment import shipped_augmentations
 from relightlab.data.dataset import Augmentation
 from relightlab.interfaces.revisions import Code
-from relightlab.settings.fields import plain
-from relightlab.settings.trees import Tree, path_settings
+from relightlab.interfaces.settings.fields import plain
+from relightlab.interfaces.settings.trees import Tree, path_settings
 
 
 def parts_in(model: Tree) -> dict[str, str]:

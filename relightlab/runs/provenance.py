@@ -13,12 +13,12 @@ from relightlab.config.stages import stage_trees
 from relightlab.data.dataset import DataSettings
 from relightlab.data.fingerprints import Description, same_data
 from relightlab.data.leakage import Exposure, root_digest
-from relightlab.files import digest, file_digest
 from relightlab.interfaces.revisions import Code, same_code
+from relightlab.interfaces.settings.trees import LABELS, Tree, first_differences, flatten, without_paths
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run
 from relightlab.runs.migrations import ancestor_paths, is_later_default, training_components, upgrade_code
-from relightlab.settings.trees import LABELS, Tree, first_differences, flatten, without_paths
+from relightlab.utils.files import digest, file_digest
 
 #: Settings that do not decide the weights. The protocol stands for `eval` and the scored pairs.
 _INCIDENTAL = (

@@ -12,11 +12,11 @@ from typing import Any
 from torch import Tensor
 
 from relightlab.errors import RelightError
-from relightlab.files import digest
-from relightlab.pretrained import folder_label
+from relightlab.interfaces.settings.trees import Tree
 from relightlab.runs.folder import FORMAT_VERSION, Run
 from relightlab.runs.redacted import Redaction
-from relightlab.settings.trees import Tree
+from relightlab.utils.files import digest
+from relightlab.utils.pretrained import folder_label
 
 SUFFIX = ".jsonl"
 SCORES_VERSION = 1

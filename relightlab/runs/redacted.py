@@ -7,12 +7,12 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from relightlab.data.leakage import as_digests
-from relightlab.files import digest
-from relightlab.redaction import REMOVED, Censor, is_secret
+from relightlab.interfaces.settings.trees import LABELS, Tree, flatten, is_path
 from relightlab.registry import Registry
 from relightlab.runs.folder import FORMAT_VERSION, Run
 from relightlab.runs.provenance import seen_by
-from relightlab.settings.trees import LABELS, Tree, flatten, is_path
+from relightlab.utils.files import digest
+from relightlab.utils.redaction import REMOVED, Censor, is_secret
 
 #: Absolute, as every path in a run's settings is: that is how provenance tells them from other text.
 NO_PATH = f"/path/{REMOVED}"

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from relightlab.comparison import compare
-from relightlab.comparison.formats import markdown_text
+from relightlab.interfaces.settings.yaml_io import yaml_text
+from relightlab.reporting.comparison import compare
+from relightlab.reporting.comparison.formats import markdown_text
 from relightlab.runs.folder import Run
 from relightlab.runs.migrations import parts_in
-from relightlab.settings.yaml_io import yaml_text
 
 _PARTS = ("encoder ", "renderer ", "refiner ")
 

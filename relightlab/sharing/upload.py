@@ -10,13 +10,13 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, Re
 from relightlab.console import say
 from relightlab.errors import RelightError
 from relightlab.evaluation.samples import Samples, read_samples, write_grid
-from relightlab.files import write_text
-from relightlab.pretrained import RUN_FILES, hub_errors, repository_name
+from relightlab.interfaces.settings.trees import flatten
 from relightlab.runs.anonymous import refuse_stored_pictures, write_anonymous
 from relightlab.runs.folder import Run
 from relightlab.runs.redacted import Redaction
-from relightlab.settings.trees import flatten
 from relightlab.sharing.card import model_card
+from relightlab.utils.files import write_text
+from relightlab.utils.pretrained import RUN_FILES, hub_errors, repository_name
 
 
 def push(

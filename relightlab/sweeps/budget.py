@@ -6,9 +6,9 @@ from relightlab.config.experiment import load_experiment, stages_of
 from relightlab.config.loading import SHIPPED, parse_overrides
 from relightlab.config.schema import Experiment
 from relightlab.errors import RelightError
+from relightlab.interfaces.settings.presets import DEFAULT_PRESET
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run
-from relightlab.settings.presets import DEFAULT_PRESET
 from relightlab.sweeps.jobs import Job
 
 

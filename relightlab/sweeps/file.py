@@ -8,9 +8,9 @@ from typing import Any
 from relightlab.config.loading import parse_overrides, read_yaml
 from relightlab.config.schema import Experiment
 from relightlab.errors import RelightError
-from relightlab.settings.fields import fill, setting
-from relightlab.settings.trees import flatten
-from relightlab.shell import command_line
+from relightlab.interfaces.settings.fields import fill, setting
+from relightlab.interfaces.settings.trees import flatten
+from relightlab.utils.shell import command_line
 
 #: Of `score_on` and of each `overrides`. Every run pays for every entry.
 MAX_ENTRIES = 100

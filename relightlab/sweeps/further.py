@@ -11,18 +11,18 @@ from relightlab.config.schema import Experiment
 from relightlab.console import say
 from relightlab.data.fingerprints import file_digests
 from relightlab.data.splits import Splits
-from relightlab.distributed import current_processes
 from relightlab.errors import RelightError
-from relightlab.files import digest
 from relightlab.interfaces.revisions import code_of
+from relightlab.interfaces.settings.fields import plain
+from relightlab.interfaces.settings.trees import without_paths
 from relightlab.photos.inputs import checked_box
 from relightlab.photos.scoring.scores import CAPTURE_SIZE, list_photos, score_photos
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run
-from relightlab.settings.fields import plain
-from relightlab.settings.trees import without_paths
 from relightlab.sweeps.file import Photos, Scoring
 from relightlab.sweeps.stored import scoring_overrides, scoring_tree
+from relightlab.utils.distributed import current_processes
+from relightlab.utils.files import digest
 
 #: Raise this when the photo measures or their leakage check change, so that stored scores are taken again.
 _PHOTO_SCORING = {"revision": 2}

@@ -10,10 +10,10 @@ from typing import Any
 
 from relightlab.config.loading import find_experiment, parse_overrides
 from relightlab.errors import RelightError, suggest
-from relightlab.pretrained import is_named
+from relightlab.interfaces.settings.trees import flatten
 from relightlab.runs.folder import Run
-from relightlab.settings.trees import flatten
 from relightlab.sweeps.file import Entry, SweepFile
+from relightlab.utils.pretrained import is_named
 
 MAX_RUNS = 1000
 

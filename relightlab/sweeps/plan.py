@@ -10,14 +10,13 @@ from pathlib import Path
 
 import torch
 
-from relightlab.comparison.protocols import metric_code
 from relightlab.config.experiment import stages_of
 from relightlab.config.schema import Experiment
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, Unavailable, suggest
-from relightlab.files import digest
 from relightlab.interfaces.revisions import code_of, same_code
 from relightlab.registry import Registry
+from relightlab.reporting.comparison.protocols import metric_code
 from relightlab.runs.folder import Run, check_free
 from relightlab.runs.provenance import changed_ancestor
 from relightlab.sweeps.budget import load_job, trained_stages
@@ -25,6 +24,7 @@ from relightlab.sweeps.jobs import Job
 from relightlab.sweeps.stored import stale_copy
 from relightlab.training import record
 from relightlab.training.run import assemble
+from relightlab.utils.files import digest
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,17 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
-from relightlab.comparison import RunComparison, compare
-from relightlab.comparison.discovery import SEARCH_FOLDER, find_runs
-from relightlab.comparison.protocols import group_by_protocol
 from relightlab.config.experiment import changes_scoring, check_experiment
 from relightlab.config.loading import Tree, find_experiment, parse_overrides
 from relightlab.console import say
-from relightlab.distributed import current_processes
 from relightlab.errors import Diverged, RelightError
-from relightlab.files import digest, write_text
+from relightlab.interfaces.settings.presets import DEFAULT_PRESET
+from relightlab.interfaces.settings.trees import flatten
 from relightlab.registry import Plugin, Registry
+from relightlab.reporting.comparison import RunComparison, compare
+from relightlab.reporting.comparison.discovery import SEARCH_FOLDER, find_runs
+from relightlab.reporting.comparison.protocols import group_by_protocol
 from relightlab.runs.folder import Run
-from relightlab.settings.presets import DEFAULT_PRESET
-from relightlab.settings.trees import flatten
 from relightlab.sweeps import search
 from relightlab.sweeps.file import SweepFile, read_sweep
 from relightlab.sweeps.further import FurtherScoring, plan_scoring, score_further
@@ -31,6 +29,8 @@ from relightlab.sweeps.jobs import Job, as_overrides, list_jobs
 from relightlab.sweeps.plan import PlannedRun, check_new, error_context, plan, refuse_stale, stale_reason
 from relightlab.sweeps.stored import score_copy, scoring_tree
 from relightlab.training.run import train_and_score
+from relightlab.utils.distributed import current_processes
+from relightlab.utils.files import digest, write_text
 
 
 @dataclass

@@ -8,11 +8,11 @@ from relightlab.config.schema import Experiment
 from relightlab.data.fingerprints import same_data
 from relightlab.data.splits import Splits
 from relightlab.evaluation.reopening import scoring_settings
+from relightlab.interfaces.settings.fields import plain
+from relightlab.interfaces.settings.trees import Tree, first_differences, without_paths
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run
 from relightlab.runs.provenance import describe_ancestor
-from relightlab.settings.fields import plain
-from relightlab.settings.trees import Tree, first_differences, without_paths
 
 
 def scoring_tree(settings: Experiment) -> Tree:

@@ -11,7 +11,6 @@ from relightlab.interfaces.component import Component, declaration_fault
 from relightlab.interfaces.methods import LossBase
 from relightlab.interfaces.optimizer import Optimizer
 from relightlab.registry import Plugin, Registry
-from relightlab.rng import seeded
 from relightlab.testing.augmentations import check_augmenter
 from relightlab.testing.checker import Checker, ContractError
 from relightlab.testing.datasets import check_dataset
@@ -19,6 +18,7 @@ from relightlab.testing.harness import Harness, Upstream
 from relightlab.testing.losses import check_loss
 from relightlab.testing.optimizers import check_optimizer
 from relightlab.testing.parts import check_part
+from relightlab.utils.rng import seeded
 
 __all__ = ["ContractError", "check_component"]
 

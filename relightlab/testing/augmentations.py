@@ -12,9 +12,9 @@ from relightlab.data.specs import SURFACE
 from relightlab.data.splits import Splits
 from relightlab.interfaces.layers import Layers
 from relightlab.registry import Registry
-from relightlab.rng import rng_state
 from relightlab.testing.cases import ODD_SIZE, SIZE
 from relightlab.testing.checker import Checker, allclose
+from relightlab.utils.rng import rng_state
 
 _PAIRS, _CPU = 8, torch.device("cpu")
 

@@ -14,9 +14,9 @@ from relightlab.config.schema import Choice
 from relightlab.errors import RelightError, Unavailable
 from relightlab.interfaces.component import Component, schema
 from relightlab.interfaces.layers import Layers
-from relightlab.rng import seed_all
-from relightlab.settings.fields import fill, plain
+from relightlab.interfaces.settings.fields import fill, plain
 from relightlab.testing.cases import Case
+from relightlab.utils.rng import seed_all
 
 
 class ContractError(AssertionError):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from relightlab.interfaces.methods import GeneralLoss, Loss, LossBase
-from relightlab.objective.terms import LossTerm
+from relightlab.model.objective.terms import LossTerm
 from relightlab.testing.cases import CASES, EVAL, SIZE, TRAIN, Case
 from relightlab.testing.checker import Checker, allclose, saved_and_loaded
 from relightlab.testing.harness import Harness

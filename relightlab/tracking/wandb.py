@@ -14,13 +14,13 @@ import numpy as np
 from relightlab.config.schema import Experiment
 from relightlab.console import say
 from relightlab.errors import RelightError
-from relightlab.files import read_json, write_json
-from relightlab.hooks import hookimpl
+from relightlab.interfaces.hooks import hookimpl
 from relightlab.runs.anonymous import refuse_stored_pictures, write_anonymous
 from relightlab.runs.folder import Run
 from relightlab.runs.log import score_keys
 from relightlab.runs.redacted import Redaction
-from relightlab.shell import command_line
+from relightlab.utils.files import read_json, write_json
+from relightlab.utils.shell import command_line
 
 #: The longest wait for the server, once at the start and once at the end.
 TIMEOUT_SECONDS = 15

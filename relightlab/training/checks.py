@@ -13,9 +13,9 @@ from relightlab.data.guidance import lacking, require_guidance
 from relightlab.data.pairs import Batch
 from relightlab.errors import RelightError
 from relightlab.interfaces.layers import Layers
-from relightlab.rng import rng_state
-from relightlab.shell import command_line
 from relightlab.training.stage import Stage
+from relightlab.utils.rng import rng_state
+from relightlab.utils.shell import command_line
 
 
 def check_weights(stages: Sequence[Stage]) -> None:

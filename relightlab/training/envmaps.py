@@ -3,7 +3,7 @@
 from relightlab.data.guidance import of_one_lamp
 from relightlab.errors import RelightError
 from relightlab.model import Model
-from relightlab.objective.total import Objective
+from relightlab.model.objective.total import Objective
 from relightlab.training.sources import Source
 
 

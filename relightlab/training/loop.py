@@ -10,7 +10,6 @@ from torch import Tensor
 
 from relightlab.console import progress
 from relightlab.data.pairs import Batch
-from relightlab.distributed import current_processes
 from relightlab.errors import Diverged
 from relightlab.evaluation.pictures import PairPictures
 from relightlab.runs.checkpoints import load_checkpoint, save_checkpoint
@@ -20,6 +19,7 @@ from relightlab.training.prefetch import prefetch
 from relightlab.training.signals import Signals, interruption
 from relightlab.training.stage import Stage
 from relightlab.training.step import TrainingStep
+from relightlab.utils.distributed import current_processes
 
 
 @dataclass

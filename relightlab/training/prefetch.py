@@ -17,11 +17,11 @@ import torch
 from torch import Tensor
 
 from relightlab.console import say
-from relightlab.cores import own_cores, processes_on_machine
 from relightlab.data.pairs import Batch
 from relightlab.training.sources import Batches
 from relightlab.training.stage import Stage
 from relightlab.training.workers import Workers
+from relightlab.utils.cores import own_cores, processes_on_machine
 
 #: A step's batches: for each of this process's pieces, by source.
 Pieces = list[dict[str, Batch]]

@@ -14,11 +14,11 @@ from relightlab.data.fingerprints import Description
 from relightlab.data.leakage import Exposure, exposure_to, find_leak
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError
+from relightlab.interfaces.settings.fields import plain
+from relightlab.interfaces.settings.trees import path_settings
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run
 from relightlab.runs.provenance import Provenance, seen_by
-from relightlab.settings.fields import plain
-from relightlab.settings.trees import path_settings
 from relightlab.training.stage import Stage
 
 

@@ -8,26 +8,26 @@ from relightlab.config.experiment import naming_stage, stages_of
 from relightlab.config.schema import Experiment
 from relightlab.console import say
 from relightlab.data.splits import Splits
-from relightlab.distributed import current_processes
 from relightlab.errors import RelightError
 from relightlab.evaluation.pictures import PairPictures
 from relightlab.evaluation.results import write_results
 from relightlab.evaluation.scores import Scorer, Scores
-from relightlab.hardware import keep_freed_memory, memory_advice
-from relightlab.objective.terms import wanted_guidance
+from relightlab.interfaces.settings.fields import plain
+from relightlab.interfaces.settings.trees import path_settings
+from relightlab.model.objective.terms import wanted_guidance
 from relightlab.registry import Registry
-from relightlab.rng import seeded
 from relightlab.runs.folder import Run
 from relightlab.runs.log import LocalLog
 from relightlab.runs.provenance import changed_ancestor
-from relightlab.settings.fields import plain
-from relightlab.settings.trees import path_settings
-from relightlab.shell import command_line
 from relightlab.tracking.wandb import WandbLogger
 from relightlab.training import checks, record
 from relightlab.training.loop import Trainer
 from relightlab.training.signals import Terminated
 from relightlab.training.stage import Stage
+from relightlab.utils.distributed import current_processes
+from relightlab.utils.hardware import keep_freed_memory, memory_advice
+from relightlab.utils.rng import seeded
+from relightlab.utils.shell import command_line
 
 
 def train_and_score(experiment: Experiment, registry: Registry, folder: Run | str | Path | None) -> Run:

@@ -11,18 +11,18 @@ from relightlab.data.guidance import lacking
 from relightlab.data.pairs import Batch
 from relightlab.data.splits import LazyFrames, Splits
 from relightlab.data.views import VIEW_GUIDANCE, other_views
-from relightlab.distributed import current_processes
 from relightlab.errors import RelightError, suggest
 from relightlab.evaluation.scores import Scorer
-from relightlab.hardware import training_precision
 from relightlab.interfaces.layers import Layers
 from relightlab.interfaces.methods import Part
 from relightlab.model import Model
-from relightlab.objective.total import Objective
+from relightlab.model.objective.total import Objective
 from relightlab.runs.folder import Run
 from relightlab.runs.migrations import parts_in
 from relightlab.training.envmaps import losses_of_one_lamp
 from relightlab.training.sources import Batches, Source, divide_batch, joined
+from relightlab.utils.distributed import current_processes
+from relightlab.utils.hardware import training_precision
 
 #: Metrics that are cheap enough for every check on validation, beside `train.select`.
 _CHECKED = ("l1", "l2", "dssim", "psnr", "normal_error")

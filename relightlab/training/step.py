@@ -12,8 +12,8 @@ from relightlab.data.rng import step_seeds
 from relightlab.interfaces.layers import Layers
 from relightlab.interfaces.optimizer import OptimizerSettings
 from relightlab.model import Model
-from relightlab.rng import seed_all
 from relightlab.training.stage import Stage
+from relightlab.utils.rng import seed_all
 
 
 class TrainingStep:

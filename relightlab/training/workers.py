@@ -23,7 +23,7 @@ from typing import Any
 import cloudpickle
 import loky
 
-from relightlab.cores import ONE_THREAD
+from relightlab.utils.cores import ONE_THREAD
 
 
 class Workers:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from relightlab.api import load
-from relightlab.comparison.discovery import find_runs
 from relightlab.console import say
 from relightlab.errors import RelightError
 from relightlab.model import Model
-from relightlab.pretrained import locate
 from relightlab.registry import Plugin
+from relightlab.reporting.comparison.discovery import find_runs
 from relightlab.runs.folder import Run
+from relightlab.utils.pretrained import locate
 
 MAX_RUNS = 12
 

@@ -16,9 +16,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from relightlab.comparison.rows import distinct_names
 from relightlab.evaluation.pictures import display_gain, show
-from relightlab.hardware import memory_advice
 from relightlab.imaging.encoders import save_pixels
 from relightlab.imaging.envmaps import turned
 from relightlab.imaging.exif import read_exif
@@ -34,7 +32,9 @@ from relightlab.photos.overwriting import source_tag
 from relightlab.photos.portrait import Portrait, Result
 from relightlab.photos.views import HeadAloneError
 from relightlab.physics import FRONTAL, Lighting
+from relightlab.reporting.comparison.rows import distinct_names
 from relightlab.runs.folder import Run
+from relightlab.utils.hardware import memory_advice
 from relightlab.viewer.previews import PreviewModel
 from relightlab.viewer.scene import Light, Refusal, Scene
 from relightlab.viewer.shelves import File, Shelves

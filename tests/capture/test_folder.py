@@ -12,8 +12,8 @@ from relightlab.config.experiment import load_experiment
 from relightlab.data import write_image
 from relightlab.data.pairs import scored_pairs, scoring_batch
 from relightlab.data.splits import SPLITS, Splits
+from relightlab.interfaces.settings.fields import plain
 from relightlab.registry import Registry
-from relightlab.settings.fields import plain
 from relightlab_datasets.folder import Folder
 from relightlab_stage.dataset import VirtualStage
 

@@ -10,7 +10,7 @@ from support import command
 
 import relightlab
 from relightlab import RelightError
-from relightlab.shell import command_line
+from relightlab.utils.shell import command_line
 
 PATHS = [r"C:\Users\Ann Lee\runs\a", r"runs\a-1", r"\\server\my share\a", "D:\\my runs\\"]
 WORDS = [
@@ -22,7 +22,7 @@ WORDS = [
 
 @pytest.fixture
 def for_windows(monkeypatch):
-    monkeypatch.setattr("relightlab.shell.sys", type("sys", (), {"platform": "win32"}))
+    monkeypatch.setattr("relightlab.utils.shell.sys", type("sys", (), {"platform": "win32"}))
 
 
 def received(shell, folder):

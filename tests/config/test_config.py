@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from relightlab import RelightError
 from relightlab.config.experiment import check_experiment, load_experiment
+from relightlab.interfaces.settings.fields import plain
 from relightlab.registry import Registry
-from relightlab.settings.fields import plain
 
 REGISTRY = Registry()
 

@@ -11,8 +11,8 @@ from support import StopAt, offering
 import relightlab
 from relightlab import RelightError
 from relightlab.config.experiment import as_file, load_experiment
+from relightlab.interfaces.settings.yaml_io import yaml_text
 from relightlab.registry import Registry
-from relightlab.settings.yaml_io import yaml_text
 
 SECRET = "swordfish-4711"
 GIVEN = "model.refiner.api_key=Bearer ${oc.env:MY_SERVICE}"

@@ -9,8 +9,8 @@ import relightlab
 from relightlab import RelightError
 from relightlab.config.schema import Experiment
 from relightlab.interfaces.component import schema
+from relightlab.interfaces.settings.fields import fields_of
 from relightlab.registry import Registry
-from relightlab.settings.fields import fields_of
 
 #: Whole numbers that need no bound of their own.
 UNBOUNDED = {

@@ -15,11 +15,11 @@ import relightlab
 from relightlab import RelightError
 from relightlab.config.experiment import as_file, check_experiment, load_experiment, stages_of
 from relightlab.config.loading import SHIPPED, read_yaml
+from relightlab.interfaces.settings.fields import plain
+from relightlab.interfaces.settings.presets import PRESETS
+from relightlab.interfaces.settings.trees import flatten
+from relightlab.interfaces.settings.yaml_io import yaml_text
 from relightlab.registry import Registry
-from relightlab.settings.fields import plain
-from relightlab.settings.presets import PRESETS
-from relightlab.settings.trees import flatten
-from relightlab.settings.yaml_io import yaml_text
 
 REGISTRY = Registry()
 EXPERIMENTS = [path.stem for path in sorted(SHIPPED.glob("*.yaml")) if "experiments" not in read_yaml(path)]

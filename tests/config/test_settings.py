@@ -10,9 +10,9 @@ from relightlab.config.catalogue import setting_rows
 from relightlab.config.loading import parse_overrides, read_yaml
 from relightlab.config.merging import merge
 from relightlab.config.stages import stage_trees
-from relightlab.settings.fields import fill
-from relightlab.settings.trees import flatten
-from relightlab.settings.yaml_io import parse_yaml, yaml_text
+from relightlab.interfaces.settings.fields import fill
+from relightlab.interfaces.settings.trees import flatten
+from relightlab.interfaces.settings.yaml_io import parse_yaml, yaml_text
 
 REFINERS = {"model": {"refiner": [{"type": "a"}, {"type": "b", "steps": 4, "lr": 0.5}]}}
 

@@ -16,7 +16,7 @@ from relightlab.data.held_out import is_held_out
 from relightlab.data.pairs import scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.evaluation.envmaps import summed_renders
-from relightlab.external.pairs import write_pairs
+from relightlab.evaluation.external.pairs import write_pairs
 from relightlab.physics import envmap_directions, envmap_to_lighting, fibonacci_sphere, solid_angles
 from relightlab.registry import Registry
 from relightlab.training.run import assemble

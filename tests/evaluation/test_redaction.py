@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import relightlab
-from relightlab.redaction import Censor, is_secret, short_path, without_folders
+from relightlab.utils.redaction import Censor, is_secret, short_path, without_folders
 
 
 @pytest.mark.parametrize(

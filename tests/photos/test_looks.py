@@ -15,9 +15,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 import relightlab
 from relightlab import Model, Portrait, RelightError
 from relightlab.data import read_image, write_image
-from relightlab.distributed import choose_device
 from relightlab.photos.envmaps import envmap_lighting, envmap_view
 from relightlab.physics import angles, direction
+from relightlab.utils.distributed import choose_device
 from relightlab_stage import VariedStage
 
 FACE = (..., slice(40, 82), slice(46, 81))

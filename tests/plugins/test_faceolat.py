@@ -17,8 +17,8 @@ from relightlab.data.fingerprints import same_data
 from relightlab.data.pairs import scored_pairs, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.data.views import other_views
-from relightlab.files import digest, file_digest
 from relightlab.physics import View, photometric_stereo
+from relightlab.utils.files import digest, file_digest
 from relightlab_datasets import FaceOlat
 from relightlab_field.geometry_losses import LandmarkError
 from relightlab_heads import project

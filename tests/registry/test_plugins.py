@@ -13,10 +13,10 @@ from support import offering
 
 import relightlab
 from relightlab import RelightError, Renderer, setting
+from relightlab.cli.scaffold import write_plugin
 from relightlab.config.catalogue import declared_layers, settings
 from relightlab.config.experiment import load_experiment
 from relightlab.config.loading import SHIPPED, find_experiment
-from relightlab.devtools.scaffold import write_plugin
 from relightlab.registry import KINDS, Registry
 
 BRIEF = ["eval.metrics.lpips=null", "eval.splits=[test]", "train.validations=1"]

@@ -22,7 +22,7 @@ from typer.testing import CliRunner
 import relightlab
 from relightlab import RelightError
 from relightlab.cli import app
-from relightlab.external.pairs import write_pairs
+from relightlab.evaluation.external.pairs import write_pairs
 from relightlab.tracking.dashboard import build_workspace
 from relightlab_stage.dataset import VirtualStage
 

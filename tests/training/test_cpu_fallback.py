@@ -9,11 +9,11 @@ from torch.nn import functional as F
 
 import relightlab
 from relightlab import constants, distributed
-from relightlab.distributed import current_processes
-from relightlab.figures.sources import Source
 from relightlab.imaging.images import read_image, write_image
 from relightlab.photos import devices, matte
 from relightlab.photos.crops import device_of
+from relightlab.reporting.figures.sources import Source
+from relightlab.utils.distributed import current_processes
 from relightlab.viewer.session import Session
 
 NOTE = "so it runs on the CPU"

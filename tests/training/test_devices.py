@@ -5,7 +5,7 @@ import torch
 
 import relightlab
 from relightlab import RelightError, Renderer, hookimpl
-from relightlab.distributed import current_processes
+from relightlab.utils.distributed import current_processes
 
 
 @pytest.mark.parametrize(("value", "device"), [("1", "cpu"), ("True", "cpu"), ("False", "cuda")])

@@ -16,12 +16,12 @@ from torch.nn import functional as F
 import relightlab
 from relightlab import Loss, constants
 from relightlab.config.experiment import load_experiment
-from relightlab.distributed import Processes, current_processes
 from relightlab.physics import Lighting, direction
 from relightlab.registry import Registry
 from relightlab.training.prefetch import prefetch
 from relightlab.training.run import assemble
 from relightlab.training.step import TrainingStep
+from relightlab.utils.distributed import Processes, current_processes
 from relightlab_losses import perceptual
 
 REAL = current_processes().device

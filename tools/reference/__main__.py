@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from relightlab.files import write_text
+from relightlab.utils.files import write_text
 from tools.reference import generated_files
 
 for name, text in generated_files().items():

@@ -40,6 +40,14 @@ _INTERNAL = {
 _WIDTH = 100
 
 
+def public_names() -> Iterator[tuple[str, str]]:
+    """Each public name with the first module that exports it."""
+    for module in ("relightlab", *(f"relightlab.{name}" for name in _MODULES)):
+        for name in getattr(import_module(module), "__all__", None) or _defined(module):
+            if module == "relightlab" or name not in import_module("relightlab").__all__:
+                yield module, name
+
+
 def api_page() -> Iterator[str]:
     yield _INTRODUCTION
     for module in ("relightlab", *(f"relightlab.{name}" for name in _MODULES)):
@@ -58,8 +66,8 @@ def api_page() -> Iterator[str]:
         yield from _entry(f"relightlab.{module}", name)
     yield "## Hooks"
     yield "A plugin implements these under `@relightlab.hookimpl`, with any of their arguments."
-    for name in _defined("relightlab.hooks"):
-        yield from _entry("relightlab.hooks", name)
+    for name in _defined("relightlab.interfaces.hooks"):
+        yield from _entry("relightlab.interfaces.hooks", name)
 
 
 def _entry(module: str, name: str) -> Iterator[str]:

@@ -21,6 +21,7 @@ from relightlab.errors import RelightError, suggest
 from relightlab.imaging.encoders import save_pixels
 from relightlab.imaging.images import read_photo, srgb_to_linear
 from relightlab.imaging.resample import centre_crop, cover
+from relightlab.interfaces.settings.presets import DEFAULT_PRESET
 from relightlab.model import Model
 from relightlab.photos.crops import device_of
 from relightlab.photos.inputs import checked_box
@@ -33,8 +34,7 @@ from relightlab.photos.scoring.sheet import contact_sheet
 from relightlab.photos.scoring.skin import cheek_colour, typology_angle
 from relightlab.physics import direction
 from relightlab.registry import Plugin, Registry
-from relightlab.rng import seeded
-from relightlab.settings.presets import DEFAULT_PRESET
+from relightlab.utils.rng import seeded
 
 _SPLITS = ("val", "test", "all")
 _TONES = ("dark", "medium", "light")

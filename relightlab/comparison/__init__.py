@@ -1,5 +1,0 @@
-"""Comparing finished runs, from their folders alone."""
-
-from relightlab.comparison.api import RunComparison, compare
-
-__all__ = ["RunComparison", "compare"]
