@@ -290,7 +290,7 @@ def test_steps_and_rates_scale_every_stage_and_part(tmp_path):
     assert [stage.train.steps for stage in stages(preset="smoke")] == [4, 4]
 
 
-@pytest.mark.parametrize("parent", ["direct", "ours_plus", "ours_plus_fast"])
+@pytest.mark.parametrize("parent", ["direct", "ours_plus"])
 def test_a_file_sets_its_own_steps_whatever_it_extends(tmp_path, parent):
     (tmp_path / "mine.yaml").write_text(f"extends: {parent}.yaml\ntrain: {{steps: 700}}")
     path = SHIPPED / "benchmark.yaml"

@@ -8,11 +8,11 @@ from support import astronaut_photo, log, offering
 from torch.nn import functional as F
 
 import relightlab
-from relightlab import constants, distributed
 from relightlab.imaging.images import read_image, write_image
 from relightlab.photos import devices, matte
 from relightlab.photos.crops import device_of
 from relightlab.reporting.figures.sources import Source
+from relightlab.utils import constants, distributed
 from relightlab.utils.distributed import current_processes
 from relightlab.viewer.session import Session
 

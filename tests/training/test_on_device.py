@@ -14,13 +14,14 @@ from support import StopAt, offering, write_labelled_portraits, write_photos
 from torch.nn import functional as F
 
 import relightlab
-from relightlab import Loss, constants
+from relightlab import Loss
 from relightlab.config.experiment import load_experiment
 from relightlab.physics import Lighting, direction
 from relightlab.registry import Registry
 from relightlab.training.prefetch import prefetch
 from relightlab.training.run import assemble
 from relightlab.training.step import TrainingStep
+from relightlab.utils import constants
 from relightlab.utils.distributed import Processes, current_processes
 from relightlab_losses import perceptual
 
