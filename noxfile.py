@@ -60,7 +60,7 @@ def oldest(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def gpu(session: nox.Session) -> None:
-    """Test and time the GPU, and print the table for docs/performance.md. `-- --dry-run` tries it on the CPU."""
+    """Test and time the GPU, and print the table for docs/guides/hardware.md. `-- --dry-run` tries it on the CPU."""
     session.run(sys.executable, "tests/gpu_check.py", *session.posargs)
 
 

@@ -13,22 +13,10 @@ from pymdownx.slugs import slugify
 ROOT = Path(__file__).parents[1]
 #: Code, which is left alone, or the target of a relative link.
 _LINK = re.compile(r"```.*?```|`[^`\n]*`|(?<=\]\()(?P<target>[^\s)#:]+)(?=[)#])", re.DOTALL)
-#: In the README's table of pages: a row with a section's name in bold, and the rows of its pages.
-_SECTION = re.compile(r"^\| \*\*(.+?)\*\*.*\n((?:\| \[.*\n)+)", re.MULTILINE)
-_PAGE = re.compile(r"\[([^]]+)\]\(docs/([^)#]+\.md)\)")
 
 
 def on_config(config):
     config.mdx_configs["toc"]["slugify"] = slugify(case="lower")  # the anchors that GitHub makes
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    sections = {name: _PAGE.findall(row) for name, row in _SECTION.findall(readme)}
-    pages = {path.relative_to(ROOT / "docs").as_posix() for path in (ROOT / "docs").rglob("*.md")}
-    unlisted = pages - {page for listed in sections.values() for _, page in listed}
-    config.nav = [
-        {"Home": "index.md"},
-        *({name: [{title: page} for title, page in listed]} for name, listed in sections.items()),
-        *sorted(unlisted),
-    ]
 
 
 def on_files(files, config):

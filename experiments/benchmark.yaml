@@ -1,4 +1,4 @@
-# Every method that trains on Yale B, cross-validated on 32 people. docs/benchmark.md explains it.
+# Every method that trains on Yale B, cross-validated on 32 people. docs/benchmark/protocol.md explains it.
 #   relightlab sweep benchmark data.root=CroppedYale
 # Whoever changes the people, the pairs, the budget, the search or the scores raises the version.
 protocol: yale_b v1

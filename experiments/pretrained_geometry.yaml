@@ -1,4 +1,4 @@
-# The geometry of pretrained:field. docs/pretrained-field.md says how its folder of labels is made.
+# The geometry of pretrained:field. docs/methods/reflectance-field.md says how its folder of labels is made.
 extends: base.yaml
 method: pretrained geometry
 vars: {close: labels/close}

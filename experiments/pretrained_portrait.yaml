@@ -1,4 +1,4 @@
-# The run that is shipped as pretrained:portrait. docs/pretrained.md says how its two folders of labels are made.
+# The run that is shipped as pretrained:portrait. docs/methods/portrait.md says how its two folders of labels are made.
 extends: base.yaml
 method: pretrained portrait
 vars:

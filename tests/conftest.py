@@ -37,7 +37,7 @@ def cache(tmp_path_factory):
 def real_data():
     folder = os.environ.get("RELIGHTLAB_TEST_DATA")
     if not folder:
-        pytest.skip("needs real data: set RELIGHTLAB_TEST_DATA (see docs/development.md)")
+        pytest.skip("needs real data: set RELIGHTLAB_TEST_DATA (see docs/extending/development.md)")
     return Path(folder).resolve()
 
 

@@ -1,6 +1,6 @@
 """`nox -s gpu`: the GPU's tests, its scores against the CPU's, a resume, and its speed against the plain loop.
 
-It prints a table for docs/performance.md. With `--dry-run` the CPU takes the GPU's place, at a tiny size.
+It prints a table for docs/guides/hardware.md. With `--dry-run` the CPU takes the GPU's place, at a tiny size.
 It needs no network: the data is synthetic, and LPIPS is left out unless its weights are in the hub's cache.
 """
 

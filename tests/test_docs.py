@@ -68,7 +68,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 def test_the_tutorial_leads_from_an_empty_folder_to_a_row(cli, empty_folder, monkeypatch):
-    text = (ROOT / "docs/tutorial.md").read_text()
+    text = (ROOT / "docs/getting-started/tutorial.md").read_text()
     _, _, _, table, _ = follow(text, cli)
     del sys.modules["glossy"]
     assert all(
@@ -92,7 +92,7 @@ def test_the_examples_of_each_kind_train_and_keep_their_contracts(cli, empty_fol
         for azimuth, elevation in YALE_LAMPS:
             frame = blotches(40, 40, number) * lambert(normals, direction(azimuth, elevation))
             write_image(Path("portraits", name, f"{azimuth}_{elevation}.png"), frame.expand(3, -1, -1))
-    text = (ROOT / "docs/plugins.md").read_text()
+    text = (ROOT / "docs/extending/plugins.md").read_text()
     examples = text[text.index("## Every component") : text.index("## Testing")]
     _, with_metric, _, checked, _, _ = follow(examples, cli, "eval.metrics.lpips=null", "eval.splits=[test]")
     assert "faulty: 0" in checked
@@ -103,18 +103,13 @@ def test_the_examples_of_each_kind_train_and_keep_their_contracts(cli, empty_fol
     check_component(names["Vignette"])
 
 
-def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\]\(docs/([^)#]+\.md)\)", (ROOT / "README.md").read_text("utf-8")))
-    assert listed == {path.relative_to(ROOT / "docs").as_posix() for path in (ROOT / "docs").rglob("*.md")}
-
-
-def test_the_diagram_shows_the_layers_of_the_contract():
-    contract = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"][
-        "contracts"
-    ][0]
-    diagram = (ROOT / "docs/images/architecture.svg").read_text("utf-8")
-    drawn = re.findall(r'<text x="24"[^>]*>([^<]+)', diagram)
-    assert ["__main__", *drawn] == [layer.replace(" |", ",") for layer in contract["layers"]]
+def test_the_architecture_page_shows_the_layers_of_the_contract():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    layers = project["tool"]["importlinter"]["contracts"][0]["layers"]
+    rows = re.findall(
+        r"^\| (`.*?`) \|", (ROOT / "docs/extending/development.md").read_text("utf-8"), re.MULTILINE
+    )
+    assert ["__main__", *(row.replace("`", "").replace(",", " |") for row in rows)] == layers
 
 
 def reference():
@@ -130,13 +125,13 @@ def test_the_reference_has_every_command_and_public_name(cli):
         commands = re.findall(r"^  (\S+)  ", cli(*group, "--help")[1].partition("Commands:")[2], re.MULTILINE)
         assert commands
         for command in set(commands) - {"data"}:
-            assert f"\n## {' '.join([*group, command])}\n" in files["commands.md"]
+            assert f"\n## {' '.join([*group, command])}\n" in files["reference/commands.md"]
     for name in relightlab.__all__:
-        assert f"\n### `{name}`\n" in files["api.md"]
+        assert f"\n### `{name}`\n" in files["reference/api.md"]
 
 
 def recipe(title):
-    sections = (ROOT / "docs/recipes.md").read_text().split("\n## ")
+    sections = (ROOT / "docs/extending/training.md").read_text().split("\n## ")
     return next(section for section in sections if section.startswith(title))
 
 
@@ -218,27 +213,22 @@ def test_the_schema_finds_mistakes(validator, good, right, wrong):
     assert not validator.is_valid(yaml.safe_load(good.replace(right, wrong)))
 
 
-def test_the_site_takes_any_page_refuses_broken_links_and_needs_no_other_host(tmp_path):
+def test_the_site_refuses_broken_links_and_needs_no_other_host(tmp_path):
     (tmp_path / "docs").mkdir()
     for file in ("mkdocs.yml", "docs/site_hooks.py"):
         shutil.copy(ROOT / file, tmp_path / file)
-    (tmp_path / "README.md").write_text(
-        "# Home\n\nSee [this](docs/new.md#a--b).\n\n| Page |\n|---|\n| **Guides** |\n| [First](docs/one.md) |\n"
-    )
-    (tmp_path / "docs" / "one.md").write_text("# One")
+    (tmp_path / "README.md").write_text("# Home\n\nSee [this](docs/new.md#a--b).\n")
     (tmp_path / "code.py").write_text("found = x[0](y)\n")
     page = tmp_path / "docs" / "new.md"
     page.write_text("# New\n\n## A & b\n\n[Code](../code.py) and [home](../README.md).")
 
     def site():
-        build(load_config(str(tmp_path / "mkdocs.yml"), strict=True))
+        build(load_config(str(tmp_path / "mkdocs.yml"), strict=True, nav=["index.md", "new.md"]))
         return {path.name: path.read_text("utf-8") for path in (tmp_path / "site").rglob("*.html")}
 
     pages = site()
     assert 'href="new.html#a--b"' in pages["index.html"] and "found" in pages["code.py.html"]
     assert 'href="source/code.py.html"' in pages["new.html"]
-    navigation = re.findall(r'class="md-ellipsis">\s*(\w+)', pages["new.html"])
-    assert "Home Guides First New" in " ".join(navigation)
     assert not re.findall(r'<(?:link|script|img)[^>]*"(?:https?:)?//[^>]*>', "".join(pages.values()))
     page.write_text(page.read_text().replace("code.py", "gone.py"))
     with pytest.raises(Abort):
@@ -246,9 +236,9 @@ def test_the_site_takes_any_page_refuses_broken_links_and_needs_no_other_host(tm
 
 
 def test_the_mean_teacher_starts_as_the_model_that_the_stage_before_left(empty_folder):
-    text = (ROOT / "docs/training.md").read_text("utf-8")
+    text = (ROOT / "docs/extending/training.md").read_text("utf-8")
     names = {"copy": copy, "torch": torch, "GeneralLoss": relightlab.GeneralLoss, "masked_mean": masked_mean}
-    exec(BLOCK.search(text, text.index("## Losses that run the model"))[3], names)
+    exec(BLOCK.search(text, text.index("## A mean teacher"))[3], names)
     alike = []
 
     class Watched(names["MeanTeacher"]):

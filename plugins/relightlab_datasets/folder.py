@@ -1,4 +1,4 @@
-"""Your own captures, in the folder layout of docs/captures.md. An RTI folder is one as it stands."""
+"""Your own captures, in the folder layout of docs/guides/captures.md. An RTI folder is one as it stands."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

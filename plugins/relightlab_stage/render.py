@@ -19,7 +19,7 @@ from relightlab_stage.surface import see
 
 @dataclass(frozen=True)
 class Rendering:
-    """Float32 arrays in camera space. docs/virtual-stage.md lists the truth."""
+    """Float32 arrays in camera space. docs/guides/data.md lists the truth."""
 
     images: np.ndarray  # (K,3,H,W)
     lights: np.ndarray  # (K,3)

@@ -15,7 +15,7 @@ from relightlab.data import Frames, linear_to_srgb, srgb_to_linear
 #: With fewer lights, a Lambertian fit explains any pictures.
 MIN_LIGHTS = 8
 _MIN_PIXELS = 100
-# docs/captures.md has the measurements behind these limits.
+# docs/guides/captures.md has the measurements behind these limits.
 _MIN_CORRELATION = 0.25
 _BETTER_ORDER = 0.75
 _BETTER_THAN_NUMBERS = 0.9

@@ -260,7 +260,7 @@ def test_part_of_an_applications_config_may_refer_to_the_rest():
 
 def test_the_hydra_recipe(domes, tmp_path):
     pytest.importorskip("hydra")
-    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/getting-started/configuration.md").read_text("utf-8")
     for name, text in re.findall(r"```\w+\n# (conf/config.yaml|train.py)\n(.*?)```", page, re.DOTALL):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)

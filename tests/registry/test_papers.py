@@ -144,11 +144,10 @@ def test_the_citation_file_has_the_projects_version_and_the_components_papers(sh
 
 def test_every_methods_page_gives_the_papers_of_its_experiments(shipped):
     citations = {one.name: one.citation for one in shipped}
-    methods = (ROOT / "README.md").read_text("utf-8").partition("**Methods**")[2].partition("[Results]")[0]
-    pages = re.findall(r"\((docs/[\w-]+\.md)\)", methods)
+    pages = list((ROOT / "docs/methods").glob("*.md"))
     assert pages
     for page in pages:
-        text = (ROOT / page).read_text("utf-8")
+        text = page.read_text("utf-8")
         cited = [citations[name] for name in re.findall(r"cites (\S+) below", text)]
         assert cited and all(citation.labelled() for citation in cited), page
         assert all(str(paper) in text for citation in cited for _, paper in citation.labelled()), page

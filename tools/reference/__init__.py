@@ -19,10 +19,10 @@ def generated_files() -> dict[str, str]:
     return {
         **method_pages(listings),
         "../CITATION.cff": citation_file(listings),
-        "citing.md": page(citing_page(listings)),
-        "api.md": page(api_page()),
-        "commands.md": page(commands_page()),
-        "components.md": page(components_page(shipped)),
-        "settings.md": page(settings_page()),
+        "reference/citing.md": page(citing_page(listings)),
+        "reference/api.md": page(api_page()),
+        "reference/commands.md": page(commands_page()),
+        "reference/components.md": page(components_page(shipped)),
+        "reference/settings.md": page(settings_page()),
         "experiment.schema.json": json.dumps(experiment_schema(shipped), indent=1) + "\n",
     }

@@ -14,9 +14,9 @@ from tools.reference.markdown import escaped, paragraphs
 _INTRODUCTION = """\
 # Python API
 
-These are the public names. Tensors follow the [conventions](conventions.md), and bad settings, files and pictures raise
+These are the public names. Tensors follow the [conventions](../getting-started/conventions.md), and bad settings, files and images raise
 `relightlab.RelightError`. An argument `overrides` is a list of `key=value` texts, and `plugins` a list of
-[plugin files](plugins.md)."""
+[plugin files](../extending/plugins.md)."""
 
 _MODULES = ("physics", "nn", "data", "capture", "errors", "console", "testing")
 #: By name, the modules of the classes that public classes inherit from or that public calls return.
@@ -25,7 +25,7 @@ _UNEXPORTED = {
     "Part": "interfaces.methods",
     "LossBase": "interfaces.methods",
     "Sweep": "sweeps.runner",
-    "RunComparison": "comparison.api",
+    "RunComparison": "reporting.comparison.api",
 }
 #: Members that have a docstring, but only for the core's own use.
 _INTERNAL = {

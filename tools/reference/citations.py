@@ -20,7 +20,7 @@ _PLACE = re.compile(r"^(<!-- `nox -s reference` cites (\S+) below\. -->\n)(?:.+\
 _CITING = """\
 # Citing
 
-Cite relightlab by [CITATION.cff](../CITATION.cff), and with it the papers of the methods, data sets and metrics that
+Cite relightlab by [CITATION.cff](../../CITATION.cff), and with it the papers of the methods, datasets and metrics that
 you use. Say that the methods are relightlab's implementations: their pages give the differences from the papers.
 
 ```sh
@@ -30,14 +30,14 @@ relightlab list --json         # all of them, as `paper` and `builds_on`
 ```
 
 An experiment's papers are those of its model's parts. A method that only builds on papers is relightlab's own, and
-their authors have no part in it. [A plugin names its paper](plugins.md#every-component) in one line."""
+their authors have no part in it. [A plugin names its paper](../extending/plugins.md#every-component) in one line."""
 
 
 def citing_page(shipped: list[Listing]) -> Iterator[str]:
     yield _CITING
     for title, kinds in (
         ("Methods", ["experiment"]),
-        ("Data sets, losses, metrics and optimisers", ["dataset", "loss", "optimizer"]),
+        ("Datasets, losses, metrics and optimisers", ["dataset", "loss", "optimizer"]),
     ):
         names: dict[str, list[str]] = {}
         for one in shipped:
@@ -53,7 +53,9 @@ def citing_page(shipped: list[Listing]) -> Iterator[str]:
 def method_pages(shipped: list[Listing]) -> dict[str, str]:
     """The pages that ask for an experiment's citation, with it filled in."""
     citations = {one.name: one.citation for one in shipped if one.kind == "experiment"}
-    pages = {path.name: path.read_text("utf-8") for path in (_ROOT / "docs").glob("*.md")}
+    pages = {
+        f"methods/{path.name}": path.read_text("utf-8") for path in (_ROOT / "docs/methods").glob("*.md")
+    }
     return {
         name: _PLACE.sub(lambda found: f"{found[1]}{_paragraph(citations[found[2]])}\n", text)
         for name, text in pages.items()
@@ -62,7 +64,11 @@ def method_pages(shipped: list[Listing]) -> dict[str, str]:
 
 
 def _paragraph(citation: Citation) -> str:
-    own = [] if citation.paper else ["This method is relightlab's own, so [cite relightlab](citing.md)."]
+    own = (
+        []
+        if citation.paper
+        else ["This method is relightlab's own, so [cite relightlab](../reference/citing.md)."]
+    )
     lines = [f"**{label.capitalize()}:** {escaped(str(paper))}" for label, paper in citation.labelled()]
     return "<br>\n".join(own + lines)
 
@@ -71,7 +77,7 @@ def citation_file(shipped: list[Listing]) -> str:
     project = tomllib.loads((_ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     fields = {
         "cff-version": "1.2.0",
-        "message": "Please cite this software, and the references whose methods, data sets or metrics you use.",
+        "message": "Please cite this software, and the references whose methods, datasets or metrics you use.",
         "type": "software",
         "title": project["name"],
         "abstract": project["description"],

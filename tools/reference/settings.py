@@ -15,13 +15,13 @@ _COMPONENTS = """\
 # Components
 
 These components ship with relightlab. `relightlab list` shows the same, with your plugins. Needs are those at the
-default settings: `[name]` is optional, and `guidance:name` is [guidance](concepts.md). Defaults that a
-[preset](configuration.md#presets) changes are in parentheses."""
+default settings: `[name]` is optional, and `guidance:name` is [guidance](../getting-started/concepts.md). Defaults that a
+[preset](../getting-started/configuration.md#presets) changes are in parentheses."""
 
 _SETTINGS = """\
 # Settings
 
-[Configuration](configuration.md) explains how settings are given. The data, the model's parts, the losses, the metrics
+[Configuration](../getting-started/configuration.md) explains how settings are given. The data, the model's parts, the losses, the metrics
 and the optimiser each take a `type` and the settings of that [component](components.md)."""
 
 
@@ -54,7 +54,7 @@ def settings_page() -> Iterator[str]:
     yield "## Experiments"
     yield _table([*setting_rows(Experiment), *setting_rows(SourceSettings, "train.sources.NAME.")])
     yield "## capture.yaml"
-    yield "This file describes a [folder of captures](captures.md#captureyaml)."
+    yield "This file describes a [folder of captures](../guides/captures.md#captureyaml)."
     yield _table([*setting_rows(Manifest), *setting_rows(Camera, "cameras.NAME.")])
 
 

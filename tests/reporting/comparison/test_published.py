@@ -64,7 +64,7 @@ def test_the_published_scores_are_of_the_benchmark_as_it_is_today(published):
 
 
 def test_the_manual_gives_the_published_figures(published):
-    for page in ("README.md", "docs/results.md"):
+    for page in ("README.md", "docs/benchmark/results.md"):
         lines = (ROOT / page).read_text("utf-8").replace("*", "").lower().splitlines()
         shown = 0
         for row in published.rows:
@@ -77,7 +77,7 @@ def test_the_manual_gives_the_published_figures(published):
 
 def test_the_manual_gives_the_published_verdicts(published):
     rows = {row.name.lower(): row for row in published.rows}
-    page = (ROOT / "docs/results.md").read_text("utf-8").lower()
+    page = (ROOT / "docs/benchmark/results.md").read_text("utf-8").lower()
     lines = page.partition("| significant |\n")[2].partition("\n\n")[0].splitlines()[1:]
     assert len(lines) >= 8
     for line in lines:
