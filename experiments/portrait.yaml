@@ -3,7 +3,7 @@
 extends: ours_plus.yaml
 model: {source_light: false}
 
-# The data. Only training inputs change; scores are still taken on one-lamp pairs.
+# The data. Only training inputs change; scores are still taken on OLAT pairs.
 data:
   augment:
     mix: 0.8

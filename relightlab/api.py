@@ -47,9 +47,24 @@ def run(
     preset: str | None = None,
     plugins: Iterable[Plugin] = (),
 ) -> Run:
-    """Train and score an experiment in the new folder `out`, by default one under runs/.
+    """Train and score an experiment in a new run folder.
 
-    `experiment` is a YAML file, the name of a shipped one, or a file's content as a dict or a `DictConfig`.
+    Args:
+        experiment: A YAML file, the name of a shipped one, or a file's content as a dict or a `DictConfig`.
+        overrides: Settings as `key=value` texts.
+        out: The new folder; by default one under runs/.
+        preset: smoke, quick (the default), paper or highres.
+        plugins: Plugin files, or objects with hooks, beyond those that are installed.
+
+    Returns:
+        The finished run.
+
+    Example:
+        >>> import relightlab
+        >>> experiment = {"extends": "direct", "eval": {"metrics": {"lpips": None}}}
+        >>> data = ["data.type=yale_b", "data.root=CroppedYale"]
+        >>> relightlab.run(experiment, data, preset="smoke").results["training"]["steps"]
+        4
     """
     registry = Registry(plugins)
     settings = load_experiment(experiment, overrides, registry, preset)
@@ -61,9 +76,20 @@ def run(
 
 
 def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Plugin] = ()) -> Run:
-    """Continue a run from its newest checkpoint. A finished run is returned as it is.
+    """Continue a run from its newest checkpoint.
 
-    Overrides may only say where files have moved, such as data.root, and set train.workers.
+    Args:
+        path: The run folder. A finished run is returned as it is.
+        overrides: They may only say where files have moved, such as data.root, give secrets, and set train.workers.
+        plugins: Plugin files, or objects with hooks, beyond those that are installed.
+
+    Returns:
+        The finished run.
+
+    Example:
+        >>> import relightlab
+        >>> relightlab.resume("runs/ours").finished
+        True
     """
     folder = Run(Path(path))
     if folder.finished:
@@ -82,9 +108,22 @@ def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Pl
 
 
 def load(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Plugin] = ()) -> Model:
-    """A run's best weights as a model on the CPU, ready to relight. The run's data is not needed.
+    """Load a run's best weights as a model, without the run's data.
 
-    Overrides may change the model's settings that are marked `inference`.
+    Args:
+        path: A run folder, `pretrained:NAME` or `hf://USER/REPO`.
+        overrides: They may change the settings that are marked `inference`, and give secrets.
+        plugins: Plugin files, or objects with hooks, beyond those that are installed.
+
+    Returns:
+        The model, on the CPU and in eval mode.
+
+    Example:
+        >>> import relightlab, torch
+        >>> from relightlab.physics import direction
+        >>> model = relightlab.load("pretrained:portrait")
+        >>> model.relight(torch.rand(1, 3, 64, 64), direction(45, 20)).shape
+        torch.Size([1, 3, 64, 64])
     """
     return _load(Run(Path(path)), parse_overrides(overrides), Registry(plugins))[0]
 
@@ -98,11 +137,24 @@ def evaluate(
     predictions: str | Path | None = None,
     plugins: Iterable[Plugin] = (),
 ) -> dict[str, Any]:
-    """Score a run on `val`, `test` or `all` subjects. The run is not changed.
+    """Score a run again, without changing it.
 
-    Overrides may change `data`, `eval`, `name` and the model's settings that are marked `inference`.
-    With `out`, the same weights and these scores become a new run folder there, for `compare`.
-    The new folder `predictions` gets each pair's picture, for `score` or for other tools.
+    Args:
+        path: A run folder, `pretrained:NAME` or `hf://USER/REPO`.
+        overrides: They may change `data`, `eval`, `name` and the model's settings that are marked `inference`.
+        split: The subjects to score: val, test or all.
+        out: A new run folder for the same weights and these scores, which `compare` takes.
+        predictions: A new folder for each pair's relit image, for `score` or for other tools.
+        plugins: Plugin files, or objects with hooks, beyond those that are installed.
+
+    Returns:
+        Each metric's mean by name, with the means by `subjects` and `groups`, and the `protocol`.
+
+    Example:
+        >>> import relightlab
+        >>> scores = relightlab.evaluate("runs/ours", ["~eval.metrics.lpips", "eval.max_pairs=2"])
+        >>> scores["pairs"], 0 < scores["dssim"] < 1
+        (2, True)
     """
     if split not in _SCORED_SPLITS:
         raise RelightError(f"There is no split `{split}` to score. {suggest(split, _SCORED_SPLITS)}")

@@ -1,4 +1,4 @@
-"""The data set that reads a given folder, and the captures asked for in it."""
+"""The dataset that reads a given folder, and the captures asked for in it."""
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
@@ -18,7 +18,7 @@ from relightlab.registry import Plugin, Registry
 def open_folder(
     folder: Path, overrides: Sequence[str], plugins: Sequence[Plugin], only: str, size: int
 ) -> tuple[Dataset, list[Capture]]:
-    """Without `data.type`, the first data set with a `root` that finds captures there reads the folder."""
+    """Without `data.type`, the first dataset with a `root` that finds captures there reads the folder."""
     if not folder.is_dir():
         raise RelightError(f"{folder} is not a folder. Give the folder that holds the frames.")
     registry = Registry(plugins)
@@ -44,11 +44,11 @@ def open_folder(
             )
     if problems:
         raise problems[0]
-    raise RelightError(f"No data set reads {folder}. Install one, or set data.type.")
+    raise RelightError(f"No dataset reads {folder}. Install one, or set data.type.")
 
 
 def _readers(registry: Registry, overrides: Sequence[str]) -> list[str]:
-    """The names of the data sets to try, in order."""
+    """The names of the datasets to try, in order."""
     datasets = [entry.component for entry in registry.entries["dataset"].values()]
     datasets = [dataset for dataset in datasets if getattr(dataset, "has_lights", True)]
     datasets.sort(key=lambda dataset: not getattr(dataset, "reads_any_folder", False))

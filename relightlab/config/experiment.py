@@ -266,7 +266,7 @@ def changes_scoring(changes: Tree, settings: Experiment) -> bool:
 
 
 def dataset_from(overrides: Sequence[str], registry: Registry, preset: str = DEFAULT_PRESET) -> Dataset:
-    """The data set that `data.*` overrides describe, with no experiment around it."""
+    """The dataset that `data.*` overrides describe, with no experiment around it."""
     changes = parse_overrides(overrides)
     for key in sorted(changes.keys() - {"data"}):
         raise RelightError(f"`{key}` has no effect here. Only data.* settings do, such as data.size=64.")

@@ -15,7 +15,7 @@ class Choice:
 
     def __init__(self, component: type[Component], config: Any, package: str) -> None:
         self.component, self.config, self.package = component, config, package
-        #: Of a data set that trains, in the order in which they run.
+        #: Of a dataset that trains, in the order in which they run.
         self.augmentations: list[Choice] = []
 
     @property
@@ -70,14 +70,12 @@ class SourceSettings:
 class TrainSettings:
     steps: int = setting(1000, "Optimiser steps. Presets change this and the batch size.", min=0, max=10**12)
     batch_size: int = setting(
-        8, "Pairs a step, over all processes. The quick preset takes 6 above 96 px.", min=1, max=16384
+        8, "Pairs a step, over all ranks. The quick preset takes 6 above 96 px.", min=1, max=16384
     )
-    accumulate: int = setting(
-        1, "Pieces in which each process takes its part of a batch, to save memory.", min=1
-    )
+    accumulate: int = setting(1, "Micro-batches for gradient accumulation, which saves memory.", min=1)
     workers: int | None = setting(
         None,
-        "Processes that make batches for each training process; by default none on a CPU, and up to its spare "
+        "Processes that make batches for each rank; by default none on a CPU, and up to its spare "
         "cores on a GPU. It changes no result.",
         min=0,
         max=60,
@@ -88,20 +86,20 @@ class TrainSettings:
     log_every: int = setting(20, "Steps between lines of the log.", min=1)
     checkpoint_seconds: float = setting(60.0, "Longest time between checkpoints.", min=0)
     precision: Literal["auto", "float32", "bfloat16"] = setting(
-        "auto", "Of the networks in training; auto is bfloat16 where the hardware has it."
+        "auto", "Of the networks in training; auto is bfloat16 mixed precision where the hardware has it."
     )
     compile: bool = setting(
         False, "Pass the model and its losses through torch.compile. A CPU needs a C++ compiler."
     )
     overfit: bool = setting(False, "Train on the first batch again and again, and keep the last weights.")
-    mask: str | None = setting("mask", "The data's picture under which losses are taken; null for none.")
-    data: Any = setting(None, "A data set that replaces `data` for training and its checks.")
+    mask: str | None = setting("mask", "The data's image under which losses are taken; null for none.")
+    data: Any = setting(None, "A dataset that replaces `data` for training and its checks.")
     sources: dict[str, SourceSettings | None] = setting(
-        {}, "In place of train.data, several data sets by name. The first validates; null drops one."
+        {}, "In place of train.data, several datasets by name. The first validates; null drops one."
     )
     ema: float | None = setting(
         None,
-        "The decay of a moving average of the weights and batch statistics, which is validated and kept.",
+        "The decay of an exponential moving average (EMA) of the weights and batch statistics, which is validated and kept.",
         min=0,
         max=0.999999,
     )
@@ -118,7 +116,7 @@ class EvalSettings:
     )
     max_pairs: int | None = setting(None, "Score only so many pairs, spread over the split.", min=1)
     mask: str | None = setting(
-        "mask", "The data's picture under which scores are taken, such as face_mask; null for none."
+        "mask", "The data's image under which scores are taken, such as face_mask; null for none."
     )
     protocol: str | None = setting(
         None,
@@ -139,7 +137,7 @@ class WandbSettings:
     name: str | None = setting(None, "The W&B run's name; by default WANDB_NAME, or else the folder's.")
     tags: list[str] = setting([], "The W&B run's tags; by default WANDB_TAGS.")
     pictures: bool | None = setting(
-        None, "Log sample pictures; by default only if all the run's data is public."
+        None, "Log sample images; by default only if all the run's data is public."
     )
     artifact: bool = setting(False, "Log the finished model as an artifact.")
 

@@ -22,7 +22,7 @@ from relightlab.utils.pretrained import locate
 T = TypeVar("T")
 
 _before, _after = core.no_info_before_validator_function, core.no_info_after_validator_function
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 #: Labels a union's members in the location of an error, where it is no part of the key.
 _MEMBER = "(member)"
 #: By the first word of pydantic's type of error.
@@ -47,9 +47,23 @@ def setting(
     max: float | None = None,
     inference: bool = False,
 ) -> Any:
-    """A Config field with a line of help and inclusive bounds, which hold for each item of a list.
+    """Declare a field of a component's `Config`, with its help and its bounds.
 
-    `inference` says that training does not depend on it, so that it can be changed on a finished run.
+    Args:
+        default: The value where an experiment says nothing.
+        help: One line for `relightlab list` and for editors.
+        min: The least value allowed. For a list, it holds for each item.
+        max: The greatest value allowed, likewise.
+        inference: Whether training does not depend on it, so that it can be changed on a finished run.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> from relightlab import setting
+        >>> @dataclass
+        ... class Config:
+        ...     steps: int = setting(8, "Sampling steps.", min=1, inference=True)
+        >>> Config().steps
+        8
     """
     metadata = {"help": help, "min": min, "max": max, "inference": inference}
     if type(default).__hash__ is None:
@@ -153,7 +167,7 @@ def _schema(hint: Any, least: float | None, most: float | None) -> CoreSchema:
     if dataclasses.is_dataclass(hint):
         return group_schema(hint)
     if hint is bool:
-        return _before(lambda value: _TRUTH.get(str(value).lower(), value), core.bool_schema(strict=True))
+        return _before(lambda value: _BOOLEANS.get(str(value).lower(), value), core.bool_schema(strict=True))
     if hint is int:
         ge, le = (int(one) if one is not None and math.isfinite(one) else None for one in (least, most))
         return _before(_number, core.int_schema(ge=ge, le=le))

@@ -25,5 +25,5 @@ CAPPING_PRESET = "smoke"
 
 
 def quick_batch_size(size: int) -> int:
-    """The one preset that leaves the size open lowers its batch for large pictures, to stay within ten minutes."""
+    """The one preset that leaves the size open lowers its batch for large images, to stay within ten minutes."""
     return 8 if size <= 96 else 6
