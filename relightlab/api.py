@@ -28,7 +28,7 @@ from relightlab.model.objective.terms import wanted_guidance
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run, check_free
 from relightlab.runs.provenance import on_any_machine, seen_by
-from relightlab.utils.distributed import current_processes
+from relightlab.utils.distributed import current_processes, using_device
 from relightlab.utils.files import write_text
 from relightlab.utils.hardware import memory_advice
 
@@ -45,6 +45,7 @@ def run(
     *,
     out: str | Path | None = None,
     preset: str | None = None,
+    device: str = "auto",
     plugins: Iterable[Plugin] = (),
 ) -> Run:
     """Train and score an experiment in a new run folder.
@@ -54,6 +55,7 @@ def run(
         overrides: Settings as `key=value` texts.
         out: The new folder; by default one under runs/.
         preset: smoke, quick (the default), paper or highres.
+        device: cpu, cuda, cuda:N or mps. `auto` takes a GPU where there is one.
         plugins: Plugin files, or objects with hooks, beyond those that are installed.
 
     Returns:
@@ -72,15 +74,19 @@ def run(
         check_free(Path(out))
     from relightlab.training.run import train_and_score  # slow to import, and `load` needs none of it
 
-    return train_and_score(settings, registry, out)
+    with using_device(device):
+        return train_and_score(settings, registry, out)
 
 
-def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Plugin] = ()) -> Run:
+def resume(
+    path: RunPath, overrides: Sequence[str] = (), *, device: str = "auto", plugins: Iterable[Plugin] = ()
+) -> Run:
     """Continue a run from its newest checkpoint.
 
     Args:
         path: The run folder. A finished run is returned as it is.
         overrides: They may only say where files have moved, such as data.root, give secrets, and set train.workers.
+        device: cpu, cuda, cuda:N or mps. `auto` takes a GPU where there is one.
         plugins: Plugin files, or objects with hooks, beyond those that are installed.
 
     Returns:
@@ -104,7 +110,8 @@ def resume(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Pl
         raise RelightError(
             f"A begun run keeps its settings ({changes}). Only paths, such as data.root, and train.workers can change."
         )
-    return train_and_score(settings, registry, folder)
+    with using_device(device):
+        return train_and_score(settings, registry, folder)
 
 
 def load(path: RunPath, overrides: Sequence[str] = (), *, plugins: Iterable[Plugin] = ()) -> Model:
@@ -135,6 +142,7 @@ def evaluate(
     split: str = "test",
     out: str | Path | None = None,
     predictions: str | Path | None = None,
+    device: str = "auto",
     plugins: Iterable[Plugin] = (),
 ) -> dict[str, Any]:
     """Score a run again, without changing it.
@@ -145,6 +153,7 @@ def evaluate(
         split: The subjects to score: val, test or all.
         out: A new run folder for the same weights and these scores, which `compare` takes.
         predictions: A new folder for each pair's relit image, for `score` or for other tools.
+        device: cpu, cuda, cuda:N or mps. `auto` takes a GPU where there is one.
         plugins: Plugin files, or objects with hooks, beyond those that are installed.
 
     Returns:
@@ -164,12 +173,13 @@ def evaluate(
         if split == "all":
             raise RelightError("Comparisons are made on val or test. Choose one of them, or leave out --out.")
         check_free(Path(out))
-    processes = current_processes()
-    if predictions is not None:
-        processes.on_main(lambda: check_destination(Path(predictions), out))
-    return processes.with_cpu_fallback(
-        lambda: _evaluate(folder, changes, of_model, split, out, predictions, registry)
-    )
+    with using_device(device):
+        processes = current_processes()
+        if predictions is not None:
+            processes.on_main(lambda: check_destination(Path(predictions), out))
+        return processes.with_cpu_fallback(
+            lambda: _evaluate(folder, changes, of_model, split, out, predictions, registry)
+        )
 
 
 def _evaluate(

@@ -14,7 +14,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest import mock
 
 import torch
 from plain_loop import PlainLoop
@@ -24,7 +23,7 @@ from torch.profiler import ProfilerActivity
 import relightlab
 from relightlab.console import table_text
 from relightlab.utils.cores import own_cores
-from relightlab.utils.distributed import current_processes
+from relightlab.utils.distributed import current_processes, using_device
 
 TARGET = 3
 #: The largest relative difference that rounding explains.
@@ -87,8 +86,7 @@ def resumed_run(size, out):
 
 def scores_on_both(run):
     ours = relightlab.evaluate(run)
-    with mock.patch.object(current_processes(), "device", torch.device("cpu")):
-        cpus = relightlab.evaluate(run)
+    cpus = relightlab.evaluate(run, device="cpu")
     gaps = {name: abs(ours[name] / cpus[name] - 1) for name in cpus["protocol"]["metrics"]}
     label = f"Scores against the CPU's ({', '.join(gaps)})"
     return label, f"{max(gaps.values()):.1e} apart", all(gap < TOLERANCE for gap in gaps.values())
@@ -180,8 +178,11 @@ def main():
     parser.add_argument("--dry-run", action="store_true", help="run on the CPU, at a tiny size")
     size = DRY if parser.parse_args().dry_run else FULL
     os.environ.update(HF_HUB_OFFLINE="1", WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false")
-    if size is DRY:
-        os.environ["ACCELERATE_USE_CPU"] = "1"
+    with using_device("cpu" if size is DRY else "auto"):
+        check(size)
+
+
+def check(size):
     device = current_processes().device
     if device.type == "cpu" and size is FULL:
         sys.exit("Torch finds no GPU here. To try the check on the CPU, run: nox -s gpu -- --dry-run")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 import relightlab
-from relightlab.cli.options import AsJson, Overrides, Plugins, Preset, RunFolder, SharedSplit
+from relightlab.cli.options import AsJson, Device, Overrides, Plugins, Preset, RunFolder, SharedSplit
 from relightlab.cli.output import is_main, print_scores
 from relightlab.console import say
 from relightlab.errors import RelightError
@@ -38,6 +38,7 @@ def evaluate(
         ),
     ] = None,
     as_json: AsJson = False,
+    device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
     """Score a run, on its own data or on other data. The run is not changed.
@@ -46,7 +47,13 @@ def evaluate(
     the pictures that it keeps.
     """
     scores = relightlab.evaluate(
-        run, overrides or (), split=split, out=out, predictions=predictions, plugins=plugins or ()
+        run,
+        overrides or (),
+        split=split,
+        out=out,
+        predictions=predictions,
+        device=device,
+        plugins=plugins or (),
     )
     if not is_main():
         return

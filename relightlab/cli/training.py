@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import relightlab
-from relightlab.cli.options import Overrides, Plugins, Preset, RunFolder
+from relightlab.cli.options import Device, Overrides, Plugins, Preset, RunFolder
 from relightlab.cli.output import is_main, print_run
 from relightlab.errors import RelightError
 
@@ -18,6 +18,7 @@ def run(
     out: Annotated[
         Path | None, typer.Option(help="A new folder for the run; by default under runs/.")
     ] = None,
+    device: Device = "auto",
     plugins: Plugins = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print every setting as an experiment file, and train nothing.")
@@ -32,17 +33,21 @@ def run(
         settings = load_experiment(experiment, overrides or (), Registry(plugins or ()), preset)
         typer.echo(yaml_text(as_file(settings)), nl=False)
         return
-    finished = relightlab.run(experiment, overrides or (), out=out, preset=preset, plugins=plugins or ())
+    finished = relightlab.run(
+        experiment, overrides or (), out=out, preset=preset, device=device, plugins=plugins or ()
+    )
     if is_main():
         print_run(finished)
 
 
-def resume(run: RunFolder, overrides: Overrides = None, plugins: Plugins = None) -> None:
+def resume(
+    run: RunFolder, overrides: Overrides = None, device: Device = "auto", plugins: Plugins = None
+) -> None:
     """Continue a run from its newest checkpoint. Settings may say where files have moved, as data.root=DIR.
 
     They may also set train.workers.
     """
-    finished = relightlab.resume(run, overrides or (), plugins=plugins or ())
+    finished = relightlab.resume(run, overrides or (), device=device, plugins=plugins or ())
     if is_main():
         print_run(finished)
 
@@ -59,11 +64,12 @@ def sweep(
     ] = None,
     preset: Preset = None,
     out: Annotated[Path | None, typer.Option(help="The folder for the runs; by default runs/SWEEP.")] = None,
+    device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
     """Train many experiments and compare them. Run it again to continue."""
     result = relightlab.sweep(
-        sweep, overrides or (), only=only or (), out=out, preset=preset, plugins=plugins or ()
+        sweep, overrides or (), only=only or (), out=out, preset=preset, device=device, plugins=plugins or ()
     )
     for page, comparison in result.comparisons.items() if is_main() else ():
         typer.echo(f"{comparison}\nPage: {page}")

@@ -29,7 +29,7 @@ from relightlab.sweeps.jobs import Job, as_overrides, list_jobs
 from relightlab.sweeps.plan import PlannedRun, check_new, error_context, plan, refuse_stale, stale_reason
 from relightlab.sweeps.stored import score_copy, scoring_tree
 from relightlab.training.run import train_and_score
-from relightlab.utils.distributed import current_processes
+from relightlab.utils.distributed import current_processes, using_device
 from relightlab.utils.files import digest, write_text
 
 
@@ -53,6 +53,7 @@ def sweep(
     only: Sequence[str | Path] = (),
     out: str | Path | None = None,
     preset: str | None = None,
+    device: str = "auto",
     plugins: Iterable[Plugin] = (),
 ) -> Sweep:
     """Bring every run of a sweep file to its end under `out`, by default runs/NAME, and compare them.
@@ -68,7 +69,8 @@ def sweep(
     if result.path.is_file() or (result.path / "run.json").exists():
         raise RelightError(f"{result.path} is a file or a run, not a folder for runs. Choose another --out.")
     sweeper = _Sweeper(content, path, result, preset, list(plugins))
-    sweeper.run(jobs, overrides)
+    with using_device(device):
+        sweeper.run(jobs, overrides)
     scored = {run.path for run in result.runs}
     lost = {
         folder: "diverged" if folder in sweeper.diverged else "failed"

@@ -2,7 +2,9 @@
 
 import atexit
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache
 from typing import TypeVar
@@ -20,6 +22,8 @@ T = TypeVar("T")
 _TIMEOUT = timedelta(hours=2)
 #: Which operations it lacks depends on the versions of torch and macOS, so only trying tells.
 _APPLE_GPU = torch.device("mps")
+#: The device that the user has named for the command that is running, if any.
+_named: ContextVar[torch.device | None] = ContextVar("device", default=None)
 
 
 class Processes:
@@ -29,18 +33,23 @@ class Processes:
         self.device, self.rank, self.size = device, rank, size
         self.is_main = rank == 0
 
+    @contextmanager
+    def on(self, device: torch.device) -> Iterator[None]:
+        """Within the block, this process works on another device."""
+        before, self.device = self.device, device
+        try:
+            yield
+        finally:
+            self.device = before
+
     def with_cpu_fallback(self, work: Callable[[], T]) -> T:
         """Like the function of that name, for work that takes its device from here."""
-        chosen = self.device
 
         def attempt(device: torch.device) -> T:
-            self.device = device
-            return work()
+            with self.on(device):
+                return work()
 
-        try:
-            return with_cpu_fallback(attempt, chosen)
-        finally:
-            self.device = chosen
+        return with_cpu_fallback(attempt, self.device)
 
     def shard(self, count: int) -> range:
         """This process's part of `count` items."""
@@ -96,21 +105,21 @@ class Processes:
 
 @cache
 def current_processes() -> Processes:
-    """Joins the other processes, unless the user's script already has."""
-    device = _device()
+    """Join the other ranks, unless the user's script already has."""
+    device = choose_device()
     if not dist.is_available() or (int(os.environ.get("WORLD_SIZE", "1")) == 1 and not dist.is_initialized()):
-        return Processes(device)
+        return Processes(_device())
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
         torch.cuda.set_device(device)
     else:
-        device = torch.device("cpu")  # processes cannot exchange the tensors of an Apple GPU
+        device = torch.device("cpu")  # ranks cannot exchange the tensors of an Apple GPU
     if not dist.is_initialized():
         try:
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_TIMEOUT)
         except ValueError as error:
             raise RelightError(
-                f"WORLD_SIZE is set, but the other processes cannot be joined ({error}). "
+                f"WORLD_SIZE is set, but the other ranks cannot be joined ({error}). "
                 "Start the command with torchrun, or unset WORLD_SIZE."
             ) from error
         atexit.register(_leave)
@@ -118,10 +127,31 @@ def current_processes() -> Processes:
     return Processes(device, dist.get_rank(), dist.get_world_size())
 
 
+@contextmanager
+def using_device(name: str) -> Iterator[None]:
+    """Within the block, training and scoring use the device of this name. `auto` changes nothing."""
+    if name == "auto":
+        yield
+        return
+    device = choose_device(name)
+    with ExitStack() as stack:
+        stack.callback(_named.reset, _named.set(device))
+        processes = current_processes()
+        if processes.size == 1:
+            stack.enter_context(processes.on(device))
+            stack.enter_context(torch.cuda.device(device if device.type == "cuda" else -1))
+        elif name != processes.device.type:
+            raise RelightError(
+                f"Several ranks cannot use the device `{name}`. Choose cpu, or cuda for a GPU each, and keep "
+                "to it for the whole script."
+            )
+        yield
+
+
 def choose_device(name: str = "auto") -> torch.device:
     """The device of that name, such as `cpu`, `cuda:1` or `mps`. `auto` is the one that training takes."""
     if name == "auto":
-        return _device()
+        return _named.get() or _device()
     present = ["cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
     if torch.cuda.is_available():
         present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
@@ -131,8 +161,8 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def lacks_operations(device: torch.device) -> bool:
-    """Whether a method that runs on the CPU may fail on this device."""
-    return device == _APPLE_GPU
+    """Whether a method may fail on this device and should then move to the CPU. A named device is never left."""
+    return device == _APPLE_GPU and _named.get() is None
 
 
 def with_cpu_fallback(work: Callable[[torch.device], T], device: torch.device) -> T:
@@ -151,9 +181,7 @@ def with_cpu_fallback(work: Callable[[torch.device], T], device: torch.device) -
 
 
 def _device() -> torch.device:
-    """CUDA, an Apple GPU or the CPU: the first that is there. `accelerate launch --cpu` sets the variable too."""
-    if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true", "t", "yes", "y", "on"):
-        return torch.device("cpu")
+    """CUDA, an Apple GPU or the CPU: the first that is there."""
     if torch.cuda.is_available():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")

@@ -129,7 +129,6 @@ def test_mistakes_in_these_options_are_named(relight, tmp_path):
 def test_a_run_goes_to_the_gpu_unless_told_otherwise(relight, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.delenv("ACCELERATE_USE_CPU", raising=False)
     moves = []
     monkeypatch.setattr(Model, "to", lambda model, *device, **_: moves.extend(map(str, device)) or model)
     write_image("all.png", torch.ones(3, 1, 1))

@@ -129,6 +129,13 @@ def test_another_gpu_is_never_left(lacking, on_cpu, monkeypatch):
         relightlab.evaluate(on_cpu, plugins=PLUGINS)
 
 
+def test_a_named_apple_gpu_is_never_left(lacking, on_cpu, monkeypatch):
+    lacking[aten.grid_sampler_2d] = NO_BORDER
+    monkeypatch.setattr(distributed, "choose_device", {"mps": DEVICE}.get)
+    with pytest.raises(RuntimeError, match="Border"):
+        relightlab.evaluate(on_cpu, device="mps", plugins=PLUGINS)
+
+
 def test_photos_stay_on_an_apple_gpu_that_has_the_operations_or_was_named(
     lacking, on_cpu, monkeypatch, capsys
 ):

@@ -2,22 +2,46 @@
 
 import pytest
 import torch
+from support import StopAt
 
 import relightlab
 from relightlab import RelightError, Renderer, hookimpl
-from relightlab.utils.distributed import current_processes
+from relightlab.utils import distributed
+from relightlab.utils.distributed import Processes, current_processes
 
 
-@pytest.mark.parametrize(("value", "device"), [("1", "cpu"), ("True", "cpu"), ("False", "cuda")])
-def test_the_cpu_can_be_forced(monkeypatch, value, device):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setenv("ACCELERATE_USE_CPU", value)
-    assert current_processes.__wrapped__().device.type == device
+def test_a_named_device_holds_for_its_command_alone(monkeypatch, domes, tmp_path, cli):
+    gpu = torch.device("cuda:99")  # which no machine has, so that any use of it fails
+    monkeypatch.setattr(distributed, "_device", lambda: gpu)
+    monkeypatch.setattr(current_processes(), "device", gpu)
+    settings = [*domes, "train.steps=2", "eval={splits: [test], max_pairs: 2, metrics: {lpips: null}}"]
+    with pytest.raises(KeyboardInterrupt):
+        relightlab.run(
+            "ours_l1", settings, preset="smoke", out=tmp_path / "run", device="cpu", plugins=[StopAt(2)]
+        )
+    (tmp_path / "study.yaml").write_text("experiments: [copy_input]")
+    for command in (
+        ["resume", tmp_path / "run"],
+        ["eval", tmp_path / "run"],
+        ["run", "copy_input", *settings, "--preset=smoke", "--out", tmp_path / "copy"],
+        ["sweep", tmp_path / "study.yaml", *settings, "--preset=smoke", "--out", tmp_path / "study"],
+    ):
+        status, _, err = cli(*command, "--device=tpu")
+        assert status == 1 and "has no device `tpu`" in err
+        assert cli(*command, "--device=cpu")[0] == 0
+    assert current_processes().device == distributed.choose_device() == gpu
+
+
+def test_several_ranks_cannot_share_one_gpu(monkeypatch):
+    monkeypatch.setattr(distributed, "choose_device", torch.device)
+    monkeypatch.setattr(distributed, "current_processes", lambda: Processes(torch.device("cuda:0"), size=2))
+    with pytest.raises(RelightError, match="Several ranks"), distributed.using_device("cuda:1"):
+        pass
 
 
 def test_a_world_size_without_a_launcher_is_explained(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    monkeypatch.setenv("ACCELERATE_USE_CPU", "1")
+    monkeypatch.setattr(distributed, "_device", lambda: torch.device("cpu"))
     monkeypatch.delenv("RANK", raising=False)
     with pytest.raises(RelightError, match="torchrun, or unset WORLD_SIZE"):
         current_processes.__wrapped__()
