@@ -8,6 +8,8 @@ from .data.augment import Augmenter as Augmenter
 from .data.captures import Capture as Capture
 from .data.captures import Frames as Frames
 from .data.dataset import Dataset as Dataset
+from .data.faces import Face as Face
+from .data.faces import FaceDetector as FaceDetector
 from .errors import RelightError as RelightError
 from .errors import Unavailable as Unavailable
 from .evaluation.external.scoring import score as score
@@ -22,6 +24,9 @@ from .interfaces.methods import Refiner as Refiner
 from .interfaces.methods import Renderer as Renderer
 from .interfaces.optimizer import Optimizer as Optimizer
 from .interfaces.papers import Paper as Paper
+from .interfaces.photos import EncodedFace as EncodedFace
+from .interfaces.photos import Matting as Matting
+from .interfaces.photos import Upsampler as Upsampler
 from .interfaces.settings.fields import setting as setting
 from .model import Model as Model
 from .photos.estimate import estimate_lighting as estimate_lighting

@@ -8,7 +8,12 @@ from typing import Any
 
 import torch
 
-from relightlab.config.experiment import check_experiment, load_experiment, model_for_inference
+from relightlab.config.experiment import (
+    check_experiment,
+    load_experiment,
+    model_for_inference,
+    photo_for_inference,
+)
 from relightlab.config.loading import Source, parse_overrides
 from relightlab.config.schema import Experiment, ModelSettings
 from relightlab.console import say
@@ -264,7 +269,9 @@ def _load(folder: Run, changes: Tree, registry: Registry) -> tuple[Model, ModelS
     registry.warn_of_changed_code(folder.record["code"])
     if not folder.finished:
         say(f"{folder.path} has not finished: these are its best weights so far.")
-    settings = model_for_inference(folder.config["model"], changes, registry)
+    of_photo = {key: changes[key] for key in changes.keys() & {"photo"}}
+    of_model = {key: changes[key] for key in changes.keys() - {"photo"}}
+    settings = model_for_inference(folder.config["model"], of_model, registry)
     with torch.random.fork_rng(devices=[]):
         model = Model(settings, folder.record["size"])
     try:
@@ -275,6 +282,10 @@ def _load(folder: Run, changes: Tree, registry: Registry) -> tuple[Model, ModelS
             f"The weights in {folder.path} do not fit its config.yaml ({cause}). If a plugin has changed, go "
             "back to its code of that time; run.json lists the versions. Or else restore config.yaml."
         ) from error
+    model.path = folder.path
+    model.photo = photo_for_inference(
+        folder.config.get("photo", {}), of_photo, model.parts.get("encoder"), registry
+    )
     model.appearance, model.seen = folder.record.get("appearance"), seen_by(folder)
     if model.appearance is None and (entry := registry.entries["dataset"].get(folder.config["data"]["type"])):
         model.appearance = getattr(entry.component, "appearance", None)  # the first runs recorded none

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
+from typing import Any
 
 import cloudpickle
 import pluggy
@@ -21,7 +22,8 @@ from relightlab.interfaces.layers import LayerSpec
 from relightlab.interfaces.revisions import Code, code_of, same_code
 from relightlab.utils.installed import entry_points
 
-KINDS = ("encoder", "renderer", "refiner", "loss", "dataset", "augmentation", "optimizer")
+PHOTO_KINDS = ("detector", "matting", "upsampler")
+KINDS = ("encoder", "renderer", "refiner", "loss", "dataset", "augmentation", "optimizer", *PHOTO_KINDS)
 _HOOKS = [name for name in vars(hooks) if name.startswith("relightlab_")]
 
 #: A Python file, or any object with hook implementations.
@@ -99,6 +101,14 @@ class Registry:
         if self._load_errors:
             fix = f"If it comes from {' or '.join(self._load_errors)}, mend the fault for which that was left out."
         raise RelightError(f"{absent} {suggest(name, self.entries[kind])} {fix}")
+
+    def preferred(self, kind: str, encoder: object) -> str:
+        """The name of the photo component that claims to suit a model with this encoder best."""
+        offered: list[Any] = [entry.component for entry in self.entries[kind].values()]
+        best = max(offered, key=lambda one: one.preference(encoder), default=None)
+        if best is None or best.preference(encoder) <= 0:
+            raise RelightError(f"No installed plugin offers a default {kind}. Install relightlab again.")
+        return best.name
 
     def _install_advice(self, package: str) -> str:
         """Advice for an `Entry.package` that a run has recorded."""

@@ -6,7 +6,7 @@ import grimp
 import pytest
 
 PLUGINS = [path.parent.name for path in Path(__file__).parents[1].glob("plugins/*/__init__.py")]
-MODULES = ("capture", "console", "data", "errors", "nn", "physics")
+MODULES = ("capture", "console", "data", "errors", "nn", "photos", "physics")
 DOCUMENTED = {"relightlab", *(f"relightlab.{name}" for name in MODULES)}
 
 

@@ -20,7 +20,7 @@ from relightlab.config.loading import (
     read_experiment,
 )
 from relightlab.config.merging import merge, merged
-from relightlab.config.schema import Choice, Experiment, ModelSettings
+from relightlab.config.schema import Choice, Experiment, ModelSettings, PhotoSettings
 from relightlab.config.stages import SECTIONS, Preset, stage_trees
 from relightlab.config.typos import refuse_unknown_names, refuse_unused_vars
 from relightlab.data.augment import Shipped, shipped_augmentations
@@ -36,7 +36,7 @@ from relightlab.interfaces.settings.presets import (
     quick_batch_size,
 )
 from relightlab.interfaces.settings.trees import Tree, difference, flatten, path_settings
-from relightlab.registry import Registry
+from relightlab.registry import PHOTO_KINDS, Registry
 from relightlab.utils.redaction import is_secret
 from relightlab.utils.shell import command_line
 
@@ -180,6 +180,7 @@ def _check_experiment(tree: Tree, registry: Registry) -> Experiment:
     optimizer = {"type": "muon"} | optimizer if isinstance(optimizer, dict) else optimizer
     experiment.optimizer = choose("optimizer", optimizer, "optimizer", registry, preset)
     experiment.model = check_model(tree.get("model", {}), registry, preset)
+    experiment.photo = _check_photo(tree.get("photo", {}), registry)
     experiment.losses = choose_losses(experiment.losses, "losses")
     experiment.eval.metrics = choose_losses(experiment.eval.metrics, "eval.metrics")
     for name, source in experiment.sources().items() if experiment.losses else ():
@@ -253,6 +254,25 @@ def model_for_inference(tree: Tree, changes: Tree, registry: Registry) -> ModelS
         partial(with_defaults, registry),
         lambda whole: {"model": check_model(whole["model"], registry)},
     )["model"]
+
+
+def photo_for_inference(tree: Tree, changes: Tree, encoder: Any, registry: Registry) -> dict[str, Choice]:
+    """A finished run's `photo` with `changes` laid over it, by kind. What neither names suits the `encoder`."""
+    defaults = {kind: {"type": registry.preferred(kind, encoder)} for kind in PHOTO_KINDS}
+    stored = {kind: part for kind, part in tree.items() if part is not None}
+    photo = interpolated(
+        merge({"photo": defaults | stored}, changes),
+        partial(with_defaults, registry),
+        lambda whole: {"photo": _check_photo(whole["photo"], registry)},
+    )["photo"]
+    return _check_photo(defaults, registry).parts() | photo.parts()
+
+
+def _check_photo(tree: Any, registry: Registry) -> PhotoSettings:
+    named = fill(PhotoSettings, tree, "photo").parts().items()
+    return PhotoSettings(
+        **{kind: choose(kind, values, f"photo.{kind}", registry, DEFAULT_PRESET) for kind, values in named}
+    )
 
 
 def changes_scoring(changes: Tree, settings: Experiment) -> bool:

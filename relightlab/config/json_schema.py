@@ -53,6 +53,8 @@ def experiment_schema(components: Iterable[type[Component]]) -> Json:
         place["allOf"] = [_link("dataset")]
     for kind, group in (("encoder", model), ("renderer", model), ("optimizer", top)):
         group[kind]["allOf"] = [_link(kind)]
+    for kind, place in top["photo"]["properties"].items():
+        place["allOf"] = [_link(kind)]
     model["refiner"]["anyOf"] = _one_or_several("refiner")
     for place in (top["losses"], evaluation["metrics"]):
         place["additionalProperties"] = _link("loss")

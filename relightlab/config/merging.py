@@ -39,6 +39,8 @@ def kind_at(path: KeyPath) -> str | None:
             return "augmentation"
         case ("losses", _) | ("eval", "metrics", _):
             return "loss"
+        case ("photo", "detector" | "matting" | "upsampler" as kind):
+            return kind
         case ("optimizer",):
             return "optimizer"
     return None
@@ -89,7 +91,7 @@ def _referenced(expression: str, root: Tree) -> Any:
 
 def _common_settings(settings: Tree, path: KeyPath) -> Tree:
     kind = kind_at(path)
-    return {key: value for key, value in settings.items() if kind is None or key in _COMMON[kind]}
+    return {key: value for key, value in settings.items() if kind is None or key in _COMMON.get(kind, ())}
 
 
 def yielding(preset: Tree, own: Tree, earlier: Sequence[Tree], path: KeyPath = ()) -> Tree:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from relightlab.errors import RelightError
@@ -25,6 +26,11 @@ class Choice:
     def create(self) -> Any:
         """The component gets its own copy of the settings: what it changes there is not the experiment."""
         return self.component(deepcopy(self.config))
+
+    @cached_property
+    def instance(self) -> Any:
+        """One component for all who ask, which is created on first use."""
+        return self.create()
 
     def __plain__(self) -> dict[str, Any]:
         return {"type": self.component.name, **plain(self.config)}
@@ -56,6 +62,17 @@ def keyed_parts(model: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(parts["refiner"], list):
         parts |= {f"refiner.{index}": part for index, part in enumerate(parts.pop("refiner") or ())}
     return {key: part for key, part in parts.items() if part is not None}
+
+
+@dataclass(kw_only=True)
+class PhotoSettings:
+    detector: Any = setting(None, "A FaceDetector; null for the default.")
+    matting: Any = setting(None, "A Matting; null for the default.")
+    upsampler: Any = setting(None, "An Upsampler; null for the one that suits the encoder.")
+
+    def parts(self) -> dict[str, Any]:
+        """Those that are set, by kind."""
+        return {kind: part for kind, part in vars(self).items() if part is not None}
 
 
 @dataclass(kw_only=True)
@@ -165,6 +182,7 @@ class Experiment:
         [], "Overrides that run in order; parts keep their weights from one to the next."
     )
     eval: EvalSettings = setting(EvalSettings())
+    photo: PhotoSettings = setting(PhotoSettings())
     wandb: WandbSettings = setting(WandbSettings())
 
     def sources(self) -> dict[str, SourceSettings]:
@@ -181,4 +199,5 @@ class Experiment:
         data = [self.data, *(source.data for source in self.sources().values())]
         losses = [*self.losses.values(), *self.eval.metrics.values()]
         augmentations = [one for choice in data for one in choice.augmentations]
-        return [*data, *augmentations, *self.model.parts().values(), *losses, self.optimizer]
+        parts = [*self.model.parts().values(), *self.photo.parts().values()]
+        return [*data, *augmentations, *parts, *losses, self.optimizer]

@@ -1,253 +1,132 @@
-"""Finding a face at any roll with MTCNN, and aligning it by five points.
+"""Where a face lies in an image, and the interface of the plugins that find out."""
 
-Places are complex numbers, x + iy with y downward. A square is its centre and its upper edge, whose length is its
-side and whose angle is its roll; a batch of squares is (N, 2).
-"""
-
-import cmath
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
-import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from relightlab.imaging.window import Box, cut
-from relightlab.nn import mtcnn, resample
+from relightlab.imaging.window import Box, Window, cut, rolled_window, upright
+from relightlab.interfaces.photos import PhotoComponent
+from relightlab.utils.installed import entry_points
 
-#: The eyes, the nose and the mouth's corners in a face's box. Stored runs give their framing in terms of this box.
-_TEMPLATE = torch.tensor([-0.197 - 0.133j, 0.197 - 0.133j, 0.084j, -0.182 + 0.273j, 0.182 + 0.273j])
-#: The turns of the picture that are searched, group by group. The networks see a face within about 25° of each.
-ANY_ROLL = ((0,), (40, -40), (85, -85, 130, -130, 180))
+#: The rolls in degrees at which a detector looks for faces, in groups from the likeliest to the rarest.
+Rolls = tuple[tuple[int, ...], ...]
+ANY_ROLL: Rolls = ((0,), (40, -40), (85, -85, 130, -130, 180))
 UPRIGHT = ANY_ROLL[:1]
-#: The squares, within a face's box, in which it is looked at again. Every second one is mirrored.
-_GLANCES = torch.tensor(
-    [[0, cmath.rect(side, turn)] for side, turn in ((1.05, 0.25), (1.05, -0.25), (1.2, -0.25), (1.2, 0.25))]
-)
-#: A face has at least this mean logit over those glances, and its points scatter by at most this share of its side.
-#: In what only resembles a face, or in one that is upside down, the points turn with the glance.
-_SURE, _SCATTER = 2.2, 0.04
-#: The most candidates that go on from each network.
-_PROPOSED, _REFINED, _MARKED = 96, 12, 4
-_SIZES_AT_ONCE = 5
-#: For each group of rolls, the smallest face that `find_faces` looks for: as a share of the picture's longer side,
-#: and of the largest face. Small faces cost the most to search for, and are seldom rolled.
-_OF_PICTURE, _OF_LARGEST = (1 / 128, 1 / 48, 1 / 24), (1 / 6, 1 / 3, 1 / 2)
 
 
 @dataclass(frozen=True)
 class Face:
-    """A `box` from the forehead to the chin, which is turned anticlockwise about its centre by `roll` degrees."""
+    """A face's bounding box, which is turned anticlockwise about its centre by `roll` degrees.
+
+    Args:
+        box: A square from the forehead to the chin. The eyes lie 0.39 of its side apart, and 0.13 above its centre.
+        roll: In degrees.
+
+    Example:
+        >>> from relightlab import Face
+        >>> from relightlab.data import Box
+        >>> Face(Box(left=40, top=30, width=50, height=50), roll=10).box.centre
+        (65.0, 55.0)
+    """
 
     box: Box
     roll: float = 0.0
 
+    def scaled(self, across: float, down: float) -> "Face":
+        """The same face in an image that is resized by these factors."""
+        return Face(self.box.scaled(across, down), self.roll)
 
-@torch.no_grad()
-def find_face(
-    image: Tensor, smallest: float | None = None, rolls: tuple[tuple[int, ...], ...] = ANY_ROLL
-) -> Face | None:
-    """The largest face in linear (3, H, W), or None. Large faces are looked for first, down to `smallest` pixels."""
-    pyramid, sides = _Pyramid(image), _sides(image, smallest)
-    for first in range(0, len(sides), _SIZES_AT_ONCE):
-        for turns in rolls:
-            squares = _candidates(
-                pyramid, *_all_proposals(pyramid, sides[first : first + _SIZES_AT_ONCE], turns)
-            )
-            if sightings := [seen for square in squares if (seen := _settle(pyramid, square, _SURE))]:
-                return _right_way_up(pyramid, *max(sightings, key=lambda seen: float(seen[0][1].abs())))
-    return None
+    def overlaps(self, other: "Face") -> bool:
+        """Whether the two lie so near to each other that they are one face."""
+        return math.dist(self.box.centre, other.box.centre) < 0.5 * max(self.box.side, other.box.side)
 
+    def window(self, image: Tensor, framing: Sequence[float], size: tuple[int, int]) -> Window:
+        """The upright crop of `image` (C, H, W), with `size` pixels, in which the face has this `framing`.
 
-@torch.no_grad()
-def find_faces(
-    image: Tensor, smallest: float | None = None, rolls: tuple[tuple[int, ...], ...] = ANY_ROLL
-) -> list[Face]:
-    """Every face in linear (3, H, W), from left to right, down to `smallest` pixels or a sixth of the largest."""
-    pyramid, sides = _Pyramid(image), _sides(image, smallest)
-    faces: list[Face] = []
-    for first in range(0, len(sides), _SIZES_AT_ONCE):
-        for turns, of_picture, of_largest in zip(rolls, _OF_PICTURE, _OF_LARGEST, strict=False):
-            least = max([of_picture * max(image.shape[1:]), *(of_largest * face.box.side for face in faces)])
-            if some := [side for side in sides[first : first + _SIZES_AT_ONCE] if side > least / 1.4]:
-                faces = _with_more(faces, pyramid, *_all_proposals(pyramid, some, turns))
-    return sorted(faces, key=lambda face: face.box.centre)
+        A framing is the face's x and y from the crop's centre, and its side, all in heights of the crop.
+        """
+        extent = image.shape[1], image.shape[2]
+        face, (x, y, side) = upright(self.box, self.roll, extent), framing
+        height = face.side / side
+        width = height * size[1] / size[0]
+        box = Box.around(face.centre[0] - x * height, face.centre[1] - y * height, width, height)
+        return rolled_window(box, size, extent, self.roll)
 
 
-@torch.no_grad()
-def follow_face(image: Tensor, face: Face) -> Face | None:
-    """The face that lies about where `face` did, or None."""
-    square = torch.tensor([complex(*face.box.centre), cmath.rect(face.box.side, -math.radians(face.roll))])
-    seen = _settle(_Pyramid(image), square, 0)
-    return _as_face(seen[0]) if seen else None
+class FaceDetector(PhotoComponent):
+    """Finds the faces in a photo. A plugin needs only `find`; the other methods may do their job better or faster.
 
-
-def align_face(image: Tensor, box: Box) -> Face:
-    """The face in a box that someone drew, placed by its five points. Where they cannot be seen, the box stands.
-
-    A face that needed a box is hard to see, so a slight roll is taken for the points' error.
+    Example:
+        >>> import torch
+        >>> from relightlab import Face, FaceDetector
+        >>> from relightlab.data import Box
+        >>> class Centred(FaceDetector):
+        ...     name = "centred"
+        ...
+        ...     def find(self, image, smallest):
+        ...         _, height, width = image.shape
+        ...         return [Face(Box.around(width / 2, height / 2, height / 2, height / 2))]
+        >>> Centred().find(torch.zeros(3, 100, 200), None)[0].box.centre
+        (100.0, 50.0)
     """
-    starts = (
-        Box.around(*box.centre, factor * box.side, factor * box.side) for factor in (0.85, 1, 1.1, 1.2, 1.3)
-    )
-    seen = [
-        face
-        for start in starts
-        if (face := follow_face(image, Face(start)))
-        and math.dist(face.box.centre, box.centre) < 0.3 * box.side
-        and 0.6 < face.box.side / box.side < 1.5
-    ]
-    if not seen:
-        return Face(box)
-    x, y, side, roll = (
-        torch.tensor([(*one.box.centre, one.box.side, one.roll) for one in seen]).median(0)[0].tolist()
-    )
-    return Face(Box.around(x, y, side, side), roll if abs(roll) > 12 else 0.0)
+
+    kind = "detector"
+
+    def find(self, image: Tensor, smallest: float | None) -> list[Face]:
+        """Every face in linear (3, H, W), in any order. Faces of under `smallest` pixels may be left out."""
+        raise self._lacks("find")
+
+    def find_largest(self, image: Tensor, smallest: float | None, rolls: Rolls = ANY_ROLL) -> Face | None:
+        """The largest face, or None. Faces that are far from all of the `rolls` may be left out."""
+        return max(self.find(image, smallest), key=lambda face: face.box.side, default=None)
+
+    def follow(self, image: Tensor, face: Face) -> Face | None:
+        """The face that lies about where `face` did in a video's last frame, or None."""
+        return next(filter(face.overlaps, self.find(image, face.box.side / 2)), None)
+
+    def align(self, image: Tensor, box: Box) -> Face:
+        """The face in a bounding box that the user drew. Where none can be seen, the box stands."""
+        return self.follow(image, Face(box)) or Face(box)
+
+
+def find_face(image: Tensor, smallest: float | None = None, rolls: Rolls = ANY_ROLL) -> Face | None:
+    """Find the largest face in an image, with the detector that relightlab ships.
+
+    Args:
+        image: Linear RGB, (3, H, W).
+        smallest: The side in pixels of the smallest face to look for; by default it depends on the image's size.
+        rolls: The rolls in degrees at which to look, in groups that are tried in turn.
+
+    Returns:
+        The face, or None if there is none.
+
+    Example:
+        >>> from relightlab.data import find_face, read_image
+        >>> abs(find_face(read_image("photo.jpg")).roll) < 10
+        True
+    """
+    return shipped_detector().find_largest(image, smallest, rolls)
+
+
+def find_faces(
+    image: Tensor, detector: FaceDetector | None = None, smallest: float | None = None
+) -> list[Face]:
+    """Every face in linear (3, H, W), from left to right."""
+    return sorted((detector or shipped_detector()).find(image, smallest), key=lambda face: face.box.centre)
+
+
+@cache
+def shipped_detector() -> FaceDetector:
+    """It measures how training data is framed, so neither an experiment nor another package can replace it."""
+    plugins = (point.load() for point, package in entry_points() if package.startswith("relightlab "))
+    offered = (one for plugin in plugins for one in plugin.relightlab_components())
+    return next(one for one in offered if issubclass(one, FaceDetector))()
 
 
 def face_colour(image: Tensor, face: Box) -> Tensor:
-    """(3,): the mean of a patch in the middle of the face, in the proportions of the paper's 51×76."""
+    """(C,): the mean colour of a patch in the middle of the face."""
     patch = Box.around(*face.centre, 0.34 * face.side, 0.5 * face.side)
     return cut(image, patch, (1, 1)).flatten()
-
-
-class _Pyramid:
-    """A picture at every power of two, from which squares of any size and roll are sampled without aliasing."""
-
-    def __init__(self, image: Tensor) -> None:
-        self.size = complex(image.shape[2], image.shape[1])
-        self._levels = [image[None]]
-        self._last = max(0, min(image.shape[1:]).bit_length() - 4)  # the first with under 16 pixels
-
-    def _level(self, level: int) -> Tensor:
-        while len(self._levels) <= level:
-            height, width = (side // 2 for side in self._levels[-1].shape[2:])
-            even = self._levels[-1][..., : 2 * height, : 2 * width]
-            self._levels.append(resample(even, (height, width), "area"))
-        return self._levels[level]
-
-    def sample(self, squares: Tensor, rows: int, columns: int) -> Tensor:
-        """(N, 3, rows, columns), each exposed and encoded as a camera would. A square's side spans the columns."""
-        y, x = ((torch.arange(count) - (count - 1) / 2) / columns for count in (rows, columns))
-        places = squares[:, 0, None, None] + squares[:, 1, None, None] * (x + 1j * y[:, None])
-        levels = (1.4 * squares[:, 1].abs() / columns).log2().clamp(0, self._last).long()
-        patches = torch.empty(len(squares), 3, rows, columns)
-        for level in levels.unique().tolist():
-            picture, chosen = self._level(level), levels == level
-            grid = (
-                torch.view_as_real(places[chosen]) / torch.tensor(picture.shape[:1:-1]) * 2 ** (1 - level) - 1
-            )
-            sampled = F.grid_sample(
-                picture, grid.flatten(0, 1)[None], padding_mode="border", align_corners=False
-            )
-            patches[chosen] = sampled[0].unflatten(1, (-1, rows)).transpose(0, 1)
-        patches = patches.clamp_(min=0).pow_(1 / 2.2)
-        middle = patches[..., rows // 4 : -(rows // 4), columns // 4 : -(columns // 4)]
-        bright = middle.mean((1, 2, 3), keepdim=True) + middle.std((1, 2, 3), keepdim=True)
-        return patches.mul_(0.7 / (bright + 0.01)).clamp_(max=1)
-
-
-def _sides(image: Tensor, smallest: float | None) -> list[float]:
-    """The sizes of face that are searched for, the largest first."""
-    short, long = min(image.shape[1:]), max(image.shape[1:])
-    smallest = smallest or max(min(48, short / 4), long / 128, 12)
-    return [1.1 * short * 0.5 ** (step / 2) for step in range(int(2 * math.log2(short / smallest) + 2))]
-
-
-def _with_more(faces: list[Face], pyramid: _Pyramid, logits: Tensor, squares: Tensor) -> list[Face]:
-    """`faces` and the others among these proposals. Each round takes a few, from those beside the known ones."""
-    faces, known = list(faces), -1
-    while len(faces) > known:
-        known, free = len(faces), _is_beside(squares, faces)
-        for square in _candidates(pyramid, logits[free], squares[free]):
-            seen = _settle(pyramid, square, _SURE) if _is_beside(square, faces) else None
-            if seen and _is_beside(seen[0], faces):
-                faces.append(_right_way_up(pyramid, *seen))
-    return faces
-
-
-def _is_beside(squares: Tensor, faces: list[Face]) -> Tensor:
-    """For (..., 2): whether no face has its centre in the square, nor the square's centre in itself."""
-    centres = torch.tensor([complex(*face.box.centre) for face in faces])
-    sides = torch.tensor([face.box.side for face in faces]).maximum(squares[..., 1:].abs())
-    return ((squares[..., :1] - centres).abs() > 0.5 * sides).all(-1)
-
-
-def _right_way_up(pyramid: _Pyramid, square: Tensor, logit: float) -> Face:
-    """A face that is upside down can pass for an upright one, but is clearer the right way up."""
-    flipped = _settle(pyramid, square * torch.tensor([1, -1]), logit)
-    return _as_face(flipped[0] if flipped else square)
-
-
-def _all_proposals(pyramid: _Pyramid, sides: list[float], turns: tuple[int, ...]) -> list[Tensor]:
-    """The logits and squares of P-Net's faces of about these sides, with these rolls."""
-    found = (_proposals(pyramid, side, turn) for side in sides for turn in turns)
-    return [torch.cat(part) for part in zip(*found, strict=True)]
-
-
-def _candidates(pyramid: _Pyramid, logits: Tensor, squares: Tensor) -> Tensor:
-    """The boxes of those proposals that the other two networks take for faces as well."""
-    if not len(squares := _best(squares, logits, _PROPOSED, apart=0.15)):
-        return squares
-    verdicts = mtcnn.refine(pyramid.sample(squares, 24, 24))
-    squares = _within(squares, verdicts.centres, verdicts.sides)
-    if not len(squares := _best(squares, verdicts.logits + 1, _REFINED, apart=0.2)):
-        return squares
-    logits, points = mtcnn.mark(pyramid.sample(squares, 48, 48))
-    return _best(_aligned(squares[:, :1] + squares[:, 1:] * points), logits, _MARKED, apart=0.3)
-
-
-def _proposals(pyramid: _Pyramid, side: float, turn: int) -> tuple[Tensor, Tensor]:
-    """The logits and squares of P-Net's faces, in the picture turned and shrunk until such a one has 12 pixels."""
-    pixel, size = cmath.rect(side / 12, -math.radians(turn)), pyramid.size
-    diagonals = torch.view_as_real(torch.tensor([size, size.conjugate()]) / pixel)
-    # With a margin, since a tight crop's face is larger than the picture.
-    columns, rows = (diagonals.abs().amax(0) + 4).clamp(min=12).long().tolist()
-    picture = pyramid.sample(torch.tensor([[size / 2, pixel * columns]]), rows, columns)
-    logits, centres, sides = (each[0] for each in mtcnn.propose(picture))
-    y, x = hits = (logits > 0).nonzero(as_tuple=True)
-    places = size / 2 + pixel * (2 * x + 6 - columns / 2 + 1j * (2 * y + 6 - rows / 2))
-    patches = torch.stack([places, torch.full_like(places, 12 * pixel)], dim=1)
-    return logits[hits], _within(patches, centres[hits], sides[hits])
-
-
-def _settle(pyramid: _Pyramid, square: Tensor, sure: float) -> tuple[Tensor, float] | None:
-    """The box, aligned twice by the mean of the points that several glances find, and its logit. None if no face."""
-    for least in (min(sure, _SURE) - 3, sure):
-        glances = _within(square[None], *_GLANCES.T)
-        patches = pyramid.sample(glances, 48, 48)
-        patches[1::2] = patches[1::2].flip(3)
-        logits, points = mtcnn.mark(patches)
-        if not logits.mean() >= least:
-            return None
-        points[1::2] = -points[1::2, [1, 0, 2, 4, 3]].conj()
-        points = glances[:, :1] + glances[:, 1:] * points
-        square = _aligned(points.mean(0))
-    is_steady = (points - points.mean(0)).abs().mean() <= _SCATTER * square[1].abs()
-    return (square, float(logits.mean())) if is_steady else None
-
-
-def _as_face(square: Tensor) -> Face:
-    centre, edge = square.tolist()
-    return Face(Box.around(centre.real, centre.imag, abs(edge), abs(edge)), -math.degrees(cmath.phase(edge)))
-
-
-def _aligned(points: Tensor) -> Tensor:
-    """(..., 5) → (..., 2): the square in which the template lies nearest to the points, by least squares."""
-    template = _TEMPLATE - _TEMPLATE.mean()
-    edge = (points * template.conj()).sum(-1) / template.abs().square().sum()
-    return torch.stack([points.mean(-1) - edge * _TEMPLATE.mean(), edge], dim=-1)
-
-
-def _within(squares: Tensor, centres: Tensor, edges: Tensor) -> Tensor:
-    """The squares that are given relative to `squares`."""
-    return torch.stack([squares[:, 0] + squares[:, 1] * centres, squares[:, 1] * edges], dim=1)
-
-
-def _best(squares: Tensor, logits: Tensor, count: int, apart: float) -> Tensor:
-    """At most `count` squares with a positive logit, none of them within `apart` sides of a better one."""
-    order = logits.argsort(descending=True)[: min(8 * count, int((logits > 0).sum()))]
-    squares = squares[order]
-    coordinates = torch.view_as_real(squares).flatten(1)
-    near = torch.cdist(coordinates, coordinates) < apart * squares[:, 1:].abs()
-    return squares[~near.triu(1).any(0)][:count]

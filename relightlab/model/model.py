@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from relightlab.config.schema import Choice
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array, from_array
 from relightlab.imaging.images import BRIGHTEST_MEAN
@@ -27,7 +29,16 @@ class Model(Pipeline):
     appearance: dict[str, Any] | None = None
     #: Whom its weights were trained and validated on, as its run recorded it.
     seen: Sequence[dict[str, Any]] = ()
+    #: The run folder that it was loaded from.
+    path: Path | None = None
+    #: By kind, the FaceDetector, Matting and Upsampler that its run or an override chose.
+    photo: dict[str, Choice] | None = None
     _in_loss = False
+
+    @property
+    def device(self) -> torch.device:
+        """Where its weights lie."""
+        return next((each.device for each in (*self.parameters(), *self.buffers())), torch.device("cpu"))
 
     def forward(
         self,

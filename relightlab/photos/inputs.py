@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from relightlab.data.faces import Face, align_face, face_colour, find_faces
+from relightlab.data.faces import Face, face_colour, shipped_detector
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array, from_array
 from relightlab.imaging.images import Encoding, read_photo
@@ -82,13 +82,14 @@ def read_shot(
 def aligned(photo: Tensor, box: Box) -> Face:
     """`align_face` for a Shot's photo."""
     seen, scale = _for_detector(photo)
-    face = align_face(seen, box.scaled(1 / scale, 1 / scale))
+    face = shipped_detector().align(seen, box.scaled(1 / scale, 1 / scale))
     return Face(face.box.scaled(scale, scale), face.roll)
 
 
 def _found(photo: Tensor) -> list[Face]:
     seen, scale = _for_detector(photo)
-    faces = find_faces(seen, None if scale == 1 else max(24, max(seen.shape) / 128))
+    faces = shipped_detector().find(seen, None if scale == 1 else max(24, max(seen.shape) / 128))
+    faces.sort(key=lambda face: face.box.centre)
     return [Face(face.box.scaled(scale, scale), face.roll) for face in faces]
 
 

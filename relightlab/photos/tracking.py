@@ -7,7 +7,7 @@ from collections import deque
 import torch
 from torch import Tensor
 
-from relightlab.data.faces import ANY_ROLL, Face, find_faces, follow_face
+from relightlab.data.faces import Face, shipped_detector
 from relightlab.imaging.window import Box, rolled_window, upright, whole
 from relightlab.photos.detail import blur
 from relightlab.physics import luminance
@@ -50,10 +50,8 @@ class FaceTracker:
         self._since_search += 1
         is_lost, new = len(self._tracks) < known, []
         if is_sudden or is_lost or self._since_search >= (_SEARCH_EVERY if known else _CHECK_EVERY):
-            # Nobody is taken to lie on their side next to someone who is upright.
-            is_upright = self._tracks and all(abs(track.face.roll) < 45 for track in self._tracks)
             smallest = max(min(32, min(frame.shape[1:]) / 4), max(frame.shape) / 48)
-            found = find_faces(frame, smallest, ANY_ROLL[:2] if is_upright else ANY_ROLL)
+            found = shipped_detector().find(frame, smallest)
             new = [
                 _Track(face, grey) for face in found if not any(_overlap(face, t.face) for t in self._tracks)
             ]
@@ -91,7 +89,7 @@ class _Track:
         locked = _registered(grey, self.face, self._patch)
         face, self._unseen = locked or self.face, self._unseen + 1
         if locked is None or self._unseen >= _CHECK_EVERY:
-            if seen := follow_face(frame, face):
+            if seen := shipped_detector().follow(frame, face):
                 face, self._unseen = face if locked else seen, 0
                 self._pull = _beyond_slack(seen, face) / _CHECK_EVERY
             elif locked is None:

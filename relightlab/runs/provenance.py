@@ -24,6 +24,7 @@ from relightlab.utils.files import digest, file_digest
 _INCIDENTAL = (
     "seed",
     "wandb",
+    "photo",
     "eval",
     "data.pair_offsets",
     "train.checkpoint_seconds",
@@ -117,8 +118,9 @@ class Provenance:
 
 
 def on_any_machine(config: Tree) -> Tree:
-    """The settings that a begun run keeps: all but its paths and its number of workers."""
-    return without_paths(config) | {"train": without_paths(config.get("train", {})) | {"workers": None}}
+    """The settings that a begun run keeps: all but its paths, its number of workers and its photo pipeline."""
+    train = without_paths(config.get("train", {})) | {"workers": None}
+    return without_paths(config) | {"train": train, "photo": None}
 
 
 def deciding_settings(config: Tree) -> dict[str, Any]:

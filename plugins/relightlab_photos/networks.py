@@ -1,6 +1,6 @@
 """The three networks of MTCNN (Zhang, Zhang, Li and Qiao 2016), with the weights that facenet-pytorch installs.
 
-That package is never imported, since it would load torchvision. Pictures are sRGB (N, 3, H, W), from 0 to 1.
+That package is never imported, since it would load torchvision. Images are sRGB (N, 3, H, W), from 0 to 1.
 """
 
 from functools import cache
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from relightlab.nn.weights import read_weights
+from relightlab.nn import read_weights
 
 
 class Verdicts(NamedTuple):

@@ -1,0 +1,32 @@
+"""Small operations on smooth fields (C, h, w), which the pipeline and its plugins share."""
+
+import torch
+from torch import Tensor
+
+from relightlab.imaging.window import Window
+from relightlab.nn import gaussian_blur
+
+
+def blur(field: Tensor, sigma: float) -> Tensor:
+    """`gaussian_blur` for one (C, h, w)."""
+    return gaussian_blur(field[None], sigma)[0]
+
+
+def smoothstep(values: Tensor, low: float, high: float) -> Tensor:
+    """0 up to `low`, 1 from `high`, and no kink between."""
+    share = (values - low).div_(high - low).clamp_(0, 1)
+    return (share * -2).add_(3).mul_(share).mul_(share)
+
+
+def feathering(window: Window) -> Tensor:
+    """(1, h, w): 1 in the crop, and fading to 0 at those of its edges that the photo goes on past."""
+    box, frame, (x, y) = window.box, window.frame, window.places()
+    fade = torch.ones(1, *window.size)
+    for inward, beyond in (
+        (x - box.left, box.left - frame.left),
+        (y - box.top, box.top - frame.top),
+        (box.left + box.width - x, frame.left + frame.width - box.left - box.width),
+        (box.top + box.height - y, frame.top + frame.height - box.top - box.height),
+    ):
+        fade *= 1 - min(max(beyond / (0.02 * box.height), 0), 1) * smoothstep(inward / box.height, 0.15, 0.01)
+    return fade
