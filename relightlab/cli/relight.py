@@ -117,7 +117,7 @@ def command(
     boxes = [parse_numbers(one, "--box", _BOX) or [] for one in box or ()]
     with lasting_imports():
         from relightlab.imaging.envmaps import DEFAULT_LAMPS
-        from relightlab.photos.relighting import relight
+        from relightlab.photos.command.api import relight
 
     written = relight(
         runs[0] if runs else DEFAULT_VIEW_RUN if view else DEFAULT_RUN,

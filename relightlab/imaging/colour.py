@@ -47,6 +47,14 @@ def linear_to_srgb(values: Tensor) -> Tensor:
     )
 
 
+def fit_highlights(image: Tensor) -> Tensor:
+    """Bring pixels past white into range with their hue: clipping red alone would turn bright skin yellow."""
+    if image.max() <= 1:
+        return image
+    excess = image.amax(0, keepdim=True).clamp_(min=1)
+    return (image / excess).lerp_(image.new_ones(()), 1 - excess.rsqrt())
+
+
 @dataclass(frozen=True)
 class ColourSpace:
     """A curve with primaries, or else an ICC profile."""
@@ -56,7 +64,11 @@ class ColourSpace:
     profile: bytes | None = None
 
     def to_linear(self, values: Tensor) -> Tensor:
-        """(3, H, W), from stored values on a scale of 0 to 1. Colours outside sRGB's gamut are clipped to it."""
+        """Convert (3, H, W) of bytes, or of floats from 0 to 1. Colours outside sRGB's gamut are clipped to it."""
+        if values.dtype == torch.uint8 and self.curve == "srgb":  # a table is much faster than the power
+            light = srgb_to_linear(torch.arange(256) / 255).index_select(0, values.flatten().int())
+            return ColourSpace("linear", self.primaries).to_linear(light.view(values.shape))
+        values = values / 255 if values.dtype == torch.uint8 else values
         if self.profile is not None:
             return _transform(values, self.profile, _linear_profile(REC709)).clamp_(min=0)
         light = _undo(self.curve, values)

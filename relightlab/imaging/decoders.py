@@ -47,7 +47,7 @@ def read_header(path: Path) -> Header:
         return Header(kind.itemsize == 1, kind.kind != "f")
     if suffix in (".avif", *HEIC_SUFFIXES):
         return _heif_header(path)
-    with _opened(path) as file:
+    with open_image(path) as file:
         spec = file.spec()
         is_integer = spec.format.basetype not in (oiio.HALF, oiio.FLOAT, oiio.DOUBLE)
         profile, colours = _usable(spec.getattribute("ICCProfile")), spec.get_int_attribute("Exif:ColorSpace")
@@ -74,37 +74,31 @@ def read_orientation(path: Path) -> tuple[int, tuple[int, int]]:
         tag, (width, height) = exif.get(Base.Orientation, 1), heif.size
         shape = (width, height) if tag in (5, 6, 7, 8) else (height, width)
     else:
-        with _opened(path) as file:
+        with open_image(path) as file:
             spec = file.spec()
             tag, shape = spec.get_int_attribute("Orientation", 1), (spec.height, spec.width)
     return tag if tag in range(1, 9) else 1, shape
 
 
-def decode(path: Path) -> tuple[np.ndarray, bool, bool]:
-    """(H, W, C) as bytes, or as floats in which an integer's largest value is 1.
+def decode(path: Path) -> tuple[np.ndarray, bool]:
+    """Return the upright values (H, W, C), and whether the colours are premultiplied by an alpha.
 
-    Also whether C ends in alpha, and whether the colours are premultiplied by that.
+    The channels are grey or RGB, and then the alpha if there is one.
     """
-    suffix, is_premultiplied = path.suffix.lower(), False
+    suffix = path.suffix.lower()
     if suffix == ".npy":
         with _reading(path):
-            values = np.array(open_array(path))
-    elif suffix == ".avif":  # OpenImageIO's wheels have no decoder for AVIF or HEIC
+            return np.array(open_array(path)), False
+    if suffix == ".avif":  # OpenImageIO's wheels have no decoder for AVIF or HEIC
         with _reading(path), AvifImageFile(path) as image:  # Pillow gives 8 bits, also for 10 or 12
             check_size(path, *image.size)
-            values = from_pillow(image)
-    elif suffix in HEIC_SUFFIXES:
+            return from_pillow(image), False
+    if suffix in HEIC_SUFFIXES:
         with _reading(path):
             heif = pi_heif.open_heif(path, convert_hdr_to_8bit=False)
             check_size(path, *heif.size)
-            values, is_premultiplied = np.atleast_3d(np.array(heif)), heif.premultiplied_alpha
-    else:
-        return _decode_window(path)
-    if values.dtype.kind == "b":
-        values = values * np.uint8(255)
-    elif values.dtype != np.uint8:
-        values = values.astype(np.float32) / (65535 if values.dtype.kind == "u" else 1)
-    return values, values.shape[2] in (2, 4), is_premultiplied
+            return np.atleast_3d(np.array(heif)), heif.premultiplied_alpha
+    return _decode_window(path)
 
 
 def from_pillow(image: Image.Image) -> np.ndarray:
@@ -130,14 +124,19 @@ def open_array(path: Path) -> np.ndarray:
     values = values[0] if values.ndim == 4 and len(values) == 1 else values
     if values.ndim == 3 and values.shape[2] not in _CHANNELS:
         values = values.transpose(1, 2, 0)
-    is_known = values.dtype.kind in "fb" or (values.dtype.kind == "u" and values.itemsize <= 2)
-    if not (is_known and values.size and values.ndim == 3 and values.shape[2] in _CHANNELS):
+    if not is_image(values):
         raise RelightError(
             f"{path} holds {stored.dtype} of shape {stored.shape}, which is no picture. Save floats, uint8 or "
             "uint16 as (H, W), (H, W, 3) or (3, H, W)."
         )
     check_size(path, values.shape[1], values.shape[0])
     return values
+
+
+def is_image(values: np.ndarray) -> bool:
+    """Whether the array is (H, W, C) of floats, booleans, uint8 or uint16, and is grey, RGB or RGBA."""
+    is_known = values.dtype.kind in "fb" or (values.dtype.kind == "u" and values.itemsize <= 2)
+    return is_known and values.size > 0 and values.ndim == 3 and values.shape[2] in _CHANNELS
 
 
 def check_size(path: Path, width: int, height: int) -> None:
@@ -151,9 +150,9 @@ def _has_cmyk_profile(file: oiio.ImageInput) -> bool:
     return model in ("CMYK", "YCbCrK") and file.spec().getattribute("ICCProfile") is not None
 
 
-def _decode_window(path: Path) -> tuple[np.ndarray, bool, bool]:
+def _decode_window(path: Path) -> tuple[np.ndarray, bool]:
     """The display window, black where it has no data."""
-    with _opened(path) as file:
+    with open_image(path) as file:
         header = oiio.ImageSpec(file.spec())
         check_size(path, header.width, header.height)
         check_size(path, header.full_width, header.full_height)
@@ -163,16 +162,16 @@ def _decode_window(path: Path) -> tuple[np.ndarray, bool, bool]:
         is_straight = header.get_int_attribute("oiio:UnassociatedAlpha")
         is_premultiplied = file.format_name() in ("openexr", "tiff") and not is_straight
         kind = oiio.UINT8 if header.format.size() == 1 else oiio.FLOAT
-        values = file.read_image(0, 0, 0, min(3 + has_alpha, header.nchannels), kind)
+        values = file.read_image(0, 0, 0, (1 if header.nchannels < 3 else 3) + has_alpha, kind)
         problem, is_jpeg = file.geterror(), file.format_name() == "jpeg"
         if values is None or (problem and not is_jpeg) or _LOST_PIXELS.search(problem):
             raise _unreadable(path, problem)
         # libjpeg gives only its first warning, so Pillow has to tell whether the file is also cut off.
         if problem or _has_cmyk_profile(file):
             with _reading(path), (JpegImageFile if is_jpeg else Image.open)(path) as picture:
-                return from_pillow(picture), False, False
+                return from_pillow(picture), False
     if header.roi == header.roi_full and header.get_int_attribute("Orientation", 1) == 1:
-        return values, has_alpha, is_premultiplied
+        return values, is_premultiplied
     image = oiio.ImageBuf(values)
     if header.roi != header.roi_full:
         shared = oiio.intersection(header.roi, header.roi_full)
@@ -183,7 +182,7 @@ def _decode_window(path: Path) -> tuple[np.ndarray, bool, bool]:
     image.orientation = header.get_int_attribute("Orientation", 1)
     if image.orientation != 1:
         image = oiio.ImageBufAlgo.reorient(image)
-    return np.asarray(image.get_pixels(kind)), has_alpha, is_premultiplied
+    return np.asarray(image.get_pixels(kind)), is_premultiplied
 
 
 def _heif_header(path: Path) -> Header:
@@ -241,7 +240,7 @@ def _usable(stored: bytes | np.ndarray | None) -> bytes | None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[oiio.ImageInput]:
+def open_image(path: Path) -> Iterator[oiio.ImageInput]:
     hints = oiio.ImageSpec()
     hints["oiio:UnassociatedAlpha"] = 1
     file = oiio.ImageInput.open(str(path), hints)  # not ImageBuf, which hides that a JPEG is cut off

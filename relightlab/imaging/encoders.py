@@ -1,10 +1,9 @@
-"""Writing pictures whole or not at all, and the software tag by which a result is known again."""
+"""Writing image files whole or not at all, with their EXIF data and software tag."""
 
 import io
-import re
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from PIL import ExifTags, Image
 from PIL.PngImagePlugin import PngInfo
 
 from relightlab.errors import RelightError
+from relightlab.imaging.decoders import open_image
 from relightlab.imaging.exif import describing, set_attributes
 from relightlab.utils.files import replacing
 
@@ -84,18 +84,6 @@ def save_pixels(
             scratch.write_bytes(scratch.read_bytes().replace(_HDR_START, _HDR_START + _line(tag), 1))
 
 
-def read_software(path: Path) -> str:
-    """A file's software tag, as `save_pixels` writes it, or ""."""
-    if path.suffix.lower() in (".bmp", ".hdr"):
-        found = re.search(rb"SOFTWARE=([ -~]*)\n", path.read_bytes())
-        return found[1].decode() if found else ""
-    if (picture := oiio.ImageInput.open(str(path))) is None:
-        oiio.geterror()
-        return ""
-    with closing(picture):
-        return picture.spec().get_string_attribute("Software")
-
-
 def _line(tag: str) -> bytes:
     """The tag as HDR's header has it. BMP has no tags, so there it follows the pixels, where readers ignore it."""
     return f"SOFTWARE={tag}\n".encode()
@@ -121,12 +109,12 @@ def _encoded(path: Path, pixels: np.ndarray, profile: bytes | None, exif: Image.
 
 
 def _is_whole(path: Path) -> bool:
-    if (file := oiio.ImageInput.open(str(path))) is None:
-        oiio.geterror()
+    try:
+        with open_image(path) as file:
+            values = file.read_image(oiio.UINT8)
+            return not file.geterror() and values is not None
+    except RelightError:
         return False
-    with closing(file):
-        values = file.read_image(oiio.UINT8)
-        return not file.geterror() and values is not None
 
 
 def _unwritable(path: Path, cause: str) -> RelightError:

@@ -1,7 +1,6 @@
 """Image files to float32 linear RGB, channels first, and back."""
 
 from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -27,18 +26,17 @@ __all__ = [
     "BRIGHTEST_MEAN",
     "FLOAT_SUFFIXES",
     "Encoding",
-    "holds_floats",
     "is_converted",
     "linear_to_srgb",
-    "read_bits",
     "read_image",
     "read_photo",
-    "read_profile",
     "srgb_to_linear",
+    "stored_bits",
     "tagged_space",
     "to_bytes",
+    "to_linear",
+    "write_bands",
     "write_image",
-    "write_in_bands",
 ]
 
 Encoding = Literal["auto", "linear", "srgb"]
@@ -47,6 +45,8 @@ Encoding = Literal["auto", "linear", "srgb"]
 BRIGHTEST_MEAN = 2.0
 _TIFF = (".tif", ".tiff")
 FLOAT_SUFFIXES = (".exr", ".hdr", *_TIFF)
+_WITH_ALPHA = (".png", ".webp", ".exr", *_TIFF)
+_WITH_PROFILE = (".png", ".webp", ".jpg", ".jpeg", *_TIFF)
 #: Large pictures are converted so many rows at a time, which spares memory and time.
 _ROWS = 128
 _LARGE = 2**23
@@ -100,34 +100,38 @@ def _read(
 ) -> tuple[Tensor, Tensor | None]:
     if encoding not in get_args(Encoding):
         raise RelightError(f"There is no encoding `{encoding}`. {suggest(encoding, get_args(Encoding))}")
-    values, has_alpha, is_premultiplied = decode(path)
+    values, is_premultiplied = decode(path)
+    if values.dtype.kind == "f" and not np.isfinite(values[..., :3]).all():
+        raise RelightError(f"{path} holds pixels that are NaN or infinite. Repair or remove it.")
     space = SRGB if encoding == "srgb" else LINEAR
     if encoding == "auto":
         header = read_header(path)
         is_srgb = header.is_integer if is_photo else header.is_8_bit
         space = tagged_space(path, header) or (SRGB if is_srgb else LINEAR)
+    return to_linear(values, space, is_premultiplied and is_photo, compact)
+
+
+def to_linear(
+    values: np.ndarray, space: ColourSpace, unpremultiply: bool = False, compact: bool = False
+) -> tuple[Tensor, Tensor | None]:
+    """Turn stored values (H, W, C) into linear RGB (3, H, W), and the alpha (1, H, W) unless it is opaque.
+
+    The channels are grey or RGB, and then the alpha if there is one. `compact` is that of `read_photo`.
+    """
+    if values.dtype != np.uint8:
+        values = values / np.float32(65535) if values.dtype.kind == "u" else np.asarray(values, np.float32)
     channels = torch.from_numpy(values).permute(2, 0, 1)
     white = 255 if channels.dtype == torch.uint8 else 1
-    alpha = (channels[-1:] / white).nan_to_num().clamp(0, 1) if has_alpha else None
+    alpha = (channels[-1:] / white).nan_to_num().clamp(0, 1) if len(channels) in (2, 4) else None
+    alpha = alpha if alpha is not None and alpha.min() < 1 else None
     colours = channels[:3] if len(channels) >= 3 else channels[:1].expand(3, -1, -1)
-    if is_photo and is_premultiplied and alpha is not None and alpha.min() < 1:
-        colours, white = colours / (white * alpha.where(alpha > 0, 1)), 1
-    is_large = compact and white == 255 and colours[0].numel() > _LARGE
-    # Numpy asks for huge pages, which fill sooner than torch's.
-    pixels = torch.from_numpy(np.empty(colours.shape, np.float16 if is_large else np.float32))
-    is_tabled = white == 255 and space.profile is None and space.curve in ("srgb", "linear")
-    levels = ColourSpace(space.curve).to_linear(torch.arange(256) / 255) if is_tabled else None
+    if unpremultiply and alpha is not None:
+        colours = colours / (white * alpha.where(alpha > 0, 1))
+    is_large = compact and colours.dtype == torch.uint8 and colours[0].numel() > _LARGE
+    pixels = torch.empty(colours.shape, dtype=torch.float16 if is_large else torch.float32)
     for rows, band in zip(pixels.split(_ROWS, 1), colours.split(_ROWS, 1), strict=True):
-        if levels is not None:
-            light = levels.index_select(
-                0, band.to(torch.int32, memory_format=torch.contiguous_format).flatten()
-            )
-            rows.copy_(ColourSpace("linear", space.primaries).to_linear(light.view(band.shape)))
-        elif not band.isfinite().all():
-            raise RelightError(f"{path} holds pixels that are NaN or infinite. Repair or remove it.")
-        else:
-            rows.copy_(space.to_linear(band / white))
-    return pixels, alpha if alpha is not None and alpha.min() < 1 else None
+        rows.copy_(space.to_linear(band))
+    return pixels, alpha
 
 
 def to_bytes(image: Tensor, profile: bytes | None = None) -> Tensor:
@@ -146,21 +150,10 @@ def to_bytes(image: Tensor, profile: bytes | None = None) -> Tensor:
     return result
 
 
-def read_profile(path: Path) -> bytes | None:
-    """The ICC profile that a photo's 8-bit result can keep: an 8-bit file's, if it is that of an RGB display."""
-    header = read_header(path)
-    return header.profile if header.is_8_bit and (header.profile or b"")[12:20] == b"mntrRGB " else None
-
-
-def read_bits(path: Path) -> int:
-    """The depth of a photo's result as a TIFF: 8 or 16 bits for a photo of integers, and 32 for one of floats."""
-    header = read_header(path)
-    return 8 if header.is_8_bit else 16 if header.is_integer else 32
-
-
-def holds_floats(path: Path, bits: int) -> bool:
-    """Whether `write_in_bands` stores linear light in such a file, and so keeps what is brighter than white."""
-    return path.suffix.lower() in FLOAT_SUFFIXES and (bits == 32 or path.suffix.lower() not in _TIFF)
+def stored_bits(path: Path, tiff_bits: int = 32) -> int:
+    """The depth in which this file is written: 32 bits are linear floats, and 8 or 16 are integers in sRGB."""
+    suffix = path.suffix.lower()
+    return tiff_bits if suffix in _TIFF else 32 if suffix in FLOAT_SUFFIXES else 8
 
 
 def write_image(
@@ -177,48 +170,33 @@ def write_image(
     are given straight, and EXR stores them premultiplied. A `signed` file has a software tag.
     An older file stays until the new one is whole.
     """
-    write_in_bands(Path(path), [image], image.shape[1], alpha=alpha, profile=profile, signed=signed)
+    path, profile = Path(path), profile if len(image) == 3 else None
+    write_bands(path, [image], stored_bits(path), alpha=alpha, profile=profile, signed=signed)
 
 
-def write_in_bands(
+def write_bands(
     path: Path,
     bands: Iterable[Tensor],
-    height: int,
+    bits: int,
     *,
     alpha: Tensor | None = None,
     profile: bytes | None = None,
     exif: Exif | None = None,
-    bits: int = 32,
     signed: bool | str = False,
 ) -> None:
-    """`write_image` for a picture that comes as bands (C, rows, W) from the top down, which spares memory.
-
-    A TIFF has so many `bits`: 8 or 16 in sRGB, or 32 as linear floats.
-    """
-    suffix, bands = path.suffix.lower(), iter(bands)
-    first, is_float = next(bands), holds_floats(path, bits)
-    channels, _, width = first.shape
-    kind: type = np.float32 if is_float else np.uint16 if suffix in _TIFF and bits == 16 else np.uint8
-    alpha = alpha if suffix in (".png", ".webp", ".exr", *_TIFF) else None
-    profile = (
-        profile
-        if kind == np.uint8 and suffix in (".png", ".webp", ".jpg", ".jpeg", *_TIFF) and channels == 3
-        else None
-    )
-    pixels: np.ndarray = np.empty((height, width, channels + (alpha is not None)), kind)
-    top = 0
-    for band in chain([first], bands):
-        if kind == np.uint8:
-            values = to_bytes(band, profile)
-        else:
-            values = (band.float() if is_float else (65535 * linear_to_srgb(band.float())).round()).permute(
-                1, 2, 0
-            )
-        pixels[top : top + len(values), :, :channels] = values.numpy(force=True)
-        top += len(values)
-    if alpha is not None:
-        opacity = alpha[0].numpy(force=True)
-        pixels[..., -1] = opacity if is_float else (np.iinfo(pixels.dtype).max * opacity).round()
-        if suffix == ".exr":
-            pixels[..., :-1] *= pixels[..., -1:]
+    """`write_image` for an image that comes as bands (C, rows, W) from the top down, which spares memory."""
+    suffix = path.suffix.lower()
+    profile = profile if bits == 8 and suffix in _WITH_PROFILE else None
+    pixels = np.concatenate([_quantised(band, bits, profile) for band in bands])
+    if alpha is not None and suffix in _WITH_ALPHA:
+        opacity = alpha[0, ..., None].numpy(force=True)
+        opacity = opacity if bits == 32 else (opacity * (2**bits - 1)).round()
+        pixels = np.dstack([pixels * opacity if suffix == ".exr" else pixels, opacity.astype(pixels.dtype)])
     save_pixels(path, pixels, profile=profile, exif=exif, signed=signed)
+
+
+def _quantised(band: Tensor, bits: int, profile: bytes | None) -> np.ndarray:
+    if bits == 8:
+        return to_bytes(band, profile).numpy(force=True)
+    values = band.float() if bits == 32 else (65535 * linear_to_srgb(band.float())).round().to(torch.uint16)
+    return values.permute(1, 2, 0).contiguous().numpy(force=True)

@@ -15,8 +15,8 @@ from relightlab.imaging.window import whole
 from relightlab.photos.backdrop import Backdrop
 from relightlab.photos.body import Bodies, backdrop_shading
 from relightlab.photos.group import Group
+from relightlab.photos.inputs import together
 from relightlab.photos.person import Person
-from relightlab.photos.targets import together
 from relightlab.physics import Lighting
 
 _PIXELS_AT_ONCE = 2**19

@@ -24,6 +24,8 @@ Picture = str | os.PathLike[str] | Array | Tensor
 Place = Sequence[float] | Face
 
 SMALLEST_FACE = 8
+#: The highest intensity of a light.
+BRIGHTEST = 1000
 
 
 class NoFace(RelightError):
@@ -192,6 +194,13 @@ def as_lighting(target: Tensor | Lighting | None) -> Lighting:
     if len(target.weights) != 1 or not (target.directions + target.weights).isfinite().all():
         raise RelightError("`target` must hold finite lamps for one photo, (1, K, 3).")
     return Lighting(target.directions.float().cpu(), target.weights.float().cpu())
+
+
+def together(lightings: Sequence[Lighting]) -> Lighting:
+    return Lighting(
+        torch.cat([each.directions for each in lightings], 1),
+        torch.cat([each.weights for each in lightings], 1),
+    )
 
 
 def name_of(picture: Picture, otherwise: str = "the photo") -> str:

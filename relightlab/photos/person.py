@@ -13,8 +13,8 @@ from relightlab.photos.correction import correction
 from relightlab.photos.crops import FaceCrop, takes_light_out
 from relightlab.photos.detail import away_from_seams, smoothstep
 from relightlab.photos.grain import GrainTransfer
+from relightlab.photos.inputs import together
 from relightlab.photos.ratio import RatioTransfer
-from relightlab.photos.targets import together
 from relightlab.photos.temporal import eased
 from relightlab.physics import Lighting, fibonacci_sphere, luminance
 

@@ -19,6 +19,7 @@ from relightlab.photos.correction import headroom_of, shared
 from relightlab.photos.crops import FaceCrop, device_of, takes_light_out
 from relightlab.photos.group import Group, scene_for
 from relightlab.photos.inputs import (
+    BRIGHTEST,
     Picture,
     Place,
     Shot,
@@ -31,7 +32,6 @@ from relightlab.photos.inputs import (
 )
 from relightlab.photos.matte import Outline
 from relightlab.photos.person import Person
-from relightlab.photos.targets import BRIGHTEST
 from relightlab.photos.temporal import eased
 from relightlab.photos.tracking import same_faces
 from relightlab.photos.views import HeadAloneError, can_turn, head_alone, turn

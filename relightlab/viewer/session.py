@@ -17,18 +17,17 @@ from PIL import Image
 from torch import Tensor
 
 from relightlab.evaluation.pictures import display_gain, show
+from relightlab.imaging.colour import fit_highlights
 from relightlab.imaging.encoders import save_pixels
 from relightlab.imaging.envmaps import turned
-from relightlab.imaging.exif import read_exif
-from relightlab.imaging.images import read_bits, read_photo, read_profile, to_bytes
+from relightlab.imaging.images import read_photo, to_bytes
+from relightlab.imaging.results import STILL_SUFFIXES, source_tag, write_result
 from relightlab.model import Model
 from relightlab.photos.backdrop import Background
 from relightlab.photos.crops import device_of
 from relightlab.photos.devices import to_device
 from relightlab.photos.envmaps import envmap_view
 from relightlab.photos.like import light_of
-from relightlab.photos.outputs import PICTURE_SUFFIXES, fit_highlights, write_bands
-from relightlab.photos.overwriting import source_tag
 from relightlab.photos.portrait import Portrait, Result
 from relightlab.photos.views import HeadAloneError
 from relightlab.physics import FRONTAL, Lighting
@@ -112,17 +111,17 @@ class Session:
     def save(self, scene: Scene) -> File:
         """The scene from the photo's own file, written as `relightlab relight` writes it."""
         model, photo, gain = self._model(scene), self.shelves.photos[scene.photo], 1
-        suffix = photo.file.suffix if photo.file.suffix in PICTURE_SUFFIXES else ".png"
+        suffix = photo.file.suffix if photo.file.suffix in STILL_SUFFIXES else ".png"
         with photo.file.on_disk() as path, memory_advice("Open a smaller photo."):
             out = path.with_name(f"out{suffix}")
             if scene.layer == "photo":
                 pixels, alpha = read_photo(path)
-                _write(out, Result(iter([pixels]), alpha), photo.size, path)
+                write_result(out, [pixels], alpha, path, source_tag(path))
             else:
                 faces = photo.faces(scene.faces, shrunk=False)
                 portrait = Portrait(model, path, box=faces, **_portrait_options(scene))
                 if scene.layer == "image":
-                    _write(out, self._result(portrait, scene, is_saved=True), photo.size, path)
+                    write_result(out, *self._result(portrait, scene, is_saved=True), path, source_tag(path))
                 else:
                     gain, out = self._gain(scene), out.with_suffix(".png")
                     save_pixels(out, self._layer(portrait, scene, gain), signed=True)
@@ -242,11 +241,6 @@ def _called_off(model: Model, is_unwanted: Callable[[], bool]) -> Iterator[None]
         for part in model.parts.values():
             hooks.enter_context(part.register_forward_pre_hook(check))
         yield
-
-
-def _write(out: Path, result: Result, size: tuple[int, int], own: Path) -> None:
-    tag, profile, exif, bits = source_tag(own), read_profile(own), read_exif(own), read_bits(own)
-    write_bands(out, result.bands, size, tag=tag, alpha=result.alpha, profile=profile, exif=exif, bits=bits)
 
 
 def _on_page(image: Tensor, alpha: Tensor | None) -> np.ndarray:

@@ -20,9 +20,9 @@ from relightlab.evaluation.pictures import data_uri, show
 from relightlab.imaging.decoders import MAX_PIXELS
 from relightlab.imaging.envmaps import envmap_lighting, neutral_exposure, read_envmap
 from relightlab.imaging.images import read_photo
+from relightlab.imaging.movies import VIDEO_SUFFIXES
 from relightlab.imaging.window import Box, cut
 from relightlab.photos.inputs import SMALLEST_FACE
-from relightlab.photos.video import VIDEO_SUFFIXES
 from relightlab.physics import Lighting
 from relightlab.viewer.scene import Boxes, Refusal
 

@@ -13,7 +13,7 @@ from relightlab import RelightError, physics
 from relightlab.config.experiment import check_experiment, load_experiment, stages_of
 from relightlab.imaging.envmaps import envmap_lighting
 from relightlab.interfaces.settings.fields import plain
-from relightlab.photos.targets import lamp, through_harmonics
+from relightlab.photos.command.lights import lamp, through_harmonics
 from relightlab.registry import Registry
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -146,12 +146,12 @@ from fractions import Fraction
 from pathlib import Path
 from relightlab import RelightError
 from relightlab.data import write_image
-from relightlab.photos.video import MOVIE_SUFFIXES, Frame, write_movie
+from relightlab.imaging.movies import MOVIE_SUFFIXES, Frame, write_movie
 
 def write(path):
     image = torch.rand(3, 96, 96, generator=torch.Generator().manual_seed(0))
     if path.suffix in MOVIE_SUFFIXES:
-        write_movie(path, [Frame(image, Fraction(0))], Fraction(25))
+        write_movie(path, [Frame(image, Fraction(0))])
     else:
         write_image(path, image)
 

@@ -17,9 +17,8 @@ from test_video import linear, shots, sound_of
 import relightlab
 from relightlab import RelightError
 from relightlab.imaging.images import read_photo
-from relightlab.photos import animations
-from relightlab.photos.animations import Animation
-from relightlab.photos.video import Video, write_movie
+from relightlab.imaging.movies import Video, animations, write_movie
+from relightlab.imaging.movies.animations import Animation
 
 pytestmark = pytest.mark.usefixtures("relight")
 
@@ -58,7 +57,7 @@ def film(path, stamps=range(12), tracks=(), codec="libx264", file=None, **option
 
 def copied(path, name="out.mp4"):
     video = Video(path)
-    write_movie(Path(name), video, video.rate, video)
+    write_movie(Path(name), video, video)
     return name
 
 
@@ -189,7 +188,7 @@ def test_an_animation_becomes_an_mp4_of_the_same_length(relight):
     assert relight("a.webp --box 40,34,48,48 --light 0,0 -o out.mp4")[0] == 0
     with av.open("out.mp4") as file:
         assert shown("out.mp4")[0] == [0, 2000, 2100, 2200] and file.duration == 3_200_000
-    assert "cannot hold a moving picture" in relight("a.webp --light 0,0 -o out.jpg")[2]
+    assert "cannot hold a moving image" in relight("a.webp --light 0,0 -o out.jpg")[2]
 
 
 def test_a_video_of_varying_rate_becomes_a_gif_with_its_delays():

@@ -13,7 +13,7 @@ from test_video import record, shots
 
 import relightlab
 from relightlab import RelightError
-from relightlab.photos import jobs
+from relightlab.photos.command import jobs
 
 BOX = (40, 34, 48, 48)
 pytestmark = pytest.mark.usefixtures("relight")

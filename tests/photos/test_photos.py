@@ -371,7 +371,7 @@ def test_mistakes_are_named_and_write_nothing(relight, tmp_path):
         "face.png --light 0,0 --exposure nan": "--exposure takes",
         "face.png --even --exposure 12": "Lower --exposure",
         "face.png --envmap face.png": "twice as wide",
-        "face.png --orbit": "cannot hold a moving picture",
+        "face.png --orbit": "cannot hold a moving image",
         "face.png --light 0,0 --box 1,2,3": "--box takes",
         "face.png --light 0,0 --box 500,0,40,40": "does not lie in face.png",
         "face.png --light 0,0 --mask black.png": "black.png is all black",

@@ -19,10 +19,10 @@ import relightlab
 from relightlab import Portrait
 from relightlab.data.faces import find_face
 from relightlab.imaging.images import srgb_to_linear, write_image
-from relightlab.photos.animations import Animation
-from relightlab.photos.targets import Target
+from relightlab.imaging.movies import Video
+from relightlab.imaging.movies.animations import Animation
+from relightlab.photos.command.lights import Target
 from relightlab.photos.tracking import FaceTracker
-from relightlab.photos.video import Video
 from relightlab.physics import angles
 
 pytestmark = pytest.mark.usefixtures("relight")
@@ -190,7 +190,7 @@ def test_bad_videos_are_named_and_an_older_result_survives(relight, monkeypatch)
         "wall.mp4 -o relit.mp4": "No face was found",
         "clip.mp4 --view 20,0 -o relit.mp4": "keeps the photo's viewpoint",
         "clip.mp4 --layers layers -o relit.mp4": "--layers takes photos",
-        "clip.mp4 -o relit.png": "cannot hold a moving picture",
+        "clip.mp4 -o relit.png": "cannot hold a moving image",
         "clip.mp4 -o clip.mp4": "never overwritten",
     }.items():
         status, out, err = relight(f"{line} --light 0,0 --force")

@@ -21,9 +21,9 @@ from viewer_support import encoded, face, pixels, serving, without_weights
 
 import relightlab
 from relightlab.errors import RelightError
+from relightlab.imaging.colour import fit_highlights
 from relightlab.imaging.envmaps import envmap_lighting, neutral_exposure, turned
 from relightlab.imaging.images import to_bytes, write_image
-from relightlab.photos.outputs import fit_highlights
 from relightlab.photos.portrait import Portrait
 from relightlab.physics import Lighting, direction
 from relightlab.physics.skies import builtin_maps

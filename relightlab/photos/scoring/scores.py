@@ -18,17 +18,16 @@ from relightlab.data.faces import find_face
 from relightlab.data.leakage import Leak, find_leak, find_photo_leak
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, suggest
+from relightlab.imaging.colour import fit_highlights
 from relightlab.imaging.encoders import save_pixels
 from relightlab.imaging.images import read_photo, srgb_to_linear
 from relightlab.imaging.resample import centre_crop, cover
 from relightlab.interfaces.settings.presets import DEFAULT_PRESET
 from relightlab.model import Model
+from relightlab.photos.command.api import File
+from relightlab.photos.command.files import PHOTO_SUFFIXES, check_outputs, identity
 from relightlab.photos.crops import device_of
 from relightlab.photos.inputs import checked_box
-from relightlab.photos.outputs import fit_highlights
-from relightlab.photos.overwriting import check_outputs, identity
-from relightlab.photos.planning import PHOTO_SUFFIXES
-from relightlab.photos.relighting import File
 from relightlab.photos.scoring.measures import Relighter, Trial, even_trials, lamp_trials, shadow_trial
 from relightlab.photos.scoring.sheet import contact_sheet
 from relightlab.photos.scoring.skin import cheek_colour, typology_angle

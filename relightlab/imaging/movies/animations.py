@@ -5,32 +5,25 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import torch
 from PIL import GifImagePlugin, Image, ImageOps
 from PIL.ExifTags import Base
 from PIL.PngImagePlugin import PngImageFile, PngInfo
 from PIL.WebPImagePlugin import WebPImageFile
-from torch import Tensor
 
 from relightlab.errors import RelightError
 from relightlab.imaging.colour import LINEAR, SRGB
 from relightlab.imaging.decoders import check_size, read_header
-from relightlab.imaging.images import Encoding, tagged_space, to_bytes
+from relightlab.imaging.images import Encoding, tagged_space, to_bytes, to_linear
+from relightlab.imaging.movies.frames import Frame
 
 ANIMATION_SUFFIXES = (".gif", ".webp", ".png")
-#: Of all frames of a WebP or PNG, which Pillow holds in memory.
+#: The limit on all frames of a WebP or PNG together, since Pillow holds them in memory.
 _MOST_PIXELS = 250_000_000
+#: The index of a GIF's palette that is kept free for transparent pixels.
 _TRANSPARENT = 255
-
-
-class Frame(NamedTuple):
-    image: Tensor  # (3, H, W), linear
-    seconds: Fraction
-    duration: Fraction = Fraction(1, 25)
-    alpha: Tensor | None = None  # (H, W), uint8
 
 
 class Animation:
@@ -43,15 +36,13 @@ class Animation:
             self._first = int(file.info.get("default_image", False))
             self.length = file.n_frames - self._first
             self.comment = file.info.get("comment", b"").decode("latin-1") if file.format == "GIF" else ""
-            #: 0 is for ever. A GIF counts only the repeats.
+            #: How often it is played, where 0 is for ever. A GIF counts only the repeats.
             self.plays = file.info.get("loop", 1)
             if file.format == "GIF" and file.info.get("loop"):
                 self.plays += 1
             # Pillow takes a GIF that is cut between two frames for a shorter one.
             if file.format == "GIF" and b"\0;" not in path.read_bytes()[-1024:]:
                 raise EOFError("it is cut off")
-        #: Only a hint to the encoder, since each frame has its own duration.
-        self.rate = Fraction(25)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -74,13 +65,12 @@ class Animation:
                 space = tagged_space(self.path, read_header(self.path)) or SRGB
             for index in range(self._first, file.n_frames):
                 file.seek(index)
-                pixels = torch.from_numpy(np.array(ImageOps.exif_transpose(file.convert("RGBA"))))
-                colours, alpha = pixels[..., :3].permute(2, 0, 1) / 255, pixels[..., 3]
-                colours.masked_fill_(alpha == 0, 1)  # encoders leave anything there
+                pixels = np.array(ImageOps.exif_transpose(file.convert("RGBA")))
+                pixels[pixels[..., 3] == 0, :3] = 255  # encoders leave any colour under transparent pixels
+                image, alpha = to_linear(pixels, space)
                 delay = Fraction(file.info.get("duration", 0) / 1000).limit_denominator(0xFFFF)
                 duration = delay if delay > Fraction(1, 100) else Fraction(1, 10)  # as browsers show it
-                image = space.to_linear(colours).contiguous()
-                yield Frame(image, seconds, duration, alpha if alpha.min() < 255 else None)
+                yield Frame(image, seconds, duration, alpha)
                 seconds += duration
 
 
@@ -96,40 +86,41 @@ def is_animated(path: Path) -> bool:
 
 
 def write_gif(path: Path, frames: Iterable[Frame], plays: int, tag: str) -> None:
-    """Pillow's `save_all` would hold every frame in memory."""
-    clock = None  # in hundredths of a second, which is all that a GIF knows
+    """Write frame by frame, since Pillow's `save_all` would hold a whole video in memory."""
+    clock = None  # in hundredths of a second, the unit of a GIF's delays
     with path.open("wb") as file:
-        for image, seconds, duration, alpha in frames:
-            picture = Image.fromarray(to_bytes(image).numpy())
-            small = picture.reduce(-(-max(picture.size) // 200))
-            picture = picture.quantize(palette=small.quantize(_TRANSPARENT))
-            picture.putpalette(bytes(picture.getpalette() or ()).ljust(3 * 256, b"\0"))
+        for linear, seconds, duration, alpha in frames:
+            image = Image.fromarray(to_bytes(linear).numpy())
+            small = image.reduce(-(-max(image.size) // 200))
+            image = image.quantize(palette=small.quantize(_TRANSPARENT))
+            image.putpalette(bytes(image.getpalette() or ()).ljust(3 * 256, b"\0"))
             end = round(100 * (seconds + duration))
             if clock is None:
                 clock = min(round(100 * seconds), end - 2)
                 info = {"comment": tag} | ({} if plays == 1 else {"loop": max(0, plays - 1)})
-                file.writelines(GifImagePlugin.getheader(picture.copy(), info=info)[0])
+                file.writelines(GifImagePlugin.getheader(image.copy(), info=info)[0])
             if end - clock < 2:  # browsers slow shorter frames down, so those are dropped
                 continue
             if alpha is not None:
-                picture.paste(_TRANSPARENT, mask=Image.fromarray((alpha < 128).numpy()))
+                image.paste(_TRANSPARENT, mask=Image.fromarray((alpha[0] < 0.5).numpy()))
             options = {"transparency": _TRANSPARENT, "disposal": 2, "duration": 10 * min(end - clock, 0xFFFF)}
-            file.writelines(GifImagePlugin.getdata(picture, (0, 0), include_color_table=True, **options))
+            file.writelines(GifImagePlugin.getdata(image, (0, 0), include_color_table=True, **options))
             clock = end
         file.write(b";")
 
 
 def write_animation(path: Path, name: Path, frames: Iterable[Frame], plays: int, tag: str) -> None:
     """Write a WebP or a PNG, as the suffix of `name` says."""
-    pictures, durations = [], []
-    for image, seconds, duration, alpha in frames:
-        pictures.append(picture := Image.fromarray(to_bytes(image).numpy()))
+    images, durations = [], []
+    for linear, seconds, duration, alpha in frames:
+        image = Image.fromarray(to_bytes(linear).numpy())
+        image.putalpha(255 if alpha is None else Image.fromarray((255 * alpha[0]).round().byte().numpy()))
+        images.append(image)
         durations.append(round(1000 * (seconds + duration)) - round(1000 * seconds))
-        picture.putalpha(255 if alpha is None else Image.fromarray(alpha.numpy()))
-        if len(pictures) * picture.width * picture.height > _MOST_PIXELS:
+        if len(images) * image.width * image.height > _MOST_PIXELS:
             raise RelightError(f"{name} would be past the limit of {_MOST_PIXELS:,} pixels. Write an MP4.")
     exif, text = Image.Exif(), PngInfo()
     exif[Base.Software] = tag
     text.add_text("Software", tag)
     options = {"duration": durations, "loop": plays, "quality": 100, "exif": exif, "pnginfo": text}
-    pictures[0].save(path, name.suffix[1:], save_all=True, append_images=pictures[1:], **options)
+    images[0].save(path, name.suffix[1:], save_all=True, append_images=images[1:], **options)

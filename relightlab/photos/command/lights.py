@@ -20,12 +20,12 @@ from relightlab.imaging.envmaps import (
     turned,
 )
 from relightlab.imaging.images import srgb_to_linear
+from relightlab.photos.inputs import BRIGHTEST, together
 from relightlab.physics import Lighting, direction, harmonics_to_lighting, lighting_to_harmonics
 
 Motion = Literal["orbit", "spiral", "turn"]
 
 MOST_FRAMES = 100_000
-BRIGHTEST = 1000
 _FRAMES = {"orbit": 75, "spiral": 1024, "turn": 75}
 _SPIRAL_TURNS = 16
 _HARMONICS_MAP = (8, 16)
@@ -74,13 +74,6 @@ def orbit(phase: float) -> Tensor:
 def spiral(phase: float) -> Tensor:
     """(3,): from the top of the sphere to its bottom, over equal areas in equal times."""
     return direction(360 * _SPIRAL_TURNS * phase, math.degrees(math.asin(1 - 2 * phase)))
-
-
-def together(lightings: Sequence[Lighting]) -> Lighting:
-    return Lighting(
-        torch.cat([each.directions for each in lightings], 1),
-        torch.cat([each.weights for each in lightings], 1),
-    )
 
 
 class Target:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from relightlab.api import load
 from relightlab.console import say
@@ -15,15 +15,14 @@ from relightlab.imaging.envmaps import DEFAULT_LAMPS
 from relightlab.imaging.images import Encoding
 from relightlab.model import Model
 from relightlab.photos.backdrop import Background
+from relightlab.photos.command.files import check_outputs, check_suffix, identity, plan
+from relightlab.photos.command.jobs import Job
+from relightlab.photos.command.lights import LightLike, Motion, Target, lamp
 from relightlab.photos.crops import device_of
 from relightlab.photos.devices import to_device
-from relightlab.photos.inputs import Place, read_picture
-from relightlab.photos.jobs import Job
+from relightlab.photos.inputs import BRIGHTEST, Place, read_picture
 from relightlab.photos.like import light_of
-from relightlab.photos.overwriting import check_outputs, identity
-from relightlab.photos.planning import check_suffix, plan
-from relightlab.photos.portrait import Portrait, check_strength
-from relightlab.photos.targets import BRIGHTEST, LightLike, Motion, Target, lamp
+from relightlab.photos.portrait import check_strength
 from relightlab.registry import Plugin
 
 File = str | os.PathLike[str]
@@ -113,30 +112,33 @@ def relight(
         model = to_device(load(run, overrides, plugins=plugins), device or "auto")
     if like is not None:
         target.fixed.append(light_of(like, device=device_of(model)))
-    portrait = partial(
-        Portrait,
-        model,
-        mask=mask,
-        source=None if source is None else lamp(source).to_vector(),
-        ambient=no_flash,
-        auto_correct=auto_correct,
-        background=background,
-        encoding=encoding,
-    )
     behind = None if backdrop is None else read_picture(backdrop, "backdrop")[0]
+
+    def look(frame: int, size: tuple[int, int]) -> dict[str, Any]:
+        return {
+            "target": target.at(frame),
+            "view": view,
+            "even": even * target.gain,
+            "strength": strength,
+            "backdrop": target.map_view(frame, size) if shows_map else behind,
+        }
+
     job = Job(
-        portrait=portrait,
-        target=target,
-        even=even * target.gain,
-        strength=strength,
-        view=view,
-        box=box,
-        face=face,
-        backdrop="envmap" if shows_map else behind,
-        background="keep" if background == "auto" and (mask is not None or face is not None) else background,
+        model=model,
+        options={
+            "box": box,
+            "face": face,
+            "mask": mask,
+            "source": None if source is None else lamp(source).to_vector(),
+            "ambient": no_flash,
+            "auto_correct": auto_correct,
+            "background": background,
+            "encoding": encoding,
+        },
+        look=look,
+        frames=target.frames if motion else None,
         rate=Fraction(fps).limit_denominator(1001),
         layer_suffix=f".{layer_format}",
-        encoding=encoding,
         keep_location=keep_location,
         check_outputs=check,
     )
