@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from relightlab import Layers, LayerSpec, Renderer, setting
 from relightlab.nn import constant
-from relightlab.physics import clearance, lambert
+from relightlab.physics import clearance, ggx, lambert
 from relightlab_papers import NESTMEYER_2020
 
 
@@ -39,7 +39,9 @@ class Microfacet(Renderer):
         highlights, visibility = torch.zeros_like(shading), torch.ones_like(shading)
         if self.config.highlights:
             highlights = (
-                layers["specular"] * ggx(normals, F.normalize(light, dim=1), layers["roughness"]) * shading
+                layers["specular"]
+                * highlight(normals, F.normalize(light, dim=1), layers["roughness"])
+                * shading
             )
         if self.config.shadows:
             coarse = F.avg_pool2d(layers["relief"], 2, ceil_mode=True)
@@ -54,9 +56,8 @@ class Microfacet(Renderer):
         }
 
 
-def ggx(normals: Tensor, lamp: Tensor, alpha: Tensor) -> Tensor:
+def highlight(normals: Tensor, light: Tensor, roughness: Tensor) -> Tensor:
     """π · D · V: GGX's distribution, with Kelemen's visibility 1 / (4 ⟨l, h⟩²), for a camera along z."""
-    halfway = F.normalize(lamp + constant((0, 0, 1), lamp), dim=1)
-    cosine, alpha = lambert(normals, halfway), alpha.square()
-    distribution = alpha / (cosine.square() * (alpha - 1) + 1).square()
+    halfway = F.normalize(light + constant((0, 0, 1), light), dim=1)
+    distribution = ggx(lambert(normals, halfway).square(), roughness)
     return distribution / (4 * halfway[:, 2, None, None, None].square()).clamp(min=0.5)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.nn import constant, gaussian_blur, resample
-from relightlab.physics import horizon
+from relightlab.physics import ggx, horizon
 
 _NEAREST, _FARTHEST = 0.014, 0.5  # how far a ray is followed
 #: Of red, green and blue, the share that spreads under the skin, and how far.
@@ -16,8 +16,8 @@ _TIGHTER = 0.55  # the roughness of a sparkle, as a share of the surface's
 
 
 def blur(pictures: Tensor, share: float) -> Tensor:
-    """A Gaussian blur of (B, C, H, W) by a share of the shorter side. A wide one is made on a coarser grid."""
-    size = pictures.shape[2:]
+    """A Gaussian blur of (..., H, W) by a share of the shorter side. A wide one is made on a coarser grid."""
+    size = pictures.shape[-2:]
     sigma = share * min(size)
     step = max(1, int(sigma / 1.5))
     if step == 1:
@@ -51,11 +51,8 @@ def highlight(normals: Tensor, lamp: Tensor, roughness: Tensor, sparkle: float =
     """
     halfway = F.normalize(lamp + constant((0, 0, 1), lamp), dim=1)
     aligned = cosine(normals, halfway).relu().square()
-    astray, alpha = 1 - aligned, roughness.square()
-
-    def lobe(alpha: Tensor) -> Tensor:
-        return alpha / torch.addcmul(astray, aligned, alpha).square()
-
-    distribution = lobe(alpha).lerp(lobe(_TIGHTER**2 * alpha), sparkle) if sparkle else lobe(alpha)
+    distribution = ggx(aligned, roughness)
+    if sparkle:
+        distribution = distribution.lerp(ggx(aligned, _TIGHTER * roughness), sparkle)
     facing = halfway[:, 2, None, None, None]
     return distribution * ((1 + 30 * (1 - facing) ** 5) / (4 * facing.square()).clamp(min=1))

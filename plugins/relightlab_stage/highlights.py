@@ -5,6 +5,7 @@ Arguments are per sample, (N,3) or (N,), with K unit `lamps` (K,3). Results are 
 
 import numpy as np
 
+from relightlab.physics import ggx
 from relightlab_stage.fields import dot
 
 SKIN_REFLECTANCE = 0.028  # at normal incidence, for a refractive index of 1.4
@@ -17,11 +18,9 @@ def skin_highlight(
     to_lamp, to_view = (normals @ lamps.T).clip(0), dot(normals, view).clip(0)[:, None]
     half_squared = (2 + 2 * (view @ lamps.T)).clip(1e-4)
     cosine_squared = (np.square(to_lamp + to_view) / half_squared).clip(0, 1)
-
-    def lobe(alpha: np.ndarray) -> np.ndarray:
-        return np.square(alpha / (cosine_squared * (alpha * alpha - 1) + 1))
-
-    lobes = 0.8 * lobe(roughness[:, None]) + 0.2 * lobe(0.55 * roughness[:, None])
+    lobes = 0.8 * ggx(cosine_squared, roughness[:, None]) + 0.2 * ggx(
+        cosine_squared, 0.55 * roughness[:, None]
+    )
     grazing = 1 - 0.5 * np.sqrt(half_squared)
     fresnel = SKIN_REFLECTANCE + (1 - SKIN_REFLECTANCE) * np.square(np.square(grazing)) * grazing
     return lobes * fresnel / ((1.5 * to_lamp + 0.5) * (1.5 * to_view + 0.5))

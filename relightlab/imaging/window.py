@@ -1,8 +1,8 @@
-"""A rectangle of a picture, sampled on a grid of its own."""
+"""A rectangle of an image, sampled on a grid of its own."""
 
 import cmath
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,14 +10,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-Places = TypeVar("Places", complex, Tensor)
+from relightlab.nn.separable import Taps, overlaps, separable
 
-#: About so many pixels are resampled by one matrix.
-_BLOCK = 48
+Places = TypeVar("Places", complex, Tensor)
 
 
 class Box(NamedTuple):
-    """A rectangle in pixels, from the picture's top left corner. It may reach past the picture."""
+    """A rectangle in pixels, from the image's top left corner. It may reach past the image.
+
+    Args:
+        left: The x of its left edge.
+        top: The y of its top edge, which grows downwards.
+        width: Its width.
+        height: Its height.
+
+    Example:
+        >>> from relightlab.data import Box
+        >>> Box(left=10, top=20, width=40, height=90).side
+        60.0
+    """
 
     left: float
     top: float
@@ -38,58 +49,40 @@ class Box(NamedTuple):
         return math.sqrt(self.width * self.height)
 
     def scaled(self, across: float, down: float) -> "Box":
-        """The same rectangle in a picture resized by these factors."""
+        """The same rectangle in an image resized by these factors."""
         return Box(self.left * across, self.top * down, self.width * across, self.height * down)
 
 
 def cut(pictures: Tensor, box: Box, size: tuple[int, int]) -> Tensor:
-    """(..., H, W) → (..., *size): the box, to a fraction of a pixel. Past its edges the picture repeats them.
+    """Cut a box out of images, to a fraction of a pixel, and resample it.
 
-    Shrinking takes means by area, as for training data; enlarging is bilinear.
+    Shrinking takes means by area, as for training data, and enlarging is bilinear. The images' edges are repeated.
+
+    Args:
+        pictures: Images (..., H, W).
+        box: The rectangle, in their pixels.
+        size: The result's height and width.
+
+    Returns:
+        The crops (..., *size), in float32.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.data import Box, cut
+        >>> cut(torch.tensor([[0.0, 2.0, 4.0, 6.0]]), Box(left=0.5, top=0, width=2, height=1), (1, 2))
+        tensor([[1., 3.]])
     """
-    down = _samples(box.top, box.height, size[0], pictures.shape[-2])
-    across = _samples(box.left, box.width, size[1], pictures.shape[-1])
-    return _resampled(pictures[..., down.span, across.span], down, across)
+    down = _interval, box.top, box.height, size[0], pictures.shape[-2]
+    across = _interval, box.left, box.width, size[1], pictures.shape[-1]
+    return separable(pictures, down, across)
 
 
-class _Samples(NamedTuple):
-    """Along one axis. Each block has the pixels of `span` that a few samples read, and their weights."""
-
-    span: slice
-    blocks: list[tuple[slice, Tensor]]
-
-    def of(self, pictures: Tensor, dim: int) -> Tensor:
-        if not self.blocks:  # the samples are the pixels
-            return pictures.to(torch.float32, copy=True)
-        parts = [
-            weights @ pictures[..., some, :].float() if dim == -2 else pictures[..., some].float() @ weights.T
-            for some, weights in self.blocks
-        ]
-        return torch.cat(parts, dim) if len(parts) > 1 else parts[0]
-
-
-@lru_cache(maxsize=32)
-def _samples(start: float, length: float, count: int, available: int) -> _Samples:
-    """`count` samples of an interval. One matrix for all of them would be nearly all zeros."""
-    if length == count and start == int(start) and 0 <= start <= available - count:
-        return _Samples(slice(int(start), int(start) + count), [])
+def _interval(start: float, length: float, count: int, available: int) -> Taps:
+    """`count` samples of an interval. Each is the mean over its own part, or over one pixel if that is wider."""
     reach = min(max(length / count, 1), available) / 2
     centres = (start + (np.arange(count) + 0.5) * length / count).clip(reach, available - reach)
-    first, blocks = math.floor(centres[0] - reach), []
-    at_once = max(8, round(_BLOCK * count / length))
-    for some in np.split(centres[:, None], range(at_once, count, at_once)):
-        low, high = math.floor(some[0, 0] - reach), min(math.ceil(some[-1, 0] + reach), available)
-        pixels = np.arange(low, high)
-        overlap = (np.minimum(some + reach, pixels + 1) - np.maximum(some - reach, pixels)).clip(min=0)
-        blocks.append((slice(low - first, high - first), torch.from_numpy(overlap / (2 * reach)).float()))
-    return _Samples(slice(first, high), blocks)
-
-
-def _resampled(pictures: Tensor, down: _Samples, across: _Samples) -> Tensor:
-    """Across is the slower way, so it is taken where there are fewer rows."""
-    if sum(len(weights) for _, weights in down.blocks) > pictures.shape[-2]:
-        return down.of(across.of(pictures, -1), -2)
-    return across.of(down.of(pictures, -2), -1)
+    pixels, lengths = overlaps(centres - reach, centres + reach)
+    return pixels, lengths / (2 * reach)
 
 
 class Window:
@@ -99,15 +92,15 @@ class Window:
 
     def __init__(self, box: Box, size: tuple[int, int], picture: tuple[int, int]) -> None:
         self.box, self.size, self.picture = box, size, picture
-        #: The whole picture, in the coordinates of the box.
+        #: The whole image, in the coordinates of the box.
         self.frame = Box(0, 0, picture[1], picture[0])
         top, bottom = max(0, math.floor(box.top)), min(picture[0], math.ceil(box.top + box.height))
         left, right = max(0, math.floor(box.left)), min(picture[1], math.ceil(box.left + box.width))
-        #: Indexes the picture's pixels that lie in the box.
+        #: Indexes the image's pixels that lie in the box.
         self.region = (..., slice(top, bottom), slice(left, right))
 
     def cut(self, pictures: Tensor) -> Tensor:
-        """(C, h, w) → (C, *size), from the whole picture at any resolution."""
+        """(C, h, w) → (C, *size), from the whole image at any resolution."""
         height, width = pictures.shape[-2:]
         return cut(pictures, self.box.scaled(width / self.picture[1], height / self.picture[0]), self.size)
 
@@ -117,12 +110,11 @@ class Window:
         return _sample(field, _sampling_grid(self.box, self.size, self.roll, self.picture, frame))
 
     def spread(self, values: Tensor, rows: slice | None = None) -> Tensor:
-        """(C, *size) → the pixels of `region`, or those in some of its `rows`, which count from the picture's top."""
-        down, across = self._spreading(rows)
-        return _resampled(values[..., down.span, across.span], down, across)
+        """(C, *size) → the pixels of `region`, or those in some of its `rows`, which count from the image's top."""
+        return cut(values, *self._on_grid(rows))
 
     def onto(self, values: Tensor, size: tuple[int, int], beyond: str = "border") -> Tensor:
-        """(C, h, w) → the whole picture on a grid of `size`. Past the box lies its `border`, or else `zeros`."""
+        """(C, h, w) → the whole image on a grid of `size`. Past the box lies its `border`, or else `zeros`."""
         if (shrink := self.box.height / self.size[0] * size[0] / self.picture[0]) < 0.7:
             cells = max(2, round(shrink * self.size[0])), max(2, round(shrink * self.size[1]))
             values = cut(values, Box(0, 0, self.size[1], self.size[0]), cells)
@@ -133,20 +125,18 @@ class Window:
         """The x (1, w) and y (h, 1) of the grid's centres, in the coordinates of the box."""
         return _centres(self.box, self.size)
 
-    def _spreading(self, rows: slice | None) -> tuple[_Samples, _Samples]:
+    def _on_grid(self, rows: slice | None) -> tuple[Box, tuple[int, int]]:
+        """Where these rows of `region` lie on the grid, and their size in the image."""
         box, rows, columns = self.box, rows or self.region[1], self.region[2]
-        down, across = self.size[0] / box.height, self.size[1] / box.width
         height, width = rows.stop - rows.start, columns.stop - columns.start
-        return (
-            _samples((rows.start - box.top) * down, height * down, height, self.size[0]),
-            _samples((columns.start - box.left) * across, width * across, width, self.size[1]),
-        )
+        pixels = Box(columns.start - box.left, rows.start - box.top, width, height)
+        return pixels.scaled(self.size[1] / box.width, self.size[0] / box.height), (height, width)
 
 
 class RolledWindow(Window):
-    """A window on the picture as it is when turned back by `roll` degrees, so that what was rolled stands upright.
+    """A window on the image as it is when turned back by `roll` degrees, so that what was rolled stands upright.
 
-    Only small grids are ever turned, never the picture. `region` is the upright rectangle round the rolled box, and
+    Only small grids are ever turned, never the image. `region` is the upright rectangle round the rolled box, and
     in its corners `spread` repeats the grid's edges.
     """
 
@@ -155,7 +145,7 @@ class RolledWindow(Window):
         self.frame = bounds(Box(0, 0, picture[1], picture[0]), -roll, picture)
         self.region = _, rows, columns = Window(bounds(box, roll, picture), size, picture).region
         around = Box(columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start)
-        # Where the picture has the pixels, a grid is turned at twice its size, which keeps it sharp.
+        # Where the image has the pixels, a grid is turned at twice its size, which keeps it sharp.
         self._finer = 2 if box.height >= 1.5 * size[0] else 1
         cell = box.height / size[0] / self._finer
         cell = 1 if 0.75 <= cell <= 1.25 else cell
@@ -169,8 +159,9 @@ class RolledWindow(Window):
         return turned if self._finer == 1 else cut(turned, Box(0, 0, size[1], size[0]), self.size)
 
     def spread(self, values: Tensor, rows: slice | None = None) -> Tensor:
-        down, across = self._straight._spreading(rows)
-        return _resampled(_sample(values, self._outward[:, down.span, across.span]), down, across)
+        box, size = self._straight._on_grid(rows)
+        first, last = max(0, math.floor(box.top) - 1), math.ceil(box.top + box.height) + 1  # the rows to turn
+        return cut(_sample(values, self._outward[:, first:last]), box._replace(top=box.top - first), size)
 
     @cached_property
     def _outward(self) -> Tensor:
@@ -178,13 +169,13 @@ class RolledWindow(Window):
 
 
 def whole(picture: tuple[int, int], scale: float) -> Window:
-    """All of an (H, W) picture, on a grid of `scale` cells to a pixel."""
+    """All of an (H, W) image, on a grid of `scale` cells to a pixel."""
     cells = max(2, round(picture[0] * scale)), max(2, round(picture[1] * scale))
     return Window(Box(0, 0, picture[1], picture[0]), cells, picture)
 
 
 def rolled_window(box: Box, size: tuple[int, int], picture: tuple[int, int], roll: float) -> Window:
-    """`box` is in the picture as it is when turned back by `roll` degrees."""
+    """`box` is in the image as it is when turned back by `roll` degrees."""
     return RolledWindow(box, size, picture, roll) if roll else Window(box, size, picture)
 
 
@@ -197,13 +188,13 @@ def regrid(values: Tensor, source: Window, target: Window) -> Tensor:
 
 
 def upright(box: Box, roll: float, picture: tuple[int, int]) -> Box:
-    """Where a box that is rolled anticlockwise by so many degrees lies, once the (H, W) picture is turned back."""
+    """Where a box that is rolled anticlockwise by so many degrees lies, once the (H, W) image is turned back."""
     centre = _turned(complex(*box.centre), -roll, picture)
     return Box.around(centre.real, centre.imag, box.width, box.height)
 
 
 def bounds(box: Box, roll: float, picture: tuple[int, int]) -> Box:
-    """The smallest box that holds `box`, once the (H, W) picture is turned anticlockwise by `roll` degrees."""
+    """The smallest box that holds `box`, once the (H, W) image is turned anticlockwise by `roll` degrees."""
     centre = _turned(complex(*box.centre), roll, picture)
     cos, sin = abs(math.cos(math.radians(roll))), abs(math.sin(math.radians(roll)))
     return Box.around(
@@ -212,7 +203,7 @@ def bounds(box: Box, roll: float, picture: tuple[int, int]) -> Box:
 
 
 def _turned(places: Places, roll: float, picture: tuple[int, int]) -> Places:
-    """Places x + iy, turned anticlockwise about the picture's centre."""
+    """Places x + iy, turned anticlockwise about the image's centre."""
     centre = complex(picture[1], picture[0]) / 2
     return centre + (places - centre) * cmath.rect(1, -math.radians(roll))
 
@@ -236,5 +227,5 @@ def _sampling_grid(
     )[None]
 
 
-def _sample(pictures: Tensor, grid: Tensor, beyond: str = "border") -> Tensor:
-    return F.grid_sample(pictures[None], grid, padding_mode=beyond, align_corners=False)[0]
+def _sample(images: Tensor, grid: Tensor, beyond: str = "border") -> Tensor:
+    return F.grid_sample(images[None], grid, padding_mode=beyond, align_corners=False)[0]

@@ -15,8 +15,8 @@ from relightlab.physics.envmaps import (
 )
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
 from relightlab.physics.lights import FRONTAL, Lighting, angles, direction, fibonacci_sphere, luminance
-from relightlab.physics.relief import clearance, horizon, integrate_normals, pixel_grid
-from relightlab.physics.shading import angular_error, evenly_lit, lambert, unit
+from relightlab.physics.relief import clearance, horizon, inflate, integrate_normals, pixel_grid
+from relightlab.physics.shading import angular_error, evenly_lit, ggx, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
 from relightlab.physics.turning import is_moderate, parallax
 from relightlab.physics.views import View
@@ -34,11 +34,13 @@ __all__ = [
     "envmap_to_lighting",
     "evenly_lit",
     "fibonacci_sphere",
+    "ggx",
     "harmonic_basis",
     "harmonic_shading",
     "harmonics_to_envmap",
     "harmonics_to_lighting",
     "horizon",
+    "inflate",
     "integrate_normals",
     "is_moderate",
     "lambert",

@@ -6,6 +6,7 @@ A relief is (B, 1, H, W): the height towards the camera, in lengths of the pictu
 import math
 from functools import reduce
 
+import scipy  # which loads its modules when they are first used
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -43,6 +44,32 @@ def _inverse_laplacian(height: int, width: int, device: torch.device) -> Tensor:
     down, across = (2 - 2 * (math.pi * torch.arange(count) / count).cos() for count in (height, width))
     values = down[:, None] + across
     return torch.where(values > 0, 1 / values, 0).to(device)
+
+
+def inflate(matte: Tensor, radius: float) -> Tensor:
+    """Give an alpha matte the shape of a cushion: flat inside, and a quarter circle towards its outline.
+
+    It stands in for hair and clothes, whose shape no model gives. It has no gradient.
+
+    Args:
+        matte: An alpha matte (1, H, W). Pixels above 0.5 are inside.
+        radius: The quarter circle's, in lengths of the image's shorter side.
+
+    Returns:
+        A height map (1, H, W) in the same unit, from 0 outside the matte up to `radius`.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.physics import inflate
+        >>> inflate(torch.tensor([[[0.0, 1.0, 1.0, 1.0]]]), radius=2)
+        tensor([[[0.0000, 1.7321, 2.0000, 2.0000]]])
+    """
+    inside = (matte[0] > 0.5).cpu().numpy()
+    if inside.all():
+        return torch.full_like(matte, radius)
+    pixels = torch.from_numpy(scipy.ndimage.distance_transform_edt(inside))[None].to(matte)
+    inward = (pixels / min(inside.shape)).clamp(max=radius)
+    return (inward * (2 * radius - inward)).sqrt()
 
 
 def pixel_grid(pictures: Tensor) -> Tensor:

@@ -1,7 +1,12 @@
-"""Lambert's cosine law, unit normals, and the angle between them."""
+"""Lambert's cosine law, the specular lobe, unit normals, and the angle between them."""
 
+from typing import TypeVar
+
+import numpy as np
 import torch
 from torch import Tensor
+
+Values = TypeVar("Values", Tensor, np.ndarray)
 
 
 def unit(vectors: Tensor) -> Tensor:
@@ -12,6 +17,27 @@ def unit(vectors: Tensor) -> Tensor:
 def lambert(normals: Tensor, light: Tensor) -> Tensor:
     """s = max(0, ⟨n, ℓ⟩).  (B, 3, H, W), (B, 3) → (B, 1, H, W)."""
     return (normals * light[..., None, None]).sum(-3, keepdim=True).clamp(min=0)
+
+
+def ggx(cosine_squared: Values, roughness: Values) -> Values:
+    """Evaluate GGX's distribution of microfacets, times π: the shape of a specular highlight.
+
+    It takes tensors or NumPy arrays. A renderer multiplies it by its own Fresnel and visibility terms.
+
+    Args:
+        cosine_squared: ⟨n, h⟩², for the normals n and the halfway vector h between the light and the camera.
+        roughness: GGX's α, in a shape that broadcasts with it.
+
+    Returns:
+        π · D, which is 1 / α² at the highlight's centre.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.physics import ggx
+        >>> ggx(torch.tensor([1.0, 0.0]), torch.tensor(0.5))
+        tensor([4.0000, 0.2500])
+    """
+    return (roughness / (cosine_squared * (roughness * roughness - 1) + 1)) ** 2
 
 
 def angular_error(a: Tensor, b: Tensor) -> Tensor:

@@ -3,13 +3,13 @@ import math
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
+from scipy import ndimage, signal
 from scipy.special import sph_harm_y
 from support import blotches, sphere
 from torch.nn import functional as F
 
 from relightlab import physics
-from relightlab.nn import gaussian_blur, resample
+from relightlab.nn import filter_full, filter_valid, gaussian_blur, resample
 from relightlab.physics import Lighting, direction, fibonacci_sphere, horizon
 from relightlab_datasets.diligent import Diligent
 
@@ -151,6 +151,26 @@ def test_a_blur_gives_what_scipy_does(size, sigma):
     pictures = torch.rand(2, 3, *size)
     expected = ndimage.gaussian_filter(pictures, sigma, mode="nearest", truncate=2.5, axes=(2, 3))
     assert torch.allclose(gaussian_blur(pictures, sigma), torch.from_numpy(expected), atol=1e-5)
+
+
+@pytest.mark.parametrize(("filtered", "mode"), [(filter_valid, "valid"), (filter_full, "full")])
+def test_a_window_filters_as_scipy_correlates(filtered, mode):
+    image, window = torch.rand(70, 150), (0.5, -1.0, 2.0, 0.25)
+    expected = signal.correlate2d(image, np.outer(window, window), mode)
+    assert np.allclose(filtered(image, window), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("roughness", [0.1, 0.6])
+def test_the_microfacets_of_ggx_project_to_unit_area(roughness):
+    cosines_squared = (np.arange(100_000) + 0.5) / 100_000  # cos θ dω = π d(cos² θ)
+    assert physics.ggx(cosines_squared, np.array(roughness)).mean() == pytest.approx(1, abs=1e-4)
+
+
+def test_a_disc_inflates_to_a_hemisphere_and_a_full_matte_stays_flat():
+    distance = physics.pixel_grid(torch.empty(1, 1, 200, 200)).norm(dim=0, keepdim=True) / 2
+    height = physics.inflate((distance < 0.4).float(), 0.4)
+    assert (height - (0.4**2 - distance**2).clamp(min=0).sqrt())[distance < 0.35].abs().max() < 0.01
+    assert not height[distance > 0.4].any() and (physics.inflate(torch.ones(1, 4, 4), 0.5) == 0.5).all()
 
 
 def test_a_blur_that_first_ran_in_inference_mode_passes_a_gradient():

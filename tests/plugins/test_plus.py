@@ -12,7 +12,7 @@ from relightlab.physics import clearance, direction, integrate_normals, lambert,
 from relightlab.registry import Registry
 from relightlab_heads import ray_caster
 from relightlab_plus.losses import CastShadows, ReliefError, ShadowIou
-from relightlab_plus.renderer import Microfacet, ggx
+from relightlab_plus.renderer import Microfacet, highlight
 
 SIZE = (64, 80)
 
@@ -68,9 +68,9 @@ def test_the_lobe_is_a_distribution_of_normals_that_peaks_at_the_mirror_angle(al
     normals, mask = sphere(400, 400, radius=1)
     roughness = torch.full((1, 1, 400, 400), alpha)
     # ∫ D · cos θ dω = 1, and a sphere's picture has the measure cos θ dω. From the camera the lobe is π · D / 4.
-    total = (ggx(normals[None], direction(0, 0)[None], roughness) * mask).sum() / 200**2
+    total = (highlight(normals[None], direction(0, 0)[None], roughness) * mask).sum() / 200**2
     assert total == pytest.approx(math.pi / 4, rel=0.01)
-    peak = ggx(normals[None], direction(60, 0)[None], roughness).argmax()
+    peak = highlight(normals[None], direction(60, 0)[None], roughness).argmax()
     assert torch.allclose(normals.flatten(1)[:, peak], direction(30, 0), atol=0.01)
 
 
