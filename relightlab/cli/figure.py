@@ -73,7 +73,7 @@ def command(
     force: Annotated[bool, typer.Option("--force", help="Replace --out if it exists.")] = False,
     plugins: Plugins = None,
 ) -> None:
-    """Draw a figure for a paper: each row of `compare` on the same pairs, with the input and the truth.
+    """Draw a figure for a paper: each row of `compare` on the same pairs, with the input and the ground truth.
 
     It needs the runs' weights and their data. Each result has a zoomed inset, an error map and its score.
     """

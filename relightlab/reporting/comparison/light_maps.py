@@ -1,16 +1,14 @@
 """Each row's score by the direction of the target light, as dots on a map of the sphere."""
 
-import csv
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from relightlab.errors import RelightError
 from relightlab.physics import angles, fibonacci_sphere
 from relightlab.reporting.comparison.rows import Row
+from relightlab.reporting.pair_scores import read_pair_scores
 
 #: Of the whole sphere's map. The lights at right angles to the camera lie at RADIUS / √2.
 RADIUS = 100
@@ -31,7 +29,11 @@ class Dot:
 
 def light_dots(row: Row, split: str, metric: str) -> list[Dot]:
     """Nearby lights are pooled. The map is Lambert's equal-area one, centred on the camera, with y down."""
-    samples = np.array(list(_read_scores(row, split, metric))).reshape(-1, 4)
+    columns = ("target_x", "target_y", "target_z", metric)
+    tables = [
+        read_pair_scores(run, split, lambda line: [float(line[key]) for key in columns]) for run in row.runs
+    ]
+    samples = np.concatenate([np.reshape(table, (-1, 4)) for table in tables])
     samples = samples[np.isfinite(samples).all(1) & samples[:, :3].any(1)]
     directions = samples[:, :3] / np.linalg.norm(samples[:, :3], axis=1, keepdims=True)
     cells = (directions @ fibonacci_sphere(_CELLS).numpy().T).argmax(1)
@@ -55,16 +57,3 @@ def colour(value: float, best: float, worst: float) -> str:
         round(np.interp(share, np.linspace(0, 1, len(SCALE)), c)) for c in zip(*SCALE, strict=True)
     )
     return f"#{red:02x}{green:02x}{blue:02x}"
-
-
-def _read_scores(row: Row, split: str, metric: str) -> Sequence[list[float]]:
-    """(x, y, z, score) of every pair of every run."""
-    samples = []
-    for path in (run.path / f"scores_{split}.csv" for run in row.runs):
-        try:
-            with path.open(encoding="utf-8-sig", newline="") as file:
-                columns = ("target_x", "target_y", "target_z", metric)
-                samples += [[float(line[name]) for name in columns] for line in csv.DictReader(file)]
-        except (OSError, KeyError, TypeError, ValueError, csv.Error) as error:
-            raise RelightError(f"{path} cannot be read ({error!r}). Restore it from a copy.") from error
-    return samples

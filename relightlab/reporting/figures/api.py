@@ -31,6 +31,7 @@ from relightlab.reporting.figures.sources import Source
 from relightlab.utils.files import check_new_file
 
 
+@drawing.style()
 def figure(
     runs: RunPath | Iterable[RunPath],
     overrides: Sequence[str] = (),
@@ -52,15 +53,45 @@ def figure(
     force: bool = False,
     plugins: Iterable[Plugin] = (),
 ) -> list[str]:
-    """Show each row of `compare` on the same pairs, as a PDF, SVG or PNG. Returns the names of those pairs.
+    """Draw a figure for a paper, which shows each row of `compare` on the same pairs.
 
-    The arguments are the options of `relightlab figure`. `zoom` may be a (left, top, width) for all pairs, or a list
-    with one for each, and `labels` maps a row's name to its text. Overrides say where the data now lies.
+    It needs the runs' weights and their data. Each result has a zoomed inset, an error map and its score.
+
+    Args:
+        runs: Run folders, or folders that hold them.
+        overrides: Settings that say where the data now lies, such as `data.root=FOLDER`.
+        out: A new `.pdf`, `.svg` or `.png` file.
+        rows: The names of the rows to show, in order. By default all are shown.
+        pairs: Each is `best`, `median`, `worst`, a pair's number from 1, or `CAPTURE:SOURCE:TARGET`.
+        split: `val` or `test`. By default it is `test` if all runs have it.
+        metric: The metric that ranks the pairs and is printed under each result, by default `dssim`.
+        by: The row whose scores rank the pairs. By default the mean of the shown rows does.
+        zoom: The inset as (left, top, width) in pixels, or a list with one for each pair. True puts it where most
+            detail is missed, and False leaves it out.
+        errors: Whether to show error maps.
+        error_max: The error at the end of the colour scale. By default it suits the errors.
+        width: `single`, `double`, or a length such as `85mm`.
+        methods: Whether the methods go `across` or `down` the page, or `auto`.
+        labels: The text to show for a row, by its name.
+        font: The name of an installed font, by default DejaVu Sans.
+        font_size: The size of the text in points.
+        force: Whether to replace `out` if it exists.
+        plugins: Plugins that are not installed, as files or objects.
+
+    Returns:
+        The names of the pairs that are shown. Pass them as `pairs` to show the same ones again.
+
+    Example:
+        >>> import relightlab
+        >>> relightlab.figure("runs/ours", out="figure.pdf", pairs=["worst"], labels={"ours_dssim": "Ours"})
+        ['yaleB09:...']
     """
     path, changes = Path(out), parse_overrides(overrides)
     plugins = [plugins] if isinstance(plugins, str | Path) else list(plugins)  # each run reads them
     wanted = [str(pair) for pair in ([pairs] if isinstance(pairs, str | int) else pairs)]
-    _check_file(path, force)
+    if path.suffix.lower() not in (".pdf", ".svg", ".png"):
+        raise RelightError(f"No format has the suffix of {path}. Use .pdf, .svg or .png.")
+    check_new_file(path, force)
     page_width = parse_width(width)
     for key in sorted(changes.keys() - {"data"}):
         raise RelightError(
@@ -78,10 +109,9 @@ def figure(
     comparison = compare(runs, split=split, metric=metric)
     shown, metric, protocol = _shown_rows(comparison, rows), comparison.metric, comparison.protocol
     boxes = [] if isinstance(zoom, bool) else _boxes(zoom, len(wanted), protocol["size"])
-    headings = ["Input", *_row_labels(shown, labels or {}), "Truth"]
-    with drawing.style():
-        lettering = Lettering(font, font_size)
-        lettering.require_writable([*headings, metric])
+    headings = ["Input", *_row_labels(shown, labels or {}), "Ground truth"]
+    lettering = Lettering(font, font_size)
+    lettering.require_writable([*headings, metric])
 
     tables = [
         row_scores([Source(run, protocol["split"], changes, plugins) for run in row.runs], metric)
@@ -105,15 +135,8 @@ def figure(
             example.box = boxes[index] if boxes else box_of_missed_detail(example)
         examples.append(example)
     content = Content(headings, examples, metric, (error_max or error_scale(examples)) if errors else None)
-    with drawing.style():
-        drawing.save(lay_out(content, page_width, methods, lettering), content.size[1], lettering, path)
+    drawing.save(lay_out(content, page_width, methods, lettering), path)
     return chosen
-
-
-def _check_file(path: Path, force: bool) -> None:
-    if path.suffix.lower() not in (".pdf", ".svg", ".png"):
-        raise RelightError(f"No format has the suffix of {path}. Use .pdf, .svg or .png.")
-    check_new_file(path, force)
 
 
 def _boxes(zoom: Sequence[Any], count: int, size: Sequence[int]) -> list[Box]:

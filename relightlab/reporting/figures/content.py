@@ -1,4 +1,4 @@
-"""What a figure shows, apart from where: pictures, the insets' boxes, and error maps on one scale."""
+"""What a figure shows, apart from where: images, the insets' bounding boxes, and error maps on one scale."""
 
 import math
 from collections.abc import Sequence
@@ -14,12 +14,12 @@ from relightlab.errors import RelightError
 from relightlab.evaluation.pictures import show
 
 _MAGNIFICATION = 3
-#: The share of a map's errors that the colour scale covers, unless the user sets its end.
+#: The share of an error map that the colour scale covers, unless the user sets its end.
 _COVERED = 0.99
 
 
 class Box(NamedTuple):
-    """In the pictures' pixels, from their top left."""
+    """A bounding box in the images' pixels, from their top left."""
 
     left: int
     top: int
@@ -32,18 +32,18 @@ class Box(NamedTuple):
 
 @dataclass
 class Panel:
-    """One method on one pair. The input and the truth have only a picture."""
+    """One method on one pair. The input and the ground truth have only an image."""
 
     #: sRGB, uint8, (H, W, 3).
-    picture: np.ndarray
-    #: (H, W): the absolute difference from the truth in linear light, averaged over the channels.
+    image: np.ndarray
+    #: (H, W): the absolute difference from the ground truth in linear light, averaged over the channels.
     error: np.ndarray | None = None
     score: str = ""
 
 
 @dataclass
 class Example:
-    """One pair: the input, each method's result, and the truth."""
+    """One pair: the input, each method's result, and the ground truth."""
 
     label: str
     panels: list[Panel]
@@ -60,13 +60,12 @@ class Content:
     error_max: float | None
 
     @property
-    def size(self) -> tuple[int, int]:
-        height, width, _ = self.examples[0].panels[0].picture.shape
-        return height, width
+    def size(self) -> tuple[int, ...]:
+        return self.examples[0].panels[0].image.shape[:2]
 
     @property
     def views(self) -> int:
-        """The tiles of a panel: its picture, and any inset and error map."""
+        """How many tiles a panel has: its image, and any inset and error map."""
         return 1 + (self.examples[0].box is not None) + (self.error_max is not None)
 
 
@@ -87,7 +86,7 @@ def _text(score: float | None) -> str:
 
 
 def box_at(numbers: Sequence[float], size: Sequence[int]) -> Box:
-    """The box of the pictures' proportions with this left, top and width."""
+    """The box of the images' proportions with this left, top and width."""
     height, width = size
     if len(numbers) == 3 and all(float(number).is_integer() for number in numbers):
         left, top, side = map(int, numbers)
@@ -95,16 +94,16 @@ def box_at(numbers: Sequence[float], size: Sequence[int]) -> Box:
         if min(left, top, side - 1, box.height - 1, width - left - side, height - top - box.height) >= 0:
             return box
     raise RelightError(
-        f"The inset {','.join(f'{number:g}' for number in numbers)} is no box within pictures of {width}×{height}. "
+        f"The inset {','.join(f'{number:g}' for number in numbers)} is no box within images of {width}×{height}. "
         f"Give its left, top and width in whole pixels, such as {width // 4},{height // 4},{width // 3}."
     )
 
 
 def box_of_missed_detail(example: Example) -> Box:
-    """Where the methods' edges together differ most from the truth's. The plain error would choose a flat cheek."""
-    truth = example.panels[-1].picture.mean(2)
+    """Where the methods' edges differ most from the ground truth's. The plain error would choose a flat cheek."""
+    truth = example.panels[-1].image.mean(2)
     missed = [
-        np.hypot(*np.gradient(panel.picture.mean(2) - truth)) * (panel.error > 0)  # it is 0 outside the mask
+        np.hypot(*np.gradient(panel.image.mean(2) - truth)) * (panel.error > 0)  # it is 0 outside the mask
         for panel in example.panels
         if panel.error is not None
     ]

@@ -1,14 +1,18 @@
-"""Where each picture and label goes. Lengths are in points, from the page's top left."""
+"""How a figure's images and labels are arranged on its page. Lengths are in points."""
 
 import math
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.offsetbox import OffsetBox
 
 from relightlab.errors import RelightError
 from relightlab.reporting.figures.content import Box, Content, Panel
+from relightlab.reporting.figures.drawing import column, image, on_whole_pixels, page, row, table
 from relightlab.reporting.figures.lettering import Lettering
 
 Direction = Literal["auto", "across", "down"]
@@ -26,45 +30,8 @@ _SMALLEST, _ROOMY = 20, 36
 _KEY = 16
 #: Between the tiles of a panel, between methods, and between pairs.
 _TIGHT, _GAP, _WIDE_GAP = 0.75, 2.0, 4.0
-
-
-class Area(NamedTuple):
-    left: float
-    top: float
-    width: float
-    height: float
-
-
-class Tile(NamedTuple):
-    area: Area
-    #: sRGB (H, W, 3), or errors (H, W) with 1 as the end of the scale.
-    pixels: np.ndarray
-    #: The pixels to outline.
-    box: Box | None = None
-
-
-class Label(NamedTuple):
-    """One line, whose middle runs through (x, y)."""
-
-    x: float
-    y: float
-    text: str
-    align: str = "center"
-    upwards: bool = False
-
-
-@dataclass
-class Page:
-    width: float
-    #: The width of each picture.
-    tile: float
-    #: The pictures fill the width, and were not shrunk for the sake of the height.
-    is_full: bool
-    height: float = 0
-    tiles: list[Tile] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
-    #: The methods' names are level, and none is broken within a word.
-    reads_well: bool = True
+#: Left free of the page's width, since each file format measures text a little differently.
+_SLACK = 0.5
 
 
 def parse_width(text: str) -> float:
@@ -83,159 +50,130 @@ def parse_width(text: str) -> float:
     return width
 
 
-def lay_out(content: Content, width: float, direction: Direction, lettering: Lettering) -> Page:
-    """The shortest page that roomy pictures fill, or else the next best. Methods that go across may wrap into bands."""
+def lay_out(content: Content, width: float, direction: Direction, lettering: Lettering) -> Figure:
+    """Try each arrangement, and return the best page. Methods that go across may wrap into bands."""
     if width < _KEY * lettering.size:
         raise RelightError(
             f"Text of {lettering.size:g} points is too large for {width / 72:.3g}in. Lower --font-size."
         )
     layout, count = _Layout(content, width, lettering), len(content.labels)
     bands = range(1, max(1, count // 4) + 1) if direction != "down" else ()
-    pages = [layout.across(math.ceil(count / number)) for number in bands]
-    pages += [layout.down()] if direction != "across" else []
-    if not (drawn := [page for page in pages if page is not None]):
+    options = [layout.across(math.ceil(count / number)) for number in bands]
+    options += [layout.down()] if direction != "across" else []
+    if not (fitting := [option for option in options if option is not None]):
         raise RelightError(
             f"{count - 2} methods on {len(content.examples)} pairs do not fit a width of {width / 72:.3g}in. Give "
             "a larger --width, fewer of either, --no-zoom or --no-errors."
         )
-    if roomy := [page for page in drawn if page.reads_well and page.is_full and page.tile >= _ROOMY]:
-        return min(roomy, key=lambda page: page.height)
-    return max(
-        drawn, key=lambda page: (page.height <= layout.tallest, page.reads_well, page.is_full, page.tile)
-    )
+    return max(fitting, key=layout.merit).figure
+
+
+class _Option(NamedTuple):
+    figure: Figure
+    #: The width of each image, and the width at which the images would fill the page.
+    tile: float
+    widest: float
+    #: The methods' names are level, and none is broken within a word.
+    reads_well: bool
 
 
 class _Layout:
     def __init__(self, content: Content, width: float, lettering: Lettering) -> None:
-        self.content, self.width, self.lettering, self.line = content, width, lettering, lettering.line
+        self.content, self.width, self.lettering = content, width, lettering
         self.aspect, self.tallest = content.size[0] / content.size[1], max(_TALLEST, 1.2 * width)
         scores = [panel.score for example in content.examples for panel in example.panels]
         self.longest_score = max(map(lettering.width, scores))
 
-    def across(self, columns: int) -> Page | None:
-        """A column for each method, and a panel's tiles under one another."""
-        content, line, views = self.content, self.line, self.content.views
-        count, pairs = len(content.labels), len(content.examples)
-        bands = [range(start, min(count, start + columns)) for start in range(0, count, columns)]
-        text = len(bands) * (3 * line + pairs * (line + _GAP + views * _TIGHT))
-        widest = (self.width - line + _GAP) / columns - _GAP
-        tile = self._tile(widest, len(bands) * pairs * views, text)
+    def merit(self, option: _Option) -> tuple[float, ...]:
+        """Best is the shortest page that roomy images fill. Failing that, the page that fits and reads well."""
+        height, is_full = 72 * option.figure.get_figheight(), option.tile > 0.99 * option.widest
+        if option.reads_well and is_full and option.tile >= _ROOMY:
+            return True, -height
+        return False, height <= self.tallest, option.reads_well, is_full, option.tile
+
+    def across(self, columns: int) -> _Option | None:
+        """A column for each method, and a panel's tiles under one another. None if that does not fit."""
+        content, lettering, line = self.content, self.lettering, self.lettering.line
+        bands = [slice(start, start + columns) for start in range(0, len(content.labels), columns)]
+        panels = len(bands) * len(content.examples)
+        widest = (self.width - line - _SLACK) / columns - _GAP
+        text_height = 3 * line * len(bands) + panels * (line + _GAP + content.views * _TIGHT)
+        tile, dpi = self._tile(widest, panels * content.views, text_height)
         if tile < max(_SMALLEST, self.longest_score):
             return None
-        page = Page(self.width, tile, tile == widest)
-        page.reads_well = all(self.lettering.fits(label, tile - _GAP) for label in content.labels)
-        left = line + (self.width - line + _GAP - columns * (tile + _GAP)) / 2
-        lefts = [left + column * (tile + _GAP) for column in range(columns)]
-        for band in bands:
-            page.height += _WIDE_GAP if band.start else 0
-            heads = {x + tile / 2: content.labels[index] for x, index in zip(lefts, band, strict=False)}
-            (self._head_level if page.reads_well else self._head_upwards)(page, heads)
-            for example in content.examples:
-                height = max(views * (tile * self.aspect + _TIGHT), self.lettering.width(example.label))
-                page.labels.append(
-                    Label(left - line / 2, page.height + height / 2, example.label, upwards=True)
-                )
-                for x, index in zip(lefts, band, strict=False):
-                    self._place(page, example.panels[index], example.box, x, page.height, stacked=True)
-                page.height += height + line + _GAP
-        return self._with_key(page)
-
-    def _head_level(self, page: Page, heads: dict[float, str]) -> None:
-        """`heads` are the columns' names by their middles."""
-        names = {x: self.lettering.wrap(text, page.tile - _GAP) for x, text in heads.items()}
-        page.height += self.line * max(map(len, names.values()))
-        for x, lines in names.items():
-            self._write(page, x, page.height - self.line * len(lines), lines)
-        page.height += _TIGHT
-
-    def _head_upwards(self, page: Page, heads: dict[float, str]) -> None:
-        """As low as they can be with whole words, and with no more lines than lie side by side over a picture."""
-        lettering, length, most = self.lettering, page.tile, max(1, page.tile // self.line)
-        while not all(
-            lettering.fits(text, length) and len(lettering.wrap(text, length)) <= most
-            for text in heads.values()
-        ):
-            length *= 1.1
-        names = {x: lettering.wrap(text, length) for x, text in heads.items()}
-        page.height += max(lettering.width(text) for lines in names.values() for text in lines) + _TIGHT
-        for x, lines in names.items():
-            first = x - self.line * (len(lines) - 1) / 2
-            page.labels += [
-                Label(first + row * self.line, page.height, text, "left", upwards=True)
-                for row, text in enumerate(lines)
-            ]
-        page.height += _GAP
-
-    def down(self) -> Page | None:
-        """A row for each method, and a panel's tiles side by side."""
-        content, line, views = self.content, self.line, self.content.views
-        count, pairs = len(content.labels), len(content.examples)
-        room = max(0.22 * self.width, 7 * self.lettering.size)
-        names = [self.lettering.wrap(label, room) for label in content.labels]
-        margin = max(self.lettering.width(text) for lines in names for text in lines) + _WIDE_GAP
-        widest = ((self.width - margin + _WIDE_GAP) / pairs - _WIDE_GAP + _TIGHT) / views - _TIGHT
-        tile = self._tile(widest, count, 2 * line + count * (line + _GAP))
-        panel = views * (tile + _TIGHT) - _TIGHT
-        heads = (self.lettering.width(example.label) for example in content.examples)
-        if tile < _SMALLEST or panel < max(self.longest_score, *heads):
-            return None
-        page = Page(self.width, tile, tile == widest, line + _TIGHT)
-        page.reads_well = all(self.lettering.fits(label, room) for label in content.labels)
-        left = margin + (self.width - margin + _WIDE_GAP - pairs * (panel + _WIDE_GAP)) / 2
-        lefts = [left + column * (panel + _WIDE_GAP) for column in range(pairs)]
-        for x, example in zip(lefts, content.examples, strict=True):
-            self._write(page, x + panel / 2, 0, [example.label])
-        for index, lines in enumerate(names):
-            top, picture, name = page.height, tile * self.aspect, line * len(lines)
-            self._write(page, left - _WIDE_GAP + _TIGHT, top + max(0, picture - name) / 2, lines, "right")
-            for x, example in zip(lefts, content.examples, strict=True):
-                self._place(page, example.panels[index], example.box, x, top, stacked=False)
-            page.height += max(picture + line * bool(content.examples[0].panels[index].score), name) + _GAP
-        return self._with_key(page)
-
-    def _tile(self, widest: float, rows: int, text: float) -> float:
-        """Pictures shrink so that the figure fits a page, but only while they stay roomy."""
-        return min(widest, max(_ROOMY, (self.tallest - text - 2 * self.line) / rows / self.aspect))
-
-    def _write(self, page: Page, x: float, top: float, lines: list[str], align: str = "center") -> None:
-        page.labels += [
-            Label(x, top + (row + 0.5) * self.line, text, align) for row, text in enumerate(lines)
-        ]
-
-    def _place(
-        self, page: Page, panel: Panel, box: Box | None, left: float, top: float, stacked: bool
-    ) -> None:
-        """A panel's tiles, and its score under them."""
-        views = [(panel.picture, box)]
-        if box is not None:
-            views.append((box.crop(panel.picture), Box(0, 0, box.width, box.height)))
-        if panel.error is not None and self.content.error_max is not None:
-            views.append((panel.error / self.content.error_max, None))
-        width, height = page.tile, page.tile * self.aspect
-        right, down = (0, height + _TIGHT) if stacked else (width + _TIGHT, 0)
-        for number, (pixels, outline) in enumerate(views):
-            page.tiles.append(
-                Tile(Area(left + number * right, top + number * down, width, height), pixels, outline)
+        is_level = all(lettering.fits(label, tile - _GAP) for label in content.labels)
+        heading = lettering.level if is_level else lettering.upright
+        tables = [
+            table(
+                heads=[heading(name, tile - _GAP) for name in content.labels[band]],
+                sides=[lettering.upright(one.label, line) for one in content.examples],
+                cells=[
+                    [self._panel(panel, one.box, tile, column) for panel in one.panels[band]]
+                    for one in content.examples
+                ],
+                margin=line,
+                size=(tile, tile * self.aspect * content.views),
+                gap=_GAP,
             )
-        if panel.score:
-            last = page.tiles[-1].area
-            self._write(page, (left + last.left + width) / 2, last.top + height + _TIGHT, [panel.score])
+            for band in bands
+        ]
+        return _Option(self._page(column(tables, _WIDE_GAP, "left"), dpi), tile, widest, is_level)
 
-    def _with_key(self, page: Page) -> Page:
-        """The colour bar at the left, and the scores' metric at the right, or under it where that is too tight."""
-        width, size, right = self.lettering.width, self.lettering.size, 0.0
-        if (error_max := self.content.error_max) is not None:
-            start, end = "Abs. error: 0", f"≥ {error_max:g}"
-            left = width(start) + _WIDE_GAP
-            bar = min(9 * size, self.width - left - width(end) - _WIDE_GAP)
-            area = Area(left, page.height + (self.line - 0.8 * size) / 2, bar, 0.8 * size)
-            page.tiles.append(Tile(area, np.linspace(0, 1, 256)[None]))
-            self._write(page, left - _GAP, page.height, [start], "right")
-            self._write(page, left + bar + _GAP, page.height, [end], "left")
-            right = left + bar + width(end) + 3 * _WIDE_GAP
-        note = f"Scores: {self.content.metric}"
-        page.height += self.line if right and right + width(note) > self.width else 0
-        lines = self.lettering.wrap(note, self.width - _GAP)
-        self._write(page, self.width - _TIGHT, page.height, lines, "right")
-        page.height += self.line * len(lines) + _TIGHT
-        return page
+    def down(self) -> _Option | None:
+        """A row for each method, and a panel's tiles side by side. None if that does not fit."""
+        content, lettering, line = self.content, self.lettering, self.lettering.line
+        count, room = len(content.labels), max(0.22 * self.width, 7 * lettering.size)
+        margin = max(lettering.width(text) for name in content.labels for text in lettering.wrap(name, room))
+        pair_width = (self.width - margin - _SLACK) / len(content.examples) - _WIDE_GAP
+        widest = (pair_width + _TIGHT) / content.views - _TIGHT
+        tile, dpi = self._tile(widest, count, 2 * line + count * (line + _GAP))
+        span = content.views * (tile + _TIGHT) - _TIGHT
+        longest = max(self.longest_score, *(lettering.width(one.label) for one in content.examples))
+        if tile < _SMALLEST or span < longest:
+            return None
+        body = table(
+            heads=[lettering.level(one.label) for one in content.examples],
+            sides=[lettering.level(name, room, "right") for name in content.labels],
+            cells=[
+                [self._panel(one.panels[index], one.box, tile, row) for one in content.examples]
+                for index in range(count)
+            ],
+            margin=margin,
+            size=(span, tile * self.aspect),
+            gap=_WIDE_GAP,
+        )
+        reads_well = all(lettering.fits(label, room) for label in content.labels)
+        return _Option(self._page(body, dpi), tile, widest, reads_well)
+
+    def _tile(self, widest: float, rows: int, text_height: float) -> tuple[float, float]:
+        """The images' width and the page's dpi. Images shrink to fit a page, but only while they stay roomy."""
+        fitting = (self.tallest - text_height - 2 * self.lettering.line) / rows / self.aspect
+        return on_whole_pixels(max(1, min(widest, max(_ROOMY, fitting))), self.content.size[1], self.width)
+
+    def _panel(self, panel: Panel, box: Box | None, tile: float, pack: Callable[..., OffsetBox]) -> OffsetBox:
+        """One method's image, inset and error map, packed as a `row` or a `column`, over its score."""
+        size = tile, tile * self.aspect
+        tiles = [image(panel.image, *size, box)]
+        if box is not None:
+            tiles.append(image(box.crop(panel.image), *size, Box(0, 0, box.width, box.height)))
+        if panel.error is not None and self.content.error_max is not None:
+            tiles.append(image(_coloured(panel.error / self.content.error_max), *size))
+        return column([pack(tiles, _TIGHT), self.lettering.level(panel.score)], _TIGHT)
+
+    def _page(self, body: OffsetBox, dpi: float) -> Figure:
+        """Under the body are the colour bar and the scores' metric, side by side where there is room."""
+        lettering, note = self.lettering, f"Scores: {self.content.metric}"
+        key, used = [lettering.level(note, self.width - _GAP)], lettering.width(note)
+        if self.content.error_max is not None:
+            start, end = "Abs. error: 0", f"≥ {self.content.error_max:g}"
+            words = lettering.width(start + end) + 2 * _WIDE_GAP
+            length = min(9 * lettering.size, self.width - words)
+            bar = image(_coloured(np.linspace(0, 1, 256)[None]), length, 0.8 * lettering.size)
+            key.insert(0, row([lettering.level(start), bar, lettering.level(end)], _GAP, "center"))
+            used += words + length + 3 * _WIDE_GAP
+        legend = row(key, 3 * _WIDE_GAP) if used < self.width else column(key, _TIGHT)
+        return page(column([body, legend], _GAP), self.width, dpi)
+
+
+def _coloured(shares: np.ndarray) -> np.ndarray:
+    return colormaps["inferno"](shares, bytes=True)[..., :3]

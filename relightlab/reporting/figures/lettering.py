@@ -1,10 +1,15 @@
-"""A figure's font: how wide a text is, and where it breaks into lines."""
+"""A figure's font: how wide a text is, where it breaks into lines, and the box that holds it."""
 
+import math
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.offsetbox import AuxTransformBox, OffsetBox
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
+from matplotlib.transforms import IdentityTransform
 
 from relightlab.errors import RelightError
 
@@ -58,3 +63,19 @@ class Lettering:
                     lines.append("")
                 lines[-1] += piece
         return [line.strip() for line in lines]
+
+    def level(self, text: str, width: float = math.inf, align: str = "center") -> OffsetBox:
+        """Horizontal text, wrapped to the width."""
+        return self._box(self.wrap(text, width), multialignment=align)
+
+    def upright(self, text: str, width: float) -> OffsetBox:
+        """Text that runs upwards, in whole words, and in as many lines as lie side by side within the width."""
+        length = width
+        while not self.fits(text, length) or len(self.wrap(text, length)) > max(1, width // self.line):
+            length *= 1.1
+        return self._box(self.wrap(text, length), multialignment="left", rotation=90)
+
+    def _box(self, lines: list[str], **options: Any) -> OffsetBox:
+        box = AuxTransformBox(IdentityTransform())
+        box.add_artist(Text(text="\n".join(lines), fontproperties=self.font, **options))
+        return box

@@ -1,6 +1,5 @@
-"""Where a row's pictures come from: a run's model, or an outside method's archive, on the data that was scored."""
+"""Where a row's images come from: a run's model, or an outside method's archive, on the data that was scored."""
 
-import csv
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -22,6 +21,7 @@ from relightlab.interfaces.settings.trees import Tree
 from relightlab.model import Model
 from relightlab.model.objective.terms import wanted_guidance
 from relightlab.registry import Plugin, Registry
+from relightlab.reporting.pair_scores import read_pair_scores
 from relightlab.runs.folder import Run
 from relightlab.runs.published import PublishedRun
 from relightlab.utils.distributed import choose_device, with_cpu_fallback
@@ -42,7 +42,7 @@ class Source:
         is_outside = run.record.get("outside")
         if isinstance(run, PublishedRun) or not (is_outside or (run.path / "model.safetensors").is_file()):
             raise RelightError(
-                f"The row `{run.config['name']}` has scores but no weights or pictures ({run.path}), so a figure "
+                f"The row `{run.config['name']}` has scores but no weights or images ({run.path}), so a figure "
                 "cannot show it. Leave it out, or train that method yourself."
             )
         self._archive = Archive(run) if is_outside else None
@@ -50,27 +50,20 @@ class Source:
 
     def scores(self, metric: str) -> dict[PairName, float | None]:
         """Every scored pair, in the order of the run's table. A run that lacks the metric has None."""
-        path = self.run.path / f"scores_{self.split}.csv"
-        try:
-            with path.open(encoding="utf-8-sig", newline="") as file:
-                lines = list(csv.DictReader(file))
-            if len(lines) != self._protocol["pairs"]:
-                raise ValueError(f"it has {len(lines)} of {self._protocol['pairs']} pairs")
-            values = [float(line[metric]) if metric in self._protocol["metrics"] else None for line in lines]
-            names = [
-                ":".join(_GUARD.sub("", line[key]) for key in ("capture", "source", "target"))
-                for line in lines
-            ]
-        except (OSError, KeyError, TypeError, ValueError, csv.Error) as error:
-            raise RelightError(f"{path} cannot be read ({error!r}). Restore it from a copy.") from error
+
+        def parse(line: dict[str, str]) -> tuple[PairName, float | None]:
+            name = ":".join(_GUARD.sub("", line[key]) for key in ("capture", "source", "target"))
+            return name, float(line[metric]) if metric in self._protocol["metrics"] else None
+
+        lines = read_pair_scores(self.run, self.split, parse, self._protocol["pairs"])
         if "anonymous" in self._protocol.get("aliases", {}):  # a pushed run has numbers in place of the names
-            names = list(self._pairs)
-        return dict(zip(names, values, strict=True))
+            return {name: value for name, (_, value) in zip(self._pairs, lines, strict=True)}
+        return dict(lines)
 
     @torch.no_grad()
     @full_precision()
     def result(self, name: PairName) -> Tensor:
-        """(3, H, W), linear: the very picture that was scored, also for a model that draws random numbers."""
+        """(3, H, W), linear: the very image that was scored, also for a model that draws random numbers."""
         kept: list[Tensor] = []
 
         def render(device: torch.device) -> None:
@@ -84,7 +77,7 @@ class Source:
         return kept[-1]
 
     def scene(self, name: PairName) -> tuple[Tensor, Tensor, Tensor]:
-        """A pair's input and truth, (3, H, W), and the mask (1, H, W) under which it was scored."""
+        """A pair's input and ground truth, (3, H, W), and the mask (1, H, W) under which it was scored."""
         mask = self._protocol["mask"]
         batch = scoring_batch([self._pairs[name]], self._data.dataset.config, [mask] if mask else [])
         truth = batch.guidance["image"]

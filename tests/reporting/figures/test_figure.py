@@ -96,7 +96,7 @@ def test_a_pdf_has_real_text_the_scored_pixels_and_errors_on_one_scale(rows, tra
         "Input",
         "ours_dssim",
         ODD,
-        "Truth",
+        "Ground truth",
         "≥ 0.4",
         *(f"{scores(row)[name]:.3f}" for row in rows),
     ):
@@ -200,7 +200,7 @@ def test_a_pushed_run_whose_names_are_numbers_shows_the_same_pair(trained, tmp_p
         (["--pair", "0"], "a number from 1 to"),
         (["--width", "3.25"], "is no width"),
         (["--width", "1cm"], "out of range"),
-        (["--zoom", "30,0,8"], "no box within pictures of 32×32"),
+        (["--zoom", "30,0,8"], "no box within images of 32×32"),
         (["--zoom", "nan,0,8"], "no box within"),
         (["--zoom", "0,0,8"] * 3, "3 insets for 2 pairs"),
         (["--error-max", "0"], "above 0"),
@@ -223,7 +223,7 @@ def test_a_bad_option_is_named_and_nothing_is_written(trained, tmp_path, cli, ar
 
 def test_rows_without_pictures_and_a_used_file_are_refused(rows, tmp_path):
     for row, file, message in (
-        (rows[0], "model.safetensors", "`ours_dssim` has scores but no weights or pictures"),
+        (rows[0], "model.safetensors", "`ours_dssim` has scores but no weights or images"),
         (rows[1], "predictions.npz", "`relightlab score` again"),
         (rows[2], "scores_test.csv", r"scores_test\.csv cannot be read"),
     ):
@@ -234,7 +234,7 @@ def test_rows_without_pictures_and_a_used_file_are_refused(rows, tmp_path):
     with pytest.raises(RelightError, match=r"`ours_dssim` cannot be shown\. .* is damaged"):
         relightlab.figure(tmp_path / "model.safetensors", out=tmp_path / "f.pdf")
     (tmp_path / "scores.jsonl").write_text(relightlab.compare(rows).render("scores"), "utf-8")
-    with pytest.raises(RelightError, match="`far` has scores but no weights or pictures"):
+    with pytest.raises(RelightError, match="`far` has scores but no weights or images"):
         relightlab.figure(tmp_path / "scores.jsonl", out=tmp_path / "f.pdf", rows=["far"])
     (tmp_path / "f.pdf").write_text("mine")
     with pytest.raises(RelightError, match="--force"):
@@ -248,10 +248,10 @@ def draw(path, names, pairs, width, methods="auto", size=(16, 16), insets=True):
     picture = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     panels = [Panel(picture), *(Panel(picture, np.zeros(size), "0.888") for _ in names), Panel(picture)]
     examples = [Example("Median", panels, Box(0, 0, 4, 4) if insets else None)] * pairs
-    content = Content(["Input", *names, "Truth"], examples, "ms_dssim", 0.25 if insets else None)
+    content = Content(["Input", *names, "Ground truth"], examples, "ms_dssim", 0.25 if insets else None)
     with drawing.style():
         lettering = Lettering(None, 7)
-        drawing.save(lay_out(content, parse_width(width), methods, lettering), size[1], lettering, path)
+        drawing.save(lay_out(content, parse_width(width), methods, lettering), path)
     return picture
 
 
