@@ -1,8 +1,10 @@
 """What all kinds of plugin share: a name and typed settings."""
 
+from collections.abc import Iterator
 from dataclasses import fields, make_dataclass
 from functools import cache
-from inspect import getattr_static, isfunction, signature
+from inspect import getattr_static, getmembers, isfunction, signature
+from itertools import chain
 from typing import Any, ClassVar
 
 from relightlab.errors import RelightError, suggest
@@ -42,9 +44,7 @@ class Component:
         return f"{self.kind} {self.name}"
 
     def _lacks(self, method: str) -> RelightError:
-        return RelightError(
-            f"{self.kind} {self.name} needs a method {method}(). Add it to {type(self).__name__}."
-        )
+        return RelightError(f"{self.label} needs a method {method}(). Add it to {type(self).__name__}.")
 
 
 def schema(component: type[Component]) -> type:
@@ -65,69 +65,58 @@ def _blank_config(own: type, common: type) -> Any:
 
 
 def declaration_fault(component: Any) -> str | None:
-    """A slip in a component's class that would otherwise surface far from its cause, with its fix."""
-    is_component = isinstance(component, type) and issubclass(component, Component)
-    if not (is_component and hasattr(component, "kind")):
-        return "offer classes that derive from Encoder, Renderer, Refiner, Loss, Dataset, Augmenter or Optimizer."
+    """Return the first slip in a component's class that would otherwise surface far from its cause, with its fix."""
+    if not (isinstance(component, type) and issubclass(component, Component) and hasattr(component, "kind")):
+        return "offer classes that derive from Encoder, Renderer, Refiner, Loss, Dataset or another of the kinds."
+    return next(
+        chain(_signature_faults(component), _member_faults(component), _config_faults(component)), None
+    )
+
+
+def _signature_faults(component: type[Component]) -> Iterator[str]:
+    """The core must be able to call each method as its interface declares it."""
+    base = next(one for one in component.__mro__ if one.__module__.startswith("relightlab."))
+    for name, method in getmembers(base, isfunction):
+        own, expected = getattr_static(component, name), signature(method).parameters
+        if isfunction(own) and own is not method and method.__module__.startswith("relightlab."):
+            try:
+                signature(own).bind(*expected)
+            except TypeError:
+                yield f"write {name}({', '.join(expected)})."
+
+
+def _member_faults(component: Any) -> Iterator[str]:
     if not isinstance(getattr(component, "name", None), str):
-        return f'give it a `name`, as in name = "{component.__name__.lower()}".'
-    for method in (
-        "__init__",
-        "build",
-        "prepare",
-        "forward",
-        "forward_train",
-        "create",
-        "check",
-        "captures",
-        "load",
-    ):
-        if fault := _signature_fault(component, method):
-            return fault
+        yield f'give it a `name`, as in name = "{component.__name__.lower()}".'
     for member in ("needs", "optional", "needs_guidance", "train_guidance"):
         if isinstance(getattr(component, member, ()), str):
-            return f'`{member}` must be a tuple. For one layer, add a comma: ("albedo",).'
+            yield f'`{member}` must be a tuple. For one layer, add a comma: ("albedo",).'
     for member in ("gives", "train_gives"):
         if isinstance(getattr(component, member, {}), str | tuple | list | set):
-            return f'`{member}` must map each layer to its channels, as in {{"image": 3}}.'
+            yield f'`{member}` must map each layer to its channels, as in {{"image": 3}}.'
     for member in ("train_guidance", "train_gives"):
         if getattr(component, member, None) and component.forward_train.__module__.startswith("relightlab."):
-            return f"it has `{member}`, so write forward_train(self, layers, guidance)."
+            yield f"it has `{member}`, so write forward_train(self, layers, guidance)."
     for member in CITING:
         if as_papers(getattr(component, member)) is None:
             example = 'Paper("Doe, Jane and Roe, Richard", "Title", "Venue", 2026)'
-            return f"`{member}` must be a relightlab.{example}, or a tuple of such."
-    for preset in component.presets.keys() - PRESETS.keys():
-        return f"its `presets` has `{preset}`, which is no preset. {suggest(str(preset), PRESETS)}"
+            yield f"`{member}` must be a relightlab.{example}, or a tuple of such."
+
+
+def _config_faults(component: type[Component]) -> Iterator[str]:
     if config := vars(component).get("Config"):
         if "__dataclass_fields__" not in vars(config):
-            return "put @dataclass above its Config."
+            yield "put @dataclass above its Config."
         for name, value in vars(config).items():
             if (
                 isinstance(value, int | float | str)
                 and name[0] != "_"
                 and name not in config.__dataclass_fields__
             ):
-                return f"give Config.{name} a type, as in `{name}: {type(value).__name__} = {value!r}`."
+                yield f"give Config.{name} a type, as in `{name}: {type(value).__name__} = {value!r}`."
     known = [field.name for field in fields(schema(component))]
     for preset, settings in component.presets.items():
+        if preset not in PRESETS:
+            yield f"its `presets` has `{preset}`, which is no preset. {suggest(str(preset), PRESETS)}"
         for name in sorted(settings.keys() - set(known)):
-            return f'its presets["{preset}"] sets `{name}`, which its Config lacks. {suggest(name, known)}'
-    return None
-
-
-def _signature_fault(component: type, method: str) -> str | None:
-    """Whether the core could not call the method as its interface declares it."""
-    base = next(one for one in component.__mro__ if one.__module__.startswith("relightlab."))
-    if (
-        not hasattr(base, method)
-        or not isfunction(own := getattr_static(component, method))
-        or own is getattr(base, method)
-    ):
-        return None
-    expected = signature(getattr(base, method)).parameters
-    try:
-        signature(own).bind(*expected)
-    except TypeError:
-        return f"write {method}({', '.join(expected)})."
-    return None
+            yield f'its presets["{preset}"] sets `{name}`, which its Config lacks. {suggest(name, known)}'

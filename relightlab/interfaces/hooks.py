@@ -19,12 +19,12 @@ hookspec = pluggy.HookspecMarker("relightlab")
 
 @hookspec
 def relightlab_components() -> list[type] | None:
-    """Return the Encoder, Renderer, Refiner, Loss, Dataset and Optimizer classes that the plugin offers."""
+    """Return the component classes that the plugin offers, of any kinds."""
 
 
 @hookspec
 def relightlab_guidance() -> list[Guidance] | None:
-    """Return the guidance that the plugin describes or derives, for any data set."""
+    """Return the guidance that the plugin describes or derives, for any dataset."""
 
 
 @hookspec
@@ -43,7 +43,7 @@ def relightlab_evaluation(
 ) -> None:
     """A check on validation during training or, with `final`, the kept weights' scores on a whole split.
 
-    `panels` holds sRGB uint8 pictures, (H, W, 3), by layer; each shows the same pairs side by side.
+    `panels` holds sRGB uint8 images, (H, W, 3), by layer; each shows the same pairs side by side.
     """
 
 

@@ -12,20 +12,27 @@ Layers = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class LayerSpec:
-    """What a layer holds. Pictures (`image` and `uv` space) are (B, channels, H, W), vectors (B, channels).
+    """The description of a layer. Images (`image` and `uv` space) are (B, channels, H, W), vectors (B, channels).
 
-    Its space and role decide how it is resized, flipped, scaled, summed over lamps and shown.
+    Its space and role decide how it is resized, flipped, scaled, summed over lights and shown.
 
-    - `radiance` is light that leaves the subject. It scales with its frame's light, is summed over lamps, and takes
+    - `radiance` is light that leaves the subject. It scales with its frame's light, is summed over lights, and takes
       the augmentation's texture.
     - `reflectance`, such as an albedo, takes the texture.
     - `normal` is unit vectors in camera space, which a flip turns.
     - `light` is a light in any form. It scales with its frame and, with three channels, a flip turns it.
     - `mask` is weights, which stay within 0..1.
-    - `pixels` is (N, 2) points in the picture, and `intrinsics` a 3×3 camera matrix. They follow resizing, crops,
+    - `pixels` is (N, 2) points in the image, and `intrinsics` a 3×3 camera matrix. They follow resizing, crops,
       shifts and zooms.
     - `geometry` is the scene in three dimensions, such as a pose. It stays true under crops, shifts and zooms.
     - Of `other`, only the pixels move.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import LayerSpec
+        >>> normals = LayerSpec(3, role="normal", signed=True)
+        >>> normals.to_unit(torch.tensor([-1.0, 0.0, 1.0]))
+        tensor([0.0000, 0.5000, 1.0000])
     """
 
     channels: int
@@ -37,7 +44,7 @@ class LayerSpec:
     signed: bool = False
     #: For radiance and reflectance: it is proportional to the albedo, as shading and highlights are not.
     textured: bool = True
-    #: It is the same under every lamp, as a fully lit picture is, so it is neither scaled nor summed.
+    #: It is the same under every light, as a fully lit image is, so it is neither scaled nor summed.
     light_invariant: bool = False
 
     @property
@@ -50,7 +57,7 @@ class LayerSpec:
 
     @property
     def adds_up(self) -> bool:
-        """Whether it is, under several lamps, the sum of what it is under each."""
+        """Whether it is, under several lights, the sum of what it is under each."""
         return self.is_picture and self.role == "radiance" and not self.light_invariant
 
     def to_unit(self, values: Tensor) -> Tensor:
@@ -93,16 +100,27 @@ def describe(name: str, given: int | LayerSpec) -> LayerSpec:
 
 
 class Inputs(dict[str, LayerSpec]):
-    """The LayerSpec of each layer that a component will receive, by its name."""
+    """The LayerSpec of each layer that a component will receive, by its name. The core passes it to `build`.
+
+    Args:
+        specs: Each layer's description.
+        size: The height in pixels of the training images.
+
+    Example:
+        >>> from relightlab import Inputs, LayerSpec
+        >>> specs = {"albedo": LayerSpec(3), "shading": LayerSpec(1), "target_light": LayerSpec(3, "vector")}
+        >>> Inputs(specs, size=64).channels("image")
+        4
+    """
 
     def __init__(self, specs: Mapping[str, LayerSpec], size: int) -> None:
         super().__init__(specs)
-        #: The height in pixels of the training pictures.
+        #: The height in pixels of the training images.
         self.size = size
 
     def names(self, space: str) -> list[str]:
         return [name for name, spec in self.items() if spec.space == space]
 
     def channels(self, space: str) -> int:
-        """The total width of the inputs in one space: of all pictures for `image`, or all vectors for `vector`."""
+        """Return the total channels of the inputs in one space, such as `image` or `vector`."""
         return sum(self[name].channels for name in self.names(space))

@@ -76,21 +76,62 @@ class Part(Component, nn.Module):
 
 
 class Encoder(Part):
-    """Runs once per photo, so it may not need a `target_*` layer."""
+    """The first part of a model. It runs once per photo, so it may not need a `target_*` layer.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import Encoder
+        >>> class Flat(Encoder):
+        ...     name = "flat"
+        ...     needs = ("source_image",)
+        ...     gives = {"albedo": 3}
+        ...     def forward(self, layers):
+        ...         return {"albedo": layers["source_image"].sqrt()}
+        >>> Flat()({"source_image": torch.rand(2, 3, 8, 8)})["albedo"].shape
+        torch.Size([2, 3, 8, 8])
+    """
 
     kind = "encoder"
-    #: It takes a photo's light out at any size. Photos are then made of the model's own pixels.
+    #: It does the delighting of a photo at any size. Photos are then made of the model's own pixels.
     takes_light_out: ClassVar[bool] = False
 
 
 class Renderer(Part):
-    """Runs once per target light."""
+    """The part that draws the encoder's layers under a new light. It runs once per target light.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import Renderer
+        >>> from relightlab.physics import direction, lambert
+        >>> class Clay(Renderer):
+        ...     name = "clay"
+        ...     needs = ("normals", "target_light")
+        ...     gives = {"image": 3}
+        ...     def forward(self, layers):
+        ...         return {"image": lambert(layers["normals"], layers["target_light"]).expand(-1, 3, -1, -1)}
+        >>> facing = torch.tensor([0.0, 0.0, 1.0]).view(1, 3, 1, 1)
+        >>> Clay()({"normals": facing, "target_light": direction(60, 0)[None]})["image"].flatten()
+        tensor([0.5000, 0.5000, 0.5000])
+    """
 
     kind = "renderer"
 
 
 class Refiner(Part):
-    """Corrects what the renderer gave."""
+    """A part that corrects what the renderer gave. A model may have several, which run in order.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import Refiner
+        >>> class Ambient(Refiner):
+        ...     name = "ambient"
+        ...     needs = ("image", "albedo")
+        ...     gives = {"image": 3}
+        ...     def forward(self, layers):
+        ...         return {"image": layers["image"] + 0.1 * layers["albedo"]}
+        >>> Ambient()({"image": torch.zeros(1, 3, 8, 8), "albedo": torch.ones(1, 3, 8, 8)})["image"].mean()
+        tensor(0.1000)
+    """
 
     kind = "refiner"
 
@@ -112,7 +153,7 @@ class LossBase(Component, nn.Module):
     Common = LossSettings
     #: As a metric, it ranks higher values first.
     higher_is_better: ClassVar[bool] = False
-    #: Pixels at a picture's edge that it hardly sees. In training, the core mirrors as many round the picture.
+    #: Pixels at an image's edge that it hardly sees. In training, the core pads by as many, by reflection.
     blind_edge: ClassVar[int] = 0
     #: As a metric, it is taken on targets from another camera than the input's.
     new_view: ClassVar[bool] = False
@@ -131,15 +172,49 @@ class LossBase(Component, nn.Module):
 
 
 class Loss(LossBase):
-    """Compares one layer with its target. It serves as a training loss and as a metric."""
+    """Compares one layer with its target. It serves as a training loss and as a metric.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import Loss
+        >>> from relightlab.nn import masked_mean
+        >>> class Cubic(Loss):
+        ...     name = "cubic"
+        ...     def forward(self, prediction, target, mask):
+        ...         return masked_mean((prediction - target).abs() ** 3, mask)
+        >>> Cubic()(torch.full((2, 3, 8, 8), 0.5), torch.zeros(2, 3, 8, 8), None)
+        tensor([0.1250, 0.1250])
+    """
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
-        """(B, C, H, W), (B, C, H, W), weights (B, 1, H, W) or None → one value per sample, (B,)."""
+        """Compare a batch of predictions with their ground truth.
+
+        Args:
+            prediction: The predicted layer, (B, C, H, W).
+            target: Its ground truth, (B, C, H, W).
+            mask: The weights of the pixels, (B, 1, H, W), or None.
+
+        Returns:
+            One value per sample, (B,).
+        """
         raise self._lacks("forward")
 
 
 class GeneralLoss(LossBase):
-    """A loss that receives the layers and the guidance that it declares, and may train a network of its own."""
+    """A loss that receives the layers and the guidance that it declares, and may train a network of its own.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import GeneralLoss
+        >>> from relightlab.nn import masked_mean
+        >>> class SmallResidual(GeneralLoss):
+        ...     name = "small_residual"
+        ...     needs = ("residual",)
+        ...     def forward(self, layers, guidance):
+        ...         return masked_mean(layers["residual"].abs(), guidance.get("mask"))
+        >>> SmallResidual()({"residual": torch.full((2, 3, 8, 8), -0.25)}, {})
+        tensor([0.2500, 0.2500])
+    """
 
     #: The layers that it must receive.
     needs: tuple[str, ...] = ()

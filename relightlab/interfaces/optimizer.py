@@ -25,7 +25,19 @@ class OptimizerSettings:
 
 
 class Optimizer(Component):
-    """Makes the torch optimisers of a model. The core scales their learning rates by the schedule."""
+    """Makes the torch optimisers of a model. The core scales their learning rates by the schedule.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import Optimizer
+        >>> class Sgd(Optimizer):
+        ...     name = "sgd"
+        ...     def create(self, groups, model):
+        ...         return torch.optim.SGD(groups, momentum=self.config.betas[0])
+        >>> model = torch.nn.Linear(2, 2)
+        >>> Sgd().create([{"params": model.parameters(), "lr": 0.1}], model).defaults["momentum"]
+        0.9
+    """
 
     kind = "optimizer"
     Common = OptimizerSettings

@@ -9,7 +9,13 @@ CITING = ("paper", "builds_on")
 
 @dataclass(frozen=True)
 class Paper:
-    """A publication, for a component's `paper` or `builds_on`. `str` gives its full citation."""
+    """A publication, for a component's `paper` or `builds_on`. `str` gives its full citation.
+
+    Example:
+        >>> from relightlab import Paper
+        >>> print(Paper("Doe, Jane and Roe, Richard", "Soft Shadows", "CVPR", 2026))
+        Jane Doe and Richard Roe (2026). Soft Shadows. CVPR.
+    """
 
     #: As in BibTeX: `"Doe, Jane and Roe, Richard"`.
     authors: str
@@ -38,7 +44,7 @@ class Paper:
 
 
 def as_papers(declared: object) -> list[Paper] | None:
-    """A paper or a tuple of papers as a list; None for anything else."""
+    """Return a paper or a tuple of papers as a list, and None for anything else."""
     papers: list[Any] = list(declared) if isinstance(declared, tuple) else [declared]
     return papers if all(map(_is_paper, papers)) else None
 

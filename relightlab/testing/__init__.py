@@ -32,13 +32,7 @@ def check_component(
     differentiable: bool = True,
     plugins: Iterable[Plugin] = (),
 ) -> None:
-    """Raise a ContractError, which names the fault and its fix, unless the component keeps its contract.
-
-    `settings` are laid over its defaults at the `smoke` preset. Standard layers come from the guidance of the
-    virtual stage, or of the data that the `data.*` overrides in `data` describe. Other layers come from the
-    parts in `before`, each a class, a name, or either with its settings; by default, from installed parts that
-    give them. A loss that serves only as a metric need not be `differentiable`. `plugins` are files with
-    components that `before` or `data` name.
+    """Test a component against the contract of its kind.
 
     - Any Config must take each preset's defaults, and be storable in a run folder.
     - Parts and losses must have finite values and gradients: at 32×32 and 37×45, in a batch of one, on black photos,
@@ -55,22 +49,45 @@ def check_component(
       next step is the same after saving and loading.
     - An augmentation gives finite values, changes no input, and draws from no global generator. A pair comes out the
       same each time, alone or in a batch.
-    - A data set's listing, split and frames are valid and repeat, and its truth fits `gives`. A capture with `files`
-      and no `version` reads no other file under the Config's folders. Its batches are finite, and it does not mix
-      photos with lit captures. It can be pickled, as worker processes need. Only the first and the last capture
+    - A dataset's listing, split and frames are valid and repeat, and its ground truth fits `gives`. A capture with
+      `files` and no `version` reads no other file under the Config's folders. Its batches are finite, and it does not
+      mix photos with lit captures. It can be pickled, as worker processes need. Only the first and the last capture
       are read.
+
+    Args:
+        component: The class to test.
+        settings: Values that replace its defaults at the `smoke` preset.
+        before: The parts that give the layers it needs, each a class, a name, or either with its settings. By
+            default, standard layers come from the data's guidance, and others from installed parts that give them.
+        data: `data.*` overrides that describe the data to test on. The default is the virtual stage.
+        differentiable: False for a loss that serves only as a metric.
+        plugins: Files with components that `before` or `data` name.
+
+    Raises:
+        ContractError: The component breaks its contract. The message names the fault and its fix.
+
+    Example:
+        >>> from relightlab import Loss
+        >>> from relightlab.testing import check_component
+        >>> class Mean(Loss):
+        ...     name = "mean"
+        ...     def forward(self, prediction, target, mask):
+        ...         return (prediction - target).abs().mean()
+        >>> check_component(Mean)
+        Traceback (most recent call last):
+        relightlab.testing.checker.ContractError: loss mean, ... must return one value per sample, (2,), ...
     """
     if fault := declaration_fault(component):
         raise ContractError(f"{getattr(component, '__name__', component)}: {fault}")
-    checker = Checker(component, settings or {})
+    checker, registry = Checker(component, settings or {}), Registry(plugins)
     with seeded(torch.device("cpu")), torch.enable_grad():
         if issubclass(component, Dataset):
-            check_dataset(checker, Registry(plugins))
+            check_dataset(checker, registry)
         elif issubclass(component, Augmenter):
-            check_augmenter(checker, data, Registry(plugins))
+            check_augmenter(checker, data, registry)
         elif issubclass(component, Optimizer):
             check_optimizer(checker)
         elif issubclass(component, LossBase):
-            check_loss(checker, Harness(checker, before, data, Registry(plugins)), differentiable)
+            check_loss(checker, Harness(checker, before, data, registry), differentiable)
         else:
-            check_part(checker, Harness(checker, before, data, Registry(plugins)))
+            check_part(checker, Harness(checker, before, data, registry))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 
-from relightlab.config.experiment import dataset_from
 from relightlab.data.augment import augment
 from relightlab.data.pairs import read_pair
 from relightlab.data.rng import BatchRng
@@ -14,6 +13,7 @@ from relightlab.interfaces.layers import Layers
 from relightlab.registry import Registry
 from relightlab.testing.cases import ODD_SIZE, SIZE
 from relightlab.testing.checker import Checker, allclose
+from relightlab.testing.harness import splits_at
 from relightlab.utils.rng import rng_state
 
 _PAIRS, _CPU = 8, torch.device("cpu")
@@ -22,11 +22,8 @@ _PAIRS, _CPU = 8, torch.device("cpu")
 def check_augmenter(checker: Checker, data: Sequence[str], registry: Registry) -> None:
     for height, width in (SIZE, ODD_SIZE):
         with checker.case(f"at {height}×{width}"):
-            dataset = dataset_from(
-                [*data, f"data.size={height}", f"data.aspect={width / height}"], registry, "smoke"
-            )
-            dataset.expect(dict.fromkeys(checker.create().needs_guidance), registry.guidance)
-            _check_on(checker, Splits(dataset))
+            guidance = dict.fromkeys(checker.create().needs_guidance)
+            _check_on(checker, splits_at((height, width), data, guidance, registry))
 
 
 def _check_on(checker: Checker, data: Splits) -> None:
@@ -39,13 +36,12 @@ def _check_on(checker: Checker, data: Splits) -> None:
 
     def augmented(places: range) -> Layers:
         given = {name: torch.stack([pairs[place][0][name] for place in places]) for name in first}
-        copies, state = {name: value.clone() for name, value in given.items()}, rng_state(_CPU)
-        result = augment(given, specs, [augmenter], BatchRng(0, 0, places))
+        state = rng_state(_CPU)
+        result = checker.call(augment, given, specs, [augmenter], BatchRng(0, 0, places))
         checker.require(
             rng_state(_CPU) == state,
             "it draws from a global generator, so a resumed run would differ. Draw from `rng` alone.",
         )
-        checker.require(allclose(given, copies), "it changes its input in place. Make a new tensor.")
         for name, value in result.items():
             checker.require_finite(value, f"`{name}`")
         return result
@@ -60,6 +56,6 @@ def _check_on(checker: Checker, data: Splits) -> None:
             allclose(
                 augmented(range(place, place + 1)), {name: one[place, None] for name, one in whole.items()}
             ),
-            "a pair's result depends on the others in its batch, so it would differ between processes. Draw the "
+            "a pair's result depends on the others in its batch, so it would differ between ranks. Draw the "
             "same numbers for every pair, and choose with torch.where.",
         )

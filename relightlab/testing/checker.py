@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,7 +20,18 @@ from relightlab.utils.rng import seed_all
 
 
 class ContractError(AssertionError):
-    """A component breaks its contract."""
+    """The error that `check_component` raises when a component breaks its contract.
+
+    Example:
+        >>> from relightlab import Loss
+        >>> from relightlab.testing import ContractError, check_component
+        >>> class Nameless(Loss): ...
+        >>> try:
+        ...     check_component(Nameless)
+        ... except ContractError as error:
+        ...     print(error)
+        Nameless: give it a `name`, as in name = "nameless".
+    """
 
 
 class Checker:
@@ -28,8 +39,8 @@ class Checker:
 
     def __init__(self, component: type[Component], settings: Mapping[str, Any]) -> None:
         self.component = component
-        self.label = f"{component.kind} {component.name}"
-        self._case = ""
+        #: What a fault's message starts with: the component, and the case that is being tried.
+        self._where = f"{component.kind} {component.name}"
         self.settings = merge(component.presets.get("smoke", {}), plain(settings))
         config: Any = fill(schema(component), self.settings, component.name)
         for preset, values in component.presets.items():
@@ -49,54 +60,50 @@ class Checker:
 
     def require(self, holds: Any, fault: str) -> None:
         if not holds:
-            raise ContractError(f"{self.label}{self._case and ', '}{self._case}: {fault}")
+            raise ContractError(f"{self._where}: {fault}")
 
     @contextmanager
     def case(self, case: str) -> Iterator[None]:
         """Name the case in any fault, and in any error of the component's own."""
-        outer, self._case = self._case, case
+        outer, self._where = self._where, f"{self.component.kind} {self.component.name}, {case}"
         try:
             yield
         except (ContractError, Unavailable):
             raise
         except Exception as error:
             cause = error if isinstance(error, RelightError) else f"{type(error).__name__}: {error}"
-            raise ContractError(f"{self.label}, {case}: {cause}") from error
+            raise ContractError(f"{self._where}: {cause}") from error
         finally:
-            self._case = outer
+            self._where = outer
 
-    def call(self, module: nn.Module, case: Case, *arguments: Any, in_step: bool = False) -> Any:
-        """One seeded pass, which may read only what it is given, and change neither that nor its weights' list."""
-        weights = set(module.state_dict())
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Return the result of one call, which must not change its arguments."""
         copies = [tensor.detach().clone() for tensor in tensors_in(arguments)]
-        tracked = [_TrackedLayers(one) if isinstance(one, dict) else one for one in arguments]
-        function: Any = module.forward_train if in_step else module
-        seed_all(0)
-        try:
-            with torch.set_grad_enabled(case.training), torch.autocast("cpu", torch.bfloat16, case.bfloat16):
-                result = function(*tracked)
-        finally:
-            members = ("`needs` or `optional`", "`train_guidance`" if in_step else "`needs_guidance`")
-            for given, member in zip(tracked, members, strict=False):
-                if isinstance(given, _TrackedLayers):
-                    self._require_declared(module, given, member)
+        result = function(*arguments)
         self.require(
             all(map(torch.equal, copies, tensors_in(arguments))),
             "it changes its input in place, which others read too. Make a new tensor.",
         )
+        return result
+
+    def forward(self, module: nn.Module, case: Case, *arguments: Any, in_step: bool = False) -> Any:
+        """Return the result of one seeded pass through `forward` or, `in_step`, through `forward_train`."""
+        weights = set(module.state_dict())
+        seed_all(0)
+        with torch.set_grad_enabled(case.training), torch.autocast("cpu", torch.bfloat16, case.bfloat16):
+            result = self.call(module.forward_train if in_step else module, *arguments)  # type: ignore[arg-type]
         for name in sorted(module.state_dict().keys() - weights):
             self.require(
                 False, f"`{name}` is created in forward(), so it would not train or load. Use build()."
             )
         return result
 
-    def _require_declared(self, module: nn.Module, given: "_TrackedLayers", member: str) -> None:
-        optional = {"mask", *getattr(module, "optional", ())}
-        # Declarations that follow the Config make it sound to ask for a layer that is not there.
-        asks_freely = vars(module).keys() & {"needs", "optional", "needs_guidance", "train_guidance"}
-        for name in sorted(given.missed | (set() if asks_freely else given.asked - optional)):
-            fix = "Ask for it with get()" if name in optional else f"Add it to {member}"
-            self.require(False, f"it reads `{name}`, which it is not given. {fix}.")
+    def require_repeated(self, first: Any, second: Any) -> None:
+        self.require(
+            allclose(first, second),
+            "two calls under one seed differ. Draw from the global generator of torch, numpy or random, and keep "
+            "nothing from one call to the next.",
+        )
 
     def require_finite(self, values: Any, what: str) -> None:
         self.require(all(tensor.isfinite().all() for tensor in tensors_in(values)), f"{what} is not finite.")
@@ -120,29 +127,30 @@ class Checker:
         return reached
 
 
-class _TrackedLayers(dict[str, Any]):
-    """Layers that note which absent ones were read, and which were asked for."""
+class DeclaredLayers(dict[str, Any]):
+    """Layers that raise an error when `reader` reads one that it has not declared in its `member`."""
 
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, layers: Layers, reader: Component, member: str = "`needs` or `optional`") -> None:
         super().__init__(layers)
-        self.missed: set[str] = set()
-        self.asked: set[str] = set()
+        self._member, self._optional = member, {"mask", *getattr(reader, "optional", ())}
+        # Declarations that follow the Config make it sound to ask for a layer that is not there.
+        self._asks_freely = vars(reader).keys() & {"needs", "optional", "needs_guidance", "train_guidance"}
 
     def __missing__(self, name: str) -> Any:
-        self.missed.add(name)
-        raise KeyError(name)
+        fix = "Ask for it with get()" if name in self._optional else f"Add it to {self._member}"
+        raise RelightError(f"it reads `{name}`, which it is not given. {fix}.")
 
     def __contains__(self, name: Any) -> bool:
-        if not (present := super().__contains__(name)):
-            self.asked.add(name)
-        return present
+        if not (name in self.keys() or name in self._optional or self._asks_freely):
+            self.__missing__(name)
+        return name in self.keys()
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
 
 
 def tensors_in(value: Any) -> list[Tensor]:
-    """An opaque layer may be a list or a mapping of tensors."""
+    """Return all the tensors in a value. An opaque layer may be a list or a mapping of tensors."""
     if isinstance(value, Mapping):
         value = list(value.values())
     if isinstance(value, list | tuple):
@@ -151,7 +159,7 @@ def tensors_in(value: Any) -> list[Tensor]:
 
 
 def saved_and_loaded(state: Any) -> Any:
-    """As a checkpoint gives it back."""
+    """Return the state as a checkpoint gives it back."""
     file = io.BytesIO()
     torch.save(state, file)
     return torch.load(io.BytesIO(file.getvalue()), weights_only=True)

@@ -23,7 +23,7 @@ from relightlab.testing.checker import Checker, allclose
 
 
 def check_dataset(checker: Checker, registry: Registry) -> None:
-    """The listing is checked whole, and the pixels of the first and the last capture."""
+    """Check the whole listing, and the pixels of the first and the last capture."""
     dataset = checker.create(size=SIZE[0])
     with checker.case("in captures() and split()"):
         data = Splits(dataset)
@@ -55,8 +55,11 @@ def check_dataset(checker: Checker, registry: Registry) -> None:
                 "the frames differ from one call to the next. Seed what is random by the capture.",
             )
             is_photo.add(frames.is_photo)
-            checker.require(len(is_photo) == 1, "it mixes photos with lit captures. Make two data sets.")
-    with checker.case(f"in load() of {capture.name}, with only its `files` in reach"):
+            checker.require(len(is_photo) == 1, "it mixes photos with lit captures. Make two datasets.")
+    with checker.case(
+        f"in load() of {capture.name}, without the files that are not in `files` (list each one that it reads, "
+        "or the cache will miss its changes)"
+    ):
         _check_files(checker, dataset, capture, frames)
     for (height, width), count in ((SIZE, 2), (ODD_SIZE, 1)):
         with checker.case(f"in a training batch of {count} at {height}×{width}"):
@@ -76,7 +79,7 @@ def _load(checker: Checker, dataset: Dataset, capture: Capture) -> Frames:
     checker.require(isinstance(frames, Frames), f"it must return Frames, not {type(frames).__name__}.")
     frames.check(capture.name)
     for name, value in (frames.truth | frames.frame_truth).items():
-        checker.require_finite(value, f"the truth `{name}`")
+        checker.require_finite(value, f"the ground truth `{name}`")
     shapes = {name: value.shape for name, value in frames.truth.items()}
     shapes |= {name: value.shape[1:] for name, value in frames.frame_truth.items()}
     for name in dataset.gives:
@@ -117,11 +120,4 @@ def _check_files(checker: Checker, dataset: Dataset, capture: Capture, frames: F
         for link in list(Path(scratch).rglob("*")):
             if link.is_symlink() and link.resolve() not in kept:
                 link.unlink()
-        try:
-            cause = "" if _same_frames(frames, mirror.load(listed)) else "the frames differ"
-        except Exception as error:
-            cause = str(error).replace(scratch, "...") or type(error).__name__
-    checker.require(
-        not cause,
-        f"it reads a file that is not in `files`, so the cache would miss its changes ({cause}). List it.",
-    )
+        checker.require(_same_frames(frames, mirror.load(listed)), "the frames differ.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -10,36 +11,28 @@ from torch import Tensor
 
 from relightlab.interfaces.methods import GeneralLoss, Loss, LossBase
 from relightlab.model.objective.terms import LossTerm
-from relightlab.testing.cases import CASES, EVAL, SIZE, TRAIN, Case
-from relightlab.testing.checker import Checker, allclose, saved_and_loaded
-from relightlab.testing.harness import Harness
+from relightlab.testing.cases import EVAL, SIZE, TRAIN, Case, Size
+from relightlab.testing.checker import Checker, DeclaredLayers, allclose, saved_and_loaded
+from relightlab.testing.harness import Harness, with_mask
 from relightlab.testing.models import PartialModel
 
-_NOISE = 0.05
+_EDGE_CASES = (
+    Case("on a perfect prediction", noise=0),
+    Case("without a mask", mask="absent"),
+    Case("under an empty mask", mask="empty"),
+)
 
 
 def check_loss(checker: Checker, harness: Harness, differentiable: bool) -> None:
-    losses = {size: _build(checker, harness, size) for size in sorted({case.built_for for case in CASES})}
-    loss = losses[SIZE[0]]
-    for case in CASES:
+    build = cache(partial(_build, checker, harness))
+    for case in (*harness.cases, *_EDGE_CASES):
         with checker.case(case.name):
-            reached = _check_case(checker, losses[case.built_for], case, *_arguments(harness, loss, case))
+            reached = _gradients(checker, harness, build(case.built_for, case.optional), case)
             checker.require(
                 case != TRAIN or not differentiable or any(gradient.any() for gradient in reached.values()),
                 "no gradient reaches the prediction. If it is only a metric, pass differentiable=False.",
             )
-    mask = torch.zeros(len(TRAIN.pairs), 1, *SIZE)
-    for name, change in (
-        ("on a perfect prediction", {"noise": 0}),
-        ("without a mask", {"mask": None}),
-        ("under an empty mask", {"mask": mask}),
-    ):
-        with checker.case(name):
-            _check_case(checker, loss, TRAIN, *_arguments(harness, loss, TRAIN, **change))
-    if harness.dispensable:
-        with checker.case(f"without its optional {', '.join(harness.dispensable)}"):
-            bare, case = _build(checker, harness, SIZE[0], optional=False), replace(TRAIN, optional=False)
-            _check_case(checker, bare, case, *_arguments(harness, bare, case))
+    loss = build(SIZE, True)
     with checker.case("as a metric"):
         _check_metric(checker, harness, loss)
     if isinstance(loss, GeneralLoss):
@@ -49,55 +42,45 @@ def check_loss(checker: Checker, harness: Harness, differentiable: bool) -> None
         _check_resuming(checker, harness, loss)
 
 
-def _build(
-    checker: Checker, harness: Harness, size: int, optional: bool = True, prepared: bool = True
-) -> LossBase:
+def _build(checker: Checker, harness: Harness, size: Size, optional: bool, loaded: bool = False) -> Any:
+    """Return a loss as a new run makes it or, if it is to be `loaded`, without `prepare`."""
     specs, uses_model = harness.layer_specs(optional), getattr(checker.component, "uses_model", False)
-    model = harness.whole_model(size) if uses_model else PartialModel(specs, size)
+    model = harness.whole_model(size) if uses_model else PartialModel(specs, size[0])
     torch.manual_seed(0)  # a resumed run has the seed that it began with
-    with checker.case(f"in build() for {size} px"):
+    with checker.case(f"in build() for {size[0]} px"):
         loss = LossTerm(checker.component.name, checker.choice(), model, specs).loss
         checker.require(
             not {*loss.parameters()} & {*model.parameters()},
             "it holds weights of the model, which would be saved and trained twice. Reach them through `self.model`.",
         )
-    if prepared:
-        captures = harness.captures(size)
+    if not loaded:
         with checker.case("in prepare()"):
-            loss.prepare(captures)
+            loss.prepare(harness.captures(size))
     return loss
 
 
-def _arguments(
-    harness: Harness, loss: LossBase, case: Case, noise: float = _NOISE, **masks: Any
-) -> tuple[Any, ...]:
-    """The layers, which have an error of `noise`, and what they are compared with."""
+def _arguments(harness: Harness, loss: LossBase, case: Case) -> tuple[Any, ...]:
+    """Return the predicted layers, which have the case's noise, and what they are compared with."""
     layers, guidance = harness.sample(case)
-    mask = masks.get("mask", guidance.get("mask"))
-
-    def predicted(name: str) -> Any:
-        value = layers[name]
-        if not (torch.is_tensor(value) and value.requires_grad):
-            return value
-        return value + noise * torch.rand(value.shape, generator=torch.Generator().manual_seed(0))
-
-    if isinstance(loss, Loss):
-        target = layers[loss.config.layer].detach()
-        return (
-            predicted(loss.config.layer),
-            target * (not case.black),
-            mask if loss.spec.space == "image" else None,
-        )
-    known = {name: guidance[name].clone() for name in harness.needs_guidance}
+    predicted = {
+        name: value + case.noise * torch.rand(value.shape, generator=torch.Generator().manual_seed(0))
+        if torch.is_tensor(value) and value.requires_grad
+        else value
+        for name, value in layers.items()
+    }
+    if isinstance(loss, GeneralLoss):
+        known = with_mask(guidance, loss.needs_guidance)
+        return DeclaredLayers(predicted, loss), DeclaredLayers(known, loss, "`needs_guidance`")
     return (
-        {name: predicted(name) for name in harness.reads(case)},
-        known | ({} if mask is None else {"mask": mask.clone()}),
+        predicted[loss.config.layer],
+        layers[loss.config.layer].detach() * (not case.black),
+        guidance.get("mask") if loss.spec.space == "image" else None,
     )
 
 
 @contextmanager
 def _mode(checker: Checker, loss: LossBase, training: bool) -> Iterator[None]:
-    """The loss, and any model that it runs, as in a step or as in scoring."""
+    """Put the loss, and any model that it runs, into the mode of a step or of scoring."""
     loss.train(training)
     if not (isinstance(loss, GeneralLoss) and loss.uses_model):
         yield
@@ -113,7 +96,7 @@ def _mode(checker: Checker, loss: LossBase, training: bool) -> Iterator[None]:
 
 def _run(checker: Checker, loss: LossBase, case: Case, *arguments: Any) -> Tensor:
     with _mode(checker, loss, case.training):
-        values = checker.call(loss, case, *arguments)
+        values = checker.forward(loss, case, *arguments)
     shape = tuple(values.shape) if torch.is_tensor(values) else type(values).__name__
     checker.require(
         shape == (len(case.pairs),),
@@ -123,8 +106,9 @@ def _run(checker: Checker, loss: LossBase, case: Case, *arguments: Any) -> Tenso
     return values
 
 
-def _check_case(checker: Checker, loss: LossBase, case: Case, *arguments: Any) -> dict[str, Tensor]:
-    """The gradients of the layers, and of the weights of a model that it runs."""
+def _gradients(checker: Checker, harness: Harness, loss: LossBase, case: Case) -> dict[str, Tensor]:
+    """Return the gradients of the layers, and of the weights of a model that it runs."""
+    arguments = _arguments(harness, loss, case)
     sources = arguments[0] if isinstance(loss, GeneralLoss) else {loss.config.layer: arguments[0]}
     if isinstance(loss, GeneralLoss) and loss.uses_model:
         sources = sources | dict(loss.model.named_parameters())
@@ -132,16 +116,13 @@ def _check_case(checker: Checker, loss: LossBase, case: Case, *arguments: Any) -
 
 
 def _check_metric(checker: Checker, harness: Harness, loss: LossBase) -> None:
-    def value(case: Case = EVAL, **change: Any) -> Tensor:
-        return _run(checker, loss, case, *_arguments(harness, loss, case, **change))
+    def value(**changes: Any) -> Tensor:
+        return _run(checker, loss, EVAL, *_arguments(harness, loss, replace(EVAL, **changes)))
 
     usual = value()
+    checker.require_repeated(usual, value())
     checker.require(
-        allclose(usual, value()),
-        "two calls under one seed differ. Draw from the global generator of torch, numpy or random.",
-    )
-    checker.require(
-        harness.is_training_only or allclose(usual[0], value(replace(EVAL, pairs=(0, 2)))[0]),
+        harness.is_training_only or allclose(usual[0], value(pairs=(0, 2))[0]),
         "a sample's value depends on the rest of its batch. Keep the batch axis out of sums and means.",
     )
     if not isinstance(loss, Loss):
@@ -182,9 +163,9 @@ def _check_own_training(checker: Checker, harness: Harness, loss: GeneralLoss) -
 
 
 def _check_resuming(checker: Checker, harness: Harness, loss: LossBase) -> None:
-    resumed = _build(checker, harness, SIZE[0], prepared=False)
+    resumed = _build(checker, harness, SIZE, optional=True, loaded=True)
     resumed.load_state_dict(saved_and_loaded(loss.state_dict()))
-    if isinstance(loss, GeneralLoss) and isinstance(resumed, GeneralLoss) and loss.uses_model:
+    if isinstance(loss, GeneralLoss) and loss.uses_model:
         resumed.model.load_state_dict(loss.model.state_dict())
     checker.require(
         allclose(*(_run(checker, one, EVAL, *_arguments(harness, one, EVAL)) for one in (loss, resumed))),

@@ -59,7 +59,7 @@ def _create(checker: Checker, precision: str) -> tuple[Model, Optimizers]:
 
 
 def _step(model: Model, optimizers: Optimizers) -> float:
-    """One step towards black pictures. As in a run, the seed is the step's own."""
+    """Take one step towards black images. As in a run, the seed is the step's own."""
     torch.manual_seed(0)
     light = direction(20, 10).expand(2, 3)
     inputs = {"source_image": torch.rand(2, 3, *SIZE), "source_light": light, "target_light": light}
