@@ -88,6 +88,7 @@ class Harness:
         overrides = data or ["data.views=2"] * self._takes_views
         self._data = {size: splits_at(size, overrides, guidance, registry) for size in models}
         self._models = {size: self._prepared(model, size) for size, model in models.items()}
+        self._samples: dict[tuple[Any, ...], tuple[Layers, Layers]] = {}
 
     def layer_specs(self, optional: bool) -> dict[str, LayerSpec]:
         """Return the layers that the component is built for, with its optional ones or without."""
@@ -104,14 +105,13 @@ class Harness:
 
     def sample(self, case: Case) -> tuple[Layers, Layers]:
         """Return the layers that the component declares, and all guidance. What parts give takes a gradient."""
-        layers, guidance = self._pairs(case)
-        seed_all(0)
-        with torch.no_grad():
-            layers = self._models[case.built_for].run(layers, guidance)
-        if case.mask == "absent":
-            guidance.pop("mask", None)
-        elif case.mask == "empty":
-            guidance["mask"] = torch.zeros(len(case.pairs), 1, *case.size)
+        key = case.size, case.pairs, case.built_for, case.black
+        if key not in self._samples:
+            layers, guidance = self._pairs(case)
+            seed_all(0)
+            with torch.no_grad():
+                self._samples[key] = self._models[case.built_for].run(layers, guidance), guidance
+        layers, guidance = self._samples[key]
         names = (name for name in self.declared if name in self.layer_specs(case.optional))
         return {name: _fresh(layers[name], name not in _INPUTS) for name in names}, guidance
 
@@ -164,9 +164,12 @@ class Harness:
         return model
 
 
-def with_mask(guidance: Layers, names: Sequence[str]) -> Layers:
-    """Return the guidance of these names, and the data's mask if it has one."""
-    return {name: guidance[name] for name in (*names, "mask") if name in guidance}
+def with_mask(guidance: Layers, names: Sequence[str], case: Case) -> Layers:
+    """Return the guidance of these names, and the mask that the case asks for."""
+    declared = {name: guidance[name] for name in names}
+    if case.mask == "empty":
+        return declared | {"mask": torch.zeros(len(case.pairs), 1, *case.size)}
+    return declared | ({"mask": guidance["mask"]} if case.mask == "given" and "mask" in guidance else {})
 
 
 def _fresh(value: Any, takes_gradient: bool) -> Any:

@@ -69,12 +69,12 @@ def _arguments(harness: Harness, loss: LossBase, case: Case) -> tuple[Any, ...]:
         for name, value in layers.items()
     }
     if isinstance(loss, GeneralLoss):
-        known = with_mask(guidance, loss.needs_guidance)
+        known = with_mask(guidance, loss.needs_guidance, case)
         return DeclaredLayers(predicted, loss), DeclaredLayers(known, loss, "`needs_guidance`")
     return (
         predicted[loss.config.layer],
         layers[loss.config.layer].detach() * (not case.black),
-        guidance.get("mask") if loss.spec.space == "image" else None,
+        with_mask(guidance, (), case).get("mask") if loss.spec.space == "image" else None,
     )
 
 

@@ -56,7 +56,7 @@ def _run(
     """Return what the part is shown, and what `forward` returns or, `in_step`, `forward_train`."""
     layers, guidance = harness.sample(case)
     seen = DeclaredLayers(layers | {name: guidance[name] for name in part.needs_guidance}, part)
-    shown = DeclaredLayers(with_mask(guidance, part.train_guidance), part, "`train_guidance`")
+    shown = DeclaredLayers(with_mask(guidance, part.train_guidance, case), part, "`train_guidance`")
     arguments = (seen, shown) if in_step else (seen,)
     return layers, checker.forward(part.train(case.training), case, *arguments, in_step=in_step)
 
