@@ -13,7 +13,7 @@ from relightlab.capture.layout import IGNORE
 from relightlab.capture.writing import new_folder
 from relightlab.console import progress
 from relightlab.data.captures import Capture, Frames
-from relightlab.data.dataset import Dataset
+from relightlab.data.dataset import Dataset, load_frames
 from relightlab.errors import RelightError
 from relightlab.imaging.encoders import save_pixels
 
@@ -38,8 +38,7 @@ def examine_capture(dataset: Dataset, capture: Capture, frames: Frames) -> Verdi
 
 def _report(dataset: Dataset, capture: Capture, sheet: Path) -> dict[str, Any]:
     try:
-        frames = dataset.load(capture)
-        frames.check(capture.name)
+        frames = load_frames(dataset, capture)
     except RelightError as error:  # one bad file should not hide what is wrong with the other captures
         fault = Fault("unreadable", str(error), sure=True)
         return {"name": capture.name, "faults": [asdict(fault)], "remarks": []}

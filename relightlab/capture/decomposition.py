@@ -12,7 +12,7 @@ from relightlab.capture.layout import IGNORE
 from relightlab.capture.writing import capture_path, new_folder
 from relightlab.console import progress, say
 from relightlab.data import Capture, Frames, srgb_to_linear, write_image
-from relightlab.data.dataset import Dataset, DataSettings
+from relightlab.data.dataset import Dataset, DataSettings, load_frames
 from relightlab.data.register import register
 from relightlab.errors import RelightError
 from relightlab.physics import angular_error, lambert, photometric_stereo
@@ -24,8 +24,7 @@ def decompose_captures(dataset: Dataset, captures: list[Capture], out: Path) -> 
     with new_folder(out) as scratch, progress("Fitting captures", len(captures)) as advance:
         (scratch / IGNORE).touch()
         for capture in captures:
-            frames = dataset.load(capture)
-            frames.check(capture.name)
+            frames = load_frames(dataset, capture)
             for fault in examine_capture(dataset, capture, frames).faults:
                 say(f"{capture.name}: {fault.message}")
             place = scratch / capture_path(capture.name) if len(captures) > 1 else scratch

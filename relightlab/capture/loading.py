@@ -11,19 +11,13 @@ from torch import Tensor
 from relightlab.capture.layout import Take
 from relightlab.capture.manifest import Manifest
 from relightlab.data import Frames, cover, read_image
+from relightlab.data.captures import split_by_scope
 from relightlab.data.specs import resize_truth
 from relightlab.errors import RelightError
 from relightlab.imaging.decoders import HEIC_SUFFIXES, read_header
 from relightlab.imaging.images import Encoding, is_converted
 from relightlab.interfaces.layers import LayerSpec
 from relightlab.physics import luminance
-
-
-def shrink(pictures: Tensor, size: tuple[int, int]) -> Tensor:
-    """`cover`, except that it never enlarges."""
-    return (
-        cover(pictures, size) if pictures.shape[-2] > size[0] and pictures.shape[-1] > size[1] else pictures
-    )
 
 
 def read_mask(path: Path) -> Tensor:
@@ -49,12 +43,14 @@ def load_take(
                 f"{path} is {picture.shape[2]}×{picture.shape[1]}, but {take.frames[0].name} is "
                 f"{shape[1]}×{shape[0]}. Give all of a capture's pictures one size."
             )
-        return shrink(picture, size)
+        return (
+            cover(picture, size) if shape[0] > size[0] and shape[1] > size[1] else picture
+        )  # never enlarged
 
     def read(path: Path, encoding: Encoding = manifest.encoding) -> Tensor:
         return resized(orientation.read(path, encoding), path)
 
-    first = shrink(first, size)
+    first = resized(first, take.frames[0])
     images = first.new_empty(len(take.frames), *first.shape)
     for index, path in enumerate(take.frames):
         images[index] = read(path) if index else first
@@ -68,12 +64,10 @@ def load_take(
     if source := take.extras.get("mask"):
         frames.mask = resized(orientation.aligned(read_mask(source), source), source)
     if source := take.extras.get("tensors"):
-        for key, value in _read_tensors(source, len(images)).items():
-            scope, _, name = key.partition("/")
-            (frames.truth if scope == "capture" else frames.frame_truth)[name] = value
+        truth, frame_truth = split_by_scope(_read_tensors(source, len(images)))
         try:
-            frames.truth = resize_truth(frames.truth, gives or {}, shape, images.shape[2:])
-            frames.frame_truth = resize_truth(frames.frame_truth, gives or {}, shape, images.shape[2:], True)
+            frames.truth = resize_truth(truth, gives or {}, shape, images.shape[2:])
+            frames.frame_truth = resize_truth(frame_truth, gives or {}, shape, images.shape[2:], True)
         except RelightError as error:
             raise RelightError(f"{source}: {error}") from error
     if source := take.extras.get("albedo"):

@@ -1,19 +1,16 @@
 """The motion filter: a subject who kept still looks the same in the first and the last fully lit frame."""
 
-from contextlib import suppress
-
 import torch
 from torch import Tensor
 
 from relightlab.capture.layout import Take
 from relightlab.capture.loading import read_mask
 from relightlab.data import cover, resize
-from relightlab.data.cache_folder import cache_folder
+from relightlab.data.fingerprints import remembered
 from relightlab.errors import RelightError
 from relightlab.imaging.images import Encoding
 from relightlab.nn.filters import gaussian_blur
 from relightlab.physics import luminance
-from relightlab.utils.files import digest
 
 _WORKING_SIZE = (128, 128)
 
@@ -39,16 +36,13 @@ def motion_of(take: Take, encoding: Encoding) -> float | None:
         return None
     mask = take.extras.get("mask")
     files = [take.full[0], take.full[-1], *([mask] if mask else [])]
+
+    def measure() -> float:
+        orientation = take.orientation()
+        first, last = (orientation.read(path, encoding) for path in files[:2])
+        return motion_between(first, last, orientation.aligned(read_mask(mask), mask) if mask else None)
+
     try:
-        stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns) for path in files]
+        return remembered(["motion", take.version, encoding], files, measure)
     except OSError as error:
         raise RelightError(f"{error.filename} cannot be read ({error.strerror}). Restore it.") from error
-    cache_file = cache_folder() / "motion" / digest(take.version, encoding, stamps)
-    with suppress(OSError, ValueError):
-        return float(cache_file.read_text())
-    orientation = take.orientation()
-    first, last = (orientation.read(path, encoding) for path in files[:2])
-    motion = motion_between(first, last, orientation.aligned(read_mask(mask), mask) if mask else None)
-    cache_file.parent.mkdir(parents=True, exist_ok=True)
-    cache_file.write_text(repr(motion))
-    return motion

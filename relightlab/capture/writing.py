@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from shutil import rmtree
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
 
 import yaml
 from safetensors.torch import save
@@ -15,7 +14,7 @@ from relightlab.capture.manifest import MANIFEST, VERSION
 from relightlab.capture.tables import light_table_text
 from relightlab.console import progress
 from relightlab.data import Frames, write_image
-from relightlab.data.dataset import Dataset
+from relightlab.data.dataset import Dataset, load_frames
 from relightlab.data.splits import SPLITS, Splits
 from relightlab.errors import RelightError
 
@@ -28,13 +27,12 @@ def new_folder(out: Path) -> Iterator[Path]:
             raise RelightError(f"{out} already exists. Choose a new or empty folder with -o.")
         is_new = not out.exists()
         out.mkdir(parents=True, exist_ok=True)
-        scratch = Path(mkdtemp(prefix=".partial-", dir=out))
         try:
-            yield scratch
-            for path in list(scratch.iterdir()):
-                path.rename(out / path.name)
+            with TemporaryDirectory(prefix=".partial-", dir=out) as scratch:
+                yield Path(scratch)
+                for path in list(Path(scratch).iterdir()):
+                    path.rename(out / path.name)
         finally:
-            rmtree(scratch)
             if is_new and not any(out.iterdir()):
                 out.rmdir()
     except OSError as error:
@@ -52,9 +50,7 @@ def export(dataset: Dataset, out: Path) -> int:
         places = {capture_path(capture.name).as_posix(): capture for capture in captures}
         with progress("Writing captures", len(places)) as advance:
             for place, capture in places.items():
-                frames = dataset.load(capture)
-                frames.check(capture.name)
-                write_capture(frames, root / place)
+                write_capture(load_frames(dataset, capture), root / place)
                 advance()
         manifest = {
             "version": VERSION,

@@ -75,6 +75,5 @@ def _frontal(entry: CachedCapture) -> Tensor:
     """(3, H, W): the mean of the frames lit most nearly from the camera, as under an intensity of 1."""
     lights = entry.lights()
     nearest = F.normalize(lights, dim=1)[:, 2].topk(min(_FRAMES, len(lights))).indices
-    with entry.open() as file:
-        frames = torch.stack([file.get_slice("images")[index] for index in nearest.tolist()]).float()
+    frames = entry.read("images", nearest.tolist()).float()
     return frames.sum(0) / lights[nearest, 2].abs().sum().clamp(min=1e-3)

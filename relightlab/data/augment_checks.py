@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from relightlab.data.augment import Augmenter
 from relightlab.data.cache import CachedCapture
 from relightlab.data.pairs import read_pair
-from relightlab.data.specs import Specs
 from relightlab.errors import RelightError
 
 
@@ -17,16 +16,9 @@ def check_augmentation(
     sample, specs = read_pair(entry, 0, entry, 0, wanted, aligned=False)
     for augmenter in augmenters:
         augmenter.check(sample, specs)
-    if entry.dataset.config.augment.mix:
-        _require_mixable(entry, specs)
-
-
-def _require_mixable(entry: CachedCapture, specs: Specs) -> None:
-    with entry.open() as file:
-        keys = set(file.keys())
-    for name in (name for name in specs if name.replace("source_", "frame/", 1) in keys):
-        spec = specs[name]
-        if spec.role in ("light", "other", "mask") and not spec.light_invariant:
+    for name, spec in specs.items():
+        is_mixed = entry.dataset.config.augment.mix and name.replace("source_", "frame/", 1) in entry.keys
+        if is_mixed and spec.role in ("light", "other", "mask") and not spec.light_invariant:
             raise RelightError(
                 f"The guidance `{name}` belongs to one lamp's frame, and only radiance has a sum over lamps. Set "
                 'data.augment.mix=0, or give its LayerSpec role="radiance" or light_invariant=True if that is so.'

@@ -9,10 +9,10 @@ import os
 import shutil
 import time
 import zlib
-from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import as_completed
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,13 +20,13 @@ import loky
 import torch
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from relightlab.console import progress
 from relightlab.data.cache_folder import Lease, cache_folder, cache_limit, trim_cache
-from relightlab.data.captures import Capture, Frames
-from relightlab.data.dataset import Dataset
+from relightlab.data.captures import Capture, Frames, split_by_scope
+from relightlab.data.dataset import Dataset, load_frames
 from relightlab.data.fingerprints import file_digests, pixel_digest, thumbnail
 from relightlab.data.held_out import without_held_out
 from relightlab.data.prepare import prepare
@@ -53,6 +53,8 @@ class CachedCapture:
     capture: Capture
     path: Path
     frame_names: tuple[str, ...]
+    #: The names of the file's tensors.
+    keys: frozenset[str]
     #: A digest of the source files and the capture's version: the same for every copy of the data.
     source: str
     #: Its fingerprint. For a plugin, whose code has no revision, that is a digest of what `load` returned.
@@ -76,32 +78,29 @@ class CachedCapture:
                 "List it in train.sources, after one that has."
             )
 
-    @contextmanager
-    def open(self) -> Iterator[Any]:
-        with safe_open(self.path, "pt") as file:
-            yield file
+    def open(self) -> Any:
+        return safe_open(self.path, "pt")
+
+    def read(self, key: str, frames: Sequence[int] | None = None) -> Tensor:
+        """Read the tensor `key` as it is stored, or only its rows for these `frames`."""
+        with self.open() as file:
+            if frames is None:
+                return file.get_tensor(key)
+            return torch.stack([file.get_slice(key)[index] for index in frames])
 
     def lights(self) -> Tensor:
-        with self.open() as file:
-            return file.get_tensor("lights").clone()
+        return self.read("lights").clone()
 
     def known(self) -> set[str]:
-        """The names of its guidance."""
-        with self.open() as file:
-            return {key.partition("/")[2] for key in file.keys() if "/" in key}  # noqa: SIM118
+        """Return the names of the guidance that it stores for the whole capture or for each frame."""
+        return {key.partition("/")[2] for key in self.keys if "/" in key}
 
     def frames(self) -> Frames:
-        """The whole capture. Its `truth` holds the guidance, be that true or from photometric stereo."""
-        with self.open() as file:
-            tensors = {key: file.get_tensor(key).float() for key in file.keys()}  # noqa: SIM118
-
-        def under(prefix: str) -> Layers:
-            return {
-                key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)
-            }
-
-        images, lights, names = tensors["images"], tensors["lights"], list(self.frame_names)
-        return Frames(images, lights, names, tensors.get("mask"), under("capture/"), under("frame/"))
+        """Read the whole capture. Its `truth` holds the guidance, be that ground truth or photometric stereo's."""
+        tensors = {key: value.float() for key, value in sorted(load_file(self.path).items())}
+        truth, frame_truth = split_by_scope(tensors)
+        names = list(self.frame_names)
+        return Frames(tensors["images"], tensors["lights"], names, tensors.get("mask"), truth, frame_truth)
 
 
 def cached(
@@ -118,9 +117,6 @@ def cached(
             f"the cache keeps {limit / 1e9:.3g} GB",
             f"set RELIGHTLAB_CACHE_GB={math.ceil(needed / 1e9)}",
         )
-    captures = [
-        capture if capture.files or capture.version else _versioned(dataset, capture) for capture in captures
-    ]
     jobs = [_job(dataset, capture, capture.subject in reduced) for capture in captures]
     try:
         (cache_folder() / "captures").mkdir(parents=True, exist_ok=True)
@@ -164,25 +160,26 @@ class _Job(NamedTuple):
     path: Path
     source: str
     reduced: bool
-    is_shipped: bool
 
 
 def _job(dataset: Dataset, capture: Capture, reduced: bool) -> _Job:
     """The file's name follows all that decides its content, and not where the data lies."""
+    if not (capture.files or capture.version):  # it may change unseen, so its content is its version
+        capture = replace(capture, version=pixel_digest(_load(dataset, capture)))
     source = digest(capture.version, file_digests(capture.files))
     settings = [getattr(dataset.config, name) for name in _CACHED_SETTINGS]
     # What a run derives from a capture is not stored, so wanting it is no reason to read the capture again.
     stored = [
         (name, spec)
         for name, spec in sorted(dataset.gives.items())
-        if name in type(dataset).gives or name not in dataset.derived or not _is_plain_picture(spec)
+        if name in type(dataset).gives or name not in dataset.derived or not _is_plain_image(spec)
     ]
     key = digest(_VERSION, recipe(dataset, capture, source), settings, reduced, repr(stored))
     path = cache_folder() / "captures" / f"{key}.safetensors"
-    return _Job(capture, path, source, reduced, is_shipped(type(dataset)))
+    return _Job(capture, path, source, reduced)
 
 
-def _is_plain_picture(spec: int | LayerSpec) -> bool:
+def _is_plain_image(spec: int | LayerSpec) -> bool:
     """Whether it is stored just as it would be without a description."""
     return isinstance(spec, LayerSpec) and spec.space == "image" and spec.role != "normal"
 
@@ -200,16 +197,8 @@ def recipe(dataset: Dataset, capture: Capture, source: str) -> str:
     return digest(dataset.name, code.get("hash", code), settings, capture.name, names, source)
 
 
-def _versioned(dataset: Dataset, capture: Capture) -> Capture:
-    """A capture that names no files and no version may change unseen, so it is read and its content is its version."""
-    return replace(capture, version=pixel_digest(_load(dataset, capture)))
-
-
 def _load(dataset: Dataset, capture: Capture) -> Frames:
-    frames = dataset.load(capture)
-    if not isinstance(frames, Frames):
-        raise RelightError(f"dataset {dataset.name}: load() must return Frames, not {type(frames).__name__}.")
-    frames.check(capture.name)
+    frames = load_frames(dataset, capture)
     if (mean := float(frames.images.mean())) > BRIGHTEST_MEAN:
         raise RelightError(
             f"Capture {capture.name} has a mean value of {mean:.3g}, but 1 is white and all above it is clamped. "
@@ -220,8 +209,18 @@ def _load(dataset: Dataset, capture: Capture) -> Frames:
 
 def _read(job: _Job, lease: Lease, dataset: Dataset) -> CachedCapture:
     with safe_open(job.path, "pt") as file:
-        names, content, picture = json.loads(file.metadata()["about"])
-    return CachedCapture(job.capture, job.path, tuple(names), job.source, content, picture, lease, dataset)
+        names, content, small = json.loads(file.metadata()["about"])
+        return CachedCapture(
+            job.capture,
+            job.path,
+            tuple(names),
+            frozenset(file.keys()),
+            job.source,
+            content,
+            small,
+            lease,
+            dataset,
+        )
 
 
 def _is_whole(job: _Job) -> bool:
@@ -255,8 +254,7 @@ def _make_all(dataset: Dataset, missing: list[_Job]) -> None:
             return
         pool = loky.ProcessPoolExecutor(workers, timeout=10, env=ONE_THREAD)
         try:
-            for future in as_completed([pool.submit(_make, dataset, job) for job in missing]):
-                future.result()
+            for _ in pool.map(partial(_make, dataset), missing):
                 advance()
         finally:
             pool.shutdown(kill_workers=True)
@@ -272,8 +270,7 @@ def _make(dataset: Dataset, job: _Job) -> None:
             key: value.contiguous().clone()
             for key, value in prepare(frames, dataset, job.capture.name).items()
         }
-        about = json.dumps(
-            [frames.names, job.source if job.is_shipped else pixel_digest(whole), thumbnail(whole)]
-        )
+        content = job.source if is_shipped(type(dataset)) else pixel_digest(whole)
+        about = json.dumps([frames.names, content, thumbnail(whole)])
         with replacing(job.path) as scratch:  # safetensors' own writer hides a full disk
             scratch.write_bytes(save(tensors, {"about": about, "checksum": _checksum(about, tensors)}))

@@ -15,11 +15,7 @@ from relightlab.errors import RelightError
 
 DEFAULT_LIMIT_GB = 20
 #: Nothing else is ever removed, since RELIGHTLAB_CACHE may name a folder with other things in it.
-_OURS = {
-    "captures": ("{}*.safetensors", ".{}*.partial"),
-    "digests": ("{}.json",),
-    "motion": ("{}",),
-}
+_OURS = ("captures/{}*.safetensors", "captures/.{}*.partial", "digests/{}.json")
 
 
 def cache_folder() -> Path:
@@ -68,11 +64,10 @@ def trim_cache(limit: float) -> Usage:
     """Remove the files that were used longest ago until `limit` bytes are left, or only files in use."""
     with FileLock(_leases() / "all.lock"):
         leased, files = _leased(), {}
-        for name, patterns in _OURS.items():
-            for pattern in patterns:
-                for path in (cache_folder() / name).glob(pattern.format("[0-9a-f]" * 20)):
-                    with suppress(FileNotFoundError):
-                        files[path] = path.stat()
+        for pattern in _OURS:
+            for path in cache_folder().glob(pattern.format("[0-9a-f]" * 20)):
+                with suppress(FileNotFoundError):
+                    files[path] = path.stat()
         total = before = sum(stat.st_size for stat in files.values())
         for path in sorted(files, key=lambda path: files[path].st_atime_ns):
             if total > limit and _key(path) not in leased:

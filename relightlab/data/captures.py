@@ -93,3 +93,12 @@ class Frames:
             raise RelightError(
                 f"Capture {capture} has an empty mask. Make the subject white, or remove the mask."
             )
+
+
+def split_by_scope(tensors: Layers) -> tuple[Layers, Layers]:
+    """Return the `truth` and the `frame_truth` of a file that names them `capture/NAME` and `frame/NAME`."""
+    truth, frame_truth = (
+        {key.removeprefix(scope): value for key, value in tensors.items() if key.startswith(scope)}
+        for scope in ("capture/", "frame/")
+    )
+    return truth, frame_truth

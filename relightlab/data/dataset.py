@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from relightlab.data.captures import Capture, Frames
 from relightlab.data.specs import Guidance, is_standard
+from relightlab.errors import RelightError
 from relightlab.interfaces.component import Component
 from relightlab.interfaces.layers import LayerSpec
 from relightlab.interfaces.settings.fields import plain, setting
@@ -185,3 +186,12 @@ class Dataset(Component):
         count = 2 * max(1, round(len(subjects) / 10))
         held = [subjects[(i + 1) * len(subjects) // count - 1] for i in range(count)]
         return {"train": sorted(set(subjects) - set(held)), "val": held[0::2], "test": held[1::2]}
+
+
+def load_frames(dataset: Dataset, capture: Capture) -> Frames:
+    """Load a capture, and raise a RelightError unless it is well formed."""
+    frames = dataset.load(capture)
+    if not isinstance(frames, Frames):
+        raise RelightError(f"dataset {dataset.name}: load() must return Frames, not {type(frames).__name__}.")
+    frames.check(capture.name)
+    return frames

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -21,28 +21,31 @@ from relightlab.utils.files import digest, file_digest
 #: A split's `subjects` and `fingerprint`, and under `aliases` whatever else may show that two are the same.
 Description = dict[str, Any]
 
+T = TypeVar("T")
+
 _THUMBNAIL = (8, 8)
 #: A perceptual hash has the square of this in bits.
 HASH_SIDE = 16
 
 
-def file_digests(files: Sequence[Path], of: Callable[[Path], str] = file_digest) -> list[str]:
-    """Each file's SHA-256, or what `of` gives. They are cached until a file's size or times change."""
-    if not files:
-        return []
-    note = (
-        cache_folder() / "digests" / f"{digest(of.__name__, [str(path.absolute()) for path in files])}.json"
-    )
+def remembered(purpose: object, files: Sequence[Path], compute: Callable[[], T]) -> T:
+    """Return what `compute` finds in these files. It is cached under `purpose` until a file's size or times change."""
+    note = cache_folder() / "digests" / f"{digest(purpose, [str(path.absolute()) for path in files])}.json"
     stamp = digest([(one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in map(Path.stat, files)])
     with suppress(OSError, ValueError, TypeError):
-        check, digests = json.loads(note.read_bytes())
-        if check == digest(stamp, digests):
-            return digests
-    digests = [of(path) for path in files]
+        check, result = json.loads(note.read_bytes())
+        if check == digest(stamp, result):
+            return result
+    result = compute()
     with suppress(OSError):
         note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_text(json.dumps([digest(stamp, digests), digests]), "ascii")
-    return digests
+        note.write_text(json.dumps([digest(stamp, result), result]), "ascii")
+    return result
+
+
+def file_digests(files: Sequence[Path], of: Callable[[Path], str] = file_digest) -> list[str]:
+    """Return each file's SHA-256, or what `of` gives for it."""
+    return remembered(of.__name__, files, lambda: [of(path) for path in files]) if files else []
 
 
 def perceptual_hash(image: torch.Tensor) -> str:

@@ -44,13 +44,11 @@ def require_guidance(entries: Sequence[CachedCapture], wanted: Collection[str], 
 def of_one_lamp(entry: CachedCapture, wanted: Collection[str]) -> set[str]:
     """The wanted guidance that describes the target under its one lamp, and so is false of a sum of frames."""
     names = {name for name in wanted if not name.startswith("source_")} - {"image"}
-    with entry.open() as file:
-        per_frame = {key.removeprefix("frame/") for key in file.keys() if key.startswith("frame/")}  # noqa: SIM118
     first, last = (read_frame(entry, index, names, aligned=False) for index in (0, len(entry) - 1))
     found = names.intersection(SHADED)
     for name in names & first.keys():
         spec = spec_of(name, first[name].shape, first["image"].shape[1:], entry.dataset.gives)
-        varies = name in per_frame or not torch.equal(first[name], last[name])
+        varies = f"frame/{name}" in entry.keys or not torch.equal(first[name], last[name])
         if varies and spec.role in ("radiance", "light", "mask", "other") and not spec.light_invariant:
             found.add(name)
     return found
@@ -59,14 +57,13 @@ def of_one_lamp(entry: CachedCapture, wanted: Collection[str]) -> set[str]:
 def read_frame(entry: CachedCapture, index: int, wanted: Collection[str], aligned: bool) -> Layers:
     """`image`, `light`, and the wanted guidance that the capture has or a plugin derives."""
     with entry.open() as file:
-        keys = set(file.keys())
 
         def stored(names: Collection[str]) -> Layers:
             found = {}
             for name in sorted(names):
-                if f"frame/{name}" in keys:
+                if f"frame/{name}" in entry.keys:
                     found[name] = file.get_slice(f"frame/{name}")[index]
-                elif (key := name if name == "mask" else f"capture/{name}") in keys:
+                elif (key := name if name == "mask" else f"capture/{name}") in entry.keys:
                     found[name] = file.get_tensor(key)
             return found
 

@@ -71,9 +71,9 @@ def root_digest(settings: dict[str, Any]) -> str | None:
 def as_digests(seen: Exposure) -> Exposure:
     """Without names or thumbnails. It still knows a name within its population, and the very same pictures."""
     names = [digest(seen["data"], seen.get("population"), name) for name in seen["subjects"]]
-    pictures = [digest(text) for texts in seen["subjects"].values() for text in texts]
+    thumbnails = [digest(text) for texts in seen["subjects"].values() for text in texts]
     kept = {key: seen[key] for key in ("split", "data", "held_out_lights", "photos", "frames") if key in seen}
-    return kept | {"subjects": {}, "digests": sorted({*seen.get("digests", ()), *names, *pictures})}
+    return kept | {"subjects": {}, "digests": sorted({*seen.get("digests", ()), *names, *thumbnails})}
 
 
 def find_leak(seen: Sequence[Exposure], data: Splits, split: str) -> Leak | None:
@@ -114,34 +114,24 @@ def _known(seen: Exposure, data: Splits, split: str) -> set[str]:
         dataset.own_settings()
     )
     known = seen["subjects"].keys() & data.subjects[split] if same_people or same_root else set()
-    frames = set(seen.get("frames", ()))
-    # Two must match, since a black frame is the same file for everyone.
-    known |= {
-        entry.capture.subject
-        for entry in data[split]
-        if len(frames.intersection(_digests(_frame_files(entry)))) > 1
-    }
-    known |= _among_digests(set(seen.get("digests", ())), data, split)
-    pictures = [(name, text) for name, texts in seen["subjects"].items() for text in texts]
-    if same_people or not pictures:
-        return known
-    thumbnails = torch.stack([thumbnail_pixels(text) for _, text in pictures])
+    frames, digests = set(seen.get("frames", ())), set(seen.get("digests", ()))
+    populations = (dataset.population(), None)
     for entry in data[split]:
-        own, subject = thumbnail_pixels(entry.thumbnail), entry.capture.subject
-        limits = [_ALIKE if name.casefold() == subject.casefold() else _IDENTICAL for name, _ in pictures]
-        if ((thumbnails - own).abs().mean(1) < torch.tensor(limits) * own.mean()).any():
+        subject = entry.capture.subject
+        own = {digest(entry.thumbnail), *(digest(dataset.name, one, subject) for one in populations)}
+        # Two frames must match, since a black frame is the same file for everyone.
+        if own & digests or len(frames.intersection(_digests(_frame_files(entry)))) > 1:
+            known.add(subject)
+    named = [(name, text) for name, texts in seen["subjects"].items() for text in texts]
+    if same_people or not named:
+        return known
+    thumbnails = torch.stack([thumbnail_pixels(text) for _, text in named])
+    for entry in data[split]:
+        pixels, subject = thumbnail_pixels(entry.thumbnail), entry.capture.subject
+        limits = [_ALIKE if name.casefold() == subject.casefold() else _IDENTICAL for name, _ in named]
+        if ((thumbnails - pixels).abs().mean(1) < torch.tensor(limits) * pixels.mean()).any():
             known.add(subject)
     return known
-
-
-def _among_digests(digests: set[str], data: Splits, split: str) -> set[str]:
-    populations = (data.dataset.population(), None)
-    return {
-        entry.capture.subject
-        for entry in (data[split] if digests else ())
-        if digest(entry.thumbnail) in digests
-        or any(digest(data.dataset.name, one, entry.capture.subject) in digests for one in populations)
-    }
 
 
 def _among_photos(seen: Sequence[Exposure], entries: Sequence[CachedCapture]) -> dict[str, str]:

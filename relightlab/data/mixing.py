@@ -31,12 +31,10 @@ def random_mix(
     It is exposed so that a surface which faces the camera gets a shading between 0.5 and 1. With the chance `fill`
     a soft light from near the camera is added, as people who take a portrait see to.
     """
-    with entry.open() as file:
-        keys = set(file.keys())
-        frames = {"image": file.get_tensor("aligned" if "aligned" in keys else "images")}
-        for name, spec in specs.items():
-            if f"frame/{name}" in keys and spec.role == "radiance" and spec.scales_with_light:
-                frames[name] = file.get_tensor(f"frame/{name}")
+    frames = {"image": entry.read("aligned" if "aligned" in entry.keys else "images")}
+    for name, spec in specs.items():
+        if f"frame/{name}" in entry.keys and spec.role == "radiance" and spec.scales_with_light:
+            frames[name] = entry.read(f"frame/{name}")
     lights = entry.lights()
     envmap = random_envmap(generator, sharpness)
     if fill and torch.rand((), generator=generator) < fill:

@@ -111,7 +111,7 @@ def scoring_batch(
     """
     wanted = {*wanted, *SURFACE, *SHADED, *(() if views is None else VIEW_GUIDANCE)}
     summed = {pair.entry.path: pair.entry for pair in pairs if isinstance(pair.target, MapTarget)}
-    samples, frames = [], {path: _all_frames(entry) for path, entry in summed.items()}
+    samples, frames = [], {path: entry.read("images").float() for path, entry in summed.items()}
     for entry, source, target in pairs:
         if isinstance(target, MapTarget):
             sample, specs = read_pair(entry, source, entry, source, wanted, aligned=False)
@@ -123,11 +123,6 @@ def scoring_batch(
             sample, specs = read_pair(entry, source, other, target, wanted, aligned=False)
         samples.append(crop(sample, specs | _TARGET_LAMPS, settings.crop_size))
     return _finish(_stack(samples), settings, wanted)
-
-
-def _all_frames(entry: CachedCapture) -> Tensor:
-    with entry.open() as file:
-        return file.get_tensor("images").float()
 
 
 def _summed(frames: Tensor, lights: Tensor, colours: Tensor) -> Layers:
@@ -221,9 +216,7 @@ def _random_target(
     if torch.rand((), generator=generator) < options.target_mix:
         lights = entry.lights()
         chosen, colours = random_target(lights, maps, options.target_lamps, options.mix_sharpness, generator)
-        with entry.open() as file:
-            stored = file.get_slice("aligned" if settings.register else "images")
-            frames = torch.stack([stored[index] for index in chosen.tolist()])
+        frames = entry.read("aligned" if settings.register else "images", chosen.tolist())
         target = _summed(frames.float(), lights[chosen], colours)
     lamps, dark = target["target_lamps"], options.target_lamps - len(target["target_lamps"])
     return target | {
