@@ -1,4 +1,4 @@
-"""Data sets of real photographs."""
+"""Datasets of real photographs."""
 
 from relightlab import hookimpl
 from relightlab_datasets.diligent import Diligent

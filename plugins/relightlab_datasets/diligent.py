@@ -36,7 +36,7 @@ class Diligent(Dataset):
         names = _frame_names(folder)
         directions, colours = (_table(folder / table, len(names)) for table in _TABLES[1:])
         images = torch.stack([read_image(folder / name, "linear") for name in names])
-        # The benchmark's own preparation: divide by each lamp's colour, then clip to 1.
+        # The benchmark's own preparation: divide by each light's colour, then clip to 1.
         images = images.div_(colours[..., None, None]).clamp_(max=1)
         mask = (read_image(folder / "mask.png", "linear")[:1] > 0.5).float()
         truth = {"normals": _normals(capture.files[-1])} if capture.files[-1].suffix == ".mat" else {}

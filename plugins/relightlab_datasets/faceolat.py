@@ -1,4 +1,4 @@
-"""FaceOLAT (Rao et al. 2025): 139 people under 331 lamps, seen by 40 cameras."""
+"""FaceOLAT (Rao et al. 2025): 139 people under 331 lights, seen by 40 cameras."""
 
 import hashlib
 from collections import defaultdict
@@ -49,13 +49,13 @@ class FaceOlat(Dataset):
             None, "The folder that holds Cam01, Cam02 and so on, of AVIF or EXR frames."
         )
         repository: Path | None = setting(
-            None, "A clone of prraoo/FaceOLAT, for its lamps and cameras; by default the root."
+            None, "A clone of prraoo/FaceOLAT, for its lights and cameras; by default the root."
         )
         cameras: list[str] = setting(["Cam06"], "The cameras to read, or patterns such as Cam*.")
         takes: list[str] = setting(["ID*"], "The takes to read, or patterns such as ID2*.")
         skip: list[str] = setting([], "Takes to leave out, likewise.")
         lamps_within: float = setting(
-            180.0, "Keep the lamps within so many degrees of the camera.", min=45, max=180
+            180.0, "Keep the lights within so many degrees of the camera.", min=45, max=180
         )
         field: float = setting(240.0, "The crop's height in millimetres, at the face.", min=50, max=1000)
         encoding: Encoding = setting("linear", "How frames' values relate to light.")
@@ -167,13 +167,13 @@ class FaceOlat(Dataset):
         clip, delay = clips[label], delays[label]
         crop = Crop(clip.camera, head, self.config.frame_size, self.config.field / self.config.size)
         if not crop.mask.any():
-            raise clip.error(f"The head is outside the pictures in {clip.folder}. Choose other cameras")
+            raise clip.error(f"The head is outside the images in {clip.folder}. Choose other cameras")
         full = [number + delay for number in self.rig.full_frames if number + delay in clip.sizes]
         _check_full_frames(clip, full, self._read(clip, full, crop))
         wanted = {lamp: self.rig.lamp_frames[lamp] + delay for lamp in self._lamps(clip, head)}
         numbers = {lamp: number for lamp, number in wanted.items() if number in clip.sizes}
         if lost := len(wanted) - len(numbers):
-            say(f"The lamps in {clip.folder} are {delay:+} frames from the table's, so it lacks {lost}.")
+            say(f"The lights in {clip.folder} are {delay:+} frames from the table's, so it lacks {lost}.")
         truth = crop.guidance()
         if not self.has_views:  # they serve only to tell one view from another
             del truth["landmarks"]
@@ -216,9 +216,9 @@ class FaceOlat(Dataset):
         corrects = config.encoding == "linear" if config.correct_colours is None else config.correct_colours
         images = torch.empty(len(numbers), 3, *crop.size)
         for image, number in zip(images, numbers, strict=True):
-            picture = clip.read(number)
-            picture = crop.of(picture, clip.scale(picture)) * (2 if clip.folder.name in _HALF_EXPOSED else 1)
-            image.copy_(config.exposure * (self.rig.correct_colours(picture) if corrects else picture))
+            pixels = clip.read(number)
+            pixels = crop.of(pixels, clip.scale(pixels)) * (2 if clip.folder.name in _HALF_EXPOSED else 1)
+            image.copy_(config.exposure * (self.rig.correct_colours(pixels) if corrects else pixels))
         return images
 
 
@@ -241,7 +241,7 @@ def _check_full_frames(clip: Clip, numbers: Sequence[int], images: Tensor) -> No
     if light.min() <= _STEADY * light.max():
         dark, bright = (numbers[int(index)] for index in (light.argmin(), light.argmax()))
         raise clip.error(
-            f"{clip.path(dark)} is not fully lit as frame {bright} is, so the frames do not follow the lamps' table. "
+            f"{clip.path(dark)} is not fully lit as frame {bright} is, so the frames do not follow the lights' table. "
             "Extract the take again with its timecodes"
         )
     if (motion := motion_between(images[0], images[-1])) > _MOVED:

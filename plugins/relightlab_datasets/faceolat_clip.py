@@ -50,19 +50,19 @@ class Clip:
 
     def read(self, number: int) -> Tensor:
         """Linear (3, H, W), at the file's size. The authors' alignment halves that."""
-        picture = read_image(self.path(number), "srgb" if self.encoding == "srgb" else "linear")
-        across, down = self.scale(picture)
+        image = read_image(self.path(number), "srgb" if self.encoding == "srgb" else "linear")
+        across, down = self.scale(image)
         if abs(across / down - 1) > 0.02:
             width, height = self.camera.size
             raise self.error(
-                f"{self.path(number)} is {picture.shape[2]}×{picture.shape[1]}, but its camera was calibrated at "
+                f"{self.path(number)} is {image.shape[2]}×{image.shape[1]}, but its camera was calibrated at "
                 f"{width}×{height}. Convert the take without turning or cropping it"
             )
-        return picture.pow_(2.2) if self.encoding == "gamma2.2" else picture
+        return image.pow_(2.2) if self.encoding == "gamma2.2" else image
 
-    def scale(self, picture: Tensor) -> np.ndarray:
-        """(2,): the picture's pixels for each of the calibration's, across and down."""
-        return np.array([picture.shape[2], picture.shape[1]]) / self.camera.size
+    def scale(self, image: Tensor) -> np.ndarray:
+        """(2,): the image's pixels for each of the calibration's, across and down."""
+        return np.array([image.shape[2], image.shape[1]]) / self.camera.size
 
     @property
     def key_frame(self) -> int:
@@ -76,21 +76,21 @@ class Clip:
         return range(-_EARLIEST, period - _EARLIEST)
 
     def find_delay(self) -> int:
-        """By how many frames the lamps come later than the table says, which differs from take to take.
+        """By how many frames the lights come later than the table says, which differs from take to take.
 
         Of a run of frames as long as the fully lit ones are apart, exactly one is fully lit, and it is the brightest.
         """
 
         def brightness(delay: int) -> float:
-            picture = self.read(self.key_frame + delay)
-            # The head covers the middle, where no lamp shines into the lens.
-            return float(centre_crop(picture, (picture.shape[1] // 2, picture.shape[2] // 2)).mean())
+            image = self.read(self.key_frame + delay)
+            # The head covers the middle, where no light shines into the lens.
+            return float(centre_crop(image, (image.shape[1] // 2, image.shape[2] // 2)).mean())
 
         return max(self.delays, key=brightness)
 
     def find_face(self, delay: int, near: np.ndarray) -> np.ndarray | None:
         """The centre of the face in the key frame, in the calibration's pixels. The head is about at `near`."""
-        picture = self.read(self.key_frame + delay)
-        scale = self.scale(picture)
-        face = find_face(picture, _SMALLEST_FACE * float((self.camera.magnification(near) * scale).mean()))
+        image = self.read(self.key_frame + delay)
+        scale = self.scale(image)
+        face = find_face(image, _SMALLEST_FACE * float((self.camera.magnification(near) * scale).mean()))
         return None if face is None else np.array(face.box.centre) / scale

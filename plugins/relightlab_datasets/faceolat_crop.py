@@ -1,4 +1,4 @@
-"""A camera's crop round a head, as the picture of a pinhole camera that looks straight at it."""
+"""A camera's crop round a head, as the image of a pinhole camera that looks straight at it."""
 
 import numpy as np
 import torch
@@ -23,12 +23,12 @@ class Crop:
         columns = x + (torch.arange(size[1]) + 0.5 - size[1] / 2) * across
         rows = y + (torch.arange(size[0]) + 0.5 - size[0] / 2) * down
         width, height = camera.size
-        #: (1, H, W): 0 where the crop reaches past the camera's picture.
+        #: (1, H, W): 0 where the crop reaches past the camera's image.
         self.mask = torch.outer((rows > 0) & (rows < height), (columns > 0) & (columns < width))[None].float()
 
-    def of(self, picture: Tensor, scale: np.ndarray) -> Tensor:
-        """From a picture that is `scale` times as large as the calibration's."""
-        return cut(picture, self._box.scaled(*scale), self.size) * self.mask
+    def of(self, image: Tensor, scale: np.ndarray) -> Tensor:
+        """From an image that is `scale` times as large as the calibration's."""
+        return cut(image, self._box.scaled(*scale), self.size) * self.mask
 
     def lights(self, lamps: np.ndarray) -> Tensor:
         """Positions (K, 3) → unit vectors from the head, in camera space."""

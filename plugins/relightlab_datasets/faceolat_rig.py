@@ -1,4 +1,4 @@
-"""What FaceOLAT's repository says of its light stage: the lamps, their order, the colours and the cameras."""
+"""What FaceOLAT's repository says of its light stage: the lights, their order, the colours and the cameras."""
 
 import json
 from collections import defaultdict
@@ -23,7 +23,7 @@ _ASTRAY = 200
 
 
 class Rig:
-    """Lengths are millimetres. Lamps and cameras share a frame with y up, whose origin is on the floor."""
+    """Lengths are millimetres. Lights and cameras share a frame with y up, whose origin is on the floor."""
 
     def __init__(self, repository: Path) -> None:
         self.repository = repository
@@ -33,9 +33,9 @@ class Rig:
                 raise RelightError(
                     f"{path} is missing. Set data.repository to a clone of github.com/prraoo/FaceOLAT."
                 )
-        #: (K, 3). Lamp 1 is the first row.
+        #: (K, 3). Light 1 is the first row.
         self.lamps = _read_positions(self.files[0])
-        #: The frame that each lamp lights, and the fully lit frames, in a clip that starts on time.
+        #: Each light's OLAT frame, and the fully lit frames, in a clip that starts on time.
         self.lamp_frames, self.full_frames = _read_order(self.files[1], len(self.lamps))
         self._colours = _read_colours(self.files[2])
         places = defaultdict(list)
@@ -60,10 +60,10 @@ class Rig:
             if np.linalg.norm(camera.position - self._usual[label]) < _ASTRAY
         }
 
-    def correct_colours(self, picture: Tensor) -> Tensor:
+    def correct_colours(self, image: Tensor) -> Tensor:
         """(3, H, W) less the black level, times the colour matrix."""
         matrix, black = self._colours[:3, :3], self._colours[:3, 3, None, None]
-        return torch.einsum("ij,jhw->ihw", matrix, picture - black).clamp_(min=0)
+        return torch.einsum("ij,jhw->ihw", matrix, image - black).clamp_(min=0)
 
 
 def _read_positions(path: Path) -> np.ndarray:
@@ -81,7 +81,7 @@ def _read_order(path: Path, count: int) -> tuple[list[int], list[int]]:
         if sorted(frame for _, frame in rows) != list(range(len(rows))):
             raise ValueError("its frames do not count up from 0")
         if len(full) < 3 or [lamp for lamp, _ in rows[len(full) :]] != list(range(1, count + 1)):
-            raise ValueError(f"it does not have each of the {count} lamps once, between fully lit frames")
+            raise ValueError(f"it does not have each of the {count} lights once, between fully lit frames")
     return [frame for _, frame in rows[len(full) :]], full
 
 

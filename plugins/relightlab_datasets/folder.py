@@ -17,7 +17,7 @@ class Folder(Dataset):
     """Your own captures: folders of frames with a light table."""
 
     name = "folder"
-    #: The capture tools try this data set first on a folder, and report its error if no other fits.
+    #: The capture tools try this dataset first on a folder, and report its error if no other fits.
     reads_any_folder = True
 
     @dataclass(kw_only=True)
@@ -58,7 +58,7 @@ class Folder(Dataset):
             )
         if untidy := [take for take in self.layout.takes if take.unused]:
             count = sum(len(take.unused) for take in untidy)
-            say(f"Pictures without a light are left out: {count}, such as {untidy[0].unused[0]}.")
+            say(f"Images without a light are left out: {count}, such as {untidy[0].unused[0]}.")
         moved = self._moved()
         takes = {take.name: take for take in self.layout.takes if take.sequence not in moved}
         if not takes:

@@ -16,7 +16,7 @@ _PULL = 0.03
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """Lengths are millimetres in the world. Pixels count from the picture's top left corner."""
+    """Lengths are millimetres in the world. Pixels count from the image's top left corner."""
 
     position: np.ndarray  # (3,)
     axes: np.ndarray  # (3, 3), whose rows point right, down and forward

@@ -1,4 +1,4 @@
-"""Ordinary pictures with no lights, as one of `train.sources`."""
+"""Ordinary images with no lights, as one of `train.sources`."""
 
 import re
 from dataclasses import MISSING, dataclass
@@ -18,14 +18,14 @@ _MASK = re.compile(r"(.+)[._-]mask", re.IGNORECASE)
 
 
 class Photos(Dataset):
-    """A folder of pictures without lights, with optional masks and landmarks. All of them train."""
+    """A folder of images without lights, with optional masks and landmarks. All of them train."""
 
     name = "photos"
     has_lights = False
 
     @dataclass(kw_only=True)
     class Config(Dataset.Config):
-        root: Path = setting(MISSING, "The folder of pictures, or of a folder for each person.")
+        root: Path = setting(MISSING, "The folder of images, or of a folder for each person.")
         # Landmarks cannot follow flips or warps, and a photo has its own texture.
         augment: Augmentation = setting(Augmentation(flip_horizontal=0, warp=0, texture=0))
 
@@ -63,7 +63,7 @@ class Photos(Dataset):
 
 
 def _search(folder: Path, depth: int) -> dict[Path, dict[str, Path]]:
-    """Each picture in and below the folder, with its `mask` and `landmarks`."""
+    """Each image in and below the folder, with its `mask` and `landmarks`."""
     here = list_folder(folder)
     inner = {path.name.lower(): path for path in here if path.is_dir()}
     beside = {path: match[1] for path in image_files(here) if (match := _MASK.fullmatch(path.stem))}

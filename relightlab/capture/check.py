@@ -1,4 +1,4 @@
-"""Checking a data set's captures: the faults of each, and its contact sheet."""
+"""Checking a dataset's captures: the faults of each, and its contact sheet."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -32,7 +32,7 @@ def check_captures(dataset: Dataset, captures: list[Capture], out: Path) -> dict
 
 
 def examine_capture(dataset: Dataset, capture: Capture, frames: Frames) -> Verdict:
-    """The data set's own verdict, if it has an `examine`: it knows its settings and its files' names."""
+    """Ask the dataset's own `examine`, if it has one, since that knows its settings and its files' names."""
     return dataset.examine(capture, frames) if hasattr(dataset, "examine") else examine(frames, axes=None)
 
 

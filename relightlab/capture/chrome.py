@@ -1,7 +1,7 @@
-"""Light calibration from pictures of a chrome sphere, for a distant camera and distant lamps.
+"""Light calibration from images of a chrome sphere, for a distant camera and distant lights.
 
-The sphere's normal n at a highlight halves the angle between the lamp and the camera v: ℓ = 2⟨n, v⟩n − v.
-Its picture gives every solid angle the same area, so a highlight's summed light is the lamp's intensity.
+The sphere's normal n at a highlight halves the angle between the light and the camera v: ℓ = 2⟨n, v⟩n − v.
+Its image gives every solid angle the same area, so a highlight's summed light is the light's intensity.
 """
 
 import math
@@ -29,7 +29,13 @@ _MIN_CONTRAST = 2.0  # of a highlight over the sphere's median
 
 
 class Circle(NamedTuple):
-    """In pixels from the picture's top left corner; the first pixel's centre is (0.5, 0.5)."""
+    """A chrome sphere's outline, in pixels from the image's top left corner. The first pixel's centre is (0.5, 0.5).
+
+    Example:
+        >>> from relightlab.capture import Circle
+        >>> Circle(250, 148, 119)
+        Circle(x=250, y=148, radius=119)
+    """
 
     x: float
     y: float
@@ -46,7 +52,23 @@ class Calibration:
 
 
 def circle_of(mask: Tensor, name: str = "The mask") -> Circle:
-    """The circle with the centre and the area of a mask (1, H, W), soft edge included."""
+    """Find the circle that has the centre and the area of a mask, its soft edge included.
+
+    Args:
+        mask: The sphere's mask, (1, H, W), from 0 to 1.
+        name: What the error calls the mask if that is empty or not one disc.
+
+    Returns:
+        The circle in pixels.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.capture import circle_of
+        >>> steps = torch.arange(64) + 0.5
+        >>> mask = (torch.hypot(steps - 30, steps[:, None] - 34) < 20)[None].float()
+        >>> [round(value) for value in circle_of(mask)]
+        [30, 34, 20]
+    """
     weights = mask[0].double().numpy()
     if not weights.any():
         raise RelightError(f"{name} is empty. Make the sphere white.")
@@ -59,7 +81,24 @@ def circle_of(mask: Tensor, name: str = "The mask") -> Circle:
 
 
 def calibrate(frames: Iterable[tuple[str, Tensor]], circle: Circle) -> Calibration:
-    """The lamp of each named linear frame (3, H, W)."""
+    """Measure each frame's light from its highlight on a chrome sphere.
+
+    Args:
+        frames: K pairs of a name and an image in linear light, (3, H, W).
+        circle: Where the sphere lies in the images.
+
+    Returns:
+        The `names`, the unit `directions` in camera space, (K, 3), and the `intensities`, (K,), whose mean is 1.
+        `clipped` names the frames whose highlight is clipped, so that their intensity is too low.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.capture import Circle, calibrate
+        >>> image = torch.zeros(3, 64, 64)
+        >>> image[:, 31:33, 31:33] = 0.5  # a highlight in the middle, so the light is at the camera
+        >>> calibrate([("front", image)], Circle(32, 32, 30)).directions
+        tensor([[0., 0., 1.]])
+    """
     names, directions, energies, clipped = [], [], [], []
     for name, image in frames:
         direction, energy, is_clipped = _measure_highlight(name, image, circle)
@@ -72,7 +111,7 @@ def calibrate(frames: Iterable[tuple[str, Tensor]], circle: Circle) -> Calibrati
 
 
 def calibrate_folder(folder: Path, sphere: Circle | Path | None, encoding: Encoding = "auto") -> Calibration:
-    """A folder's frames in natural order. `sphere` is a circle, a mask, or None for the folder's mask."""
+    """Calibrate a folder's frames in natural order. `sphere` is a circle, a mask, or None for the folder's mask."""
     images, roles = image_files(list_folder(folder)), Manifest()
     masks, ambient, full = (match_pattern(images, one) for one in (roles.mask, roles.ambient, roles.full))
     if sphere is None:
@@ -86,7 +125,7 @@ def calibrate_folder(folder: Path, sphere: Circle | Path | None, encoding: Encod
     others = {path.resolve() for path in (*masks, *ambient, *full, *mask)}
     paths = [path for path in images if path.resolve() not in others]
     if not paths:
-        raise RelightError(f"{folder} holds no frames. Give the folder of the chrome sphere's pictures.")
+        raise RelightError(f"{folder} holds no frames. Give the folder of the chrome sphere's images.")
     reference = [*mask, *paths][0]
     orientation = Orientation(paths)
     first = (

@@ -80,9 +80,22 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
 
 
 def read_numbers(path: Path) -> np.ndarray:
-    """(rows, columns): a table of numbers, without its title, header or count of rows.
+    r"""Read a text table of numbers, such as landmarks, without its title, header or count of rows.
 
     A row with a missing value is an error, since leaving it out would renumber those after it.
+
+    Args:
+        path: A file whose cells are separated by commas, semicolons, tabs, blanks or bars.
+
+    Returns:
+        The numbers, (rows, columns).
+
+    Example:
+        >>> from pathlib import Path
+        >>> from relightlab.capture import read_numbers
+        >>> _ = Path("points.csv").write_text("x;y\n1,5;2\n3;4\n")
+        >>> read_numbers(Path("points.csv")).tolist()
+        [[1.5, 2.0], [3.0, 4.0]]
     """
     rows = [row for row in read_rows(path)[0] if not row.is_comment]
     while rows and rows[-1].is_blank:

@@ -1,4 +1,4 @@
-"""Measures of how well a capture's pictures agree with its lights. `faults` draws the conclusions."""
+"""Measures of how well a capture's images agree with its lights. `faults` draws the conclusions."""
 
 from collections.abc import Callable
 from copy import copy
@@ -17,7 +17,7 @@ _ITERATIONS = 5
 
 
 class Diagnostics:
-    """A capture as small grey pictures: `grey` is (P, K), the subject's P pixels in each frame."""
+    """A capture as small grey images: `grey` is (P, K), the subject's P pixels in each frame."""
 
     def __init__(self, frames: Frames) -> None:
         images = cover(frames.images, _WORKING_SIZE).clamp(min=0)
@@ -32,7 +32,7 @@ class Diagnostics:
         self.unclipped = ((peak < 0.98) | (peak > 1))[:, self.subject].T
 
     def fit(self, grey: Tensor, lights: Tensor) -> Tensor:
-        """Albedo × normal, (P, 3), by a short robust fit that does not depend on the exposure."""
+        """Fit albedo × normal, (P, 3), by a short robust method that does not depend on the exposure."""
         outer = (lights[:, :, None] * lights[:, None]).flatten(1)
         strength = lights.norm(dim=1).mean()
         weights = self.unclipped * (grey > 0.1 * grey.mean(1, keepdim=True)) + 1e-4
@@ -45,18 +45,18 @@ class Diagnostics:
         return scaled
 
     def residual(self, lights: Tensor) -> float:
-        """The share of the pictures' light that a Lambertian surface under `lights` does not account for."""
+        """The share of the images' light that a Lambertian surface under `lights` does not account for."""
         predicted = (self.fit(self.grey, lights) @ lights.T).clamp(min=0)
         return float((predicted - self.grey).abs().sum() / self.grey.sum())
 
     def rank3_residual(self) -> float:
-        """About what `residual` would be under the best lights; 1 if the frames show no shading."""
+        """Estimate what `residual` would be under the best lights. It is 1 if the frames show no shading."""
         left, values, right = torch.linalg.svd(self.grey, full_matrices=False)
         residual = (left[:, :3] * values[:3]) @ right[:3] - self.grey
         return float(residual.abs().sum() / self.grey.sum()) if values[2] > 0.02 * values[0] else 1.0
 
     def subset(self, frames: list[int]) -> "Diagnostics":
-        """Of these frames alone."""
+        """Return the diagnostics of these frames alone."""
         subset = copy(self)
         subset.grey, subset.unclipped = self.grey[:, frames], self.unclipped[:, frames]
         subset.lights = self.lights[frames]
@@ -65,7 +65,7 @@ class Diagnostics:
     def curve_error(self, curve: Callable[[Tensor], Tensor], inverse: Callable[[Tensor], Tensor]) -> float:
         """The median error in lit pixels when the fit is made on `curve(grey)` and brought back.
 
-        Each lamp's strength is fitted too: tables often lack it, and its error would hide the curve's.
+        Each light's strength is fitted too: tables often lack it, and its error would hide the curve's.
         """
         grey, lights = curve(self.grey), self.lights
         level = self.grey.mean(1, keepdim=True)
@@ -73,34 +73,34 @@ class Diagnostics:
         for _ in range(3):
             fitted = (self.fit(grey, lights) @ lights.T).clamp(min=0)
             weights = lit * fitted / (1 + (10 * (grey - fitted) / grey.mean(1, keepdim=True)).square())
-            ridge = 1e-6 * (weights * fitted).sum(0).max() + 1e-20  # leaves a dark frame's lamp as it is
+            ridge = 1e-6 * (weights * fitted).sum(0).max() + 1e-20  # leaves a dark frame's light as it is
             gains = ((weights * grey).sum(0) + ridge) / ((weights * fitted).sum(0) + ridge)
             lights = lights * gains[:, None]
         predicted = inverse((self.fit(grey, lights) @ lights.T).clamp(min=0))
         return float(((predicted - self.grey).abs() / level)[lit].median())
 
     def rank_correlation(self) -> float:
-        """The rank correlation of how alike two frames look and how near their lamps stand."""
+        """The rank correlation of how alike two frames look and how near their lights stand."""
         looks, directions = F.normalize(self.grey.sqrt(), dim=0), F.normalize(self.lights, dim=1)
         first, second = torch.triu_indices(len(directions), len(directions), 1)
         alike = torch.stack([looks.T @ looks, directions @ directions.T])[:, first, second]
         return float(torch.corrcoef(alike.argsort().argsort().float())[0, 1])
 
     def mismatches(self) -> tuple[Tensor, Tensor]:
-        """How unlike frame i is to the fitted surface under light j, (K, K); and how much j lights."""
+        """Measure how unlike frame i is to the fitted surface under light j, (K, K), and how much j lights, (K,)."""
         renders = (self.fit(self.grey, self.lights) @ F.normalize(self.lights, dim=1).T).clamp(min=0)
         cosines = F.normalize(self.grey.sqrt(), dim=0).T @ F.normalize(renders.sqrt(), dim=0)
         return (1 - cosines.square()).clamp(min=1e-4), renders.mean(0) / renders.mean(0).max()
 
     def brightness(self) -> Tensor:
-        """Each frame's light over what the fit expects, (K,); 1 where it expects little."""
+        """Divide each frame's brightness by what the fit expects, (K,). It is 1 where the fit expects little."""
         expected = (self.fit(self.grey, self.lights) @ self.lights.T).clamp(min=0).mean(0)
         return torch.where(expected > 0.2 * expected.max(), self.grey.mean(0) / expected, 1.0)
 
     def axes_costs(self) -> list[tuple[float, Tensor]]:
         """A cost for each of the 48 ways to mirror and exchange the lights' axes; the first is as given.
 
-        Every way fits the pictures equally well, since the normals turn with the lights. But only the right
+        Every way fits the images equally well, since the normals turn with the lights. But only the right
         normals are the slopes of a surface (their curl vanishes), face the camera, and bulge towards it.
         """
         field = torch.zeros(3, *self.subject.shape)

@@ -12,7 +12,7 @@ from relightlab.capture.filenames import short_list
 from relightlab.capture.numbering import Misnumbering
 from relightlab.data import Frames, linear_to_srgb, srgb_to_linear
 
-#: With fewer lights, a Lambertian fit explains any pictures.
+#: With fewer lights, a Lambertian fit explains any images.
 MIN_LIGHTS = 8
 _MIN_PIXELS = 100
 # docs/guides/captures.md has the measurements behind these limits.
@@ -43,8 +43,18 @@ class Fault:
 
 @dataclass
 class Verdict:
-    """What `examine` found in a capture."""
+    """What `examine` found in a capture.
 
+    Example:
+        >>> import torch
+        >>> from relightlab import Frames
+        >>> from relightlab.capture import examine
+        >>> verdict = examine(Frames(torch.zeros(3, 3, 8, 8), torch.eye(3), ["right", "top", "front"]))
+        >>> verdict.faults[0].message
+        'Every frame is black. Check the files and the ambient frame.'
+    """
+
+    #: What is wrong. Each fault has a `kind`, a `message` and whether it is `sure`.
     faults: list[Fault] = field(default_factory=list)
     #: The share of the light that a Lambertian fit leaves over; None where the lights could not be judged.
     unexplained: float | None = None
@@ -53,7 +63,34 @@ class Verdict:
 
 
 def examine(frames: Frames, axes: str | None = "x,y,z", numbers: Misnumbering | None = None) -> Verdict:
-    """Judge a capture against its lights. `axes` is the setting that they were read with, if there is one."""
+    """Look for lights that are mirrored or out of order, and for a wrong gamma, by fitting a Lambertian surface.
+
+    Args:
+        frames: The capture. With fewer than 8 lights, only black frames, misnumbered frames and lights that lie in one
+            plane are found.
+        axes: The `axes` setting that its lights were read with, or None if its dataset has no such setting.
+        numbers: What `Layout.misnumbering` says of the capture.
+
+    Returns:
+        The faults, each with a message that says how to put it right.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import Frames
+        >>> from relightlab.capture import examine
+        >>> from relightlab.physics import direction, lambert
+        >>> y, x = torch.meshgrid(torch.linspace(1, -1, 48), torch.linspace(-1, 1, 48), indexing="ij")
+        >>> normals = torch.stack([x, y, (1 - x * x - y * y).clamp(min=0).sqrt()])
+        >>> mask = (x * x + y * y < 1)[None].float()
+        >>> lights = torch.stack([direction(a, e) for a in (-45, -15, 15, 45) for e in (-30, 0, 30)])
+        >>> images = (0.8 * lambert(normals, lights) * mask).expand(-1, 3, -1, -1)
+        >>> names = [f"{index:02}" for index in range(12)]
+        >>> examine(Frames(images, lights, names, mask)).faults
+        []
+        >>> mirrored = lights * torch.tensor([1, -1, 1])
+        >>> examine(Frames(images, mirrored, names, mask)).faults[0].message
+        'The lights are mirrored in y. Set data.axes=x,-y,z; ...'
+    """
     if frames.images.max() <= 0:
         return Verdict(
             [Fault("black", "Every frame is black. Check the files and the ambient frame.", sure=True)]
@@ -99,7 +136,7 @@ def _order_beats_numbers(diagnostics: Diagnostics, numbers: Misnumbering) -> boo
 
 def _dark_frames(dark: Tensor, names: list[str]) -> Fault:
     frames = dark.nonzero()[:, 0].tolist()
-    message = f"Nearly black, as if the lamp had not fired: {short_list([names[i] for i in frames])}."
+    message = f"Nearly black, as if the light had not fired: {short_list([names[i] for i in frames])}."
     return Fault("dark", message, tuple(frames))
 
 
@@ -119,7 +156,7 @@ def _order_fault(diagnostics: Diagnostics, names: list[str], unexplained: float)
         return Fault("order", f"The lights are out of order: if {how}, {gain}. {fix}", sure=True)
     if diagnostics.rank_correlation() < _MIN_CORRELATION:
         sure = len(names) >= _SURE_LIGHTS and diagnostics.rank3_residual() < _SURE_SHUFFLE * unexplained
-        message = f"The lights are out of order: frames with near lamps do not look alike. {fix}"
+        message = f"The lights are out of order: frames with near lights do not look alike. {fix}"
         return Fault("order", message, sure=sure)
     return None
 
@@ -128,7 +165,7 @@ def _swap_fault(diagnostics: Diagnostics, names: list[str], dark: Tensor) -> Fau
     mismatches, shown = diagnostics.mismatches()
     directions = F.normalize(diagnostics.lights, dim=1)
     own, (best, other) = mismatches.diagonal(), mismatches.min(1)
-    informative = shown > 0.3  # a lamp behind the subject leaves too little to judge
+    informative = shown > 0.3  # a light behind the subject leaves too little to judge
     wrong = (own > _BETTER_LIGHT * best) & (own > 2 * own[informative].median())
     wrong &= ((directions * directions[other]).sum(1) < _FAR_APART) & informative & informative[other] & ~dark
     if not wrong.any():

@@ -12,7 +12,7 @@ from relightlab.errors import RelightError
 from relightlab.imaging.decoders import HEIC_SUFFIXES, open_array
 
 _USUAL_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".ppm", ".pfm", ".exr", ".hdr", ".avif")
-#: Often found beside a folder's pictures: the originals that they were made from, or other data.
+#: Often found beside a folder's images: the originals that they were made from, or other data.
 _SIDECAR_SUFFIXES = (*HEIC_SUFFIXES, ".npy")
 IMAGE_SUFFIXES = (*_USUAL_SUFFIXES, *_SIDECAR_SUFFIXES)
 #: An array with a shorter side is a table, such as lights.npy.
@@ -21,7 +21,7 @@ _SYSTEM_FOLDERS = ("__macosx", "@eadir", "$recycle.bin", "system volume informat
 
 
 class NoCapture(RelightError):
-    """A folder's pictures have nothing to do with any light table."""
+    """A folder's images have nothing to do with any light table."""
 
 
 def casefold(name: str) -> str:
@@ -34,7 +34,20 @@ def natural_key(name: str) -> list[str | int]:
 
 
 def list_folder(folder: Path) -> list[Path]:
-    """What a folder holds, in natural order, without what operating systems hide there."""
+    """List a folder in natural order, in which 2 comes before 10.
+
+    Args:
+        folder: The folder. It is an error if it cannot be read.
+
+    Returns:
+        Its files and folders, without hidden ones and those that operating systems add.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from relightlab.capture import list_folder
+        >>> [path.name for path in list_folder(Path("CroppedYale"))]
+        ['yaleB01', 'yaleB02', 'yaleB04', 'yaleB09']
+    """
     try:
         found = [p for p in folder.iterdir() if p.name[0] != "." and casefold(p.name) not in _SYSTEM_FOLDERS]
     except OSError as error:
@@ -45,7 +58,22 @@ def list_folder(folder: Path) -> list[Path]:
 
 
 def image_files(paths: Sequence[Path]) -> list[Path]:
-    """HEIC files and arrays count only where they outnumber the other pictures."""
+    """Pick the image files from a folder's paths, by their extensions.
+
+    HEIC and .npy files count only where they outnumber the other images, since they are often originals or other data.
+
+    Args:
+        paths: What a folder holds, as from `list_folder`.
+
+    Returns:
+        The images among them, in the same order.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from relightlab.capture import image_files
+        >>> [path.name for path in image_files([Path("1.jpg"), Path("1.heic"), Path("lights.csv")])]
+        ['1.jpg']
+    """
     found = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()]
     usual = [path for path in found if path.suffix.lower() in _USUAL_SUFFIXES]
     if len(found) > 2 * len(usual):
@@ -65,13 +93,13 @@ def match_pattern(paths: Sequence[Path], pattern: str) -> list[Path]:
 
 
 def safe_file_name(text: str) -> str:
-    """`text` as one visible, portable path component, which no spreadsheet takes for a formula."""
+    """Turn `text` into one visible, portable path component, which no spreadsheet takes for a formula."""
     name = re.sub(r"[^\w.+ -]", lambda match: quote(match[0], safe=""), text)
     return re.sub(r"^[.+ -]|[. ]$", lambda match: f"%{ord(match[0]):02X}", name) or "_"
 
 
 def distinct_file_names(texts: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
-    """`safe_file_name` of each; numbered if, ignoring case, any would clash with another or with `taken`."""
+    """Make a `safe_file_name` of each, and number them if any clashes with another or `taken`, in any case."""
     names = [safe_file_name(text) for text in texts]
     if len({casefold(name) for name in (*names, *taken)}) == len(names) + len(taken):
         return names
@@ -83,7 +111,7 @@ def short_list(names: Sequence[str]) -> str:
 
 
 def match_by_name(table: LightTable, images: Sequence[Path], folder: Path) -> list[Path]:
-    """Each light's frame: by whole name, else without the extension, else by the name's last number."""
+    """Find each light's frame: by its whole name, else without the extension, else by the name's last number."""
 
     def index(key: Callable[[Path], str]) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}

@@ -31,8 +31,8 @@ from relightlab.utils.files import digest
 
 #: A folder that holds a file of this name is passed over. The tools put one beside their results.
 IGNORE = ".not-a-capture"
-TRUTH_TENSORS = "truth.safetensors"
-TRUTH_PICTURES = ("albedo", "normals")
+GROUND_TRUTH_TENSORS = "truth.safetensors"
+GROUND_TRUTH_IMAGES = ("albedo", "normals")
 _TABLES = ("lights.csv", "lights.tsv", "lights.txt", "lights.npy", "*.lp")
 _ROLES = ("mask", "ambient", "full")
 _MIN_FRAMES = 3
@@ -43,34 +43,69 @@ _READER_VERSION = 2
 
 @dataclass(frozen=True)
 class Take:
-    """One capture's files and lamps."""
+    """One capture's files and lights, as `Layout` finds them. `load_take` reads its pixels.
 
+    Example:
+        >>> from pathlib import Path
+        >>> import torch
+        >>> from relightlab import Frames
+        >>> from relightlab.capture import Layout, write_capture
+        >>> frames = Frames(torch.full((3, 3, 8, 8), 0.5), torch.eye(3), ["right", "top", "front"])
+        >>> write_capture(frames, Path("captures/anna"))
+        >>> take = Layout(Path("captures")).takes[0]
+        >>> take.frames[2].name, take.directions[2]
+        ('front.exr', tensor([0., 0., 1.]))
+    """
+
+    #: Its folder's path from the root, such as "anna/smile/cam2".
     name: str
+    #: Whom it shows.
     subject: str
     #: Shared by the cameras that took it at the same time.
     sequence: str
+    #: Its light table.
     table: Path
+    #: Its K OLAT frames, in the order of the lights.
     frames: list[Path]
     directions: Tensor  # (K, 3), unit, in camera space
     colours: Tensor  # (K, 3), intensity × colour
     #: A digest of all that decides its pixels and lights, besides the content of `frames` and `extras`.
     version: str = ""
+    #: Its fully lit frames, by which motion is measured.
     full: list[Path] = field(default_factory=list)
     #: Those of `mask`, `ambient`, `albedo`, `normals` and `tensors` that it has.
     extras: dict[str, Path] = field(default_factory=dict)
+    #: The labels by which its scores are also reported.
     groups: dict[str, str] = field(default_factory=dict)
-    #: Pictures in its folder that play no part.
+    #: Images in its folder that play no part.
     unused: list[Path] = field(default_factory=list)
     #: Where its frames are numbered, and take their lights by order.
     numbering: Numbering | None = None
 
     def orientation(self) -> Orientation:
-        """Reads every frame's header."""
+        """Work out which way up its images are read, from every frame's header."""
         return Orientation(self.frames, [*self.full, *filter(None, [self.extras.get("ambient")])])
 
 
 class Layout:
-    """The captures under `root`. `manifest` and `lights` replace its files; `changes`, manifest keys."""
+    """Find the captures in a folder, and the part that each file plays, without reading a pixel.
+
+    Args:
+        root: A folder of captures, or one capture's folder.
+        manifest: A manifest to use in place of the folder's capture.yaml.
+        lights: A light table for every capture, in place of those in the folder.
+        **changes: Values that replace the manifest's, such as `axes="x,-y,-z"`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import torch
+        >>> from relightlab import Frames
+        >>> from relightlab.capture import Layout, write_capture
+        >>> frames = Frames(torch.full((3, 3, 8, 8), 0.5), torch.eye(3), ["right", "top", "front"])
+        >>> write_capture(frames, Path("captures/anna"))
+        >>> [(take.name, len(take.frames)) for take in Layout(Path("captures")).takes]
+        [('anna', 3)]
+    """
 
     def __init__(
         self, root: Path, manifest: Path | None = None, lights: Path | None = None, **changes: Any
@@ -82,7 +117,7 @@ class Layout:
         self.manifest_path = manifest or _at_most_one(own, "manifests")
         described = read_manifest(self.manifest_path) if self.manifest_path else Manifest()
         self.manifest = replace(described, **changes)
-        #: Why folders with pictures were passed over.
+        #: Why folders with images were passed over.
         self.passed_over: list[str] = []
         takes = self._by_pattern() if self.manifest.folders else self._search(root, 0)
         del self._entries, self._read_table  # these caches cannot be pickled for a worker process
@@ -97,18 +132,19 @@ class Layout:
             self.subjects = Subjects(self.manifest, folders, {path.name for path in here})
         except RelightError as error:
             raise RelightError(f"{self.manifest_path}: {error}") from error
+        #: The captures, each as a `Take`.
         self.takes = [
             replace(take, subject=self.subjects.person[take.name], groups=self.subjects.groups[take.name])
             for take in takes
         ]
 
     def misnumbering(self, take: Take) -> Misnumbering | None:
-        """How the numbers of a take's frames disagree with the order in which they take their lights."""
+        """Say how the numbers in a take's file names disagree with the order of its lights, if they do."""
         others = [other.numbering for other in self.takes if other.numbering]
         return misnumbering(take.numbering, others) if take.numbering else None
 
     def _search(self, folder: Path, depth: int) -> list[Take]:
-        """The folder as a capture or, failing that, the captures below it."""
+        """Take the folder as a capture or, failing that, find the captures below it."""
         parts = folder.relative_to(self.root).parts or (self.root.resolve().name,)
         fields = {"subject": parts[0], "sequence": "/".join(parts[1:-1] or parts[1:]), "camera": parts[-1]}
         if len(parts) == 2 and self.manifest.cameras:  # SUBJECT/CAMERA, not SUBJECT/SEQUENCE
@@ -160,8 +196,8 @@ class Layout:
         found = {role: image_files(self._find(getattr(manifest, role), folder, fields)) for role in _ROLES}
         if any(path.suffix.lower() == ".npy" for path in images):  # an unreadable mask is then an error
             found["mask"] = found["mask"] or match_pattern(self._find(manifest.mask, folder, fields), "*.npy")
-        found |= {role: match_pattern(image_files(here), f"{role}.*") for role in TRUTH_PICTURES}
-        found["tensors"] = match_pattern(here, TRUTH_TENSORS)
+        found |= {role: match_pattern(image_files(here), f"{role}.*") for role in GROUND_TRUTH_IMAGES}
+        found["tensors"] = match_pattern(here, GROUND_TRUTH_TENSORS)
         special = {path for paths in found.values() for path in paths}
         numbering = None
         if table.names and manifest.match == "name":
@@ -176,7 +212,7 @@ class Layout:
                 raise RelightError(
                     f"{table.path} has {len(table)} lights, but {folder} has {len(frames)} frames "
                     f"({short_list([path.name for path in frames[:2] + frames[2:][-2:]])}). "
-                    f"Move other pictures away, name the frames in the table, or set `frames` in {MANIFEST}."
+                    f"Move other images away, name the frames in the table, or set `frames` in {MANIFEST}."
                 )
             numbering = numbering_of(counted, frames, table.index)
         full += found.pop("full")
@@ -198,7 +234,7 @@ class Layout:
         )
 
     def _version(self, table: LightTable, camera: str, roles: list[str]) -> str:
-        """From numbers as they were parsed: computed ones would differ between machines."""
+        """Digest the numbers as they were parsed, since computed ones would differ between machines."""
         manifest = self.manifest
         pose = manifest.cameras.get(camera)
         axes = [manifest.axes, *([manifest.camera_axes] if pose and pose.rotation else [])]
@@ -215,7 +251,7 @@ class Layout:
         return [path for i, path in enumerate(frames) if i in places or (every and i % every == 0)]
 
     def _find(self, pattern: str, folder: Path, fields: dict[str, str]) -> list[Path]:
-        """A pattern with a slash starts at the root; one without looks in `folder`."""
+        """List the files that fit a pattern. One with a slash starts at the root, and one without looks in `folder`."""
         found = [self.root if "/" in pattern else folder]
         for part in Path(_fill_pattern(pattern, fields)).parts:
             folders = filter(Path.is_dir, found)
@@ -235,7 +271,7 @@ class Layout:
                 if path := _at_most_one(found, "light tables"):
                     return self._read_table(path)
         raise NoCapture(
-            f"{folder} has pictures but no light table ({', '.join(patterns)}). Add one, name one with "
+            f"{folder} has images but no light table ({', '.join(patterns)}). Add one, name one with "
             "data.lights=FILE, or make one with `relightlab data calibrate`."
         )
 
@@ -251,7 +287,7 @@ class Layout:
             matrix = manifest.cameras[camera].from_table(matrix, axes_matrix(manifest.camera_axes), camera)
         vectors = table.vectors - torch.tensor(manifest.centre)
         if not vectors.norm(dim=1).all():
-            raise RelightError(f"{table.path} has a lamp at the head's position. Correct `centre`.")
+            raise RelightError(f"{table.path} has a light at the head's position. Correct `centre`.")
         return F.normalize(vectors @ matrix.T, dim=1)
 
 

@@ -21,7 +21,22 @@ from relightlab.physics import luminance
 
 
 def read_mask(path: Path) -> Tensor:
-    """Coverage (1, H, W), 0..1, never decoded as sRGB. A label map of 0 and 1 counts as 0 and 255."""
+    """Read a mask, which is never decoded as sRGB. A label map of 0 and 1 counts as 0 and 255.
+
+    Args:
+        path: An image file. In a colour image, the brightest channel counts.
+
+    Returns:
+        The coverage, (1, H, W), from 0 to 1.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> from relightlab.capture import read_mask
+        >>> Image.new("L", (2, 1), 51).save("mask.png")
+        >>> read_mask(Path("mask.png"))
+        tensor([[[0.2000, 0.2000]]])
+    """
     mask = read_image(path, "linear").amax(0, keepdim=True).clamp(0, 1)
     return (mask > 0).float() if mask.max() < 1.5 / 255 else mask
 
@@ -29,23 +44,39 @@ def read_mask(path: Path) -> Tensor:
 def load_take(
     take: Take, manifest: Manifest, size: tuple[int, int], gives: Mapping[str, int | LayerSpec] | None = None
 ) -> Frames:
-    """The capture, shrunk to cover `size`, without its ambient light and under white lamps.
+    """Read a capture's frames, subtract its ambient light, and white-balance each frame for its light's colour.
 
-    `gives` describes its truth, as a Dataset's does.
+    Args:
+        take: One of a layout's `takes`.
+        manifest: That layout's `manifest`.
+        size: The (H, W) that the frames are shrunk to cover. Smaller frames are not enlarged.
+        gives: What its ground truth is, as in `Dataset.gives`.
+
+    Returns:
+        The frames with their lights, mask and ground truth.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import torch
+        >>> from relightlab import Frames
+        >>> from relightlab.capture import Layout, load_take, write_capture
+        >>> frames = Frames(torch.full((3, 3, 8, 8), 0.5), torch.eye(3), ["right", "top", "front"])
+        >>> write_capture(frames, Path("captures/anna"))
+        >>> layout = Layout(Path("captures"))
+        >>> load_take(layout.takes[0], layout.manifest, (4, 4)).images.shape
+        torch.Size([3, 3, 4, 4])
     """
     orientation = take.orientation()
     first = orientation.read(take.frames[0], manifest.encoding)
     shape = first.shape[1:]
 
-    def resized(picture: Tensor, path: Path) -> Tensor:
-        if picture.shape[1:] != shape:
+    def resized(image: Tensor, path: Path) -> Tensor:
+        if image.shape[1:] != shape:
             raise RelightError(
-                f"{path} is {picture.shape[2]}×{picture.shape[1]}, but {take.frames[0].name} is "
-                f"{shape[1]}×{shape[0]}. Give all of a capture's pictures one size."
+                f"{path} is {image.shape[2]}×{image.shape[1]}, but {take.frames[0].name} is "
+                f"{shape[1]}×{shape[0]}. Give all of a capture's images one size."
             )
-        return (
-            cover(picture, size) if shape[0] > size[0] and shape[1] > size[1] else picture
-        )  # never enlarged
+        return cover(image, size) if shape[0] > size[0] and shape[1] > size[1] else image  # never enlarged
 
     def read(path: Path, encoding: Encoding = manifest.encoding) -> Tensor:
         return resized(orientation.read(path, encoding), path)
@@ -80,7 +111,27 @@ def load_take(
 
 
 def reads_as_in_format_1(take: Take, encoding: Encoding) -> bool:
-    """Whether runs of format 1, which heeded no colour tags and every orientation, saw the same pixels."""
+    """Tell whether runs of format 1 saw the same pixels in a capture's files as today's runs do.
+
+    Those runs ignored colour tags, and turned every frame by its own EXIF orientation.
+
+    Args:
+        take: One of a layout's `takes`.
+        encoding: The manifest's `encoding`.
+
+    Returns:
+        True if such a run's scores on this capture can be compared with today's.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import torch
+        >>> from relightlab import Frames
+        >>> from relightlab.capture import Layout, reads_as_in_format_1, write_capture
+        >>> frames = Frames(torch.full((3, 3, 8, 8), 0.5), torch.eye(3), ["right", "top", "front"])
+        >>> write_capture(frames, Path("captures/anna"))
+        >>> reads_as_in_format_1(Layout(Path("captures")).takes[0], "auto")
+        True
+    """
     by_tags = [take.frames[0], take.extras.get("ambient")] if encoding == "auto" else []
     return not (
         take.frames[0].suffix.lower() in HEIC_SUFFIXES

@@ -38,7 +38,7 @@ class Manifest:
         "*mask.*",
         "The mask: a pattern in the capture's folder or, with a /, from the root. It may use the three fields.",
     )
-    ambient: str = setting("*ambient.*", "Likewise, the frame with every lamp off.")
+    ambient: str = setting("*ambient.*", "Likewise, the frame with every light off.")
     full: str = setting("full_*", "Likewise, the fully lit frames.")
     full_every: int = setting(0, "Frames 0, n, 2n … in natural order are fully lit.", min=0)
     full_at: list[int] = setting([], "These frames, counted from 0 in natural order, are fully lit.", min=0)
@@ -54,7 +54,7 @@ class Manifest:
         "camera at −y, they are x,z,-y.",
     )
     centre: Vector = setting(
-        (0.0, 0.0, 0.0), "The head's position, where the table holds the lamps' positions."
+        (0.0, 0.0, 0.0), "The head's position, where the table holds the lights' positions."
     )
     cameras: dict[str, Camera] = setting(
         {}, "Each camera's pose. With it, lights are in the stage's frame, and are turned into each camera's."

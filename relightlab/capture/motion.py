@@ -16,9 +16,26 @@ _WORKING_SIZE = (128, 128)
 
 
 def motion_between(first: Tensor, last: Tensor, mask: Tensor | None = None) -> float:
-    """Mean absolute difference of two frames (3, H, W) under `mask`, each divided by its mean brightness.
+    """Measure how far a subject moved between two frames under the same light.
 
-    The division forgives flicker, and a slight blur at 128 px forgives sensor noise.
+    Each frame is divided by its mean brightness, which forgives flicker, and blurred slightly at 128 px, which forgives
+    sensor noise.
+
+    Args:
+        first: A frame in linear light, (3, H, W).
+        last: A later frame, (3, H, W).
+        mask: Where to compare them, (1, H, W). By default that is everywhere.
+
+    Returns:
+        Their mean absolute difference, which is 0 for a subject who kept still.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from relightlab.capture import motion_between
+        >>> from relightlab.data import read_image
+        >>> image = read_image(Path("photo.jpg"))
+        >>> round(motion_between(image, 0.8 * image), 3), motion_between(image, image.roll(8, 2)) > 0.05
+        (0.0, True)
     """
     size = cover(first[:1], _WORKING_SIZE).shape[1:]
     grey = torch.stack([resize(luminance(frame)[None], (size[0], size[1])) for frame in (first, last)])
@@ -31,7 +48,28 @@ def motion_between(first: Tensor, last: Tensor, mask: Tensor | None = None) -> f
 
 
 def motion_of(take: Take, encoding: Encoding) -> float | None:
-    """The take's motion; None without two fully lit frames. It is kept in the cache, as every run asks."""
+    """Measure the motion between a capture's first and last fully lit frames. The result is cached.
+
+    Args:
+        take: One of a layout's `takes`.
+        encoding: The manifest's `encoding`.
+
+    Returns:
+        Their `motion_between`, or None if the capture has fewer than two fully lit frames.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import torch
+        >>> from relightlab import Frames
+        >>> from relightlab.capture import Layout, motion_of, write_capture
+        >>> from relightlab.data import write_image
+        >>> frames = Frames(torch.full((3, 3, 8, 8), 0.5), torch.eye(3), ["right", "top", "front"])
+        >>> write_capture(frames, Path("captures/anna"))
+        >>> for name in ("full_1.exr", "full_2.exr"):
+        ...     write_image(Path("captures/anna", name), torch.ones(3, 8, 8))
+        >>> motion_of(Layout(Path("captures")).takes[0], "auto")
+        0.0
+    """
     if len(take.full) < 2:
         return None
     mask = take.extras.get("mask")

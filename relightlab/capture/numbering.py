@@ -36,14 +36,14 @@ class Misnumbering:
     rows: list[int | None]
 
 
-def numbering_of(pictures: Sequence[Path], frames: Sequence[Path], index: list[int]) -> Numbering | None:
-    """`pictures` are `frames` with the fully lit ones among them. None if their names do not count up."""
-    parts = {path: re.split(r"(\d+)", casefold(path.stem)) for path in pictures}
+def numbering_of(images: Sequence[Path], frames: Sequence[Path], index: list[int]) -> Numbering | None:
+    """Read the numbers in the names of `images`, which are `frames` and the fully lit ones, if they count up."""
+    parts = {path: re.split(r"(\d+)", casefold(path.stem)) for path in images}
     words = Counter(tuple(pieces[::2]) for pieces in parts.values()).most_common(1)[0][0]
     alike = {path: pieces[1::2] for path, pieces in parts.items() if tuple(pieces[::2]) == words}
     for place in reversed(range(len(words) - 1)):
         numbers = {path: int(digits[place]) for path, digits in alike.items()}
-        if sum(b - a == 1 for a, b in pairwise(numbers.values())) >= _MIN_SHARE * (len(pictures) - 1):
+        if sum(b - a == 1 for a, b in pairwise(numbers.values())) >= _MIN_SHARE * (len(images) - 1):
             full = {numbers[path] for path in numbers.keys() - set(frames)}
             return Numbering(
                 [path.name for path in frames], [numbers.get(path) for path in frames], full, index

@@ -1,4 +1,4 @@
-"""One orientation for all the pictures of a capture.
+"""One orientation for all the images of a capture.
 
 A camera that points down cannot tell which way is up, and tags each frame at random. Its sensor stays where it is, so
 frames whose EXIF orientations differ are read as they are stored.
@@ -33,12 +33,12 @@ _EXIF_TRANSFORMS = {
 _AS_STORED = 1
 _SAMPLES = 4
 _WORKING_SIZE = (64, 64)
-#: By so much the correlation of two edge maps must rise before pictures overrule the rule above.
+#: By so much the correlation of two edge maps must rise before images overrule the rule above.
 _MARGIN = 0.25
 
 
 class Orientation:
-    """Reads the pictures of one capture the same way up. `others` are its ambient and fully lit frames."""
+    """Reads the images of one capture the same way up. `others` are its ambient and fully lit frames."""
 
     def __init__(self, frames: Sequence[Path], others: Sequence[Path] = ()) -> None:
         suffix = frames[0].suffix.lower()
@@ -47,9 +47,9 @@ class Orientation:
         self._frames = frames
         self._tags = {path: tag for path, (tag, _) in headers.items()}
         self._frame_tags = sorted({self._tags[path] for path in frames})
-        # Pictures that are stored in two shapes were turned by a program, and their tags are true.
+        # Images that are stored in two shapes were turned by a program, and their tags are true.
         is_one_shape = len({shape for _, shape in headers.values()}) == 1
-        #: Whether the tags differ, though one sensor seems to have taken all the pictures.
+        #: Whether the tags differ, though one sensor seems to have taken all the images.
         self.is_mixed = is_one_shape and len(set(self._tags.values())) > 1
 
     def read(self, path: Path, encoding: Encoding) -> Tensor:
@@ -59,7 +59,7 @@ class Orientation:
         return _upright(_stored(image, self._tags[path]), self._common)
 
     def aligned(self, mask: Tensor, path: Path) -> Tensor:
-        """A mask (1, H, W), turned back if it was painted over a frame that a viewer had turned."""
+        """Turn a mask (1, H, W) back if it was painted over a frame that a viewer had turned."""
         if self._common is None or len(self._frame_tags) == 1:
             return mask
         frames = [self.read(frame, "auto") for frame in _subsample(self._frames)]
@@ -73,10 +73,10 @@ class Orientation:
 
     @cached_property
     def _common(self) -> int | None:
-        """The orientation that stands in for every tag; None where each picture's own holds."""
+        """The orientation that stands in for every tag; None where each image's own holds."""
         if not self.is_mixed:
             return None
-        # A program may also have turned some pictures by 180°, or square ones, and corrected their tags.
+        # A program may also have turned some images by 180°, or square ones, and corrected their tags.
         upright, stored = [], []
         for tag in sorted(set(self._tags.values())):
             paths = _subsample([path for path, own in self._tags.items() if own == tag])
@@ -110,7 +110,7 @@ def _subsample(paths: Sequence[Path]) -> Sequence[Path]:
 
 
 def _edge_map(images: Sequence[Tensor]) -> Tensor:
-    """Where the pictures have edges, (1, 64, 64), which depends little on their light."""
+    """Find where the images have edges, (1, 64, 64), which depends little on their light."""
     grey = torch.stack([resize(image.mean(0, keepdim=True), _WORKING_SIZE) for image in images]).clamp(min=0)
     levels = (grey + 0.05 * grey.mean((1, 2, 3), keepdim=True) + 1e-9).log()
     edges = torch.hypot(*torch.gradient(levels, dim=(2, 3))).mean(0, keepdim=True)

@@ -70,7 +70,7 @@ class Subjects:
         return split
 
     def _entries(self, section: str, table: Mapping[str, Any]) -> dict[str, list[Any]]:
-        """By capture, what `table` holds for each of its aliases: under that very name, or in another case."""
+        """Look up each capture's aliases in `table`, under that very name or in another letter case."""
         spellings: dict[str, list[str]] = {}
         for key in table:
             spellings.setdefault(_key(key), []).append(key)

@@ -18,16 +18,25 @@ MAX_TABLE_BYTES = 2_000_000
 
 @dataclass(frozen=True)
 class LightTable:
-    """K lamps as a file gives them: in its own axes, and of any length."""
+    r"""K lights as `read_light_table` finds them in a file: in the file's own axes, and of any length.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from relightlab.capture import read_light_table
+        >>> _ = Path("lights.csv").write_text("x,y,z,intensity\n0,0,2,0.5\n")
+        >>> table = read_light_table(Path("lights.csv"))
+        >>> len(table), table.vectors.tolist(), table.colours.tolist()
+        (1, [[0.0, 0.0, 2.0]], [[0.5, 0.5, 0.5]])
+    """
 
     path: Path
     vectors: Tensor  # (K, 3), directions or positions
     colours: Tensor  # (K, 3), intensity × colour
-    #: Each lamp's frame, without its folders; empty where the table has no names.
+    #: Each light's frame, without its folders; empty where the table has no names.
     names: tuple[str, ...]
     #: The columns that count, by meaning, as the file spells them: the same on every machine.
     numbers: dict[str, list[float]]
-    #: Each lamp's running number; empty where the table has none.
+    #: Each light's running number; empty where the table has none.
     index: list[int]
 
     def __len__(self) -> int:
@@ -35,7 +44,22 @@ class LightTable:
 
 
 def read_light_table(path: Path) -> LightTable:
-    """Read a delimited text, an .lp or a .npy file of lamps."""
+    r"""Read a table that gives each light as x, y and z, or as an azimuth and an elevation.
+
+    Args:
+        path: A delimited text such as CSV, an RTI .lp file or a .npy array, of at most 2 MB.
+
+    Returns:
+        The lights, with their intensities, colours and frames' names where the table has them.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from relightlab.capture import read_light_table
+        >>> _ = Path("lights.csv").write_text("name,azimuth,elevation\nfront.png,0,0\n")
+        >>> table = read_light_table(Path("lights.csv"))
+        >>> table.names, table.vectors.tolist()
+        (('front.png',), [[0.0, 0.0, 1.0]])
+    """
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise RelightError(
@@ -78,7 +102,7 @@ def read_light_table(path: Path) -> LightTable:
 
 
 def light_table_text(lights: Tensor, labels: Sequence[str], label_column: str = "name") -> str:
-    """CSV for lights (K, 3), each its direction times its intensity."""
+    """Write lights (K, 3), each its direction times its intensity, as the text of a CSV file."""
     intensities = lights.double().norm(dim=1, keepdim=True)
     # As many digits as float32 holds, so that an intensity of 1 is written as 1.
     values = torch.cat([lights / intensities, intensities], dim=1).tolist()

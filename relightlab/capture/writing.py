@@ -1,4 +1,4 @@
-"""Writing any data set in the folder layout."""
+"""Writing any dataset in the folder layout."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ import yaml
 from safetensors.torch import save
 
 from relightlab.capture.filenames import distinct_file_names, safe_file_name
-from relightlab.capture.layout import TRUTH_PICTURES, TRUTH_TENSORS
+from relightlab.capture.layout import GROUND_TRUTH_IMAGES, GROUND_TRUTH_TENSORS
 from relightlab.capture.manifest import MANIFEST, VERSION
 from relightlab.capture.tables import light_table_text
 from relightlab.console import progress
@@ -44,7 +44,22 @@ def capture_path(name: str) -> Path:
 
 
 def export(dataset: Dataset, out: Path) -> int:
-    """Write every capture, with its truth, groups and split, and return how many there are."""
+    """Write a dataset as a folder of captures, with its ground truth, groups and split.
+
+    Args:
+        dataset: Any dataset.
+        out: A new or empty folder. A failure leaves it as it was.
+
+    Returns:
+        The number of captures.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from relightlab.capture import export
+        >>> from relightlab_datasets.yale import YaleB
+        >>> export(YaleB(YaleB.Config(root=Path("CroppedYale"))), Path("captures"))
+        4
+    """
     with new_folder(out) as root:
         subjects, captures = Splits(dataset).subjects, dataset.captures()
         places = {capture_path(capture.name).as_posix(): capture for capture in captures}
@@ -66,20 +81,35 @@ def export(dataset: Dataset, out: Path) -> int:
 
 
 def write_capture(frames: Frames, folder: Path) -> None:
-    """One capture, losslessly: float EXR files, its light table, and any other truth as tensors."""
+    """Write one capture losslessly: float EXR files, its light table, and any other ground truth as tensors.
+
+    Args:
+        frames: The capture.
+        folder: A folder that does not exist yet.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import torch
+        >>> from relightlab import Frames
+        >>> from relightlab.capture import write_capture
+        >>> frames = Frames(torch.full((3, 3, 8, 8), 0.5), torch.eye(3), ["right", "top", "front"])
+        >>> write_capture(frames, Path("captures/anna"))
+        >>> sorted(path.name for path in Path("captures/anna").iterdir())
+        ['front.exr', 'lights.csv', 'right.exr', 'top.exr']
+    """
     tensors = {f"frame/{name}": value for name, value in frames.frame_truth.items()}
     tensors |= {
-        f"capture/{name}": value for name, value in frames.truth.items() if name not in TRUTH_PICTURES
+        f"capture/{name}": value for name, value in frames.truth.items() if name not in GROUND_TRUTH_IMAGES
     }
-    extras = {name: frames.truth[name] for name in TRUTH_PICTURES if name in frames.truth}
+    extras = {name: frames.truth[name] for name in GROUND_TRUTH_IMAGES if name in frames.truth}
     if frames.mask is not None:
         extras["mask"] = frames.mask
     stems = distinct_file_names(frames.names, list(extras))
     folder.mkdir(parents=True)
-    for stem, picture in (*zip(stems, frames.images, strict=True), *extras.items()):
-        write_image(folder / f"{stem}.exr", picture)
+    for stem, image in (*zip(stems, frames.images, strict=True), *extras.items()):
+        write_image(folder / f"{stem}.exr", image)
     table = light_table_text(frames.lights, [f"{stem}.exr" for stem in stems])
     (folder / "lights.csv").write_text(table, encoding="utf-8")
     if tensors:
         content = save({key: value.contiguous().clone() for key, value in tensors.items()})
-        (folder / TRUTH_TENSORS).write_bytes(content)  # safetensors' own writer hides a full disk
+        (folder / GROUND_TRUTH_TENSORS).write_bytes(content)  # safetensors' own writer hides a full disk

@@ -37,8 +37,8 @@ def check(
 ) -> None:
     """Find mirrored or misordered lights and a wrong gamma, and draw contact sheets. Exits 1 on a fault.
 
-    A sheet shows each frame beside a ball under the same light. The dot on the ball is the lamp, and a ring is a lamp
-    behind the subject. data.type=NAME reads any other data set that has a data.root.
+    A sheet shows each frame beside a ball under the same light. The dot on the ball marks the light's direction, and a
+    ring marks a light behind the subject. data.type=NAME reads any other dataset that has a data.root.
     """
     from relightlab.capture.check import check_captures
     from relightlab.config.capture_folder import open_folder
@@ -99,14 +99,16 @@ def stereo(
         return
     for name, score in result["captures"].items():
         error = score.get("normal_error_degrees")
-        truth = "" if error is None else f", normals {error:.2f}° from the truth"
+        truth = "" if error is None else f", normals {error:.2f}° from the ground truth"
         print(f"{name}: mean absolute residual {score['residual']:.4f}{truth}")
     print(f"Results: {out}")
 
 
 @app.command()
 def calibrate(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A chrome sphere's frames, one a lamp.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="A chrome sphere's frames, one for each light.")
+    ],
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="A new CSV file; by default, print.")
     ] = None,
@@ -161,10 +163,11 @@ def render(
     preset: Preset = None,
     plugins: Plugins = None,
 ) -> None:
-    """Write a data set, by default the virtual stage, as a folder of captures.
+    """Write a dataset, by default the virtual stage, as a folder of captures.
 
-    It holds float EXR frames, masks, truth, groups and the split. Read back at the same data.size and data.margin, it
-    gives the same pairs. At another size, pictures are resized, but truth that counts in pixels is not.
+    It holds float EXR frames, masks, ground truth, groups and the split. Read back at the same data.size and
+    data.margin, it gives the same pairs. At another size, images are resized, but ground truth that counts in pixels
+    is not.
     """
     from relightlab.capture import export
     from relightlab.config.experiment import DEFAULT_PRESET, dataset_from

@@ -1,4 +1,4 @@
-"""How the training pictures look, so that a photo can be cropped and coloured like them."""
+"""How the training images look, so that a photo can be cropped and coloured like them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,52 +27,52 @@ _BLACK = 0.003
 
 
 def with_defaults(appearance: dict[str, Any] | None) -> dict[str, Any]:
-    """A run's appearance, with the usual one's values for what it does not record."""
+    """Complete a run's appearance with the usual values for what it does not record."""
     return USUAL_APPEARANCE | {key: value for key, value in (appearance or {}).items() if value is not None}
 
 
 def describe_appearance(entries: Sequence[CachedCapture], dataset: Dataset) -> dict[str, Any]:
-    """From a few evenly spaced captures:
+    """Describe the training images, from a few evenly spaced captures:
 
-    `aspect`  the pictures' width over their height
-    `face`    the face's centre x and y, from the picture's centre, and its side, all in picture heights;
-              None where the pictures show no faces
+    `aspect`  the images' width over their height
+    `face`    the face's centre x and y, from the image's centre, and its side, all in image heights;
+              None where the images show no faces
     `colour`  the middle of a face under a frontal light of intensity 1
-    `grey`    whether the pictures have no colour
+    `grey`    whether the images have no colour
     `cut_out` whether the model only ever sees people on black
     """
     settings = dataset.config
-    pictures = [
+    images = [
         centre_crop(_frontal(entry), settings.crop_size)
         for entry in entries[:: -(-len(entries) // _CAPTURES)]
     ]
     height, width = settings.crop_size
-    framing = (dataset.appearance or {}).get("face") or _framing(pictures)
+    framing = (dataset.appearance or {}).get("face") or _framing(images)
     x, y, side = (share * height for share in framing or USUAL_APPEARANCE["face"])
     face = Box.around(width / 2 + x, height / 2 + y, side, side)
-    colours = torch.stack([face_colour(picture, face) for picture in pictures])
-    corners = torch.stack([picture[:, 0, [0, -1]].amax(0) for picture in pictures])
+    colours = torch.stack([face_colour(image, face) for image in images])
+    corners = torch.stack([image[:, 0, [0, -1]].amax(0) for image in images])
     return {
         "aspect": width / height,
         "face": framing,
         "colour": [round(value, 4) for value in colours.mean(0).tolist()],
-        "grey": all(bool((picture == picture[:1]).all()) for picture in pictures),
+        "grey": all(bool((image == image[:1]).all()) for image in images),
         "cut_out": bool(corners.median() < _BLACK) and not settings.augment.backdrop,
     }
 
 
-def _framing(pictures: Sequence[Tensor]) -> list[float] | None:
-    """The median face, if at least a quarter of the pictures show one."""
-    height, width = pictures[0].shape[1:]
-    boxes = [face.box for picture in pictures if (face := find_face(picture, height / 5, UPRIGHT))]
-    if 4 * len(boxes) < len(pictures):
+def _framing(images: Sequence[Tensor]) -> list[float] | None:
+    """Return the median face's bounding box, if at least a quarter of the images show a face."""
+    height, width = images[0].shape[1:]
+    boxes = [face.box for image in images if (face := find_face(image, height / 5, UPRIGHT))]
+    if 4 * len(boxes) < len(images):
         return None
     x, y, side = torch.tensor([(*box.centre, box.side) for box in boxes]).quantile(0.5, dim=0).tolist()
     return [round(value / height, 3) for value in (x - width / 2, y - height / 2, side)]
 
 
 def _frontal(entry: CachedCapture) -> Tensor:
-    """(3, H, W): the mean of the frames lit most nearly from the camera, as under an intensity of 1."""
+    """Average the frames that are lit most nearly from the camera into one, (3, H, W), under an intensity of 1."""
     lights = entry.lights()
     nearest = F.normalize(lights, dim=1)[:, 2].topk(min(_FRAMES, len(lights))).indices
     frames = entry.read("images", nearest.tolist()).float()

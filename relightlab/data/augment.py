@@ -25,7 +25,25 @@ class AugmenterSettings:
 
 
 class Augmenter(Component):
-    """A random change to training pairs. It keeps no state, and draws from its `rng` alone."""
+    """A data augmentation: a random change to a batch of training pairs.
+
+    It keeps no state and draws random numbers from its `rng` alone, so that a resumed run sees the same batches.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import Augmenter
+        >>> from relightlab.data import BatchRng
+        >>> class Noise(Augmenter):
+        ...     name = "noise"
+        ...
+        ...     def forward(self, layers, specs, rng):
+        ...         image = layers["source_image"]
+        ...         return {"source_image": image + 0.1 * rng.normal(*image.shape[1:])}
+        >>> layers = {"source_image": torch.zeros(2, 3, 64, 64)}
+        >>> changed = Noise().forward(layers, {}, BatchRng(0, 0, range(2)))
+        >>> round(float(changed["source_image"].std()), 2)
+        0.1
+    """
 
     kind = "augmentation"
     Common = AugmenterSettings
@@ -33,24 +51,33 @@ class Augmenter(Component):
     needs_guidance: tuple[str, ...] = ()
 
     def check(self, sample: Layers, specs: Specs) -> None:
-        """Before training, with one pair that has no batch axis: raise a RelightError for what cannot follow."""
+        """Raise a RelightError for guidance that cannot follow the change.
+
+        It is called once before training, with one pair that has no batch axis.
+        """
 
     def forward(self, layers: Layers, specs: Specs, rng: BatchRng) -> Layers:
-        """Those of a batch's `layers` that it changes: frames, lights and guidance, as `specs` describes them.
-
-        Each keeps its shape. `layers` holds the target `image`, its `target_light` and the guidance that the run reads.
-        Names that start with `source_` describe the input, whose lamps are `source_directions` and `source_weights`,
-        (B, K, 3). Under `target_mix`, `target_lamps` and `target_colours` decide the target's light.
+        """Change a batch's frames, lights and guidance.
 
         A change of geometry or of light must reach every layer that it concerns; `relightlab.data.move_pixels` moves
-        landmarks and intrinsics. `rng.uniform(*shape)` and `rng.normal(*shape)` give (B, *shape), from one generator
-        for each pair.
+        landmarks and intrinsics.
+
+        Args:
+            layers: The target `image`, (B, 3, H, W), its `target_light`, (B, 3), and the guidance that the run reads.
+                Names that start with `source_` describe the input, whose lights are `source_directions` and
+                `source_weights`, both (B, K, 3). Under `target_mix`, `target_lamps` and `target_colours` decide the
+                target's light.
+            specs: The `LayerSpec` of each layer.
+            rng: `rng.uniform(*shape)` and `rng.normal(*shape)` give (B, *shape), from one generator for each pair.
+
+        Returns:
+            The layers that it changes, each in the shape that it had.
         """
         raise self._lacks("forward")
 
 
 def shipped_augmentations(options: Augmentation) -> dict[str, dict[str, Any]]:
-    """The settings of those that these options turn on, by name.
+    """Return the settings of the shipped augmentations that these options turn on, by name.
 
     Flips and the intensity are always among them: they draw their numbers even where they change nothing.
     """
@@ -69,7 +96,7 @@ def shipped_augmentations(options: Augmentation) -> dict[str, dict[str, Any]]:
 
 
 def augment(layers: Layers, specs: Specs, augmenters: Iterable[Augmenter], rng: BatchRng) -> Layers:
-    """The batch after each of them in turn."""
+    """Apply each augmenter to the batch in turn, and check what it returns."""
     for augmenter in augmenters:
         for name in sorted(set(augmenter.needs_guidance) - layers.keys()):
             wanted = "a mask" if name in ("mask", "source_mask") else f"the guidance `{name}`"
@@ -97,12 +124,26 @@ def augment(layers: Layers, specs: Specs, augmenters: Iterable[Augmenter], rng: 
 
 
 def per_pair(numbers: Tensor, batch: Tensor) -> Tensor:
-    """(B,) in the shape that broadcasts over `batch`."""
+    """Reshape one number for each pair so that it broadcasts over a batch.
+
+    Args:
+        numbers: (B,).
+        batch: A tensor (B, ...).
+
+    Returns:
+        A view of `numbers`, (B, 1, ..., 1), with as many dimensions as `batch`.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.data import per_pair
+        >>> per_pair(torch.tensor([0.5, 2.0]), torch.ones(2, 3, 8, 8)).shape
+        torch.Size([2, 1, 1, 1])
+    """
     return numbers.view(-1, *[1] * (batch.dim() - 1))
 
 
 def crop(sample: Layers, specs: Specs, size: tuple[int, int], where: Tensor | None = None) -> Layers:
-    """A sample whose pictures (C, H, W) are cut to `size`. `where` is (2,) in 0..1; None is the centre."""
+    """Crop a sample's images (C, H, W) to `size`. `where` is (2,), from 0 to 1, or None for the centre."""
     spare = torch.tensor(sample["image"].shape[1:]) - torch.tensor(size)
     corner = spare // 2 if where is None else (where * (spare + 1)).long()
     if not spare.any():

@@ -1,6 +1,6 @@
 """Captures at working size, with their guidance, as one file each on disk.
 
-Training streams single frames from these files, so memory does not grow with the data set.
+Training streams single frames from these files, so memory does not grow with the dataset.
 """
 
 import json
@@ -74,7 +74,7 @@ class CachedCapture:
     def require_lights(self) -> None:
         if self.is_photo:
             raise RelightError(
-                f"The data set `{self.dataset.name}` has no lights, so it can neither validate nor be scored. "
+                f"The dataset `{self.dataset.name}` has no lights, so it can neither validate nor be scored. "
                 "List it in train.sources, after one that has."
             )
 
@@ -106,7 +106,7 @@ class CachedCapture:
 def cached(
     dataset: Dataset, captures: Sequence[Capture], reduced: Collection[str] = ()
 ) -> list[CachedCapture]:
-    """The captures' cache files, made on all cores where they are missing, stale or damaged.
+    """Open the captures' cache files, after making those that are missing, stale or damaged.
 
     Those of the subjects in `reduced` lack the held-out lights, in their frames and in their guidance.
     """
@@ -142,7 +142,7 @@ def cached(
 
 
 def _bytes_of(dataset: Dataset, captures: Sequence[Capture]) -> int:
-    """What the captures that state their `frame_count` take: 6 bytes a pixel and frame, and 28 for the guidance."""
+    """Estimate the size of the captures that state their `frame_count`: 6 bytes a pixel and frame, 28 for guidance."""
     frame = 12 if dataset.config.register else 6
     pixel = sum(frame * capture.frame_count + 28 for capture in captures if capture.frame_count)
     return pixel * math.prod(dataset.config.frame_size)
@@ -163,7 +163,7 @@ class _Job(NamedTuple):
 
 
 def _job(dataset: Dataset, capture: Capture, reduced: bool) -> _Job:
-    """The file's name follows all that decides its content, and not where the data lies."""
+    """Name a capture's cache file after all that decides its content, and not after where the data lies."""
     if not (capture.files or capture.version):  # it may change unseen, so its content is its version
         capture = replace(capture, version=pixel_digest(_load(dataset, capture)))
     source = digest(capture.version, file_digests(capture.files))
@@ -185,7 +185,7 @@ def _is_plain_image(spec: int | LayerSpec) -> bool:
 
 
 def recipe(dataset: Dataset, capture: Capture, source: str) -> str:
-    """A digest of the reader's code and settings, and of the files that it reads."""
+    """Digest the dataset's code and settings, and the files that it reads."""
     settings, names = dataset.own_settings(), [path.as_posix() for path in capture.files]
     for key, root in vars(dataset.config).items():
         if isinstance(root, Path) and any(path.is_relative_to(root) for path in capture.files):
@@ -224,7 +224,7 @@ def _read(job: _Job, lease: Lease, dataset: Dataset) -> CachedCapture:
 
 
 def _is_whole(job: _Job) -> bool:
-    """Also notes that the file was used now."""
+    """Check the file against its checksum, and note that it was used now."""
     try:
         with safe_open(job.path, "pt") as file:
             header, tensors = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118

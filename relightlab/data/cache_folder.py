@@ -23,7 +23,7 @@ def cache_folder() -> Path:
 
 
 def cache_limit() -> int:
-    """In bytes."""
+    """Return how many bytes the cache may keep."""
     text = os.environ.get("RELIGHTLAB_CACHE_GB") or DEFAULT_LIMIT_GB
     with suppress(ValueError, OverflowError):
         if float(text) >= 0:
@@ -53,7 +53,7 @@ def _release(listing: Path, lock: FileLock, owner: int) -> None:
 
 @dataclass(frozen=True)
 class Usage:
-    """Bytes."""
+    """The bytes that the cache holds, those of them that are in use, and those that were just removed."""
 
     total: int
     in_use: int
@@ -93,7 +93,7 @@ def _leased() -> set[str]:
 
 
 def _key(path: Path) -> str:
-    """The same for a file and for its scratch file."""
+    """Return the part of the name that a file shares with its scratch file."""
     return path.name.lstrip(".").partition(".")[0]
 
 

@@ -12,11 +12,22 @@ from relightlab.interfaces.layers import Layers
 
 @dataclass(frozen=True)
 class Capture:
-    """A capture as a data set lists it, before any pixel is read."""
+    """A capture as a dataset lists it, before any pixel is read.
+
+    A capture is one subject, seen by one camera, under many lights: a set of OLAT (one light at a time) frames.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from relightlab import Capture
+        >>> files = tuple(sorted(Path("CroppedYale/yaleB01").glob("*A*E*.pgm")))
+        >>> capture = Capture("anna", "anna/smile", files, groups={"skin_tone": "V-VI"})
+        >>> capture.subject, capture.files[0].suffix
+        ('anna', '.pgm')
+    """
 
     #: Splits keep a subject's captures together.
     subject: str
-    #: Unique within the data set, such as "anna/smile/cam2".
+    #: Unique within the dataset, such as "anna/smile/cam2".
     name: str
     #: Every file that loading reads, a shared light table too. The cache follows these and `version`. With neither,
     #: every run reads the capture anew.
@@ -37,23 +48,42 @@ class Capture:
 
 @dataclass
 class Frames:
-    """A capture's pixels, in the library's conventions."""
+    """A capture's pixels, lights and ground truth, as `Dataset.load` returns them.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import Frames
+        >>> frames = Frames(torch.rand(3, 3, 16, 16), torch.eye(3), ["right", "top"])
+        >>> frames.check("anna")
+        Traceback (most recent call last):
+        relightlab.errors.RelightError: Capture anna has 3 frames but 2 names.
+    """
 
     images: Tensor  # (K, 3, H, W), linear, where 1 is white
     lights: Tensor  # (K, 3), in camera space: direction × an intensity near 1, not a position
-    names: list[str]  # of the K frames
-    mask: Tensor | None = None  # (1, H, W), 0..1: where losses and scores are taken
-    #: What is known of the capture: pictures (C, H, W) such as `albedo` and `normals`, or other tensors. Without
+    names: list[str]  # the names of the K frames
+    mask: Tensor | None = None  # (1, H, W), from 0 to 1: where losses and scores are taken
+    #: The capture's ground truth: images (C, H, W) such as `albedo` and `normals`, or other tensors. Without
     #: those two, photometric stereo gives them.
     truth: Layers = field(default_factory=dict)
-    #: What is known of each frame, (K, C, H, W), such as `visibility`.
+    #: Each frame's ground truth, (K, C, H, W), such as `visibility`.
     frame_truth: Layers = field(default_factory=dict)
 
     @classmethod
     def photo(
         cls, image: Tensor, name: str, mask: Tensor | None = None, truth: Layers | None = None
     ) -> "Frames":
-        """One picture (3, H, W) whose light is not known. Such data can be one of `train.sources`."""
+        """Make the frames of one photo whose light is not known. Such data can be one of `train.sources`.
+
+        Args:
+            image: The photo in linear light, (3, H, W).
+            name: The name of its only frame.
+            mask: Where losses are taken, (1, H, W).
+            truth: Its ground truth by name, such as `landmarks`, (N, 2).
+
+        Returns:
+            One frame, whose light is zero.
+        """
         return cls(image[None], torch.zeros(1, 3), [name], mask, truth or {})
 
     @property

@@ -1,4 +1,4 @@
-"""The Dataset interface, and the settings that every data set has."""
+"""The Dataset interface, and the settings that every dataset has."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -20,7 +20,16 @@ MapSet = Literal["builtin"] | Path
 
 @dataclass(kw_only=True)
 class Augmentation:
-    """Training only. Lengths are fractions of the picture's side."""
+    """The settings under `data.augment`, which change training pairs only.
+
+    Lengths are fractions of the image's side. A dataset gives its own defaults in its `Config`.
+
+    Example:
+        >>> from relightlab.data import Augmentation
+        >>> options = Augmentation(flip_horizontal=0)
+        >>> options.flip_horizontal, options.intensity
+        (0, (0.6, 1.1))
+    """
 
     flip_horizontal: float = setting(0.5, "Chance of mirroring left and right.", min=0, max=1)
     flip_vertical: float = setting(0.0, "Chance of mirroring top and bottom.", min=0, max=1)
@@ -42,16 +51,17 @@ class Augmentation:
         0.0, "Chance that the input is a sum of frames under a random coloured environment.", min=0, max=1
     )
     mix_sharpness: float = setting(
-        100.0, "From 1, smooth environments only, to hard lamps too.", min=1, max=1e6
+        100.0, "From 1, smooth environments only, to hard lights too.", min=1, max=1e6
     )
     fill: float = setting(
         0.0, "Chance that such an environment has a soft light from the front.", min=0, max=1
     )
     target_mix: float = setting(0.0, "Chance that the target is lit by an environment map.", min=0, max=1)
     target_maps: MapSet | None = setting(
-        None, "Those maps: builtin, a folder, or null for random ones, which leave the scored maps unseen."
+        None,
+        "Those environment maps: builtin, a folder, or null for random ones, which leave the scored maps unseen.",
     )
-    target_lamps: int = setting(4, "The most lamps that stand for such a map.", min=2, max=2048)
+    target_lamps: int = setting(4, "The most lights that stand for such an environment map.", min=2, max=2048)
     backdrop: float = setting(0.0, "Chance of a random background outside the input's mask.", min=0, max=1)
     camera: float = setting(
         0.0, "Chance of a camera's tint, tone curve, blur and noise on the input.", min=0, max=1
@@ -84,15 +94,17 @@ class DataSettings:
         min=1,
     )
     envmaps: MapSet | None = setting(
-        None, "Score under environment maps in place of single lamps: builtin, or a folder of them."
+        None, "Score under environment maps in place of single lights: builtin, or a folder of them."
     )
-    envmap_rotations: int = setting(6, "At how many rotations each map is scored.", min=1, max=360)
+    envmap_rotations: int = setting(
+        6, "At how many rotations each environment map is scored.", min=1, max=360
+    )
     envmap_sources: int = setting(4, "How many of a capture's frames are relit to each of those.", min=1)
     hold_out_lights: bool = setting(
         False, "Keep a quarter of the directions out of training, and score on them."
     )
     guidance: Literal["auto", "truth", "stereo"] = setting(
-        "auto", "Where albedo and normals come from; auto takes the truth where the data has it."
+        "auto", "Where albedo and normals come from; auto takes the ground truth where the data has it."
     )
     stereo: Method = setting(
         "robust",
@@ -126,7 +138,25 @@ class DataSettings:
 
 
 class Dataset(Component):
-    """A source of captures. The core resizes them, adds guidance, caches them and makes the pairs."""
+    """A source of captures. The core resizes them, adds guidance, caches them and makes the pairs.
+
+    A subclass sets `name` and implements `captures` and `load`.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import Capture, Dataset, Frames
+        >>> class Grey(Dataset):
+        ...     name = "grey"
+        ...
+        ...     def captures(self):
+        ...         return [Capture(name, name, version="1") for name in ("anna", "ben", "cara")]
+        ...
+        ...     def load(self, capture):
+        ...         return Frames(torch.full((3, 3, 16, 16), 0.5), torch.eye(3), ["right", "top", "front"])
+        >>> dataset = Grey(Grey.Config())
+        >>> dataset.split([capture.subject for capture in dataset.captures()])
+        {'train': ['ben'], 'val': ['anna'], 'test': ['cara']}
+    """
 
     kind = "dataset"
     Common = DataSettings
@@ -134,10 +164,11 @@ class Dataset(Component):
     has_lights: ClassVar[bool] = True
     #: Call `load` in a process on each core. It pays when loading is slow, as rendering is.
     uses_processes: ClassVar[bool] = False
-    #: Whatever its settings, its pictures are synthetic or published, so W&B gets some unasked. Not inherited.
+    #: Whatever its settings, its images are synthetic or published, so W&B gets some unasked. Not inherited.
     public: ClassVar[bool] = False
-    #: Its faces' framing, where that is known or too tight to be found, as a run's `appearance`: `face` is their box's
-    #: centre x and y, from the picture's centre, and its side, in picture heights. Photos are then cropped alike.
+    #: Its faces' framing, where that is known or too tight to be found, as a run's `appearance`: `face` is their
+    #: bounding box's centre x and y, from the image's centre, and its side, in image heights. Photos are
+    #: then cropped alike.
     appearance: ClassVar[dict[str, Any] | None] = None
     #: Describes its `truth` and `frame_truth`: by name, channels or a LayerSpec. Standard layers need no entry.
     gives: Mapping[str, int | LayerSpec] = {}
@@ -157,7 +188,7 @@ class Dataset(Component):
         raise self._lacks("load")
 
     def population(self) -> str:
-        """Text that is the same wherever one name means one person. By default its own settings decide."""
+        """Return text that is the same wherever one name means one person. By default the settings decide it."""
         return digest(self.own_settings())
 
     def own_settings(self) -> dict[str, Any]:
@@ -167,7 +198,7 @@ class Dataset(Component):
     def expect(self, wanted: Mapping[str, LayerSpec | None], offered: Mapping[str, Guidance]) -> None:
         """Before any capture is read, the core completes `gives` for the guidance that a run will read.
 
-        What the data set does not describe, a plugin may, or else the model's layers do, in `wanted`.
+        What the dataset does not describe, a plugin may, or else the model's layers do, in `wanted`.
         """
         gives, derived = dict(self.gives), dict(self.derived)
         for full_name, implied in sorted(wanted.items()):
@@ -180,7 +211,9 @@ class Dataset(Component):
         self.gives, self.derived = gives, derived
 
     def split(self, subjects: list[str]) -> dict[str, list[str]]:
-        """Deal the sorted subjects to `train`, `val` and `test`: a tenth each, evenly spaced, is held out."""
+        """Divide the sorted subjects into `train`, `val` and `test`. By default an evenly spaced tenth validates
+        and another tests.
+        """
         if len(subjects) < 3:
             return {"train": [], "val": [], "test": subjects}
         count = 2 * max(1, round(len(subjects) / 10))

@@ -1,4 +1,4 @@
-"""Environment maps as targets. A map becomes a colour for each of a capture's lamps, and so for each of its frames."""
+"""Environment maps as targets. Each becomes a colour for each of a capture's lights, and so for each OLAT frame."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,16 +22,16 @@ _SUFFIXES = (".hdr", ".exr")
 
 
 @dataclass(frozen=True)
-class MapTarget:
-    """A map at one rotation, in the place of a pair's target frame."""
+class EnvmapTarget:
+    """An environment map at one rotation, in the place of a pair's target frame."""
 
     name: str
-    #: (K, 3): the truth is the sum of the capture's K frames, each times its colour.
+    #: (K, 3): the ground truth is the sum of the capture's K frames, each times its colour.
     colours: Tensor = field(compare=False, repr=False)
 
 
 class Envmaps:
-    """The built-in maps or a folder's, each as 64×32 lamps. `key` names the setting, for messages."""
+    """The built-in environment maps or a folder's, each as 64×32 lights. `key` names the setting, for messages."""
 
     def __init__(self, source: MapSet, key: str) -> None:
         if isinstance(source, Path):
@@ -44,21 +44,21 @@ class Envmaps:
         #: The same for every copy of the maps.
         self.fingerprint = digest(list(self.maps), content)
 
-    def targets(self, lights: Tensor, rotations: int, usable: Tensor) -> list[MapTarget]:
-        """Each map at evenly spaced rotations, on those of a capture's (K, 3) `lights` that `usable` (K,) marks."""
+    def targets(self, lights: Tensor, rotations: int, usable: Tensor) -> list[EnvmapTarget]:
+        """Turn each map to evenly spaced rotations, and put it on those `lights` (K, 3) that `usable` (K,) marks."""
         targets = []
         for name, lighting in self.maps.items():
             for degrees in (360 * step / rotations for step in range(rotations)):
                 colours = torch.zeros_like(lights)
                 colours[usable] = colours_on(lights[usable], turned(lighting, degrees))
-                targets.append(MapTarget(f"{name} at {degrees:.4g}°", colours))
+                targets.append(EnvmapTarget(f"{name} at {degrees:.4g}°", colours))
         return targets
 
 
 def random_target(
     lights: Tensor, maps: Envmaps | None, count: int, sharpness: float, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
-    """At most `count` of a capture's frames, (L,), and their colours, (L, 3), that stand for a random map."""
+    """Choose at most `count` frames, (L,), and their colours, (L, 3), to stand for a random environment map."""
     if maps is None:
         lighting = envmap_to_lighting(random_envmap(generator, sharpness))
     else:
@@ -71,9 +71,13 @@ def random_target(
 
 
 def colours_on(lights: Tensor, lighting: Lighting) -> Tensor:
-    """(K, 3): the factors with which the (K, 3) `lights` stand for `lighting`, as bright as one lamp of intensity 1."""
-    lamps = gather(lighting, F.normalize(lights, dim=1))
-    return lamps.weights[0] * 2 ** neutral_exposure(lamps) / lights.norm(dim=1, keepdim=True).clamp(min=1e-6)
+    """Return the factors (K, 3) with which the `lights` (K, 3) stand for `lighting`, exposed like one unit light."""
+    gathered = gather(lighting, F.normalize(lights, dim=1))
+    return (
+        gathered.weights[0]
+        * 2 ** neutral_exposure(gathered)
+        / lights.norm(dim=1, keepdim=True).clamp(min=1e-6)
+    )
 
 
 def _files_in(folder: Path, key: str) -> list[Path]:

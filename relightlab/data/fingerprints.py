@@ -49,7 +49,7 @@ def file_digests(files: Sequence[Path], of: Callable[[Path], str] = file_digest)
 
 
 def perceptual_hash(image: torch.Tensor) -> str:
-    """Of linear (3, H, W): the signs of its lowest DCT coefficients, in hex. Empty if it is of one flat tone."""
+    """Hash a linear image (3, H, W) by the signs of its lowest DCT coefficients, in hex. A flat image gives ""."""
     grey = resize(image.float().mean(0), (HASH_SIDE, HASH_SIDE)).clamp(0, 1).sqrt()
     if grey.std() < 1e-3:
         return ""
@@ -59,7 +59,7 @@ def perceptual_hash(image: torch.Tensor) -> str:
 
 
 def photo_hash(path: Path) -> str:
-    """The perceptual hash of a file that is read as a photo, whatever its dataset's settings. Empty if it is none."""
+    """Hash a file as it is read as a photo, whatever its dataset's settings. A file that is no image gives ""."""
     try:
         return perceptual_hash(read_photo(path)[0])
     except RelightError:  # a dataset may keep its frames in any kind of file
@@ -76,7 +76,7 @@ def pixel_digest(frames: Frames) -> str:
 
 
 def thumbnail(frames: Frames) -> str:
-    """The capture's mean picture as 8×8 greys: too few to show a face, and enough to know a copy by."""
+    """Encode the capture's mean image as 8×8 greys: too few to show a face, and enough to know a copy by."""
     side = min(frames.images.shape[-2:])
     grey = resize(centre_crop(frames.images.mean((0, 1)), (side, side)), _THUMBNAIL)
     return base64.b64encode((255 * grey.clamp(0, 1).sqrt()).round().byte().numpy().tobytes()).decode()

@@ -5,7 +5,7 @@ from relightlab.utils.files import digest
 
 
 def divide_for_fold(usual: dict[str, list[str]], fold: int, folds: int) -> dict[str, list[str]]:
-    """The subjects of the `usual` splits, divided so that each is tested in one of the folds 1 to `folds`.
+    """Divide the subjects of the `usual` splits so that each is tested in one of the folds 1 to `folds`.
 
     They are shuffled by their names and cut into blocks. The usual validation subjects come last, so that they go on
     validating until their own block is tested: settings that were tuned on them are then tuned on nobody else.

@@ -1,4 +1,4 @@
-"""Guidance: what all data has or can derive, what a capture lacks, and reading it for one frame."""
+"""Guidance, the auxiliary targets: what all data can derive, what a capture lacks, and reading it for one frame."""
 
 from collections.abc import Collection, Sequence
 
@@ -19,7 +19,7 @@ _OF_ANY_PHOTO = {"source_image", "mask"}
 
 
 def lacking(entries: Sequence[CachedCapture], wanted: Collection[str]) -> list[str]:
-    """The wanted guidance that some capture does not have, or else what it would be derived from."""
+    """Name the wanted guidance that some capture does not have, or else what it would be derived from."""
     is_photo = any(entry.is_photo for entry in entries[:1])
     names = set(wanted) - (_OF_ANY_PHOTO if is_photo else _ALWAYS) - {"source_mask"}
     absent = set()
@@ -42,7 +42,7 @@ def require_guidance(entries: Sequence[CachedCapture], wanted: Collection[str], 
 
 
 def of_one_lamp(entry: CachedCapture, wanted: Collection[str]) -> set[str]:
-    """The wanted guidance that describes the target under its one lamp, and so is false of a sum of frames."""
+    """Name the wanted guidance that holds only under the target's one light, and so is false of a sum of frames."""
     names = {name for name in wanted if not name.startswith("source_")} - {"image"}
     first, last = (read_frame(entry, index, names, aligned=False) for index in (0, len(entry) - 1))
     found = names.intersection(SHADED)
@@ -55,7 +55,7 @@ def of_one_lamp(entry: CachedCapture, wanted: Collection[str]) -> set[str]:
 
 
 def read_frame(entry: CachedCapture, index: int, wanted: Collection[str], aligned: bool) -> Layers:
-    """`image`, `light`, and the wanted guidance that the capture has or a plugin derives."""
+    """Read a frame's `image` and `light`, and the wanted guidance that the capture has or a plugin derives."""
     with entry.open() as file:
 
         def stored(names: Collection[str]) -> Layers:

@@ -12,12 +12,12 @@ from relightlab.errors import RelightError
 from relightlab.physics import direction
 
 #: The azimuth and elevation of each patch's centre, and their radius. With their mirror images, the patches hold about
-#: a quarter of a dome's lamps. They are the same for all data, so that they also hold between two data sets.
+#: a quarter of a dome's lights. They are the same for all data, so that they also hold between two datasets.
 _CENTRES, _RADIUS = ((40, 40), (85, 0)), 21
 
 
 def is_held_out(lights: Tensor) -> Tensor:
-    """(K, 3) → (K,). Flips change nothing, so no augmentation brings these directions back."""
+    """Tell which of the lights (K, 3) are held out, (K,). Mirrored ones are too, so no flip brings them back."""
     x, y, z = F.normalize(lights, dim=1).unbind(1)
     centres = torch.stack([direction(*centre) for centre in _CENTRES])
     return (torch.stack([x.abs(), y.abs(), z], dim=1) @ centres.T).amax(1) > math.cos(math.radians(_RADIUS))

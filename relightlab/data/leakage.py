@@ -1,4 +1,4 @@
-"""Whom and which lights a model has seen, so that it is never scored on them unawares."""
+"""Data leakage: which subjects and lights a model has seen, so that it is never scored on them unawares."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -64,12 +64,12 @@ def exposure_to(data: Splits, split: str) -> Exposure:
 
 
 def root_digest(settings: dict[str, Any]) -> str | None:
-    """Of the first path among a dataset's own settings. The others may change how it is read, but not who is in it."""
+    """Digest the first path among a dataset's own settings. The others do not change who is in it."""
     return next((digest(value) for value in settings.values() if is_path(value)), None)
 
 
 def as_digests(seen: Exposure) -> Exposure:
-    """Without names or thumbnails. It still knows a name within its population, and the very same pictures."""
+    """Replace names and thumbnails by digests, which still match a name in its population and identical images."""
     names = [digest(seen["data"], seen.get("population"), name) for name in seen["subjects"]]
     thumbnails = [digest(text) for texts in seen["subjects"].values() for text in texts]
     kept = {key: seen[key] for key in ("split", "data", "held_out_lights", "photos", "frames") if key in seen}
@@ -77,7 +77,7 @@ def as_digests(seen: Exposure) -> Exposure:
 
 
 def find_leak(seen: Sequence[Exposure], data: Splits, split: str) -> Leak | None:
-    """What is not new in this split. Weights may be chosen on validation subjects, but not on test subjects."""
+    """Find what in this split the weights have seen. Validation subjects count as seen only for the test split."""
     for role, verb in (("train", "trained"), ("val", "validated")):
         if role == "train" or split == "test":
             relevant = [one for one in seen if one["split"] == role]
@@ -93,7 +93,7 @@ def find_leak(seen: Sequence[Exposure], data: Splits, split: str) -> Leak | None
 
 
 def find_photo_leak(seen: Sequence[Exposure], photos: Sequence[Path]) -> Leak | None:
-    """Its `subjects` are those of these files that the weights were trained on, in any format or size."""
+    """Find the photos that the weights were trained on, in any format or size. They are the leak's `subjects`."""
     trained = [one for one in seen if one["split"] == "train"]
     files = {code for one in trained for key in ("photos", "frames") for code in one.get(key, ())}
     index = _HashIndex(trained)
@@ -106,9 +106,12 @@ def find_photo_leak(seen: Sequence[Exposure], photos: Sequence[Path]) -> Leak | 
 
 
 def _known(seen: Exposure, data: Splits, split: str) -> set[str]:
-    """A name counts within one population or root, or if the images are alike. The same images count under any name."""
+    """Return the split's subjects who were seen.
+
+    A name counts within one population or root, or if the images are alike. The same images count under any name.
+    """
     dataset = data.dataset
-    # A run of format 1 knows only the data set's name.
+    # Where the population is unknown, the dataset's name stands for it.
     same_people = seen["data"] == dataset.name and seen.get("population") in (None, dataset.population())
     same_root = seen["data"] == dataset.name and (seen.get("root") or "") == root_digest(
         dataset.own_settings()
@@ -135,7 +138,7 @@ def _known(seen: Exposure, data: Splits, split: str) -> set[str]:
 
 
 def _among_photos(seen: Sequence[Exposure], entries: Sequence[CachedCapture]) -> dict[str, str]:
-    """The subjects of whom a frame is one of the photos, each with that photo's name where it is known."""
+    """Return the subjects who have a frame among the seen photos, each with that photo's name if it is known."""
     files, index, found = {code for one in seen for code in one.get("photos", ())}, _HashIndex(seen), {}
     for entry in entries if files or index.names else ():
         paths = _frame_files(entry)
@@ -152,13 +155,13 @@ class _HashIndex:
         self.names, self._bits = list(hashes.values()), _bits(hashes)
 
     def find(self, codes: Iterable[str]) -> str:
-        """The name of a photo that looks the same as one of these, or nothing."""
+        """Return the name of a photo that looks the same as one of these hashes, or ""."""
         matches = (torch.cdist(self._bits, _bits(codes)).square().round() <= _COPY_BITS).nonzero()
         return self.names[matches[0, 0]] if len(matches) else ""
 
 
 def _hash(photo: Path) -> str:
-    """Cached for each photo apart, so that adding one to a folder does not decode the others again."""
+    """Hash one photo. Each is cached apart, so that adding one to a folder does not decode the others again."""
     return file_digests([photo], photo_hash)[0]
 
 
@@ -168,7 +171,7 @@ def _bits(codes: Iterable[str]) -> torch.Tensor:
 
 
 def _frame_files(entry: CachedCapture) -> list[Path]:
-    """A mask or a light table may be the same for many people, and does not count."""
+    """Return the files of its frames. A mask or a light table may be the same for many people, and does not count."""
     names = set(entry.frame_names)
     return [path for path in entry.capture.files if path.stem in names or path.name in names]
 

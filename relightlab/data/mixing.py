@@ -1,4 +1,4 @@
-"""Inputs lit by a whole environment, summed from a capture's one-light frames."""
+"""Inputs lit by an environment map, summed from a capture's OLAT frames."""
 
 import torch
 from torch import Tensor
@@ -16,7 +16,7 @@ _VALUES_AT_ONCE = 2**18
 
 
 def gather(lighting: Lighting, directions: Tensor) -> Lighting:
-    """Hand each lamp's weight to the nearest of a rig's `directions`, (K, 3)."""
+    """Hand each light's weight to the nearest of a rig's `directions`, (K, 3)."""
     nearest = (lighting.directions @ directions.T).argmax(-1)
     weights = lighting.weights.new_zeros(len(nearest), len(directions), 3)
     weights.scatter_add_(1, nearest[..., None].expand(-1, -1, 3), lighting.weights)
@@ -26,7 +26,7 @@ def gather(lighting: Lighting, directions: Tensor) -> Lighting:
 def random_mix(
     entry: CachedCapture, specs: Specs, generator: torch.Generator, sharpness: float, fill: float = 0.0
 ) -> tuple[Layers, Lighting]:
-    """The capture under a random environment: its `image` and each frame's radiance in `specs`, and the lamps.
+    """Light a capture by a random environment map. Return its `image`, the radiance in `specs`, and the lights.
 
     It is exposed so that a surface which faces the camera gets a shading between 0.5 and 1. With the chance `fill`
     a soft light from near the camera is added, as people who take a portrait see to.
@@ -39,18 +39,18 @@ def random_mix(
     envmap = random_envmap(generator, sharpness)
     if fill and torch.rand((), generator=generator) < fill:
         envmap = envmap + _soft_front_light(generator)
-    lamps = gather(envmap_to_lighting(envmap), F.normalize(lights, dim=1))
-    strength = luminance(lamps.weights, dim=-1)
-    frontal = (strength * lamps.directions[..., 2].clamp(min=0)).sum()
+    lighting = gather(envmap_to_lighting(envmap), F.normalize(lights, dim=1))
+    strength = luminance(lighting.weights, dim=-1)
+    frontal = (strength * lighting.directions[..., 2].clamp(min=0)).sum()
     # Light from behind is not brightened without end: the cheeks' rims would burn out.
     exposure = (0.5 + 0.5 * torch.rand((), generator=generator)) / frontal.clamp(min=0.2 * strength.sum())
-    lamps = Lighting(lamps.directions, lamps.weights * exposure)
-    factors = lamps.weights[0] / lights.norm(dim=1, keepdim=True).clamp(min=1e-6)
-    return {name: _weighted_sum(values, factors) for name, values in frames.items()}, lamps
+    lighting = Lighting(lighting.directions, lighting.weights * exposure)
+    factors = lighting.weights[0] / lights.norm(dim=1, keepdim=True).clamp(min=1e-6)
+    return {name: _weighted_sum(values, factors) for name, values in frames.items()}, lighting
 
 
 def _weighted_sum(frames: Tensor, colours: Tensor) -> Tensor:
-    """(K, C, ...) under K lamps of these `colours`, in float32."""
+    """Sum the frames (K, C, ...), each times its light's colour, in float32."""
     factors = tinted(colours, frames.shape[1]).expand(-1, frames.shape[1]).T[:, None]  # (C, 1, K)
     total, count = torch.zeros(frames.shape[1:]), max(1, _VALUES_AT_ONCE // frames[0].numel())
     for some, own in zip(frames.split(count), factors.split(count, dim=2), strict=True):
@@ -59,7 +59,7 @@ def _weighted_sum(frames: Tensor, colours: Tensor) -> Tensor:
 
 
 def _soft_front_light(generator: torch.Generator) -> Tensor:
-    """(16, 32): one white lobe, from a third to three times as strong as a `random_envmap`."""
+    """Make an environment map (16, 32) of one white lobe, a third to three times as strong as a `random_envmap`."""
     centre = F.normalize(torch.tensor([0, 0.2, 1]) + 0.3 * torch.randn(3, generator=generator), dim=0)
     width, power = torch.rand(2, generator=generator)
     kappa = 2 * 15**width

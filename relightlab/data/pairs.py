@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from relightlab.data.augment import Augmenter, augment, crop
 from relightlab.data.cache import CachedCapture
 from relightlab.data.dataset import DataSettings
-from relightlab.data.envmaps import Envmaps, MapTarget, random_target
+from relightlab.data.envmaps import Envmaps, EnvmapTarget, random_target
 from relightlab.data.guidance import SOURCE_FORMS, add_shading, read_frame
 from relightlab.data.mixing import random_mix
 from relightlab.data.rng import BatchRng
@@ -23,13 +23,13 @@ from relightlab.physics import Lighting
 from relightlab.physics.lamps import coloured
 
 _INPUTS = ("source_image", "source_light", "target_light")
-#: The input's K lamps, each (K, 3).
-_LAMPS = {
+#: The input's K lights, each (K, 3).
+_SOURCE_LIGHTING = {
     "source_directions": LayerSpec(3, "vector", "normal"),
     "source_weights": LayerSpec(3, "vector", "radiance"),
 }
 #: A target that is a sum of K frames: their lights, and the factor on each, both (K, 3).
-_TARGET_LAMPS = {
+_TARGET_LIGHTING = {
     "target_lamps": LayerSpec(3, "vector", "light"),
     "target_colours": LayerSpec(3, "vector", "radiance", light_invariant=True),
 }
@@ -38,7 +38,7 @@ _TARGET_LAMPS = {
 class Pair(NamedTuple):
     entry: CachedCapture
     source: int
-    target: int | MapTarget
+    target: int | EnvmapTarget
 
     @property
     def source_name(self) -> str:
@@ -46,16 +46,18 @@ class Pair(NamedTuple):
 
     @property
     def target_name(self) -> str:
-        return self.target.name if isinstance(self.target, MapTarget) else self.entry.frame_names[self.target]
+        return (
+            self.target.name if isinstance(self.target, EnvmapTarget) else self.entry.frame_names[self.target]
+        )
 
     @property
     def names(self) -> tuple[str, str, str]:
-        """Of its capture, source and target, which tell it from the data's other pairs."""
+        """The names of its capture, source and target, which tell it from the data's other pairs."""
         return self.entry.capture.name, self.source_name, self.target_name
 
     def colours(self) -> Tensor:
-        """(K, 3): the share that each of the capture's frames has in the target."""
-        if isinstance(self.target, MapTarget):
+        """Return the share that each of the capture's frames has in the target, (K, 3)."""
+        if isinstance(self.target, EnvmapTarget):
             return self.target.colours
         return F.one_hot(torch.tensor(self.target), len(self.entry)).float()[:, None].expand(-1, 3)
 
@@ -83,7 +85,7 @@ class Batch:
 
 
 def scored_pairs(entries: Sequence[CachedCapture], offsets: Sequence[int]) -> list[Pair]:
-    """(i, (i + k) mod n) for each offset k, without repeats or a frame paired with itself; by target."""
+    """Pair frame i with (i + k) mod n for each offset k, without repeats or a frame paired with itself, by target."""
     pairs = []
     for entry in entries:
         count = len(entry)
@@ -92,8 +94,8 @@ def scored_pairs(entries: Sequence[CachedCapture], offsets: Sequence[int]) -> li
     return pairs
 
 
-def pairs_under_maps(entry: CachedCapture, targets: Sequence[MapTarget], sources: int) -> list[Pair]:
-    """Evenly spaced frames, each relit to every one of the `targets`; by target."""
+def pairs_under_envmaps(entry: CachedCapture, targets: Sequence[EnvmapTarget], sources: int) -> list[Pair]:
+    """Pair evenly spaced frames with every one of the `targets`, in the order of the targets."""
     count = min(sources, len(entry))
     frames = [(2 * index + 1) * len(entry) // (2 * count) for index in range(count)]
     return [Pair(entry, source, target) for target in targets for source in frames]
@@ -105,28 +107,28 @@ def scoring_batch(
     wanted: Collection[str] = (),
     views: Mapping[str, Sequence[CachedCapture]] | None = None,
 ) -> Batch:
-    """The pairs as published: cropped at the centre, neither registered nor augmented.
+    """Make a batch of the pairs as published: cropped at the centre, neither registered nor augmented.
 
-    With `views`, from `other_views`, each target is the same lamp's frame from the scene's next camera.
+    With `views`, from `other_views`, each target is the same light's frame from the scene's next camera.
     """
     wanted = {*wanted, *SURFACE, *SHADED, *(() if views is None else VIEW_GUIDANCE)}
-    summed = {pair.entry.path: pair.entry for pair in pairs if isinstance(pair.target, MapTarget)}
+    summed = {pair.entry.path: pair.entry for pair in pairs if isinstance(pair.target, EnvmapTarget)}
     samples, frames = [], {path: entry.read("images").float() for path, entry in summed.items()}
     for entry, source, target in pairs:
-        if isinstance(target, MapTarget):
+        if isinstance(target, EnvmapTarget):
             sample, specs = read_pair(entry, source, entry, source, wanted, aligned=False)
             sample |= _summed(frames[entry.path], entry.lights(), target.colours)
         else:
             other = entry if views is None else views[entry.capture.name][0]
-            lamp = entry.frame_names[target]
-            target = other.frame_names.index(lamp) if lamp in other.frame_names else target % len(other)
+            name = entry.frame_names[target]
+            target = other.frame_names.index(name) if name in other.frame_names else target % len(other)
             sample, specs = read_pair(entry, source, other, target, wanted, aligned=False)
-        samples.append(crop(sample, specs | _TARGET_LAMPS, settings.crop_size))
+        samples.append(crop(sample, specs | _TARGET_LIGHTING, settings.crop_size))
     return _finish(_stack(samples), settings, wanted)
 
 
 def _summed(frames: Tensor, lights: Tensor, colours: Tensor) -> Layers:
-    """The target that is the sum of (K, 3, H, W) `frames`, each times its colour."""
+    """Make the target that is the sum of the `frames` (K, 3, H, W), each times its colour."""
     image = (frames * colours[..., None, None]).sum(0)
     return {"image": image, "target_lamps": lights, "target_colours": colours}
 
@@ -141,7 +143,7 @@ def training_batch(
     views: Mapping[str, Sequence[CachedCapture]] | None = None,
     maps: Envmaps | None = None,
 ) -> Batch:
-    """Random pairs, augmented on `rng`'s device. They depend on nothing but the arguments, so resuming is exact.
+    """Draw random pairs and augment them on `rng`'s device. Only the arguments decide them, so resuming is exact.
 
     The guidance called `mask` weights the losses. With `views`, some targets are another camera's. `maps` are
     those of `target_mix`, with which the guidance `one_lamp`, (B,), marks the pairs whose target is one frame.
@@ -193,12 +195,12 @@ def _random_pair(
         of_source = {
             name: specs[f"source_{name}"] for name in _of_source(wanted) if f"source_{name}" in specs
         }
-        mixed, lamps = random_mix(entry, of_source, generator, options.mix_sharpness, options.fill)
+        mixed, lighting = random_mix(entry, of_source, generator, options.mix_sharpness, options.fill)
         sample |= {f"source_{name}": value for name, value in mixed.items()}
-        sample["source_directions"], sample["source_weights"] = lamps.directions[0], lamps.weights[0]
+        sample["source_directions"], sample["source_weights"] = lighting.directions[0], lighting.weights[0]
     if options.target_mix and not entry.is_photo:
         sample |= _random_target(other, sample["target_light"], settings, generator, maps)
-        specs |= _TARGET_LAMPS
+        specs |= _TARGET_LIGHTING
     where = torch.rand(2, generator=generator) if options.crop else None
     return crop(sample, specs, settings.crop_size, where), specs
 
@@ -210,7 +212,7 @@ def _random_target(
     generator: torch.Generator,
     maps: Envmaps | None,
 ) -> Layers:
-    """By chance a sum of a few frames, or else the one `light` as a list. Dark lamps fill it to its full length."""
+    """By chance sum a few frames, or else list the one `light`. Lights of zero colour pad the list to one length."""
     options = settings.augment
     target = {"target_lamps": light[None], "target_colours": torch.ones(1, 3)}
     if torch.rand((), generator=generator) < options.target_mix:
@@ -218,15 +220,15 @@ def _random_target(
         chosen, colours = random_target(lights, maps, options.target_lamps, options.mix_sharpness, generator)
         frames = entry.read("aligned" if settings.register else "images", chosen.tolist())
         target = _summed(frames.float(), lights[chosen], colours)
-    lamps, dark = target["target_lamps"], options.target_lamps - len(target["target_lamps"])
+    lights, dark = target["target_lamps"], options.target_lamps - len(target["target_lamps"])
     return target | {
-        "target_lamps": torch.cat([lamps, lamps[:1].expand(dark, 3)]),
+        "target_lamps": torch.cat([lights, lights[:1].expand(dark, 3)]),
         "target_colours": F.pad(target["target_colours"], (0, 0, 0, dark)),
     }
 
 
 def _of_source(wanted: Collection[str]) -> set[str]:
-    """The guidance to read of the input's frame."""
+    """Name the guidance to read for the input's frame."""
     own = {name for name in wanted if name.startswith("source_") and name not in STANDARD}
     return {name.removeprefix("source_") for name in own}
 
@@ -239,7 +241,7 @@ def read_pair(
     wanted: Collection[str],
     aligned: bool,
 ) -> tuple[Layers, Specs]:
-    """A frame of `entry` and a frame of `other`, uncropped and without a batch axis, and each tensor's spec.
+    """Read a frame of `entry` and one of `other`, uncropped and without a batch axis, with each tensor's spec.
 
     Guidance describes the target; under the name `source_NAME` it describes the input.
     """
@@ -248,10 +250,10 @@ def read_pair(
     sample = read_frame(other, target, {"mask", *of_target}, aligned)
     if first["image"].shape != sample["image"].shape:
         raise RelightError(
-            f"{entry.capture.name} and {other.capture.name} show one scene in pictures of different proportions. "
+            f"{entry.capture.name} and {other.capture.name} show one scene in images of different proportions. "
             "Crop them alike, or set data.augment.new_view=0."
         )
-    lamp = Lighting.from_vector(first.pop("light")[None])
+    lighting = Lighting.from_vector(first.pop("light")[None])
     sample["target_light"] = sample.pop("light")
     sample |= {f"source_{name}": value for name, value in first.items()}
     size, gives = sample["image"].shape[1:], entry.dataset.gives
@@ -263,12 +265,12 @@ def read_pair(
         name: value.float() if specs[name].is_picture or value.is_floating_point() else value
         for name, value in sample.items()
     }
-    lamps = {"source_directions": lamp.directions[0], "source_weights": lamp.weights[0]}
-    return sample | lamps, specs | _LAMPS
+    sample |= {"source_directions": lighting.directions[0], "source_weights": lighting.weights[0]}
+    return sample, specs | _SOURCE_LIGHTING
 
 
 def _stack(samples: list[Layers]) -> Layers:
-    """Stack what every sample has. A missing mask is all ones, and shorter lists of lamps gain dark ones.
+    """Stack what every sample has. A missing mask is all ones, and shorter lists of lights gain dark ones.
 
     What only some have of SHADED is NaN in the others, until `add_shading` derives it.
     """
@@ -279,7 +281,7 @@ def _stack(samples: list[Layers]) -> Layers:
 
     def stack(name: str) -> Tensor:
         values = [sample[name] for sample in samples]
-        if name in _LAMPS or name in _TARGET_LAMPS:
+        if name in _SOURCE_LIGHTING or name in _TARGET_LIGHTING:
             return torch.nn.utils.rnn.pad_sequence(values, batch_first=True)
         if len(shapes := sorted({tuple(value.shape) for value in values})) > 1:
             raise RelightError(
@@ -291,13 +293,13 @@ def _stack(samples: list[Layers]) -> Layers:
 
 
 def _finish(layers: Layers, settings: DataSettings, wanted: Collection[str]) -> Batch:
-    lamps = Lighting(layers.pop("source_directions"), layers.pop("source_weights"))
-    layers["source_light"] = lamps.to_vector()
-    layers |= {name: convert(lamps) for name, convert in SOURCE_FORMS.items() if name in wanted}
+    lighting = Lighting(layers.pop("source_directions"), layers.pop("source_weights"))
+    layers["source_light"] = lighting.to_vector()
+    layers |= {name: convert(lighting) for name, convert in SOURCE_FORMS.items() if name in wanted}
     layers["source_image"], layers["image"] = layers["source_image"].clamp(0, 1), layers["image"].clamp(0, 1)
     if "visibility" in wanted:
         add_shading(layers, settings)
-    target = {name: layers.pop(name) for name in _TARGET_LAMPS if name in layers}
+    target = {name: layers.pop(name) for name in _TARGET_LIGHTING if name in layers}
     if target:
         layers["target_light"] = coloured(*target.values()).to_vector()
     inputs = {name: layers[name] for name in _INPUTS} | target

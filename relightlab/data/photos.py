@@ -19,13 +19,13 @@ def photo_batch(
     rng: BatchRng,
     wanted: Collection[str],
     mask: str | None,
-    lamps: Sequence[CachedCapture],
+    lit_captures: Sequence[CachedCapture],
 ) -> Batch:
-    """Each target light is one of a capture in `lamps`. The source light is frontal, as for any new photo."""
+    """Make a batch whose target lights are drawn from `lit_captures`. The source light is frontal, as for any photo."""
     batch = training_batch(entries, settings, augmenters, rng, wanted, mask)
     targets = []
     for capture, frame in rng.uniform(2).tolist():
-        lights = lamps[int(capture * len(lamps))].lights()
+        lights = lit_captures[int(capture * len(lit_captures))].lights()
         targets.append(lights[int(frame * len(lights))])
     target = torch.stack(targets).to(rng.device) + settings.augment.light_noise * rng.normal(3)
     batch.inputs |= {"source_light": target.new_tensor(FRONTAL).expand_as(target), "target_light": target}

@@ -1,4 +1,4 @@
-"""From a capture as its data set loads it to the tensors that the cache keeps."""
+"""From a capture as its dataset loads it to the tensors that the cache keeps."""
 
 import torch
 from torch import Tensor

@@ -20,12 +20,12 @@ _LARGEST_SHIFT = 0.05  # of the side
 
 
 def register(images: Tensor, lights: Tensor) -> Tensor:
-    """Frames (K, 3, H, W), each moved onto the capture's mean position."""
+    """Move each of the frames (K, 3, H, W) onto the capture's mean position."""
     return translate(images, find_shifts(images, lights))
 
 
 def find_shifts(images: Tensor, lights: Tensor) -> Tensor:
-    """(K, 2): how far right and down each frame's content lies, as fractions of its width and height."""
+    """Find how far right and down each frame's content lies, (K, 2), as fractions of its width and height."""
     side = min(_WORKING_SIDE, *images.shape[-2:])
     grey = cover(luminance(images)[:, None], (side, side))
     height, width = grey.shape[-2:]
@@ -61,6 +61,6 @@ def translate(images: Tensor, shifts: Tensor) -> Tensor:
 
 
 def _detail(grey: Tensor, floor: float, blur: float) -> Tensor:
-    """A band of the log image, which holds the albedo's marks and little of the light."""
+    """Band-pass the log image, which keeps the albedo's marks and little of the shading."""
     log = (grey + floor).log()
     return gaussian_blur(log, blur) - gaussian_blur(log, 3 * blur)

@@ -27,13 +27,28 @@ Specs = dict[str, LayerSpec]
 
 @dataclass(frozen=True)
 class Guidance:
-    """Guidance that a plugin describes for any data set, and may derive where the data lacks it."""
+    """An auxiliary target that a plugin describes for any dataset, and may derive where the data lacks it.
 
+    A plugin returns these from the hook `relightlab_guidance`.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import LayerSpec
+        >>> from relightlab.data import Guidance
+        >>> facing = Guidance("facing", LayerSpec(1), lambda frame: frame["normals"][2:], needs=("normals",))
+        >>> facing.derive({"normals": torch.zeros(3, 8, 8)}).shape
+        torch.Size([1, 8, 8])
+    """
+
+    #: The name under which losses and parts ask for it.
     name: str
+    #: Its channels, space and role, which decide how it is resized and augmented.
     spec: LayerSpec
-    #: From one frame's `image`, `light` and the guidance named below, uncropped and without a batch axis.
+    #: Computes it from one frame's `image`, `light` and the guidance named below, uncropped and without a batch axis.
     derive: Callable[[Layers], Tensor] | None = None
+    #: The guidance without which `derive` cannot run.
     needs: tuple[str, ...] = ()
+    #: The guidance that `derive` also gets where the data has it.
     optional: tuple[str, ...] = ()
 
 
@@ -49,7 +64,7 @@ def spec_of(
     gives: Mapping[str, int | LayerSpec],
     strict: bool = True,
 ) -> LayerSpec:
-    """Of one frame's guidance, beside pictures of `size`: standard, or declared, or else by its shape.
+    """Find the spec of one frame's guidance beside images of `size`: the standard one, the declared one, or a guess.
 
     A shape that does not fit the first two is an error only if `strict`, since nothing may ever read it.
     """
@@ -62,16 +77,16 @@ def spec_of(
                 f"The guidance `{name}` has the shape {tuple(shape)}, but {spec.space} space and the role {spec.role} "
                 f"ask for {expected}. Change it or its LayerSpec, or give it another name."
             )
-    is_picture = len(shape) == 3 and tuple(shape[1:]) == tuple(size)
-    if name in _CAMERA and not is_picture and not _misfit(_CAMERA[name], shape):
+    is_image = len(shape) == 3 and tuple(shape[1:]) == tuple(size)
+    if name in _CAMERA and not is_image and not _misfit(_CAMERA[name], shape):
         return _CAMERA[name]
     if len(shape) == 3:
-        return LayerSpec(shape[0], "image" if is_picture else "uv")
+        return LayerSpec(shape[0], "image" if is_image else "uv")
     return LayerSpec(shape[0], "vector") if len(shape) == 1 else LayerSpec(1, "opaque")
 
 
 def _misfit(spec: LayerSpec, shape: Sequence[int]) -> str | None:
-    """The shape that the spec asks for, if this is another."""
+    """Return the shape that the spec asks for, if `shape` is another."""
     if spec.is_picture:
         if spec.role in ("normal", "light"):
             return None if len(shape) == 3 and shape[0] == 3 else "(3, H, W)"
@@ -84,7 +99,25 @@ def _misfit(spec: LayerSpec, shape: Sequence[int]) -> str | None:
 
 
 def move_pixels(guidance: Layers, specs: Specs, scale: Tensor, offset: Tensor) -> Layers:
-    """Points and intrinsics for a picture whose point (x, y) has gone to scale · (x, y) + offset, each (..., 2)."""
+    """Move points and camera intrinsics along with an image whose point (x, y) has gone to scale · (x, y) + offset.
+
+    Args:
+        guidance: Tensors by name. Points are (..., N, 2) in pixels, and intrinsics are (..., 3, 3).
+        specs: The `LayerSpec` of each tensor. Those with the role `pixels` or `intrinsics` are moved.
+        scale: The factors on x and y, (..., 2).
+        offset: The shifts of x and y in pixels, (..., 2).
+
+    Returns:
+        All of `guidance`. Images and other tensors are left as they are.
+
+    Example:
+        >>> import torch
+        >>> from relightlab import LayerSpec
+        >>> from relightlab.data import move_pixels
+        >>> points, specs = {"eyes": torch.tensor([[10.0, 20.0]])}, {"eyes": LayerSpec(2, "mesh", "pixels")}
+        >>> move_pixels(points, specs, torch.tensor([2.0, 2.0]), torch.tensor([1.0, 0.0]))
+        {'eyes': tensor([[21., 40.]])}
+    """
     moved = dict(guidance)
     for name, value in guidance.items():
         if specs[name].is_picture:
@@ -104,7 +137,7 @@ def resize_truth(
     new: Sequence[int],
     per_frame: bool = False,
 ) -> Layers:
-    """A capture's `truth`, or its `frame_truth`, for frames that are resized from one (H, W) to another."""
+    """Adapt a capture's `truth`, or its `frame_truth`, to frames that are resized from one (H, W) to another."""
     resized, scale = {}, torch.tensor([new[1] / old[1], new[0] / old[0]])
     for name, value in truth.items():
         spec = spec_of(name, value.shape[per_frame:], old, gives, strict=False)

@@ -1,4 +1,4 @@
-"""A data set's captures, divided by subject."""
+"""A dataset's captures, divided by subject."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ from relightlab.data.envmaps import Envmaps
 from relightlab.data.fingerprints import Description, file_digests
 from relightlab.data.folds import divide_for_fold
 from relightlab.data.held_out import is_held_out
-from relightlab.data.pairs import Pair, pairs_under_maps, scored_pairs
+from relightlab.data.pairs import Pair, pairs_under_envmaps, scored_pairs
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.revisions import code_of
 from relightlab.utils.files import digest
@@ -42,13 +42,11 @@ class Splits:
                 f": data.{key} is {path}, which does not exist" for key, path in paths if not path.exists()
             ]
             raise RelightError(
-                f"The data set `{dataset.name}` has no captures{''.join(absent[:1])}. Check its settings."
+                f"The dataset `{dataset.name}` has no captures{''.join(absent[:1])}. Check its settings."
             )
         name, count = Counter(capture.name for capture in self._listed).most_common(1)[0]
         if count > 1:
-            raise RelightError(
-                f"The data set `{dataset.name}` has {count} captures named {name}. Rename one."
-            )
+            raise RelightError(f"The dataset `{dataset.name}` has {count} captures named {name}. Rename one.")
         everyone = sorted({capture.subject for capture in self._listed})
         self.subjects = _divide(dataset, everyone) | {"all": everyone}
         self._ready: dict[str, list[CachedCapture]] = {}
@@ -99,7 +97,7 @@ class Splits:
         return Envmaps(options.target_maps, "data.augment.target_maps") if is_used else None
 
     def describe_maps(self) -> dict[str, Any]:
-        """What scoring under maps adds to the protocol."""
+        """Return what scoring under environment maps adds to the protocol."""
         if self.scored_maps is None:
             return {}
         settings, maps = self.dataset.config, self.scored_maps
@@ -110,7 +108,7 @@ class Splits:
         }
 
     def pairs(self, split: str) -> list[Pair]:
-        """The pairs on which a split is scored."""
+        """Return the pairs on which a split is scored."""
         self[split][0].require_lights()
         if split not in self._pairs:
             self._pairs[split] = [pair for entry in self[split] for pair in self._pairs_of(entry)]
@@ -129,10 +127,10 @@ class Splits:
             frames = usable.nonzero()[:, 0].tolist()
             return [pair for pair in scored_pairs([entry], settings.pair_offsets) if pair.target in frames]
         targets = self.scored_maps.targets(lights, settings.envmap_rotations, usable)
-        return pairs_under_maps(entry, targets, settings.envmap_sources)
+        return pairs_under_envmaps(entry, targets, settings.envmap_sources)
 
     def describe(self, split: str) -> Description:
-        """The split's subjects and a fingerprint of its content, which does not depend on where it lies."""
+        """Return the split's subjects and a fingerprint of its content, which does not depend on where it lies."""
         entries, code = self[split], code_of(type(self.dataset))
 
         def over(part: Callable[[CachedCapture], str]) -> str:
@@ -172,7 +170,7 @@ class LazyFrames(Sequence[Frames]):
 
 
 def _divide(dataset: Dataset, everyone: list[str]) -> dict[str, list[str]]:
-    """The data set's own split, except that a subject whom the user names goes where the user says."""
+    """Take the dataset's own split, except that a subject whom the user names goes where the user says."""
     chosen = {split: names for split in SPLITS if (names := getattr(dataset.config, split)) is not None}
     for split, names in chosen.items():
         for name in sorted(set(names) - set(everyone)):

@@ -14,7 +14,7 @@ VIEW_GUIDANCE = ("camera_rotation", "landmarks", "source_camera_rotation", "sour
 
 
 def other_views(entries: Sequence[CachedCapture]) -> dict[str, list[CachedCapture]]:
-    """By capture name, the other captures of its scene, starting with the next in order."""
+    """Map each capture's name to the other captures of its scene, starting with the next in order."""
     scenes = defaultdict(list)
     for entry in entries:
         scenes[entry.capture.scene or (entry.capture.name,)].append(entry)
@@ -26,7 +26,7 @@ def other_views(entries: Sequence[CachedCapture]) -> dict[str, list[CachedCaptur
 
 
 def target_view(guidance: Layers) -> Tensor:
-    """(B, 12), from a batch that holds VIEW_GUIDANCE."""
+    """Compute the change of viewpoint, (B, 12), from a batch that holds VIEW_GUIDANCE."""
     side = min(guidance["image"].shape[2:])
     rotations = guidance["source_camera_rotation"], guidance["camera_rotation"]
     return View.between(rotations, (guidance["source_landmarks"] / side, guidance["landmarks"] / side)).pack()

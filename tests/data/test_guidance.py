@@ -192,7 +192,7 @@ def test_a_mixed_inputs_radiance_is_mixed_and_its_visibility_is_refused():
     frames = dome(frame_truth={"glow": IMAGES, "visibility": torch.ones_like(SHADING)})
     guidance = batch(plugin(frames, {"glow": RADIANCE}, reads=["source_glow"]), mix=0.7, **WILD)
     assert_close(guidance["source_glow"].clamp(max=1), guidance["source_image"])
-    with pytest.raises(RelightError, match=r"`source_visibility` belongs to one lamp.*mix=0"):
+    with pytest.raises(RelightError, match=r"`source_visibility` belongs to one light.*mix=0"):
         batch(plugin(frames, reads=["source_visibility"]), mix=0.7)
 
 

@@ -237,7 +237,7 @@ def test_a_dropped_frame_a_turned_picture_and_motion_are_noticed(copy, capsys):
         (
             "relighting/lights/light_pattern_per_frame.json",
             "[[0, 0], [1, 1], [2, 0], [3, 0]]",
-            "21 lamps once",
+            "21 lights once",
         ),
         ("relighting/lights/light_pattern_metadata.json", "<!DOCTYPE html>", "not as FaceOLAT publishes"),
         ("relighting/lights/light_pattern_metadata.json", '{"light_positions": [[1, 2, NaN]]}', "NaN"),
