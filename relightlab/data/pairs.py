@@ -190,7 +190,7 @@ def _random_pair(
     if cameras and torch.rand((), generator=generator) < options.new_view:
         other = cameras[pick(len(cameras))]
         target = pick(len(other))
-    sample, specs = read_pair(entry, source, other, target, wanted, aligned=settings.register)
+    sample, specs = read_pair(entry, source, other, target, wanted, aligned="aligned" in entry.keys)
     if torch.rand((), generator=generator) < options.mix and not entry.is_photo:
         of_source = {
             name: specs[f"source_{name}"] for name in _of_source(wanted) if f"source_{name}" in specs

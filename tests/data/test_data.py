@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from support import COMMAND, YALE_LAMPS, blotches, sphere, training_batch, write_yale
+from support import COMMAND, YALE_LAMPS, blotches, sphere, training_batch, write_photos, write_yale
 
 from relightlab import Capture, Dataset, Frames, RelightError
 from relightlab.config.experiment import dataset_from
@@ -251,3 +251,12 @@ def test_frames_in_other_conventions_are_refused(images, message):
     dataset.images = images
     with pytest.raises(RelightError, match=message):
         Splits(dataset)["test"]
+
+
+def test_registration_leaves_photos_as_they_are(tmp_path):
+    def inputs(register):
+        data = splits("data.type=photos", f"data.root={root}", f"data.register={register}")
+        return training_batch(data["train"], data.dataset.config, BatchRng(0, 0, range(2)), []).inputs
+
+    root = write_photos(tmp_path / "photos")
+    assert torch.equal(inputs("true")["source_image"], inputs("false")["source_image"])
