@@ -10,7 +10,6 @@ from torch.nn import functional as F
 from relightlab import Inputs, Layers, Renderer, setting
 from relightlab.nn import as_planes, pad_to_multiple
 from relightlab_papers import ISOLA_2017
-from relightlab_pix2pix.convolutions import Down, Up
 
 
 class Pix2Pix(Renderer):
@@ -39,11 +38,12 @@ class Pix2Pix(Renderer):
         for level, width in enumerate(widths):
             outermost, innermost = level == 0, level == levels - 1
             before = inputs.channels("image") + inputs.channels("vector") if outermost else widths[level - 1]
-            down = nn.Sequential(Down(before, width))
+            down = nn.Sequential(nn.Conv2d(before, width, 4, 2, 1, bias=False))
             if not outermost and not innermost:
                 down.append(nn.BatchNorm2d(width))
             after = 3 if outermost else before
-            up = nn.Sequential(Up(width if innermost else 2 * width, after, bias=outermost))
+            joined = width if innermost else 2 * width
+            up = nn.Sequential(nn.ConvTranspose2d(joined, after, 4, 2, 1, bias=outermost))
             if not outermost:
                 up.append(nn.BatchNorm2d(after))
             if level >= 4 and not innermost:
@@ -51,7 +51,7 @@ class Pix2Pix(Renderer):
             self.down.append(down)
             self.up.insert(0, up)
         for module in self.modules():
-            if isinstance(module, Down | Up):
+            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
                 nn.init.normal_(module.weight, std=0.02)
 
     def forward(self, layers: Layers) -> Layers:
