@@ -15,6 +15,7 @@ from torch import Tensor
 from relightlab.console import say
 from relightlab.errors import RelightError
 from relightlab.runs.folder import FORMAT_VERSION, Run
+from relightlab.runs.migrations import upgrade_checkpoint
 from relightlab.utils.files import replacing
 
 _KEPT = 2
@@ -43,12 +44,12 @@ def load_checkpoint(run: Run) -> dict[str, Any] | None:
     """The newest checkpoint that is whole."""
     for path in _newest_first(run):
         try:
-            state = _read(path)
+            state = upgrade_checkpoint(_read(path))
         except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError):
             say(f"{path} is damaged; going back to what came before it.")
             path.replace(path.with_suffix(".damaged"))
             continue
-        if state.get("frozen"):
+        if state["frozen"]:
             frozen = _frozen_weights(run, state)
             state |= {key: state[key] and frozen | state[key] for key in _WEIGHTS}
         return state

@@ -46,9 +46,10 @@ class Run:
         self.path = locate(path)
         #: Format version, seed, package versions, and provenance.
         self.record: dict[str, Any] = _record or self._read_record()
-        if self.record["format_version"] == 1:
-            with self._readable("run.json"):
-                self.record = upgrade_record(self.record, self.config)
+        with self._readable("run.json"):
+            self.record = upgrade_record(
+                self.record, self.path, lambda: self.config, lambda at: Run(at).record
+            )
 
     def _read_record(self) -> dict[str, Any]:
         if not (self.path / "run.json").is_file():
@@ -101,7 +102,7 @@ class Run:
             check_free(path)  # another process may have been quicker
             write_json(path / _PENDING, run.record)
             for leftover in set(_leftovers(path)) - {path / ".lock", path / _PENDING}:
-                leftover.rmdir() if leftover.is_dir() else leftover.unlink()
+                leftover.unlink()
             run.save_config(config)
             yield run
             (path / _PENDING).replace(path / "run.json")
@@ -137,7 +138,7 @@ class Run:
             )
         results = read_json(self.path / "results.json")
         with self._readable("results.json"):
-            return upgrade_results(results, self.record) if self.record["format_version"] == 1 else results
+            return upgrade_results(results, self.record)
 
     @property
     def further_scores(self) -> dict[str, Any]:
@@ -216,11 +217,6 @@ def _leftovers(path: Path) -> list[Path]:
     """All that the folder holds, if that is no more than a kill left while a run was being made there."""
     names = {re.sub(r"(\.[0-9a-f]{8})?\.partial$", "", entry.name) for entry in path.iterdir()}
     is_ours = _PENDING in names or names <= {".lock", f".{_PENDING}"}
-    if (first := path / "checkpoints").is_dir() and not any(first.iterdir()):  # format 1 began with that
-        config = (path / "config.yaml").read_bytes() if "config.yaml" in names else None
-        is_resolved = config is None or all(f"\n{key}:".encode() in config for key in ("preset", *_SECTIONS))
-        is_ours |= is_resolved and all(name[0] == "." for name in names - {"checkpoints", "config.yaml"})
-        names.remove("checkpoints")
     if is_ours and "run.json" not in names and all(map(_FIRST_FILES.fullmatch, names)):
         return list(path.iterdir())
     return []

@@ -1,43 +1,21 @@
-"""Records and results of earlier formats, as today's. The files themselves are never changed."""
+"""What earlier releases stored, brought into today's form as it is read. The files themselves are never changed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import fields
+from datetime import datetime
+from pathlib import Path
 from typing import Any
 
-from relightlab.config.schema import keyed_parts
 from relightlab.config.stages import stage_trees
-from relightlab.data.augment import shipped_augmentations
-from relightlab.data.dataset import Augmentation
+from relightlab.data.dataset import Augmentation, DataSettings
+from relightlab.data.leakage import Exposure, root_digest
 from relightlab.interfaces.revisions import Code
 from relightlab.interfaces.settings.fields import plain
-from relightlab.interfaces.settings.trees import Tree, path_settings
+from relightlab.interfaces.settings.trees import Tree
+from relightlab.runs.configs import ancestor_paths, training_components
+from relightlab.utils.files import digest, read_json
 
-
-def parts_in(model: Tree) -> dict[str, str]:
-    """Each part's name, by its key under `model`."""
-    return {key: part["type"] for key, part in keyed_parts(model).items()}
-
-
-def training_components(config: Tree) -> set[str]:
-    """As `KIND NAME`, the components whose code decides the weights, the selecting metric among them."""
-    keys = set()
-    for stage in stage_trees([config], []).values():
-        parts = parts_in(stage.get("model", {})).items()
-        keys |= {f"{key.partition('.')[0]} {name}" for key, name in parts}
-        keys |= {f"optimizer {stage['optimizer']['type']}"} if "optimizer" in stage else set()
-        selecting = stage["eval"]["metrics"].get(stage.get("train", {}).get("select"))
-        keys |= {f"loss {loss['type']}" for loss in (*stage.get("losses", {}).values(), selecting) if loss}
-        if any(stage.get("losses", {}).values()):
-            keys |= {f"augmentation {name}" for name in _augmentations_in(stage)}
-    return keys
-
-
-def _augmentations_in(stage: Tree) -> Iterator[str]:
-    train = stage["train"]
-    for owner in list(filter(None, train.get("sources", {}).values())) or [train]:
-        stored = (owner.get("data") or stage["data"]).get("augment", {})
-        options = Augmentation(**{key: value for key, value in stored.items() if hasattr(Augmentation, key)})
-        yield from shipped_augmentations(options)
-        yield from (extra["type"] for extra in options.extra or ())
+Record = dict[str, Any]
 
 
 def upgrade_code(code: dict[str, Code], config: Tree) -> dict[str, Code]:
@@ -52,7 +30,51 @@ def is_later_default(key: str, value: Any) -> bool:
     return bool(found) and plain(Augmentation()).get(name) == value
 
 
-def upgrade_record(record: dict[str, Any], config: Tree) -> dict[str, Any]:
+def upgrade_seen(seen: list[Exposure], config: Tree) -> list[Exposure]:
+    """Add each dataset's root where it was not recorded, by the population that such a dataset has by default."""
+    common, roots = {"type", *(field.name for field in fields(DataSettings))}, {}
+    for stage in stage_trees([config], []).values():
+        for owner in filter(None, (stage, stage["train"], *stage["train"].get("sources", {}).values())):
+            own = {key: value for key, value in (owner.get("data") or {}).items() if key not in common}
+            roots[digest(own)] = root_digest(own)
+    return [{"root": roots.get(one.get("population", ""))} | one for one in seen]
+
+
+def upgrade_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no EMA of the weights, and left no frozen weights out."""
+    return {"average": {}, "frozen": []} | state
+
+
+def upgrade_record(
+    record: Record, folder: Path, read_config: Callable[[], Tree], open_record: Callable[[Path], Record]
+) -> Record:
+    """Return the content of the run.json in `folder` in today's form. `open_record` opens another run's."""
+    if record["format_version"] == 1:
+        record = _from_format_1(record, read_config())
+    # A copy that `eval --out` made of such a run may have kept these paths too.
+    for key, ancestor in record.get("ancestors", {}).items():
+        if "path" in ancestor:
+            identity, seen = _find_parent(Path(ancestor["path"]), folder, record["started"], open_record)
+            record["ancestors"][key] = {"recipe": digest(ancestor["path"])} | identity
+            record["seen"] += seen
+    return record
+
+
+def _find_parent(
+    path: Path, child: Path, started: str, open_record: Callable[[Path], Record]
+) -> tuple[dict[str, str], list[Exposure]]:
+    """Return the `id` of the run that a child started from and whom that has seen, if it can still be found."""
+    place = path if path.exists() else child.parent / path.name  # a sweep's folder moves as a whole
+    if not (place / "run.json").is_file() or place.resolve() == child.resolve():
+        return {}, []
+    parent = read_json(place / "run.json")
+    lead = (datetime.fromisoformat(started) - datetime.fromisoformat(parent["started"])).total_seconds()
+    if lead < 0:  # it has been trained anew since
+        return {}, []
+    return {"id": parent["id"]}, open_record(place)["seen"] if lead > 0 else []
+
+
+def _from_format_1(record: Record, config: Tree) -> Record:
     """Format 1 knew a plugin by its file, an ancestor by its path, and whom it had seen by their names."""
     data, seen = {}, []
     stages = stage_trees([config], [])
@@ -79,17 +101,9 @@ def upgrade_record(record: dict[str, Any], config: Tree) -> dict[str, Any]:
     }
 
 
-def ancestor_paths(config: Tree) -> dict[str, str]:
-    """By setting, the runs and files that parts and losses start from. A stage's are `KEY (STAGE)`."""
-    paths: dict[str, str] = {}
-    for name, stage in stage_trees([config], []).items():
-        own = path_settings({key: stage[key] for key in ("model", "losses") if key in stage})
-        paths |= {f"{key} ({name})" if name else key: path for key, path in own.items()}
-    return paths
-
-
-def upgrade_results(results: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
-    for split in results.keys() & {"val", "test"}:
+def upgrade_results(results: dict[str, Any], record: Record) -> dict[str, Any]:
+    """Format 1 did not record the code of metrics and datasets beside the scores."""
+    for split in results.keys() & {"val", "test"} if record["format_version"] == 1 else ():
         protocol = results[split]["protocol"]
         for metric in protocol["metrics"].values():
             if "code" not in metric and "file" in (code := _code(record, f"loss {metric['type']}")):
@@ -98,11 +112,10 @@ def upgrade_results(results: dict[str, Any], record: dict[str, Any]) -> dict[str
     return results
 
 
-def _code(record: dict[str, Any], key: str) -> Code:
+def _code(record: Record, key: str) -> Code:
     package = record.get("components", {}).get(key, "")
-    if package.startswith("relightlab ") or key.startswith(
-        ("optimizer ", "augmentation ")
-    ):  # no components then
+    # Optimisers and augmentations were no components then.
+    if package.startswith("relightlab ") or key.startswith(("optimizer ", "augmentation ")):
         return {"revision": 1}
     name, _, version = package.rpartition(" ")
     file = record.get("sources", {}).get(key) or (name.endswith(".py") and version)

@@ -5,19 +5,18 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from relightlab.config.stages import stage_trees
-from relightlab.data.dataset import DataSettings
 from relightlab.data.fingerprints import Description, same_data
-from relightlab.data.leakage import Exposure, root_digest
+from relightlab.data.leakage import Exposure
 from relightlab.interfaces.revisions import Code, same_code
 from relightlab.interfaces.settings.trees import LABELS, Tree, first_differences, flatten, without_paths
 from relightlab.registry import Registry
+from relightlab.runs.configs import ancestor_paths, training_components
 from relightlab.runs.folder import Run
-from relightlab.runs.migrations import ancestor_paths, is_later_default, training_components, upgrade_code
+from relightlab.runs.migrations import is_later_default, upgrade_code, upgrade_seen
 from relightlab.utils.files import digest, file_digest
 
 #: Settings that do not decide the weights. The protocol stands for `eval` and the scored pairs.
@@ -112,9 +111,7 @@ class Provenance:
         return digest(settings, code, self.data.get("train", {}).get("fingerprint"), self._lineage())
 
     def _lineage(self) -> dict[str, str]:
-        return {
-            key: one.get("recipe") or one.get("weights") or one["path"] for key, one in self.ancestors.items()
-        }
+        return {key: one.get("recipe") or one["weights"] for key, one in self.ancestors.items()}
 
 
 def on_any_machine(config: Tree) -> Tree:
@@ -156,44 +153,23 @@ def changed_ancestor(run: Run, now: Provenance) -> str:
     paths = ancestor_paths(now.settings)
     for key, ancestor in now.ancestors.items():
         then, path = run.record["ancestors"].get(key, {}), Path(paths[key])
-        if "path" in then:  # format 1: an ancestor that began after its child has been trained anew
-            is_newer = path.is_dir() and Run(path).started > run.started
-            is_changed = is_newer or Path(then["path"]).name != path.name
-        else:
-            is_changed = then.get("weights") != ancestor["weights"]
+        is_changed = then.get("weights") != ancestor["weights"]
+        if then and "weights" not in then:  # without a digest, only another or a newer run shows a change
+            is_changed = path.is_dir() and (
+                then.get("id", ancestor["id"]) != ancestor["id"] or Run(path).started > run.started
+            )
         if is_changed:
             return f"started from other weights than {path} now holds"
     return ""
 
 
 def parent_among(runs: Sequence[Run], child: Run, key: str) -> Run | None:
-    """The one of `runs` that the child's setting `key` named. Format 1 knows it by its place alone."""
+    """Find among `runs` the one that the child's setting `key` named."""
     ancestor = child.record["ancestors"][key]
-    if "path" in ancestor:
-        path = Path(ancestor["path"])
-        place = (path if path.exists() else child.path.parent / path.name).resolve()  # a sweep moves whole
-        found = (run for run in runs if run.path.resolve() == place)
-    else:
-        found = (run for run in runs if "id" in ancestor and run.record.get("id") == ancestor["id"])
+    found = (run for run in runs if "id" in ancestor and run.record.get("id") == ancestor["id"])
     return next((run for run in found if run.path != child.path and run.started <= child.started), None)
 
 
 def seen_by(run: Run) -> list[Exposure]:
-    """Whom the run and its ancestors have seen. Those of format 1 must still lie where they did."""
-    roots = _roots(run.config)  # which earlier releases did not record
-    seen = [{"root": roots.get(one.get("population", ""))} | one for one in run.record["seen"]]
-    for ancestor in run.record["ancestors"].values():
-        path = Path(ancestor.get("path", run.path))
-        if (path / "run.json").is_file() and (parent := Run(path)).started < run.started:
-            seen += seen_by(parent)
-    return seen
-
-
-def _roots(config: Tree) -> dict[str, str | None]:
-    """The root of each dataset in these settings, by the population that such a dataset has by default."""
-    common, roots = {"type", *(field.name for field in fields(DataSettings))}, {}
-    for stage in stage_trees([config], []).values():
-        for owner in filter(None, (stage, stage["train"], *stage["train"].get("sources", {}).values())):
-            own = {key: value for key, value in (owner.get("data") or {}).items() if key not in common}
-            roots[digest(own)] = root_digest(own)
-    return roots
+    """List the subjects that the run and its ancestors were trained or validated on."""
+    return upgrade_seen(run.record["seen"], run.config)

@@ -11,7 +11,6 @@ from relightlab.interfaces.settings.trees import LABELS, Tree, flatten, is_path
 from relightlab.registry import Registry
 from relightlab.runs.folder import FORMAT_VERSION, Run
 from relightlab.runs.provenance import seen_by
-from relightlab.utils.files import digest
 from relightlab.utils.redaction import REMOVED, Censor, is_secret
 
 #: Absolute, as every path in a run's settings is: that is how provenance tells them from other text.
@@ -139,10 +138,7 @@ class Redaction:
                 for key, package in record.get("components", {}).items()
             },
             "data": {self._staged(key): _with_subjects(one, []) for key, one in record["data"].items()},
-            "ancestors": {
-                self._staged(key): {"weights": digest(one["path"])} if "path" in one else one
-                for key, one in record.get("ancestors", {}).items()
-            },
+            "ancestors": {self._staged(key): one for key, one in record.get("ancestors", {}).items()},
             "seen": [as_digests(one) for one in (seen_by(run) if "seen" in record else ())],
         }
 

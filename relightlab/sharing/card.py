@@ -6,8 +6,8 @@ from typing import Any
 from relightlab.interfaces.settings.yaml_io import yaml_text
 from relightlab.reporting.comparison import compare
 from relightlab.reporting.comparison.formats import markdown_text
+from relightlab.runs.configs import parts_in
 from relightlab.runs.folder import Run
-from relightlab.runs.migrations import parts_in
 
 _PARTS = ("encoder ", "renderer ", "refiner ")
 

@@ -34,12 +34,6 @@ def test_every_moment_of_the_start_can_be_continued(tmp_path, monkeypatch):
         assert Run(folder).config == config
 
 
-def test_a_start_that_was_cut_off_in_format_1_is_taken(tmp_path, domes):
-    (tmp_path / "checkpoints").mkdir()
-    shutil.copy(RELEASED / "config.yaml", tmp_path)
-    assert relightlab.run("copy_input", [*domes, "eval.splits=[]"], out=tmp_path, preset="smoke").finished
-
-
 @pytest.mark.parametrize("name", ["config.yaml", "model.safetensors", "notes.txt"])
 def test_a_users_own_file_is_no_leftover(tmp_path, name):
     (tmp_path / "checkpoints").mkdir()

@@ -12,8 +12,8 @@ from relightlab.reporting.comparison.intervals import holm
 from relightlab.reporting.comparison.paired import PairedDifference, paired_difference
 from relightlab.reporting.comparison.protocols import Protocol
 from relightlab.reporting.comparison.rows import Row
+from relightlab.runs.configs import ancestor_paths
 from relightlab.runs.folder import Run
-from relightlab.runs.migrations import ancestor_paths
 from relightlab.runs.provenance import Provenance
 from relightlab.runs.redacted import Redaction
 

@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 
 from relightlab.interfaces.settings.trees import as_text
 from relightlab.reporting.comparison.rows import Row
-from relightlab.runs.migrations import ancestor_paths, parts_in
+from relightlab.runs.configs import ancestor_paths, parts_in
 from relightlab.runs.provenance import deciding_settings
 from relightlab.utils.files import digest
 
@@ -57,7 +57,7 @@ def _describe(row: Row, by_file: set[str]) -> Iterator[_Setting]:
         shown = f"r{code['revision']}" if "revision" in code else known
         yield f"code({key.replace(' ', '.')})", "", shown, shown
     for key, ancestor in record.get("ancestors", {}).items():
-        origin = ancestor.get("recipe") or ancestor.get("weights") or digest(ancestor["path"])
+        origin = ancestor.get("recipe") or ancestor["weights"]
         flat[key.partition(" ")[0]] = f"{PureWindowsPath(paths.get(key, '')).name}@{origin[:6]}"
     if "model" in row.config:
         model = "+".join(parts_in(row.config["model"]).values())
