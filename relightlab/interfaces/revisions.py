@@ -2,25 +2,28 @@
 
 The hash covers the class, its bases, what they use of their files, and the author's own modules that those import.
 Comments, docstrings, papers, layout and other components in the file do not count, and neither do installed libraries.
+A class without a source file, as in a notebook, is new code each time it is defined, unless it declares a `revision`.
 """
 
 import ast
 import hashlib
+import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from relightlab.console import say
 from relightlab.interfaces.papers import CITING, as_papers
 from relightlab.utils.files import digest
 from relightlab.utils.installed import entry_points
 
-#: `revision`; or `hash`, with the `file` digest by which runs of format 1 knew the code.
+#: Either a `revision`, or a `hash` of the source that counts and a digest of the whole `file`.
 Code = dict[str, Any]
 
 _DEFINITIONS = ast.FunctionDef | ast.ClassDef
@@ -44,7 +47,7 @@ def code_of(component: type) -> Code:
 
 
 def same_code(first: Code, second: Code) -> bool:
-    """By the most exact thing that both know."""
+    """Compare two descriptions by the most exact thing that both hold."""
     shared = [key for key in ("revision", "hash", "file") if key in first and key in second]
     return first[shared[0]] == second[shared[0]] if shared else first == second
 
@@ -62,9 +65,15 @@ def _shipped_packages() -> set[str]:
 
 def _describe_class(cls: type) -> list[Any]:
     file = _file_of(cls.__module__)
-    values = _live_values(cls, with_bytecode=file is None)
-    if file is None:  # as in a notebook
+    values = _live_values(cls)
+    if file is None and "revision" in vars(cls):
         return values
+    if file is None:
+        say(
+            f"The class {cls.__name__} has no source file, so it counts as new code each time it is defined. To "
+            "resume its runs later, put it in a file, or give it a `revision` that you raise with each change."
+        )
+        return [secrets.token_hex()]
     used = _reachable(_parse(file.read_bytes()), cls.__qualname__.partition(".")[0])
     sources = {"": ast.unparse(used)}
     _add_imports(used, sys.modules[cls.__module__].__package__, cls.__module__.partition(".")[0], sources)
@@ -176,8 +185,8 @@ def _drop_papers(module: ast.Module) -> None:
             node.body = [one for one in node.body if not cites(one, isinstance(node, ast.ClassDef))]
 
 
-def _live_values(cls: type, with_bytecode: bool) -> list[Any]:
-    """What no source shows: the values that a class was made with and, where there is no source, its bytecode."""
+def _live_values(cls: type) -> list[Any]:
+    """List the values that a class was made with, such as a factory's arguments, which its source does not show."""
     seen: set[int] = set()
 
     def visit(value: Any) -> Any:
@@ -187,8 +196,6 @@ def _live_values(cls: type, with_bytecode: bool) -> list[Any]:
             return repr(value)
         if isinstance(value, tuple):
             return [visit(item) for item in value]
-        if isinstance(value, CodeType):
-            return [value.co_code.hex(), value.co_names, visit(value.co_consts)]
         if not isinstance(value, type | FunctionType) or id(value) in seen:
             return None
         seen.add(id(value))
@@ -204,13 +211,6 @@ def _live_values(cls: type, with_bytecode: bool) -> list[Any]:
         for cell in value.__closure__ or ():
             with suppress(ValueError):  # not filled yet
                 members.append(cell.cell_contents)
-        if with_bytecode:
-            members += [value.__code__, *map(value.__globals__.get, _global_names(value.__code__))]
         return visit(tuple(members))
 
     return visit(cls)
-
-
-def _global_names(code: CodeType) -> list[str]:
-    inner = [name for one in code.co_consts if isinstance(one, CodeType) for name in _global_names(one)]
-    return [*code.co_names, *inner]

@@ -165,14 +165,21 @@ def test_the_hash_follows_the_authors_other_modules(monkeypatch):
     assert hashed() != before
 
 
-def test_the_hash_covers_classes_without_a_file_and_from_a_factory():
+def test_a_class_without_a_file_is_new_code_unless_it_declares_a_revision(capsys):
     def typed(text):
         cell = {"__name__": "a_notebook"}
         exec(text, cell)
+        assert code_of(cell["Noise"]) == code_of(cell["Noise"])
         return code_of(cell["Noise"])
 
-    assert typed(PLUGIN) == typed(PLUGIN.replace("0.9", "0.8")) != typed(PLUGIN.replace("0.5", "0.4"))
+    assert typed(PLUGIN) != typed(PLUGIN)
+    assert capsys.readouterr().err.count("Noise has no source file") == 2
+    declared = PLUGIN.replace('name = "noise"', 'name, revision = "noise", 7')
+    assert typed(declared) == typed(declared) != typed(declared.replace("7", "8"))
+    assert not capsys.readouterr().err
 
+
+def test_the_hash_covers_the_arguments_of_a_factory():
     def make(factor):
         class Scaled(Renderer):
             def forward(self, layers):
