@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from relightlab.cli.imports import lasting_imports
 from relightlab.cli.options import Device, Plugins, parse_numbers, split_overrides
 from relightlab.errors import RelightError
 from relightlab.utils.pretrained import DEFAULT_RUN, DEFAULT_VIEW_RUN, is_named
@@ -115,9 +114,8 @@ def command(
         raise RelightError("Give one of --reference and --lamps, with --envmap FILE.")
     angles = parse_numbers(view, "--view", "AZ,EL")
     boxes = [parse_numbers(one, "--box", _BOX) or [] for one in box or ()]
-    with lasting_imports():
-        from relightlab.imaging.envmaps import DEFAULT_LAMPS
-        from relightlab.photos.command.api import relight
+    from relightlab.imaging.envmaps import DEFAULT_LAMPS
+    from relightlab.photos.command.api import relight
 
     written = relight(
         runs[0] if runs else DEFAULT_VIEW_RUN if view else DEFAULT_RUN,

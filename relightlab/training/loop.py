@@ -9,13 +9,12 @@ from typing import Any
 from torch import Tensor
 
 from relightlab.console import progress
-from relightlab.data.pairs import Batch
 from relightlab.errors import Diverged
 from relightlab.evaluation.pictures import PairPictures
 from relightlab.runs.checkpoints import load_checkpoint, save_checkpoint
 from relightlab.runs.folder import Run
 from relightlab.runs.log import log_length, truncate_log
-from relightlab.training.prefetch import prefetch
+from relightlab.training.loading import MicroBatches
 from relightlab.training.signals import Signals, interruption
 from relightlab.training.stage import Stage
 from relightlab.training.step import TrainingStep
@@ -82,8 +81,8 @@ class Trainer:
         saved_at = started = time.perf_counter()
         with (
             self.signals.held(),
+            self.stage.loading(range(state.step, first + steps)) as batches,
             progress(f"Training {self.stage.name}".strip(), steps, state.step - first) as advance,
-            prefetch(self.stage, range(state.step, first + steps)) as batches,
         ):
             for pieces in batches:
                 total, signal = self._step(pieces, started)
@@ -105,7 +104,7 @@ class Trainer:
         if self.best:
             self.stage.model.load_state_dict(self.best)
 
-    def _step(self, pieces: list[dict[str, Batch]], started: float) -> tuple[float, int]:
+    def _step(self, pieces: MicroBatches, started: float) -> tuple[float, int]:
         """Returns the total loss, and any signal that asks to stop."""
         state, done = self.progress, self.progress.step - self.first_step
         losses, signal = self.step.backward(state.step, done / self.stage.steps, pieces, self.signals.pending)
@@ -185,16 +184,14 @@ class Trainer:
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.stage.objective.restore(state["losses"])
-        # A checkpoint of format 1 has no average, and no optimiser for the losses' weights.
+        # An optimiser of which the checkpoint has no state starts afresh.
         for optimizer, saved in zip(self.step.optimizers, state["optimizers"], strict=False):
             optimizer.load_state_dict(saved)
-        average = state.get("average", {})
         self.step.average = {
-            name: value.to(self.processes.device, copy=True) for name, value in average.items()
+            name: value.to(self.processes.device, copy=True) for name, value in state["average"].items()
         }
         self.best = state["best"]
-        if "frozen" in state:
-            self._frozen = {name: state["model"][name] for name in state["frozen"]}
+        self._frozen = {name: state["model"][name] for name in state["frozen"]}
 
 
 def _on_cpu(weights: dict[str, Tensor]) -> dict[str, Tensor]:

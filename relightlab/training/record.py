@@ -70,7 +70,7 @@ def stored_provenance(run: Run, experiment: Experiment, data: Splits, registry: 
     """The run's own, in the form that today's settings for that `data` have."""
     stored = check_experiment(run.config, registry)  # which adds the settings that did not exist then
     if stored.data.config.pair_offsets == data.dataset.config.pair_offsets:
-        stored.data.config.pair_offsets = experiment.data.config.pair_offsets  # format 1 stored them resolved
+        stored.data.config.pair_offsets = experiment.data.config.pair_offsets  # the same, written out or not
     return replace(Provenance.of(run), settings=plain(stored))
 
 

@@ -25,7 +25,7 @@ from relightlab.training.loop import Trainer
 from relightlab.training.signals import Terminated
 from relightlab.training.stage import Stage
 from relightlab.utils.distributed import current_processes
-from relightlab.utils.hardware import keep_freed_memory, memory_advice
+from relightlab.utils.hardware import memory_advice
 from relightlab.utils.rng import seeded
 from relightlab.utils.shell import command_line
 
@@ -50,7 +50,6 @@ def train_and_score(experiment: Experiment, registry: Registry, folder: Run | st
                 run = _create(folder, experiment, stages, scorer, data, registry)
                 processes.on_main(lambda: lock.enter_context(run.locked()))
             is_new, folder = run is not folder, run  # a second attempt resumes this run
-            keep_freed_memory()
             trainer = Trainer(stages, run, registry.manager.hook, is_initialised=is_new)
             with _listening(trainer, registry):
                 trainer.train()

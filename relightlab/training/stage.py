@@ -1,6 +1,7 @@
 """A stage of training: its model, its losses, its validation and its data. Most experiments have one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,9 +18,10 @@ from relightlab.interfaces.layers import Layers
 from relightlab.interfaces.methods import Part
 from relightlab.model import Model
 from relightlab.model.objective.total import Objective
+from relightlab.runs.configs import parts_in
 from relightlab.runs.folder import Run
-from relightlab.runs.migrations import parts_in
 from relightlab.training.envmaps import losses_of_one_lamp
+from relightlab.training.loading import MicroBatches, StepData, loading
 from relightlab.training.sources import Batches, Source, divide_batch, joined
 from relightlab.utils.distributed import current_processes
 from relightlab.utils.hardware import training_precision
@@ -126,6 +128,11 @@ class Stage:
                 return earlier if part.config.init_from in (None, earlier.config.init_from) else None
         return None
 
+    def loading(self, steps: range) -> AbstractContextManager[Iterator[MicroBatches]]:
+        """Open an iterator over this rank's data for these steps."""
+        data = StepData(self.batches, self.pieces, self.settings.overfit)
+        return loading(data, steps, self.processes.device, self.settings.workers)
+
     def forward(self, batches: dict[str, Batch]) -> dict[str, Layers]:
         """Each source's layers. They go through the model together where they can, to share batch statistics."""
         model, read = self.model, {name for term in self.objective.terms.values() for name in term.reads}
@@ -143,10 +150,9 @@ class Stage:
         return {source: {name: rows[name][index] for name in rows} for index, source in enumerate(batches)}
 
     def autocast(self) -> torch.autocast:
-        """Without torch's cache of cast weights, which any thread empties by leaving an autocast block of its own.
+        """Mixed precision, without torch's cache of cast weights, which any thread may empty at any time.
 
-        The thread that makes batches does so, and the gradient of a weight that is used twice would then be summed
-        in one precision or the other by chance.
+        The gradient of a weight that is used twice would then be summed in one precision or the other by chance.
         """
         return torch.autocast(
             self.processes.device.type, torch.bfloat16, self.precision == "bfloat16", cache_enabled=False

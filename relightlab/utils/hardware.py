@@ -1,7 +1,5 @@
 """What the device allows: its precision and its memory."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,7 +9,6 @@ from relightlab.errors import RelightError
 
 #: Only CUDA has a class for it. The CPU's and Apple's allocators raise a RuntimeError with these words.
 _NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def training_precision(setting: str, device: torch.device) -> str:
@@ -24,14 +21,6 @@ def training_precision(setting: str, device: torch.device) -> str:
         # Torch 2.9 has no public call for this.
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return "bfloat16" if native else "float32"
-
-
-def keep_freed_memory() -> None:
-    """glibc gives a step's memory back to the system, and a CPU spends a tenth of the next step fetching it again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**29)
 
 
 @contextmanager

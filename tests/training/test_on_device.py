@@ -18,7 +18,6 @@ from relightlab import Loss
 from relightlab.config.experiment import load_experiment
 from relightlab.physics import Lighting, direction
 from relightlab.registry import Registry
-from relightlab.training.prefetch import prefetch
 from relightlab.training.run import assemble
 from relightlab.training.step import TrainingStep
 from relightlab.utils import constants
@@ -74,7 +73,7 @@ def settings_of(name, folder):
 def waits_of_a_step(stage, waits):
     """Of the second, since the first makes constants and the optimiser's state."""
     step = TrainingStep(stage)
-    with prefetch(stage, range(2)) as batches:
+    with stage.loading(range(2)) as batches:
         for number in range(2):
             waits.clear()
             losses, _ = step.backward(number, 0.5, next(batches))

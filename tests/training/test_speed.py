@@ -5,14 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from plain_loop import PlainLoop
-from support import same_weights
 
 import relightlab
 from relightlab.config.experiment import load_experiment
 from relightlab.data.pairs import scoring_batch
 from relightlab.evaluation.pictures import SAMPLE_PAIRS, PairPictures
 from relightlab.registry import Registry
-from relightlab.training.prefetch import prefetch
 from relightlab.training.run import assemble
 from relightlab.training.step import TrainingStep
 from relightlab_losses.perceptual import Lpips
@@ -82,16 +80,8 @@ def test_listeners_stored_samples_and_the_report_share_one_render(domes, tmp_pat
     assert counts.count(SAMPLE_PAIRS) == 1
 
 
-def test_making_batches_ahead_leaves_the_number_of_threads_as_it_was(domes, monkeypatch, three_threads):
-    monkeypatch.setattr("loky.cpu_count", lambda: 1000)
-    with prefetch(set_up("ours_dssim", [*domes, "eval.metrics.lpips=null"]), range(2)) as batches:
+def test_making_batches_leaves_the_number_of_threads_as_it_was(domes, three_threads):
+    with set_up("ours_dssim", [*domes, "eval.metrics.lpips=null"]).loading(range(2)) as batches:
         assert [torch.get_num_threads() for _ in batches] == [3, 3]
     with ThreadPoolExecutor(1) as later:
         assert later.submit(torch.get_num_threads).result() == 3
-
-
-@pytest.mark.parametrize("cores", [1, 1000])
-def test_batches_made_ahead_on_a_free_core_give_the_same_run(domes, trained, tmp_path, monkeypatch, cores):
-    monkeypatch.setattr("loky.cpu_count", lambda: cores)
-    run = relightlab.run("ours_dssim", [*domes, "eval.metrics.lpips=null"], preset="smoke", out=tmp_path)
-    assert same_weights(run, trained)

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 
@@ -21,7 +20,7 @@ from relightlab.data import cache
 from relightlab.data.splits import Splits
 from relightlab.registry import Registry
 from relightlab.runs.provenance import Provenance
-from relightlab.training import prefetch
+from relightlab.training import loading
 from relightlab.training.run import assemble
 
 PLUGIN = """
@@ -58,7 +57,7 @@ def stage_of(experiment, settings, plugins=()):
 
 
 def tensors(stage, steps):
-    with prefetch.prefetch(stage, steps) as batches:
+    with stage.loading(steps) as batches:
         return [[{name: vars(one) for name, one in piece.items()} for piece in pieces] for pieces in batches]
 
 
@@ -76,7 +75,7 @@ def has_ended(process):
         return True
 
 
-def test_workers_make_the_same_batches_without_shared_memory(tmp_path, monkeypatch, three_threads):
+def test_workers_make_the_same_batches_with_or_without_shared_memory(tmp_path, monkeypatch, three_threads):
     (tmp_path / "dim.py").write_text(PLUGIN)
     settings = [f"train.sources.wild.data.root={write_photos(tmp_path / 'photos')}", "data.size=96"]
     settings += [
@@ -87,23 +86,28 @@ def test_workers_make_the_same_batches_without_shared_memory(tmp_path, monkeypat
         stage_of("cycle", [*settings, f"train.workers={n}"], [tmp_path / "dim.py"]) for n in (0, 2)
     )
     expected = tensors(alone, range(3, 10))
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    monkeypatch.setattr(prefetch, "_SHARED_MEMORY", tmp_path)
-    monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1_000_000}))
-    read, files = prefetch._read, []
-    monkeypatch.setattr(prefetch, "_read", lambda file, copy: files.append(file) or read(file, copy))
-    torch.testing.assert_close(tensors(shared, range(3, 10)), expected, rtol=0, atol=0, check_stride=True)
-    assert [file.parents[1] for file in files] == [scratch] * 6 and {"stage", "wild"} == expected[0][1].keys()
-    assert not any(scratch.iterdir()) and not multiprocessing.active_children()
+    assert {"stage", "wild"} == expected[0][1].keys()
+
+    def full(_):
+        raise RuntimeError("unable to allocate shared memory")
+
+    for is_shared in (True, False):
+        found = tensors(shared, range(3, 10))
+        torch.testing.assert_close(found, expected, rtol=0, atol=0, check_stride=True)
+        assert found[0][1]["wild"]["inputs"]["source_image"].is_shared() == is_shared
+        assert not multiprocessing.active_children()
+        monkeypatch.setattr(torch.Tensor, "share_memory_", full)
 
 
-def test_workers_make_the_batches_of_a_capture_folder(cli, domes, tmp_path, monkeypatch):
+def test_workers_that_are_not_forked_make_the_same_batches(cli, domes, tmp_path, monkeypatch):
+    (tmp_path / "dim.py").write_text(PLUGIN)
     assert cli("data", "render", *domes, "--preset", "smoke", "-o", tmp_path / "own")[0] == 0
-    stage = stage_of("ours_dssim", ["data.type=folder", f"data.root={tmp_path / 'own'}", "train.workers=1"])
-    read, files = prefetch._read, []
-    monkeypatch.setattr(prefetch, "_read", lambda file, copy: files.append(file) or read(file, copy))
-    assert len(tensors(stage, range(3))) == 3 and len(files) == 2
+    settings = ["data.type=folder", f"data.root={tmp_path / 'own'}", "data.augment.extra.type=dim"]
+    stage = stage_of("ours_dssim", settings, [tmp_path / "dim.py"])
+    expected = tensors(stage, range(3))
+    monkeypatch.setattr(loading, "_START_METHOD", "loky")
+    stage.settings.workers = 1
+    torch.testing.assert_close(tensors(stage, range(3)), expected, rtol=0, atol=0)
 
 
 def test_a_killed_worker_stops_the_run_which_resumes_without_any(domes, trained, tmp_path):
@@ -149,15 +153,16 @@ def test_a_workers_error_reads_as_it_was_raised(domes):
     assert not multiprocessing.active_children()
 
 
-def test_a_data_set_that_cannot_be_pickled_still_trains(domes, capsys):
+@pytest.mark.skipif(sys.platform != "linux", reason="only forked workers need no pickling")
+def test_a_dataset_that_cannot_be_pickled_still_trains(domes):
     stage = stage_of("ours_dssim", [*domes, "train.workers=2"])
     stage.data.dataset.lock = threading.Lock()
     assert len(tensors(stage, range(3))) == 3
-    assert capsys.readouterr().err.count("One thread makes the batches") == 1
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="signals a process group")
-def test_ctrl_c_saves_the_run_of_a_script_without_a_guard_and_leaves_no_worker(domes, tmp_path):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_signal_stops_a_script_without_a_guard_and_leaves_no_worker(domes, tmp_path, name):
     (tmp_path / "script.py").write_text(PLUGIN + SCRIPT)
     settings = [*domes, NO_LPIPS, "data.augment.extra.type=dim", "train={workers: 1, steps: 10000}"]
     process = subprocess.Popen(
@@ -171,62 +176,31 @@ def test_ctrl_c_saves_the_run_of_a_script_without_a_guard_and_leaves_no_worker(d
     lines = tmp_path / "run" / "metrics.jsonl"
     wait_until(lambda: process.poll() is not None or (lines.exists() and lines.read_text().count("\n") > 5))
     children = psutil.Process(process.pid).children()
-    assert any("loky.backend.popen" in " ".join(child.cmdline()) for child in children)
-    os.killpg(process.pid, signal.SIGINT)
+    assert children
+    number = getattr(signal, name)
+    if name == "SIGKILL":  # of the parent alone, as when memory runs out
+        process.kill()
+        process.wait()
+        process.communicate(timeout=60)  # the workers hold its pipes
+        with relightlab.Run(tmp_path / "run").locked():
+            return
+    os.killpg(process.pid, number)
     out, err = process.communicate()
-    assert process.returncode == 130 and out == "started\n"
+    assert process.returncode == 128 + number and out == "started\n"
     assert err.count("Stopped,") == 1 and "Traceback" not in err and "leaked" not in err, err
     assert f"saved up to step {log(relightlab.Run(tmp_path / 'run'))[-1]['step']}." in err
     wait_until(lambda: all(map(has_ended, children)))
 
 
-def test_workers_and_their_files_go_when_their_parent_is_killed(tmp_path):
-    program = (
-        "import pathlib, sys; from relightlab.training.workers import Workers\n"
-        "workers = Workers(2, print, pathlib.Path(sys.argv[1])); workers.started.result()\n"
-        "print('torch' in sys.modules, flush=True); input()"
-    )
-    (folder := tmp_path / "batches").mkdir()
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-c", program, folder], text=True, **pipes) as parent:
-        assert parent.stdout.readline() == "False\n"
-        children = psutil.Process(parent.pid).children()
-        parent.kill()
-        wait_until(lambda: all(map(has_ended, children)))
-    assert len(children) >= 2 and not folder.exists()
-
-
 @pytest.mark.parametrize(
-    ("device", "cores", "ranks", "batch_seconds", "steps", "workers"),
-    [
-        ("cpu", 64, 1, 0.1, 1000, 0),
-        ("cuda", 2, 1, 0.1, 1000, 1),
-        ("mps", 8, 1, 0.1, 1000, 7),
-        ("cuda", 32, 4, 0.1, 1000, 7),
-        ("cuda", 4, 8, 0.1, 1000, 0),
-        ("cuda", 128, 1, 0.7, 1000, 16),
-        ("cuda", 128, 1, 0.012, 1000, 3),
-        ("cuda", 16, 1, 0.1, 20, 0),
-    ],
+    ("device", "cores", "ranks", "workers"),
+    [("cpu", 64, 1, 0), ("mps", 2, 1, 1), ("cuda", 32, 4, 7), ("cuda", 4, 8, 0), ("cuda", 128, 1, 16)],
 )
-def test_the_default_suits_the_machine(monkeypatch, device, cores, ranks, batch_seconds, steps, workers):
+def test_the_default_suits_the_machine(monkeypatch, device, cores, ranks, workers):
     monkeypatch.setattr("loky.cpu_count", lambda: cores)
+    monkeypatch.setattr(loading, "_MOST_WORKERS", 16)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(ranks))
-    assert prefetch.worker_count(torch.device(device), batch_seconds, steps) == workers
-
-
-def test_by_default_the_steps_do_not_wait_for_workers_to_start(domes, monkeypatch):
-    class Slow:
-        def __init__(self, *_):
-            self.started = prefetch.Future()
-
-        def close(self):
-            closed.append(True)
-
-    closed = []
-    monkeypatch.setattr(prefetch, "worker_count", lambda *_: 4)
-    monkeypatch.setattr(prefetch, "Workers", Slow)
-    assert len(tensors(stage_of("ours_dssim", domes), range(3))) == 3 and closed
+    assert loading.default_workers(torch.device(device)) == workers
 
 
 def test_ranks_begin_with_their_own_captures_on_their_own_cores(tmp_path, monkeypatch):
