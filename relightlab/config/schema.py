@@ -116,7 +116,7 @@ class TrainSettings:
     )
     ema: float | None = setting(
         None,
-        "The decay of an exponential moving average (EMA) of the weights and batch statistics, which is validated and kept.",
+        "The decay of an exponential moving average (EMA) of the weights, which is validated and kept.",
         min=0,
         max=0.999999,
     )

@@ -14,7 +14,8 @@ from tools.reference.markdown import escaped, paragraphs
 _INTRODUCTION = """\
 # Python API
 
-These are the public names. Tensors follow the [conventions](../getting-started/conventions.md), and bad settings, files and images raise
+These are the public names. Tensors follow the [conventions](../getting-started/conventions.md),
+and bad settings, files and images raise
 `relightlab.RelightError`. An argument `overrides` is a list of `key=value` texts, and `plugins` a list of
 [plugin files](../extending/plugins.md)."""
 
@@ -44,8 +45,13 @@ def public_names() -> Iterator[tuple[str, str]]:
     """Each public name with the first module that exports it."""
     for module in ("relightlab", *(f"relightlab.{name}" for name in _MODULES)):
         for name in getattr(import_module(module), "__all__", None) or _defined(module):
-            if module == "relightlab" or name not in import_module("relightlab").__all__:
+            if not _is_repeated(module, name):
                 yield module, name
+
+
+def _is_repeated(module: str, name: str) -> bool:
+    top = import_module("relightlab")
+    return module != "relightlab" and getattr(top, name, None) is getattr(import_module(module), name)
 
 
 def api_page() -> Iterator[str]:
@@ -57,7 +63,7 @@ def api_page() -> Iterator[str]:
         for name in sorted(
             getattr(import_module(module), "__all__", None) or _defined(module), key=str.lower
         ):
-            if module != "relightlab" and name in import_module("relightlab").__all__:
+            if _is_repeated(module, name):
                 yield f"`{name}` is the same as `relightlab.{name}`."
             else:
                 yield from _entry(module, name)

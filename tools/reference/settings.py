@@ -15,13 +15,15 @@ _COMPONENTS = """\
 # Components
 
 These components ship with relightlab. `relightlab list` shows the same, with your plugins. Needs are those at the
-default settings: `[name]` is optional, and `guidance:name` is [guidance](../getting-started/concepts.md). Defaults that a
+default settings: `[name]` is optional, and `guidance:name` is [guidance](../getting-started/concepts.md).
+Defaults that a
 [preset](../getting-started/configuration.md#presets) changes are in parentheses."""
 
 _SETTINGS = """\
 # Settings
 
-[Configuration](../getting-started/configuration.md) explains how settings are given. The data, the model's parts, the losses, the metrics
+[Configuration](../getting-started/configuration.md) explains how settings are given.
+The data, the model's parts, the losses, the metrics
 and the optimiser each take a `type` and the settings of that [component](components.md)."""
 
 
