@@ -21,37 +21,42 @@ def command(
         typer.Argument(
             metavar="[RUN] PHOTO [KEY=VALUE]...",
             help=f"A run, by default {DEFAULT_RUN}, or {DEFAULT_VIEW_RUN} with --view; a photo, a video or a folder "
-            "of them; inference settings.",
+            "of them; inference settings, such as photo.upsampler.type=none.",
         ),
     ],
-    out: Annotated[Path, Option("--out", "-o", help="The result: a picture, .mp4 or .gif, or a folder.")],
+    out: Annotated[Path, Option("--out", "-o", help="The result: an image, .mp4 or .gif, or a folder.")],
     lights: Annotated[
         list[str] | None,
         Option(
-            "--light", metavar=_LIGHT, help="A lamp; repeatable. 60,20 is to the picture's right and above."
+            "--light",
+            metavar=_LIGHT,
+            help="A directional light; repeatable. 60,20 is to the image's right and above.",
         ),
     ] = None,
-    envmap: Annotated[Path | None, Option(metavar="FILE", help="A latitude-longitude .hdr or .exr.")] = None,
+    envmap: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="An environment map (HDRI): a latitude-longitude .hdr or .exr."),
+    ] = None,
     rotation: Annotated[float, Option(help="Degrees added to the map's azimuths.")] = 0.0,
     exposure: Annotated[
         float | None,
         Option(
             help="Stops added to the new light. With it a map starts from its file's own values, and "
-            "without it the map is as bright as one lamp."
+            "without it the map is as bright as one light."
         ),
     ] = None,
     lamps: Annotated[
-        int | None, Option(min=1, help="The most lamps that stand for the map; 64 by default.")
+        int | None, Option(min=1, help="The most lights that stand for the environment map; 64 by default.")
     ] = None,
-    reference: Annotated[bool, Option("--reference", help="One lamp for each of 64×32 pixels.")] = False,
+    reference: Annotated[bool, Option("--reference", help="One light for each of 64×32 pixels.")] = False,
     like: Annotated[Path | None, Option(metavar="FILE", help="Copy the light of another portrait.")] = None,
     even: Annotated[bool, Option("--even", help="Shadowless light from all round.")] = False,
     strength: Annotated[float, Option(help="From 0, the photo, to 1, the new light.")] = 1.0,
     auto_correct: Annotated[
         bool, Option("--auto-correct", help="Also correct the photo's white balance and exposure.")
     ] = False,
-    orbit: Annotated[bool, Option("--orbit", help="A lamp that circles the face.")] = False,
-    spiral: Annotated[bool, Option("--spiral", help="A lamp that spirals from top to bottom.")] = False,
+    orbit: Annotated[bool, Option("--orbit", help="A light that circles the face.")] = False,
+    spiral: Annotated[bool, Option("--spiral", help="A light that spirals from top to bottom.")] = False,
     turn: Annotated[bool, Option("--turn", help="Turn the map once round.")] = False,
     frames: Annotated[int | None, Option(help="Frames of that motion: 75, or 1024 for the spiral.")] = None,
     fps: Annotated[float, Option(help="Frames a second of an animated photo.")] = 25,
@@ -62,12 +67,15 @@ def command(
         str | None, Option(metavar="AZ,EL", help="A new viewpoint, where the method has one.")
     ] = None,
     box: Annotated[
-        list[str] | None, Option(metavar=_BOX, help="A face, forehead to chin, in pixels; repeatable.")
+        list[str] | None,
+        Option(metavar=_BOX, help="A face's bounding box, from forehead to chin, in pixels; repeatable."),
     ] = None,
     face: Annotated[
         int | None, Option(metavar="N", help="Relight only this face, counted from 1 and from the left.")
     ] = None,
-    mask: Annotated[Path | None, Option(metavar="FILE", help="White on the person.")] = None,
+    mask: Annotated[
+        Path | None, Option(metavar="FILE", help="An alpha matte that is white on the people.")
+    ] = None,
     background: Annotated[
         Literal["auto", "relight", "keep", "black"],
         Option(
@@ -75,7 +83,7 @@ def command(
         ),
     ] = "auto",
     backdrop: Annotated[
-        str | None, Option(metavar="FILE|envmap", help="Put a picture, or the map, behind the people.")
+        str | None, Option(metavar="FILE|envmap", help="Put an image, or the map, behind the people.")
     ] = None,
     source: Annotated[str | None, Option(metavar="AZ,EL[,INTENSITY]", help="The photo's own light.")] = None,
     no_flash: Annotated[

@@ -16,7 +16,8 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[RUN_OR_DIR]... [KEY=VALUE]...",
-            help=f"Runs, or folders of runs, by default {DEFAULT_RUN}; and their inference settings.",
+            help=f"Runs, or folders of runs, by default {DEFAULT_RUN}; and their inference settings, such as "
+            "photo.upsampler.type=none.",
         ),
     ] = None,
     photo: Annotated[

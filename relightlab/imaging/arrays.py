@@ -13,17 +13,17 @@ from relightlab.imaging.images import BRIGHTEST_MEAN, Encoding, to_linear
 Array = Image.Image | np.ndarray
 
 
-def from_array(picture: Array, encoding: Encoding = "auto") -> tuple[Tensor, Tensor | None]:
+def from_array(image: Array, encoding: Encoding = "auto") -> tuple[Tensor, Tensor | None]:
     """(3, H, W), and the alpha (1, H, W) if it is not opaque. With `auto`, integers are sRGB and floats linear."""
     profile = None
-    if isinstance(picture, Image.Image):
-        if picture.mode != "CMYK":
-            profile = picture.info.get("icc_profile") or flagged_profile(picture)
-        picture = from_pillow(picture)
-    values = picture[..., None] if picture.ndim == 2 else picture
+    if isinstance(image, Image.Image):
+        if image.mode != "CMYK":
+            profile = image.info.get("icc_profile") or flagged_profile(image)
+        image = from_pillow(image)
+    values = image[..., None] if image.ndim == 2 else image
     if not is_image(values):
         raise RelightError(
-            f"The array is {picture.shape} of {picture.dtype}. Pass (H, W, 3) of uint8, uint16 or floats."
+            f"The array is {image.shape} of {image.dtype}. Pass (H, W, 3) of uint8, uint16 or floats."
         )
     if values.dtype.kind == "f" and not (np.isfinite(values).all() and values.mean() <= BRIGHTEST_MEAN):
         raise RelightError(

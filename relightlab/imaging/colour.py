@@ -28,19 +28,45 @@ _PRIMARIES = {
     12: (*_P3, *_D65),
 }
 _CURVES: dict[int, Curve] = {4: 2.2, 5: 2.8, 8: "linear", 16: "pq", 17: 2.6, 18: "hlg"}
-#: In cd/m²: the white of a shirt or of paper in an HDR picture, by ITU-R BT.2408. It becomes 1.
+#: In cd/m²: the white of a shirt or of paper in an HDR image, by ITU-R BT.2408. It becomes 1.
 _HDR_WHITE = 203
 
 
 def srgb_to_linear(values: Tensor) -> Tensor:
-    """The inverse of the sRGB curve, for values in 0..1."""
+    """Decode sRGB values to linear light.
+
+    Args:
+        values: A tensor of any shape, from 0 to 1.
+
+    Returns:
+        Linear values of the same shape.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.data import srgb_to_linear
+        >>> srgb_to_linear(torch.tensor([0.0, 0.5, 1.0]))
+        tensor([0.0000, 0.2140, 1.0000])
+    """
     return torch.where(
         values <= 0.04045, values / 12.92, ((values.clamp(min=0.04045) + 0.055) / 1.055) ** 2.4
     )
 
 
 def linear_to_srgb(values: Tensor) -> Tensor:
-    """Clamps to 0..1 first."""
+    """Encode linear light with the sRGB curve.
+
+    Args:
+        values: A tensor of any shape. It is first clamped to the range from 0 to 1.
+
+    Returns:
+        sRGB values of the same shape, from 0 to 1.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.data import linear_to_srgb
+        >>> linear_to_srgb(torch.tensor([0.0, 0.18, 2.0]))
+        tensor([0.0000, 0.4614, 1.0000])
+    """
     values = values.clamp(0, 1)
     return torch.where(
         values <= 0.0031308, values * 12.92, 1.055 * values.clamp(min=0.0031308) ** (1 / 2.4) - 0.055
@@ -96,7 +122,7 @@ def from_code_points(primaries: int, transfer: int) -> ColourSpace:
 
 @lru_cache(maxsize=16)
 def from_profile(profile: bytes) -> ColourSpace:
-    """One of the many profiles that describe sRGB, its linear form or Display P3 gives that space, which is quicker."""
+    """The space of an ICC profile. sRGB, linear sRGB and Display P3 are recognised, since they convert faster."""
     space, levels = ColourSpace(profile=profile), torch.linspace(0, 1, 16)
     is_grey = profile[16:20] == b"GRAY"
     colours = (levels.expand(3, -1) if is_grey else torch.cartesian_prod(levels, levels, levels).T)[:, None]

@@ -1,4 +1,4 @@
-"""Picture files as they are stored: their upright values, and what their headers say about colour."""
+"""Image files as they are stored: their upright values, and what their headers say about colour."""
 
 # Annotations that held OpenImageIO's types would make it report a leak when Python exits.
 from __future__ import annotations
@@ -66,7 +66,7 @@ def read_header(path: Path) -> Header:
 
 
 def read_orientation(path: Path) -> tuple[int, tuple[int, int]]:
-    """The EXIF orientation, 1 to 8, by which `decode` turns the picture, and its (H, W) before that."""
+    """The EXIF orientation, 1 to 8, by which `decode` turns the image, and its (H, W) before that."""
     if path.suffix.lower() in HEIC_SUFFIXES:
         with _reading(path):
             heif, exif = pi_heif.open_heif(path), Exif()
@@ -117,7 +117,7 @@ def from_pillow(image: Image.Image) -> np.ndarray:
 
 
 def open_array(path: Path) -> np.ndarray:
-    """A .npy picture as (H, W, C), of which only the header has been read."""
+    """A .npy image as (H, W, C), of which only the header has been read."""
     with _reading(path):
         stored = np.lib.format.open_memmap(path, mode="r")
     values = stored[..., None] if stored.ndim == 2 else stored
@@ -126,7 +126,7 @@ def open_array(path: Path) -> np.ndarray:
         values = values.transpose(1, 2, 0)
     if not is_image(values):
         raise RelightError(
-            f"{path} holds {stored.dtype} of shape {stored.shape}, which is no picture. Save floats, uint8 or "
+            f"{path} holds {stored.dtype} of shape {stored.shape}, which is no image. Save floats, uint8 or "
             "uint16 as (H, W), (H, W, 3) or (3, H, W)."
         )
     check_size(path, values.shape[1], values.shape[0])
@@ -168,8 +168,8 @@ def _decode_window(path: Path) -> tuple[np.ndarray, bool]:
             raise _unreadable(path, problem)
         # libjpeg gives only its first warning, so Pillow has to tell whether the file is also cut off.
         if problem or _has_cmyk_profile(file):
-            with _reading(path), (JpegImageFile if is_jpeg else Image.open)(path) as picture:
-                return from_pillow(picture), False
+            with _reading(path), (JpegImageFile if is_jpeg else Image.open)(path) as image:
+                return from_pillow(image), False
     if header.roi == header.roi_full and header.get_int_attribute("Orientation", 1) == 1:
         return values, is_premultiplied
     image = oiio.ImageBuf(values)

@@ -99,10 +99,10 @@ def _encoded(path: Path, pixels: np.ndarray, profile: bytes | None, exif: Image.
     if ExifTags.Base.XResolution in exif:
         tags["dpi"] = exif[ExifTags.Base.XResolution], exif[ExifTags.Base.YResolution]
     try:
-        picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        picture.save(file, icc_profile=profile, **_PILLOW_OPTIONS[suffix], **tags)
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        image.save(file, icc_profile=profile, **_PILLOW_OPTIONS[suffix], **tags)
     except (OSError, TypeError, ValueError) as error:
-        raise RelightError(f"{path} cannot hold this picture ({error}). Choose another format.") from error
+        raise RelightError(f"{path} cannot hold this image ({error}). Choose another format.") from error
     if tag and suffix == ".bmp":
         file.write(_line(tag))
     return file.getvalue()

@@ -1,4 +1,4 @@
-"""Environment maps from files, as lamps. `relightlab.physics.envmaps` states the axes."""
+"""Environment maps from files, as directional lights. `relightlab.physics.envmaps` states the axes."""
 
 import math
 from pathlib import Path
@@ -14,16 +14,23 @@ from relightlab.physics import Lighting, angles, luminance
 from relightlab.physics.envmaps import ENVMAP_SIZE, envmap_directions, solid_angles
 from relightlab.physics.lamps import fewer_lamps
 
-#: The paper's map, with one lamp per pixel.
+#: The paper's map, with one light per pixel.
 REFERENCE_SIZE = (32, 64)
 DEFAULT_LAMPS = 64
 MOST_STOPS = 30
-#: In degrees, along a picture's longer side: what the main camera of a phone takes in.
+#: In degrees, along an image's longer side: what the main camera of a phone takes in.
 _FIELD_OF_VIEW = 65
 
 
 def read_envmap(path: str | Path) -> Tensor:
-    """(3, H, W) linear radiance from a latitude-longitude file, without the negative pixels of lossy ones."""
+    """Read an environment map (HDRI) in latitude-longitude form, and set its negative pixels to 0.
+
+    Args:
+        path: The file, such as an .hdr or .exr. It must be twice as wide as it is high.
+
+    Returns:
+        Linear radiance, (3, H, W).
+    """
     envmap = read_image(path).clamp_(min=0)
     height, width = envmap.shape[1:]
     if abs(width - 2 * height) > max(1, width // 100):
@@ -37,15 +44,24 @@ def read_envmap(path: str | Path) -> Tensor:
 def envmap_lighting(
     envmap: Tensor, rotation: float = 0.0, exposure: float = 0.0, lamps: int | None = DEFAULT_LAMPS
 ) -> Lighting:
-    """The (3, H, W) map as at most `lamps` lamps; None is the paper's 64×32, one lamp per pixel.
+    """Approximate an environment map by directional lights.
 
-    `rotation` adds degrees to every lamp's azimuth, and `exposure` is in stops. Neither changes which lamps are
-    picked, so a turning map does not flicker; `turned` does the same without picking them again.
+    The rotation and the exposure do not change which lights are picked, so a turning map does not flicker.
+    `turned` applies them without picking the lights again.
+
+    Args:
+        envmap: Linear radiance, (3, H, W).
+        rotation: Degrees that are added to every light's azimuth.
+        exposure: Stops by which every light is made brighter.
+        lamps: The most lights. None gives one for each of 64×32 pixels, as in the paper.
+
+    Returns:
+        The lights of one sample, with directions and weights of (1, K, 3).
     """
     if not (torch.is_tensor(envmap) and envmap.dim() == 3 and len(envmap) == 3 and envmap.numel()):
         raise RelightError("An environment map must be a tensor (3, H, W), as `read_envmap` gives.")
     if lamps is not None and lamps < 1:
-        raise RelightError(f"An environment map needs at least one lamp, not {lamps}.")
+        raise RelightError(f"An environment map needs at least one light, not {lamps}.")
     is_finer = envmap.shape[1] > REFERENCE_SIZE[0]
     # A coarse map's rows are split first, since their energy lies more towards the equator.
     envmap = envmap.detach().cpu().float().repeat_interleave(-(-REFERENCE_SIZE[0] // envmap.shape[1]), dim=1)
@@ -77,7 +93,7 @@ def _centres_of_energy(energy: Tensor) -> Tensor:
 
 
 def turned(lighting: Lighting, rotation: float, exposure: float = 0.0) -> Lighting:
-    """The lamps with `rotation` degrees added to their azimuth, and `exposure` stops brighter."""
+    """The lights with `rotation` degrees added to their azimuth, and `exposure` stops brighter."""
     if not math.isfinite(rotation):
         raise RelightError(f"The rotation must be a number of degrees, not {rotation}.")
     if not abs(exposure) <= MOST_STOPS:
@@ -93,7 +109,7 @@ def envmap_view(
 ) -> Tensor:
     """The (3, H, W) map as the camera sees it behind the subject, once it is `turned` by the same numbers.
 
-    The result has the proportions of a picture of `size`, and no more pixels than the map can fill.
+    The result has the proportions of an image of `size`, and no more pixels than the map can fill.
     """
     width = envmap.shape[2]
     shrink = min(1.0, 4 * width * _FIELD_OF_VIEW / 360 / max(size))
@@ -105,13 +121,13 @@ def envmap_view(
     wrapped = envmap.detach().cpu().float()[:, :, torch.arange(-2, width + 2) % width]
     across = ((rotation - azimuth) / 360 % 1 * width + 2) / (width + 4)
     grid = torch.stack([2 * across - 1, -elevation / 90], dim=-1)
-    # Roots, since a bicubic filter rings round a lamp that is thousands of times as bright as the wall.
+    # Roots, since a bicubic filter rings round a light that is thousands of times as bright as the wall.
     seen = F.grid_sample(wrapped.clamp_(min=0).pow_(0.25)[None], grid[None], "bicubic", "border", False)
     return seen[0].clamp_(min=0).pow_(4).mul_(2.0**exposure)
 
 
 def neutral_exposure(lighting: Lighting) -> float:
-    """The stops at which the best-lit matt surface shows its albedo, as it does under one lamp of intensity 1."""
+    """The stops at which the best-lit matt surface shows its albedo, as it does under one light of intensity 1."""
     cosines = (envmap_directions(*ENVMAP_SIZE) @ lighting.directions[0].T).clamp(min=0)
     brightest = float((cosines @ luminance(lighting.weights[0], dim=-1)).max())
     return max(-MOST_STOPS, min(MOST_STOPS, -math.log2(brightest))) if brightest > 0 else 0.0

@@ -112,7 +112,7 @@ def _despite_damage() -> Iterator[None]:
         warnings.catch_warnings(),
         suppress(OSError, SyntaxError, ValueError, TypeError, KeyError, struct.error),
     ):
-        warnings.simplefilter("ignore")  # Pillow's, about damaged data and large pictures
+        warnings.simplefilter("ignore")  # Pillow's, about damaged data and large images
         yield
 
 

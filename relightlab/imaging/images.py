@@ -41,23 +41,35 @@ __all__ = [
 
 Encoding = Literal["auto", "linear", "srgb"]
 
-#: A picture whose mean is above this is in other units, such as 0..255.
+#: An image whose mean is above this is in other units, such as 0..255.
 BRIGHTEST_MEAN = 2.0
 _TIFF = (".tif", ".tiff")
 FLOAT_SUFFIXES = (".exr", ".hdr", *_TIFF)
 _WITH_ALPHA = (".png", ".webp", ".exr", *_TIFF)
 _WITH_PROFILE = (".png", ".webp", ".jpg", ".jpeg", *_TIFF)
-#: Large pictures are converted so many rows at a time, which spares memory and time.
+#: Large images are converted so many rows at a time, which spares memory and time.
 _ROWS = 128
 _LARGE = 2**23
 
 
 def read_image(path: str | Path, encoding: Encoding = "auto") -> Tensor:
-    """(3, H, W), upright, without alpha.
+    """Read an image file as linear RGB, upright and without its alpha.
 
-    `auto` goes by the file's profile or tags, and takes an untagged file of up to 8 bits as sRGB, and a deeper one
-    as linear. `linear` gives the stored values unchanged, as masks and normals need. Colours that are stored
-    premultiplied by their alpha, as in EXR, stay so: the image is over black.
+    Colours that are stored premultiplied by their alpha, as in EXR, stay so, which gives the image over black.
+
+    Args:
+        path: The file.
+        encoding: `auto` goes by the file's profile or tags. It takes an untagged file of up to 8 bits as sRGB, and
+            a deeper one as linear. `linear` gives the stored values, as masks and normals need. `srgb` forces sRGB.
+
+    Returns:
+        The image, (3, H, W) in float32.
+
+    Example:
+        >>> from relightlab.data import read_image
+        >>> image = read_image("photo.jpg")
+        >>> len(image), image.dtype
+        (3, torch.float32)
     """
     return _read(Path(path), encoding, is_photo=False)[0]
 
@@ -65,10 +77,21 @@ def read_image(path: str | Path, encoding: Encoding = "auto") -> Tensor:
 def read_photo(
     path: str | Path, encoding: Encoding = "auto", *, compact: bool = False
 ) -> tuple[Tensor, Tensor | None]:
-    """Like `read_image`, but untagged integers are sRGB at any depth. With the alpha (1, H, W), if not opaque.
+    """Read a photo as linear RGB, together with its alpha.
 
-    The colours are straight, also where the file has them premultiplied by that alpha.
-    With `compact`, a large file of 8 bits comes as float16, which holds all of its levels in half the memory.
+    Args:
+        path: The file.
+        encoding: As for `read_image`, except that `auto` takes untagged integers as sRGB at any depth.
+        compact: Return a large 8-bit file as float16, which holds all of its levels in half the memory.
+
+    Returns:
+        The colours (3, H, W), which are never premultiplied, and the alpha (1, H, W), or None if it is opaque.
+
+    Example:
+        >>> from relightlab.data import read_photo
+        >>> photo, alpha = read_photo("photo.jpg")
+        >>> len(photo), alpha
+        (3, None)
     """
     return _read(Path(path), encoding, is_photo=True, compact=compact)
 
@@ -164,11 +187,21 @@ def write_image(
     profile: bytes | None = None,
     signed: bool | str = False,
 ) -> None:
-    """Write linear (C, H, W) for `read_image` to read back: EXR, HDR and TIFF as floats, others as sRGB.
+    """Write a linear image so that `read_image` reads it back. An older file stays until the new one is whole.
 
-    Where the format can, `alpha` (1, H, W) is kept, and an ICC `profile` takes the place of sRGB. The colours
-    are given straight, and EXR stores them premultiplied. A `signed` file has a software tag.
-    An older file stays until the new one is whole.
+    Args:
+        path: The file. EXR, HDR and TIFF hold floats, and other formats hold 8 bits in sRGB.
+        image: Linear light, (C, H, W).
+        alpha: An alpha (1, H, W), which is kept if the format can hold it. EXR stores the colours premultiplied.
+        profile: An ICC profile, which takes the place of sRGB if the format can hold it.
+        signed: Whether the file gets a software tag, or the text of that tag.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.data import read_image, write_image
+        >>> write_image("bright.exr", torch.full((3, 4, 4), 2.5))
+        >>> read_image("bright.exr").max()
+        tensor(2.5000)
     """
     path, profile = Path(path), profile if len(image) == 3 else None
     write_bands(path, [image], stored_bits(path), alpha=alpha, profile=profile, signed=signed)

@@ -19,9 +19,9 @@ MAX_RUNS = 12
 def open_runs(
     paths: Iterable[str | os.PathLike[str]], plugins: Sequence[Plugin], overrides: Sequence[str] = ()
 ) -> list[tuple[Run, Model]]:
-    """The runs at `paths`, and the finished ones in other folders, less those of these that cannot relight.
+    """Load the runs at `paths`. Of a folder of runs, take the finished ones that can relight a photo.
 
-    Each of the `overrides` goes to the runs that have that inference setting.
+    An override of an inference setting goes to the runs that have it. Any other, such as `photo.*`, goes to all.
     """
     folders = [locate(path) for path in paths]
     named = {folder.resolve() for folder in folders}
@@ -43,9 +43,9 @@ def open_runs(
             raise RelightError(f"The page shows at most {MAX_RUNS} runs. Name those that you want.")
     if not opened:
         raise RelightError("None of these runs can relight a photo. Give a trained model's folder.")
-    unknown = [one for one in overrides if not any(_has_setting(model, one) for _, model in opened)]
+    for_all = [one for one in overrides if not any(_has_setting(model, one) for _, model in opened)]
     for index, (run, model) in enumerate(opened):
-        if own := [one for one in overrides if _has_setting(model, one)] + unknown:  # which `load` refuses
+        if own := [one for one in overrides if _has_setting(model, one)] + for_all:
             opened[index] = run, load(run, own, plugins=plugins)
     return opened
 

@@ -55,7 +55,7 @@ class Viewer(ThreadedWSGIServer):
 
 
 class _Handler(WSGIRequestHandler):
-    disable_nagle_algorithm = True  # or each picture would wait 40 ms behind its headers
+    disable_nagle_algorithm = True  # or each image would wait 40 ms behind its headers
     timeout = 60
 
     def log(self, type: str, message: str, *args: Any) -> None:
@@ -127,7 +127,7 @@ def _text(status: int, message: str) -> Response:
 
 def _told_in_terminal(error: RelightError) -> Response:
     say(str(error))
-    return _text(422, "This picture cannot be made. The terminal has the details.")
+    return _text(422, "This image cannot be made. The terminal has the details.")
 
 
 def _is_closed(connection: socket.socket) -> bool:

@@ -13,7 +13,7 @@ from relightlab import RelightError, physics
 from relightlab.config.experiment import check_experiment, load_experiment, stages_of
 from relightlab.imaging.envmaps import envmap_lighting
 from relightlab.interfaces.settings.fields import plain
-from relightlab.photos.command.lights import lamp, through_harmonics
+from relightlab.photos.command.lights import parse_light, through_harmonics
 from relightlab.registry import Registry
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -80,5 +80,5 @@ def test_any_map_rotation_and_exposure(height, width, values, rotation, exposure
 )
 def test_any_typed_light(fields):
     with suppress(RelightError):
-        lighting = lamp(",".join(fields))
+        lighting = parse_light(",".join(fields))
         assert math.isclose(lighting.directions.norm(), 1, abs_tol=1e-5) and lighting.weights.min() >= 0

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811  (tests name the imported fixtures)
 
+import re
 import shutil
 from pathlib import Path
 
@@ -77,3 +78,19 @@ def test_a_result_that_another_command_wrote_meanwhile_stays(lit, monkeypatch):
     with pytest.raises(RelightError, match=r"not an earlier result of one\.mp4"):
         lit("one.mp4", "out.mp4")
     assert [Path("out.mp4").read_bytes()] == theirs and not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp", "bmp", "tif", "exr", "hdr", "gif", "mp4"])
+def test_a_result_names_its_upsampler_and_gives_way_to_that_of_another(lit, relight, suffix):
+    options = "--orbit --frames 2" if suffix in ("gif", "mp4") else "--light 30,0"
+    for override, name in (("", b"ratio"), ("photo.upsampler.type=none", b"none")):
+        assert (
+            relight(f"face.png {override} --box 40,34,48,48 --mask all.png {options} -o a.{suffix}")[0] == 0
+        )
+        assert set(
+            re.findall(rb"relightlab \w{16} upsampler=(ratio|none)", Path(f"a.{suffix}").read_bytes())
+        ) == {name}
+
+
+def test_every_layer_names_the_upsampler(lit):
+    assert all(b"upsampler=ratio" in path.read_bytes() for path in lit("face.png", "a.png", layers="layers"))

@@ -72,7 +72,7 @@ def viewer(session):
 def visit(browser, viewer, session, portrait_file):
     """A new visitor of the viewer, which holds one photo and one map."""
     for name, shelf in session.shelves.by_name.items():
-        for entry in shelf.entries:
+        for entry in list(shelf.entries.values()):
             viewer.worker.submit(session.remove, name, entry["id"]).result()
     session.shelves.add_photo(portrait_file, "face.png")
     session.shelves.add_map(builtin_maps()["sunset"], "sunset")
@@ -318,9 +318,9 @@ def test_the_keyboard_alone_marks_a_face_and_chooses_lamps(visit):
     assert drawn.value.post_data_json["faces"] == [[15, 31, 35, 35]]  # from a third of 96 px, in the middle
     assert user.picture().std() > 5
 
-    user.tab_to(user.button("Add lamp"))
+    user.tab_to(user.button("Add light"))
     user.keys("Enter", "Enter")
-    user.tab_to(user.button("Lamp 2"))
+    user.tab_to(user.button("Light 2"))
     user.keys("Space")
     expect(page.locator("#angles")).to_have_text("azimuth −60°, elevation 0°")
     user.tab_to(page.locator("#sphere"))
@@ -331,7 +331,7 @@ def test_the_keyboard_alone_marks_a_face_and_chooses_lamps(visit):
 def test_a_new_lamp_never_hides_another(visit):
     user = visit(DESKTOP)
     user.drag("#sphere", (0, 0), (-0.62, 0))  # where the second one usually goes
-    for name in ("Add lamp", "Add lamp", "Lamp 2", "Remove this lamp", "Add lamp", "Add lamp"):
+    for name in ("Add light", "Add light", "Light 2", "Remove this light", "Add light", "Add light"):
         user.button(name).click()
         assert all(is_on_top(handle) for handle in user.page.locator("#handles > *").all())
     expect(user.page.locator("#handles > *")).to_have_count(4)
@@ -356,7 +356,7 @@ def test_a_group_is_relit_whole_or_by_face_and_a_reload_keeps_every_choice(visit
     user.button("Face 1").click()
     assert dimmed() == [True, False]
 
-    user.button("Add lamp").click()
+    user.button("Add light").click()
     user.open("wall.png", WALL, use="backdrop")
     user.page.fill("#strength", "70")
     user.button("Face 2").click()
@@ -411,8 +411,8 @@ def test_a_double_click_or_a_held_key_removes_one_thing(visit):
     user.page.keyboard.up("Enter")
     assert user.page.locator("#photos button").count() == 2
     for _ in range(2):
-        user.button("Add lamp").click()
-    user.button("Remove this lamp").dblclick()
+        user.button("Add light").click()
+    user.button("Remove this light").dblclick()
     assert user.page.locator("#lamps button").count() == 2
 
 

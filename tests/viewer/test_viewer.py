@@ -147,6 +147,17 @@ def test_save_writes_what_the_command_writes(session, runs, tmp_path, monkeypatc
     assert not picture.getexif().get_ifd(ExifTags.IFD.GPSInfo)
 
 
+def test_a_photo_override_reaches_every_run_and_save_names_the_upsampler(trained, tmp_path):
+    runs = open_runs(
+        [trained.path, shutil.copytree(trained.path, tmp_path / "copy")], [], ["photo.upsampler.type=none"]
+    )
+    session = Session(runs, 128)
+    photo = opened(session, "face.png", encoded(face()))
+    for changes in ({"run": 0}, {"run": 1, "layer": "albedo"}):
+        saved = session.save(scene_of(photo, **changes))
+        assert Image.open(io.BytesIO(saved.content)).info["Software"].endswith(" upsampler=none")
+
+
 def test_a_saved_tiff_keeps_its_depth(session):
     saved = session.save(scene_of(opened(session, "scan.tif", encoded(face(), "TIFF"))))
     assert Image.open(io.BytesIO(saved.content)).tag_v2[ExifTags.Base.BitsPerSample] == (8, 8, 8)
@@ -224,7 +235,7 @@ def test_layers_that_cannot_be_shown_say_why(viewer):
     two = {"lamps": [[0, 0, 1, 1, 1], [50, 0, 1, 1, 1]]}
     for scene, message in [
         ({"layer": "albedo"}, b"no albedo layer"),
-        ({"run": 1, "layer": "visibility", "light": two}, b"with a single lamp"),
+        ({"run": 1, "layer": "visibility", "light": two}, b"Use a single light"),
     ]:
         status, content = ask(viewer, "/draw", FRONTAL | scene)
         assert status == 422 and message in content
@@ -247,7 +258,7 @@ def test_it_listens_on_loopback_and_answers_only_its_own_page(viewer):
         assert ask(viewer, "/draw", b"", **headers)[0] == 403
 
 
-def test_it_answers_only_with_its_token(viewer, portrait_file):
+def test_it_answers_only_with_its_token(viewer, runs, portrait_file):
     for wrong in ("", "token ", f"token {viewer.token[:-1]}", "token é"):
         for path, body in [
             ("/", None),
@@ -262,7 +273,7 @@ def test_it_answers_only_with_its_token(viewer, portrait_file):
             assert status == 403 and viewer.token.encode() not in content
         assert ask(viewer, "/photos/0", method="DELETE", Authorization=wrong)[0] == 403
     assert ask(viewer, f"/?{urlsplit(viewer.url).query}", Authorization="")[0] == 200
-    with Viewer(Session([], 128)) as other:
+    with Viewer(Session(runs, 128)) as other:
         assert other.token != viewer.token
 
 

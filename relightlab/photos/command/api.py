@@ -5,19 +5,18 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from relightlab.api import load
-from relightlab.console import say
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array
 from relightlab.imaging.envmaps import DEFAULT_LAMPS
 from relightlab.imaging.images import Encoding
 from relightlab.model import Model
 from relightlab.photos.backdrop import Background
-from relightlab.photos.command.files import check_outputs, check_suffix, identity, plan
+from relightlab.photos.command.files import check_outputs, identity, plan
 from relightlab.photos.command.jobs import Job
-from relightlab.photos.command.lights import LightLike, Motion, Target, lamp
+from relightlab.photos.command.lights import LightLike, Motion, Target, parse_light
 from relightlab.photos.crops import device_of
 from relightlab.photos.devices import to_device
 from relightlab.photos.inputs import BRIGHTEST, Place, read_picture
@@ -64,11 +63,53 @@ def relight(
     overrides: Sequence[str] = (),
     plugins: Iterable[Plugin] = (),
 ) -> list[Path]:
-    """Relight a photo, a video or a folder of them, and return the files written. The options are the command's.
+    """Relight a photo, a video or a folder of them, as the command `relight` does.
 
-    `photo` may also be a PIL image or a numpy array. A run is loaded onto a GPU where there is one, and a loaded
-    model stays where it is unless a `device` is named.
-    In a folder, each bad file is named and the rest are done; a RelightError at the end lists the bad ones.
+    The lights that you give add up. In a folder, each bad file is named and the rest are done.
+
+    Args:
+        run: A run folder, `pretrained:NAME`, `hf://USER/REPO`, or a loaded model.
+        photo: A photo, a video, a folder of them, a PIL image, or a numpy array (H, W, 3).
+        out: The result, whose suffix decides its format, or a folder for the results of a folder.
+        lights: Directional lights, each (azimuth, elevation[, intensity[, colour]]) in degrees, or the same as text.
+        envmap: An environment map (HDRI) in latitude-longitude form.
+        rotation: Degrees that are added to the environment map's azimuths.
+        exposure: Stops that are added to the new light. Without it, an environment map is as bright as one light.
+        lamps: How many directional lights stand for the environment map. None takes one for each of 64×32 pixels.
+        like: Another portrait, whose light is copied.
+        even: Add shadowless light from all round.
+        strength: A blend from 0, the photo, to 1, the new light.
+        auto_correct: Also correct the photo's white balance and exposure.
+        motion: `orbit` or `spiral` adds a moving light, and `turn` rotates the environment map.
+        frames: The length of that motion: 75 frames by default, or 1024 for the spiral.
+        fps: The frame rate of a photo under a moving light.
+        harmonics: First project the light to second-order spherical harmonics.
+        view: The azimuth and elevation of a new viewpoint, for a method that has one.
+        box: A face's bounding box (left, top, width, height), or a list of them. By default faces are detected.
+        face: Relight only this face, counted from 1 and from the left.
+        mask: An alpha matte that is white on the people. By default one is estimated.
+        background: `relight`, `keep` or `black`. `auto` keeps it if you give a mask or a face, and else relights it.
+        backdrop: An image to put behind the people, or "envmap" for the environment map.
+        source: The photo's own light, for a model that asks for it.
+        no_flash: The same shot without flash, which is subtracted.
+        encoding: `linear` or `srgb`. `auto` goes by the file's tags, and takes untagged integers as sRGB.
+        format: The format of a folder's results, such as "png".
+        layers: A folder for the layers of the face crop, such as its albedo and normals.
+        layer_format: The format of those layers.
+        keep_location: Also keep the GPS position in the EXIF data.
+        force: Also replace files that are not earlier results of the same photo.
+        device: cpu, cuda, cuda:N or mps. By default a run takes a GPU if there is one, and a model stays in place.
+        overrides: Inference settings of the run, such as "photo.upsampler.type=none".
+        plugins: Plugin files, or objects with hooks, beyond those that are installed.
+
+    Returns:
+        The files that were written. The software tag of each names the upsampler that made it.
+
+    Example:
+        >>> import relightlab
+        >>> written = relightlab.relight("pretrained:portrait", "photo.jpg", "relit.jpg", lights=[(60, 20)])
+        >>> [path.name for path in written]
+        ['relit.jpg']
     """
     photo, out = photo if isinstance(photo, Array) else Path(photo), Path(out)
     envmap = None if envmap is None else Path(envmap)
@@ -98,13 +139,11 @@ def relight(
     for path in (photo, *extras):
         if isinstance(path, Path) and not path.exists():
             raise RelightError(f"{path} does not exist. Check the path.")
-    if isinstance(photo, Path):
-        results = plan(photo, out, format, bool(motion), {identity(path) for path in extras})
-    else:
-        results = {}
-        check_suffix(out.suffix, bool(motion), str(out))
-    check = partial(check_outputs, inputs={identity(path) for path in (*results, *extras)}, force=force)
-    for original, result in results.items() or [(photo, out)]:
+    inputs = {identity(path) for path in extras}
+    results = plan(photo, out, format, bool(motion), inputs)
+    inputs |= {identity(path) for path, _ in results if isinstance(path, Path)}
+    check = partial(check_outputs, inputs=inputs, force=force)
+    for original, result in results:
         check([result], source=original)
     if isinstance(run, Model):
         model = run if device is None else to_device(run, device)
@@ -129,7 +168,7 @@ def relight(
             "box": box,
             "face": face,
             "mask": mask,
-            "source": None if source is None else lamp(source).to_vector(),
+            "source": None if source is None else parse_light(source).to_vector(),
             "ambient": no_flash,
             "auto_correct": auto_correct,
             "background": background,
@@ -142,20 +181,7 @@ def relight(
         keep_location=keep_location,
         check_outputs=check,
     )
-    if not (isinstance(photo, Path) and photo.is_dir()):
-        return job.do(photo, out, None if layers is None else Path(layers))
-    written, failed = [], []
-    for path, result in results.items():
-        try:
-            written += job.do(path, result, None if layers is None else Path(layers, path.name))
-        except (RelightError, OSError) as error:
-            say(f"Skipped {path.name}: {error}")
-            failed.append(path.name)
-        else:
-            say(f"Relit {path.name}")
-    if failed:
-        done = f" The other {len(results) - len(failed)} are in {out}." if written else ""
-        raise RelightError(
-            f"{len(failed)} of {len(results)} files were not relit: {', '.join(failed)}.{done}"
-        )
-    return written
+    layers = None if layers is None else Path(layers)
+    if isinstance(photo, Path) and photo.is_dir():
+        return job.do_folder(cast(Sequence[tuple[Path, Path]], results), layers)
+    return job.do(photo, out, layers)

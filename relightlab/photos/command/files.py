@@ -1,6 +1,6 @@
 """Which files `relight` reads, what it calls their results, and which files it may replace."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from relightlab.console import say
@@ -11,29 +11,32 @@ from relightlab.imaging.encoders import SOFTWARE
 from relightlab.imaging.movies import MOVIE_SUFFIXES, VIDEO_SUFFIXES, is_movie
 from relightlab.imaging.movies.animations import ANIMATION_SUFFIXES, is_animated
 from relightlab.imaging.results import STILL_SUFFIXES, read_tag, source_tag
+from relightlab.model import Model
+from relightlab.photos.components import pipeline_provenance
 
 PHOTO_SUFFIXES = (*STILL_SUFFIXES, *HEIC_SUFFIXES, ".avif", ".pgm", ".ppm", ".pfm")
 _READABLE = (*PHOTO_SUFFIXES, *VIDEO_SUFFIXES)
+_UPSAMPLER = " upsampler="
 
 
 def plan(
-    photo: Path, out: Path, format: str | None, moves: bool, extras: set[tuple[int, int]]
-) -> dict[Path, Path]:
-    """Map each input to its result. A folder's files keep their names, with a suffix added if the format changes.
+    photo: Path | Array, out: Path, format: str | None, moves: bool, extras: set[tuple[int, int]]
+) -> Sequence[tuple[Path | Array, Path]]:
+    """Pair each input with its result. A folder's files keep their names, with a suffix added if the format changes.
 
     `moves` says whether the light moves. `extras` are the identities of other inputs, such as the mask.
     """
-    if not photo.is_dir():
+    if not (isinstance(photo, Path) and photo.is_dir()):
         if format is not None:
             raise RelightError("--format is for a folder. For one file, the suffix of --out decides.")
-        check_suffix(out.suffix, moves, str(out), photo)
-        return {photo: out}
+        _check_suffix(out.suffix, moves, str(out), photo)
+        return [(photo, out)]
     if out.exists() and (not out.is_dir() or out.samefile(photo)):
         raise RelightError(f"The results for a folder need another folder, which {out} is not. Change --out.")
     if format is not None:
         format = f".{format.lower().lstrip('.')}"
-        check_suffix(format, moves or format in MOVIE_SUFFIXES, f"--format {format[1:]}")
-    results: dict[Path, Path] = {}
+        _check_suffix(format, moves or format in MOVIE_SUFFIXES, f"--format {format[1:]}")
+    sources: dict[Path, Path] = {}  # by their results
     for path in sorted(photo.iterdir()):
         own = path.suffix.lower()
         if path.name.startswith(".") or identity(path) in extras or path.resolve() == out.resolve():
@@ -46,26 +49,29 @@ def plan(
         allowed = _allowed(path, moves)
         usual = ".mp4" if own in VIDEO_SUFFIXES else ".gif" if moves else ".png"
         suffix = next(choice for choice in (format, own, usual) if choice in allowed)
-        results[path] = out / (path.name if suffix == own else f"{path.name}{suffix}")
-    if not results:
+        result = out / (path.name if suffix == own else f"{path.name}{suffix}")
+        if sources.setdefault(result, path) != path:
+            raise RelightError(f"{sources[result]} and {path} would both become {result}. Rename one.")
+    if not sources:
         raise RelightError(f"{photo} holds no photos or videos. These are read: {' '.join(_READABLE)}.")
-    owners = {result: path for path, result in results.items()}
-    for path, result in results.items():
-        if owners[result] != path:
-            raise RelightError(f"{path} and {owners[result]} would both become {result}. Rename one.")
-    return results
+    return [(path, result) for result, path in sources.items()]
 
 
-def check_suffix(suffix: str, moves: bool, name: str, photo: Path | None = None) -> None:
+def _check_suffix(suffix: str, moves: bool, name: str, photo: Path | Array | None = None) -> None:
     if suffix.lower() not in (allowed := _allowed(photo, moves)):
         kind = "still" if allowed == STILL_SUFFIXES else "moving"
         raise RelightError(f"{name} cannot hold a {kind} image. Use one of: {' '.join(allowed)}.")
 
 
-def _allowed(photo: Path | None, moves: bool) -> tuple[str, ...]:
-    if photo and is_animated(photo):
+def _allowed(photo: Path | Array | None, moves: bool) -> tuple[str, ...]:
+    if isinstance(photo, Path) and is_animated(photo):
         return (".mp4", *ANIMATION_SUFFIXES)
-    return MOVIE_SUFFIXES if moves or (photo and is_movie(photo)) else STILL_SUFFIXES
+    return MOVIE_SUFFIXES if moves or (isinstance(photo, Path) and is_movie(photo)) else STILL_SUFFIXES
+
+
+def result_tag(source: Path | Array, model: Model) -> str:
+    """The software tag of a result, which says what it was made from, and by which upsampler."""
+    return source_tag(source) + _UPSAMPLER + pipeline_provenance(model)["upsampler"]["type"]
 
 
 def identity(path: Path) -> tuple[int, int]:
@@ -93,7 +99,7 @@ def check_outputs(
     tag = SOFTWARE if source is None else source_tag(source)
     origin = "this command" if source is None else source if isinstance(source, Path) else "this photo"
     for path, file in existing.items():
-        if file.stat().st_size and read_tag(file) != tag:
+        if file.stat().st_size and read_tag(file).partition(_UPSAMPLER)[0] != tag:
             raise RelightError(
                 f"{path} exists, and is not an earlier result of {origin}. Write elsewhere, or replace it with "
                 "--force."

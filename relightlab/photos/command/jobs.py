@@ -1,6 +1,6 @@
 """Relighting one file: a photo, a photo under a moving light, or a video."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from relightlab.console import progress
+from relightlab.console import progress, say
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array
 from relightlab.imaging.colour import fit_highlights
@@ -17,8 +17,9 @@ from relightlab.imaging.movies import is_movie, open_movie, write_movie
 from relightlab.imaging.movies.animations import Animation
 from relightlab.imaging.movies.frames import Frame
 from relightlab.imaging.movies.videos import Video
-from relightlab.imaging.results import source_tag, write_result
+from relightlab.imaging.results import write_result
 from relightlab.model import Model
+from relightlab.photos.command.files import result_tag
 from relightlab.photos.command.layers import layer_files, write_layers
 from relightlab.photos.portrait import Portrait
 from relightlab.photos.video import Look, relit_frames
@@ -54,8 +55,25 @@ class Job:
             return self._write_movie(source, out, frames, self.frames)
         return self._write_still(source, out, layers)
 
+    def do_folder(self, results: Sequence[tuple[Path, Path]], layers: Path | None) -> list[Path]:
+        """Relight each file into its result, and raise an error only at the end if some were bad."""
+        written, failed = [], []
+        for path, result in results:
+            try:
+                written += self.do(path, result, layers and layers / path.name)
+                say(f"Relit {path.name}")
+            except (RelightError, OSError) as error:
+                say(f"Skipped {path.name}: {error}")
+                failed.append(path.name)
+        if failed:
+            done = f" The other {len(results) - len(failed)} are in {written[0].parent}." if written else ""
+            raise RelightError(
+                f"{len(failed)} of {len(results)} files were not relit: {', '.join(failed)}.{done}"
+            )
+        return written
+
     def _write_still(self, source: Path | Array, out: Path, folder: Path | None) -> list[Path]:
-        portrait, tag = Portrait(self.model, source, **self.options), source_tag(source)
+        portrait, tag = Portrait(self.model, source, **self.options), result_tag(source, self.model)
         look = self.look(0, portrait.size)
         (bands, alpha), files = portrait.result(**look), []
         if folder is not None:
@@ -86,7 +104,7 @@ class Job:
     ) -> list[Path]:
         out.parent.mkdir(parents=True, exist_ok=True)
         with closing(frames), closing(_fitted(frames, count)) as fitted:
-            write_movie(out, self._checked(fitted, source, out), original, source_tag(source))
+            write_movie(out, self._checked(fitted, source, out), original, result_tag(source, self.model))
         return [out]
 
     def _checked(self, parts: Iterable[_Part], source: Path | Array, out: Path) -> Iterator[_Part]:

@@ -1,4 +1,4 @@
-"""The light that a user asks for: lamps, a map, and how they move."""
+"""The light that a user asks for: directional lights, an environment map, and how they move."""
 
 import math
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ _HARMONICS_MAP = (8, 16)
 
 
 class Light(NamedTuple):
-    """A lamp. Angles are degrees; the colour is a CSS name or #rrggbb, which are sRGB, or linear (r, g, b)."""
+    """A directional light. Angles are degrees. The colour is a CSS name, #rrggbb, or linear (r, g, b)."""
 
     azimuth: float
     elevation: float
@@ -44,7 +44,7 @@ class Light(NamedTuple):
 LightLike = str | Sequence[float | str | Sequence[float]]
 
 
-def lamp(light: LightLike) -> Lighting:
+def parse_light(light: LightLike) -> Lighting:
     fields: Sequence = [part.strip() for part in light.split(",", 3)] if isinstance(light, str) else light
     try:
         *numbers, colour = Light(*fields)
@@ -77,9 +77,9 @@ def spiral(phase: float) -> Tensor:
 
 
 class Target:
-    """The sum of fixed lamps, a map and a moving lamp, for each of `frames` frames.
+    """The sum of fixed lights, an environment map and a moving light, for each of `frames` frames.
 
-    All are `exposure` stops brighter. Where that is None, the map is as bright as one lamp.
+    All are `exposure` stops brighter. Where that is None, the map is as bright as one light.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class Target:
         if motion is not None and motion not in get_args(Motion):
             raise RelightError(f"There is no motion `{motion}`. {suggest(motion, get_args(Motion))}")
         if envmap is None and (motion == "turn" or rotation):
-            raise RelightError("--turn and --rotation act on a map. Add --envmap FILE.")
+            raise RelightError("--turn and --rotation act on an environment map. Add --envmap FILE.")
         if not abs(exposure or 0) <= MOST_STOPS:
             raise RelightError(f"--exposure takes −{MOST_STOPS} to {MOST_STOPS} stops, not {exposure}.")
         if frames is not None and not (motion and 1 <= frames <= MOST_FRAMES):
@@ -105,8 +105,8 @@ class Target:
         self.frames = frames or _FRAMES.get(motion or "", 1)
         #: The factor on all light.
         self.gain = 2.0 ** (exposure or 0)
-        #: The lamps that stand still.
-        self.fixed = [lamp(light) for light in lights]
+        #: The lights that stand still.
+        self.fixed = [parse_light(light) for light in lights]
         self._map, self._rotation = None, rotation
         if envmap is not None:
             radiance = read_envmap(envmap)
@@ -116,7 +116,7 @@ class Target:
             self._view = lru_cache(1)(partial(envmap_view, radiance, exposure=exposure or neutral))
 
     def at(self, frame: int) -> Lighting | None:
-        """None if there are no lamps. A motion starts again after its last frame."""
+        """The light in this frame, or None if there is none. A motion starts again after its last frame."""
         phase, parts = self._phase(frame), list(self.fixed)
         if self._map is not None:
             parts.append(turned(self._map, self._turn(frame)))
@@ -130,7 +130,7 @@ class Target:
         return Lighting(lighting.directions, self.gain * lighting.weights)
 
     def map_view(self, frame: int, size: tuple[int, int]) -> Tensor:
-        """The map as it stands behind the person in that frame."""
+        """The environment map as it stands behind the person in that frame."""
         return self._view(size, self._rotation + self._turn(frame))
 
     def _phase(self, frame: int) -> float:

@@ -36,7 +36,7 @@ function drawControls() {
   for (const part of $$("[data-modes]")) set(part, { hidden: !part.dataset.modes.split(" ").includes(mode) });
   document.body.classList.toggle("movable", canMoveLight());
   list($("#lamps"), "button", lamps, (button, _, index) => {
-    set(button, { value: index, textContent: index + 1, ariaLabel: `Lamp ${index + 1}` });
+    set(button, { value: index, textContent: index + 1, ariaLabel: `Light ${index + 1}` });
   });
   press("#lamps", state.lamp);
   list($("#handles"), "div", mode === "lamps" ? lamps : [], (handle, own, index) => {

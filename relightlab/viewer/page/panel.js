@@ -80,7 +80,7 @@ export class Panel {
   #rate() {
     const now = performance.now();
     this.#draftTimes = [...this.#draftTimes.filter((time) => now - time < 1000), now];
-    return now - this.#draftTimes[0] > 700 ? `${this.#draftTimes.length} pictures a second` : "";
+    return now - this.#draftTimes[0] > 700 ? `${this.#draftTimes.length} frames a second` : "";
   }
 
   /** Where the event lies in the pixels of a picture of this size, which the frame shows whole and centred. */

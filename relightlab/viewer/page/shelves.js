@@ -36,7 +36,7 @@ async function open(files, use) {
     tell("busy", `Opening ${file.name}…`);
     try {
       if (file.size > session.most_bytes) throw new Error(`${file.name} is over ${session.most_bytes / 1e6} MB. Choose a smaller file.`);
-      const bytes = await file.arrayBuffer().catch(() => Promise.reject(new Error(`${file.name} cannot be read. Choose a picture's file.`)));
+      const bytes = await file.arrayBuffer().catch(() => Promise.reject(new Error(`${file.name} cannot be read. Choose an image file.`)));
       const { shelf, item } = await askJson("POST", `${asked}?name=${encodeURIComponent(file.name)}`, bytes);
       change({ [shelf]: [...state[shelf], item], ...USES[shelf === asked ? use : "map"].choice(item.id) });
       if (shelf !== asked) remark = `${file.name} is an environment map, so it now lights the photo.`;
