@@ -227,13 +227,13 @@ def _evaluate(
     if scores.leak:
         say(f"The model was {scores.leak.cause}, so these scores flatter it and are never ranked.")
     if out is not None and processes.is_main:
-        from relightlab.evaluation.pictures import PairPictures
+        from relightlab.evaluation.images import PairImages
         from relightlab.evaluation.results import write_results  # slow to import
 
         settings.model = parts
         settings.eval.splits, settings.eval.mask = [split], mask  # type: ignore[list-item]
         with _copying(folder, Path(out), settings, {split: data.describe(split)}, registry) as copy:
-            write_results(copy, PairPictures(model, data, processes.device), {split: scores}, training)
+            write_results(copy, PairImages(model, data, processes.device), {split: scores}, training)
     return scores.summary()
 
 

@@ -1,1 +1,1 @@
-"""Scores, pictures and reports."""
+"""Scores, images and reports."""

@@ -1,4 +1,4 @@
-"""What one picture costs a model: its multiply-adds and its time."""
+"""What one image costs a model: its multiply-adds and its time."""
 
 import time
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _TRIES, _SECONDS = 10, 0.1
 @torch.no_grad()
 @full_precision()
 def measure_cost(model: Model, data: Splits, split: str, device: torch.device) -> dict[str, Any]:
-    """Of one photo relit to one lamp, at the data's size. Only convolutions and matrix products are counted."""
+    """Measure one photo relit to one light, at the data's size. Only convolutions and matrix products are counted."""
     batch = scoring_batch([Pair(data[split][0], 0, 0)], data.dataset.config, model.needs_guidance).to(device)
     times: list[float] = []
     with seeded(device):
@@ -45,7 +45,7 @@ def measure_cost(model: Model, data: Splits, split: str, device: torch.device) -
 
 @contextmanager
 def _plain_attention() -> Iterator[None]:
-    """As matrix products, since the counter does not know all of the fused kernels."""
+    """Compute attention as matrix products, since the counter does not know all of the fused kernels."""
     was_fast = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:

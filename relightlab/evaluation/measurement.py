@@ -22,7 +22,7 @@ from relightlab.model import Model
 from relightlab.model.objective.terms import LossTerm
 from relightlab.utils.rng import rng_state, seed_all, seeded
 
-#: Gives some pairs' images, (B, 3, H, W), in a model's stead.
+#: Gives some pairs' images, (B, 3, H, W), in place of a model.
 Predict = Callable[[Sequence[Pair]], Tensor]
 #: Is handed each pair with its image as that is scored: (3, H, W), on the CPU.
 Keep = Callable[[Pair, Tensor], None]
@@ -66,7 +66,7 @@ class Measurement:
                 return self._measure(pairs, advance)
             except _Stochastic:
                 # It takes one pair at a time, seeded by that pair. A score is then the same in any batch, in any
-                # number of processes, and among any other pairs.
+                # number of ranks, and among any other pairs.
                 self._is_stochastic, self._at_once = True, 1
                 return self._measure(pairs, advance)
 
@@ -113,7 +113,7 @@ class Measurement:
         for index in held:
             entry, source, _ = pairs[index]
             by_source[entry.path, source].append(index)
-        if self.settings.envmaps and self.model.sums_lamps and self.predict is None:
+        if self.settings.envmaps and self.model.sums_lights and self.predict is None:
             for own in by_source.values():
                 yield from self._under_maps(pairs, own)
             return
@@ -160,7 +160,7 @@ class Measurement:
     def _run(
         self, pairs: list[Pair], names: list[str], new_view: bool, encoded: Layers
     ) -> tuple[Layers, Layers]:
-        """`encoded` is filled at the first call for these sources."""
+        """Run the model on these pairs. `encoded` is filled at the first call for their sources."""
         batch, guidance = self._batch(pairs, names, new_view)
         if self.predict is not None:
             layers = batch.inputs | {"image": self.predict(pairs).to(self.device)}
@@ -183,7 +183,7 @@ class Measurement:
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
-        """For the first random number that the model draws."""
+        """Raise `_Stochastic` when the model first draws a random number within the block."""
         before = rng_state(self.device)
         yield
         if not self._is_stochastic and rng_state(self.device) != before:
@@ -195,7 +195,7 @@ def _runs(indices: Iterable[int], key: Callable[[int], object]) -> Iterator[list
 
 
 def _packed(runs: Iterable[list[int]], size: int) -> Iterator[list[int]]:
-    """Whole runs, joined as long as they stay within `size`."""
+    """Join whole runs of indices as long as they stay within `size`."""
     pack: list[int] = []
     for run in runs:
         if pack and len(pack) + len(run) > size:

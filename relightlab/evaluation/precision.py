@@ -1,4 +1,4 @@
-"""True float32 for scores and pictures. By default CUDA convolves in TF32, which moves DSSIM by 3%."""
+"""True float32 for scores and images. By default CUDA convolves in TF32, which moves DSSIM by 3%."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -10,7 +10,7 @@ import torch
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.data.splits import Splits
 from relightlab.evaluation.charts import line_chart
-from relightlab.evaluation.pictures import PairPictures, data_uri, sample_pairs, show
+from relightlab.evaluation.images import PairImages, data_uri, sample_pairs, show
 from relightlab.evaluation.precision import full_precision
 from relightlab.evaluation.scores import Scores
 from relightlab.interfaces.settings.yaml_io import yaml_text
@@ -34,12 +34,10 @@ templates = jinja2.Environment(
 templates.filters["png"] = data_uri
 
 
-def write_report(
-    run: Run, pictures: PairPictures, scored: dict[str, Scores], training: dict[str, Any]
-) -> None:
+def write_report(run: Run, images: PairImages, scored: dict[str, Scores], training: dict[str, Any]) -> None:
     """Scores, curves, and every layer of the last split's sample, typical and worst pairs."""
     redaction = Redaction([run])
-    config, model, data = redaction.config(run), pictures.model, pictures.data
+    config, model, data = redaction.config(run), images.model, images.data
     galleries, sweep = {}, []
     if scored:
         split, scores = list(scored.items())[-1]
@@ -61,7 +59,7 @@ def write_report(
                 )
                 for one in pairs
             ]
-            return {"captions": zip(names, notes, strict=True), "pictures": pictures(pairs, brighten=True)}
+            return {"captions": zip(names, notes, strict=True), "images": images(pairs, brighten=True)}
 
         for label, rows in chosen.items():
             notes = [f"{metric} {scores.values[metric][row]:.4f}" for row in rows]

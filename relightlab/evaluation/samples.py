@@ -1,4 +1,4 @@
-"""The sample pairs that a run folder keeps as pictures, so that comparing runs needs neither data nor code.
+"""The sample pairs that a run folder keeps as images, so that comparing runs needs neither data nor code.
 
 `samples_SPLIT.png` is a grid of equal tiles. `samples_SPLIT.json` names its `rows` and columns (`pairs`).
 """
@@ -23,20 +23,16 @@ _MAX_SIDE = 256
 class Samples:
     #: The `capture`, `source` and `target` of each pair.
     pairs: list[dict[str, str]]
-    #: For each of ROWS, one sRGB picture (H, W, 3) per pair.
+    #: For each of ROWS, one sRGB image (H, W, 3) per pair.
     pictures: dict[str, list[np.ndarray]]
 
 
-def write_samples(
-    folder: Path, split: str, pairs: Sequence[Pair], pictures: Mapping[str, np.ndarray]
-) -> None:
+def write_samples(folder: Path, split: str, pairs: Sequence[Pair], images: Mapping[str, np.ndarray]) -> None:
     names = [
         {"capture": pair.entry.capture.name, "source": pair.source_name, "target": pair.target_name}
         for pair in pairs
     ]
-    write_grid(
-        folder, split, Samples(names, {row: [_thumbnail(one) for one in pictures[row]] for row in ROWS})
-    )
+    write_grid(folder, split, Samples(names, {row: [_thumbnail(one) for one in images[row]] for row in ROWS}))
 
 
 def write_grid(folder: Path, split: str, samples: Samples) -> None:
@@ -47,7 +43,7 @@ def write_grid(folder: Path, split: str, samples: Samples) -> None:
 
 
 def read_samples(folder: Path, split: str) -> Samples | None:
-    """None where the pictures have been removed, as they may be before a run is shared."""
+    """None where the images have been removed, as they may be before a run is shared."""
     path = folder / f"samples_{split}.png"
     if not path.is_file():
         return None
@@ -61,7 +57,7 @@ def read_samples(folder: Path, split: str) -> Samples | None:
         raise RelightError(f"{path} is damaged ({error}). Restore it from a copy, or remove it.") from error
 
 
-def _thumbnail(picture: np.ndarray) -> np.ndarray:
-    image = Image.fromarray(picture)
+def _thumbnail(pixels: np.ndarray) -> np.ndarray:
+    image = Image.fromarray(pixels)
     image.thumbnail((_MAX_SIDE, _MAX_SIDE))
     return np.asarray(image)

@@ -49,7 +49,7 @@ _RESERVED = (
 
 
 def spread(items: Sequence[T], limit: int | None) -> list[T]:
-    """At most `limit` items from all over the sequence, in order, and always the same ones."""
+    """Choose at most `limit` items from all over the sequence, in order, and always the same ones."""
     if limit is None or limit >= len(items):
         return list(items)
     # Golden-ratio offsets within even strides: plain strides would keep in step with the pair offsets.
@@ -155,7 +155,7 @@ class Scorer:
         predict: Predict | None = None,
         keep: Keep | None = None,
     ) -> Scores:
-        """`predict` gives the pairs' images in the model's stead. Each process takes a share of the pairs."""
+        """Score a split. `predict` can stand in for the model. Each rank takes a share of the pairs."""
         settings = data.dataset.config
         pairs = spread(data.pairs(split), limit)
         views = other_views(data[split])
@@ -198,15 +198,15 @@ class Scorer:
     def _without_sums(self, entry: CachedCapture) -> dict[str, str]:
         """The metrics that cannot be taken under environment maps, with the cause."""
         model, specs = self.model, self.model.specs
-        for name in () if model.sums_lamps else sorted(of_one_lamp(entry, model.needs_guidance)):
+        for name in () if model.sums_lights else sorted(of_one_lamp(entry, model.needs_guidance)):
             raise RelightError(
-                f"This oracle renders a map in one pass, but the guidance `{name}` that it reads belongs to one "
-                "lamp. Set data.envmaps=null, or let a part read `target_light`."
+                f"This oracle renders an environment map in one pass, but the guidance `{name}` that it reads "
+                "belongs to one light. Set data.envmaps=null, or let a part read `target_light`."
             )
         layers = {
             name
-            for name in model.under_many_lamps(specs)
-            if not model.sums_lamps or specs[name].space != "opaque"
+            for name in model.under_many_lights(specs)
+            if not model.sums_lights or specs[name].space != "opaque"
         }
         missing = {}
         for name, metric in self.metrics.items():
@@ -215,7 +215,7 @@ class Scorer:
             elif name not in self.missing and (
                 absent := metric.of_one_lamp(layers, of_one_lamp(entry, metric.needs_guidance))
             ):
-                missing[name] = f"`{absent[0]}` has no sum over the lamps of an environment map."
+                missing[name] = f"`{absent[0]}` has no sum over the lights of an environment map."
         return missing
 
     def _without_views(

@@ -1,4 +1,4 @@
-"""The model as its users call it: photos and lights in, pictures out."""
+"""The model as its users call it: photos and lights in, images out."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,14 +20,26 @@ Angles = Tensor | Sequence[float] | None
 
 
 class Model(Pipeline):
-    """Relights pictures. `relightlab.load` returns one.
+    """A trained model that relights aligned face images. `relightlab.load` returns one.
 
-    Its calls run in eval mode, and pass gradients whenever one of their inputs requires them.
+    Its methods run in eval mode, and pass gradients whenever one of their inputs requires them.
+
+    Example:
+        >>> import torch
+        >>> import relightlab
+        >>> from relightlab.physics import direction
+        >>> model = relightlab.load("runs/ours")
+        >>> images = torch.full((2, 3, 32, 32), 0.3)
+        >>> model.relight(images, direction(30, 10)).shape
+        torch.Size([2, 3, 32, 32])
+        >>> encoded = model.encode(images)  # once, for any number of lights
+        >>> model.render(encoded, direction(-30, 10))["normals"].shape
+        torch.Size([2, 3, 32, 32])
     """
 
-    #: How the training pictures were framed and coloured, where its run has recorded that.
+    #: How the training images were framed and coloured, where its run has recorded that.
     appearance: dict[str, Any] | None = None
-    #: Whom its weights were trained and validated on, as its run recorded it.
+    #: The subjects that its weights were trained and validated on, as its run recorded it.
     seen: Sequence[dict[str, Any]] = ()
     #: The run folder that it was loaded from.
     path: Path | None = None
@@ -57,12 +69,18 @@ class Model(Pipeline):
         source: Tensor | None = None,
         view: Angles = None,
     ) -> Tensor:
-        """Linear RGB (B, 3, H, W) under the `target` light: (B, 3), one (3,) for all, or a Lighting.
+        """Relight images.
 
-        `images` is such a tensor, or one PIL image or (H, W, 3) numpy array, of sRGB integers or linear floats.
-        `source` is the input's light. A model that was trained with one takes None as a frontal light.
-        `view` moves the camera round the head to an (azimuth, elevation) in degrees, or (B, 2) of them, where the
-        model `has_views`. Lights stay in the input's camera space, so they do not move with it.
+        Args:
+            images: Linear RGB (B, 3, H, W), or one PIL image or (H, W, 3) numpy array of sRGB integers or
+                linear floats.
+            target: The new light: (B, 3), one (3,) for all images, or a `Lighting`.
+            source: The light of the input, (B, 3) or (3,). A model that reads it takes None as a frontal light.
+            view: Where the model `has_views`, the camera's (azimuth, elevation) round the head in degrees, or
+                (B, 2) of them. Lights stay in the input's camera space, so they do not move with the camera.
+
+        Returns:
+            Linear RGB (B, 3, H, W), on the device of `images`.
         """
         return self.decompose(images, target, source, view)["image"]
 
@@ -73,13 +91,13 @@ class Model(Pipeline):
         source: Tensor | None = None,
         view: Angles = None,
     ) -> Layers:
-        """Like `relight`, but every layer by name."""
+        """Relight as `relight` does, and return every layer by name, such as `albedo` (B, 3, H, W)."""
         layers = self.render(self.encode(images, source), target, view)
         device = images.device if isinstance(images, Tensor) else "cpu"
         return {name: value.to(device) if torch.is_tensor(value) else value for name, value in layers.items()}
 
     def encode(self, images: Tensor | Array, source: Tensor | None = None) -> Layers:
-        """The first half of `decompose`: the layers that no target changes, on the model's device."""
+        """Run the first half of `decompose`. Return the layers that no target changes, on the model's device."""
         if self.is_oracle:
             raise RelightError(
                 "This method is an oracle: it reads the guidance, so it cannot relight a new photo."
@@ -103,7 +121,7 @@ class Model(Pipeline):
             return self.encode_pairs({"source_image": photos, "source_light": source}, {})
 
     def render(self, encoded: Layers, target: Tensor | Lighting, view: Angles = None) -> Layers:
-        """The second half of `decompose`, for the result of `encode`."""
+        """Run the second half of `decompose` on the result of `encode`, and return every layer by name."""
         photos = encoded["source_image"]
         encoded, turn = self._seen_from(encoded, view)
         if isinstance(target, Lighting):
@@ -111,7 +129,7 @@ class Model(Pipeline):
                 part.to(photos).expand(len(photos), -1, -1) for part in (target.directions, target.weights)
             )
             with self._in_use(directions, weights, *encoded.values()):
-                layers = self._render_lamps(encoded, Lighting(directions @ turn, weights))
+                layers = self._render_lighting(encoded, Lighting(directions @ turn, weights))
         else:
             light = (_per_image(target, "target", photos)[:, None] @ turn)[:, 0]
             with self._in_use(light, *encoded.values()):
@@ -119,7 +137,7 @@ class Model(Pipeline):
         return layers | {"image": layers["image"].clamp(min=0)}
 
     def one_light_frames(self, encoded: Layers, lights: Tensor, view: Angles = None) -> Tensor:
-        """(B, K, 3, H, W): the result of `encode` under each of the (K, 3) `lights`."""
+        """Render OLAT frames (B, K, 3, H, W): the result of `encode` under each of the (K, 3) `lights`."""
         photos = encoded["source_image"]
         encoded, turn = self._seen_from(encoded, view)
         with self._in_use(lights, *encoded.values()):
@@ -148,7 +166,7 @@ class Model(Pipeline):
                 self.train()
 
     def _seen_from(self, encoded: Layers, view: Angles) -> tuple[Layers, Tensor]:
-        """The layers with `target_view`, and the matrix that takes rows of lights into that view's space."""
+        """Return the layers with `target_view`, and the matrix that takes rows of lights into that view's space."""
         photos = encoded["source_image"]
         if view is None:
             return encoded, torch.eye(3, device=photos.device)

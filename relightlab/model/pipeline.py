@@ -23,7 +23,7 @@ class Pipeline(nn.Module):
     def __init__(self, settings: ModelSettings, size: int) -> None:
         """Assemble the parts for training at `size` pixels; a need that nothing gives is a RelightError."""
         super().__init__()
-        #: The height in pixels of the pictures that it was trained on.
+        #: The height in pixels of the images that it was trained on.
         self.size = size
         self.uses_source_light = settings.source_light
         #: The description of every layer, in the order in which they arise.
@@ -94,28 +94,28 @@ class Pipeline(nn.Module):
         return any(name in names for names in self._reads.values())
 
     @property
-    def sums_lamps(self) -> bool:
-        """Whether several lamps take it a render each. A model that reads only a map or harmonics takes one."""
+    def sums_lights(self) -> bool:
+        """Whether it renders each light apart, rather than an environment map or harmonics in one pass."""
         return self.reads("target_light")
 
-    def under_many_lamps(self, specs: Mapping[str, LayerSpec], in_step: bool = False) -> set[str]:
-        """Those of its layers that have a value under several lamps, which a lamp's cast shadow has not."""
+    def under_many_lights(self, specs: Mapping[str, LayerSpec], in_step: bool = False) -> set[str]:
+        """Name the layers that have a value under several lights. One light's cast shadow, for one, has none."""
         later = [part for part in self.parts.values() if part.kind != "encoder"]
-        per_lamp = set(_TARGET_FORMS).union(*(part.gives for part in later))
-        per_lamp = per_lamp.union(*(part.train_gives for part in later if in_step))
+        per_light = set(_TARGET_FORMS).union(*(part.gives for part in later))
+        per_light = per_light.union(*(part.train_gives for part in later if in_step))
         return {
             name
             for name, spec in specs.items()
-            if not (self.sums_lamps and name in per_lamp) or spec.adds_up or spec.light_invariant
+            if not (self.sums_lights and name in per_light) or spec.adds_up or spec.light_invariant
         }
 
     def can_repeat(self, encoded: Layers) -> bool:
-        """Only a part knows how its opaque layers hold a batch."""
+        """Whether these layers can be repeated along the batch. Only a part knows how to do so with opaque ones."""
         specs = self.specs | self.train_specs(self.train_guidance) if self.training else self.specs
         return all(specs[name].space != "opaque" for name in encoded)
 
     def train_specs(self, guidance: Collection[str]) -> dict[str, LayerSpec]:
-        """The layers of an optimiser step on data that has this `guidance`."""
+        """Describe the layers of a training step on data that has this `guidance`."""
         specs = self._source_specs()
         for key, part in self.parts.items():
             specs |= {} if part.kind == "encoder" else _TARGETS
@@ -146,13 +146,13 @@ class Pipeline(nn.Module):
         super().__setstate__(cloudpickle.loads(state) if isinstance(state, bytes) else state)
 
     def forward_train(self, inputs: Layers, guidance: Layers) -> Layers:
-        """Every layer of an optimiser step. Nothing else calls a part's `forward_train`."""
+        """Compute every layer of a training step. Nothing else calls a part's `forward_train`."""
         return self.render_pairs(
             self.encode_pairs(inputs, guidance, in_step=True), inputs, guidance, in_step=True
         )
 
     def forward_pairs(self, inputs: Layers, guidance: Layers) -> Layers:
-        """Every layer, as it is scored. Only an oracle's parts are shown any `guidance`."""
+        """Compute every layer as it is scored. Only an oracle's parts are shown any `guidance`."""
         return self.render_pairs(self.encode_pairs(inputs, guidance), inputs, guidance)
 
     def encode_pairs(self, inputs: Layers, guidance: Layers, in_step: bool = False) -> Layers:
@@ -162,22 +162,22 @@ class Pipeline(nn.Module):
     def render_pairs(
         self, encoded: Layers, inputs: Layers, guidance: Layers, in_step: bool = False
     ) -> Layers:
-        """For any pairs that have those sources."""
+        """Render the targets of any pairs whose sources gave the `encoded` layers."""
         view = {"target_view": inputs["target_view"]} if "target_view" in inputs else {}
         if "target_lamps" not in inputs:
             return self._render(encoded | view, inputs["target_light"], guidance, in_step)
-        lamps, colours = inputs["target_lamps"], inputs["target_colours"]
-        if self.sums_lamps:
-            layers = self._render_sum(encoded | view, lamps, colours, guidance, in_step)
+        lights, colours = inputs["target_lamps"], inputs["target_colours"]
+        if self.sums_lights:
+            layers = self._render_sum(encoded | view, lights, colours, guidance, in_step)
         else:
-            layers = self._render(encoded | view, coloured(lamps, colours), guidance, in_step)
+            layers = self._render(encoded | view, coloured(lights, colours), guidance, in_step)
         return layers | {"target_light": inputs["target_light"]}
 
     def _render_sum(
-        self, encoded: Layers, lamps: Tensor, colours: Tensor, guidance: Layers, in_step: bool
+        self, encoded: Layers, lights: Tensor, colours: Tensor, guidance: Layers, in_step: bool
     ) -> Layers:
-        """Σ colour · render over each pair's own (B, K, 3) lamps. What does not add up is the first lamp's."""
-        layers = self._render(encoded, lamps[:, 0], guidance, in_step)
+        """Sum colour × render over each pair's (B, K, 3) lights. A layer that does not add up is the first light's."""
+        layers = self._render(encoded, lights[:, 0], guidance, in_step)
         specs = self.train_specs(guidance) if in_step else self.specs
         sums = {
             name: value * tinted(colours[:, 0], value.shape[1])[..., None, None]
@@ -185,10 +185,10 @@ class Pipeline(nn.Module):
             if specs[name].adds_up and value is not encoded.get(name)
         }
         pairs, others = colours[:, 1:].any(2).nonzero().T
-        if is_plain := self.can_repeat(encoded):  # then dark lamps cost nothing
+        if is_plain := self.can_repeat(encoded):  # then dark lights cost nothing
             passes = [(pairs, others + 1)] if len(pairs) else []
         else:
-            passes = [(torch.arange(len(lamps)).to(pairs), lamp + 1) for lamp in others.unique()]
+            passes = [(torch.arange(len(lights)).to(pairs), light + 1) for light in others.unique()]
         shown = (self.needs_guidance | self.train_guidance | {"mask"}) & guidance.keys()
         for rows, slots in passes:
             own = (
@@ -197,7 +197,7 @@ class Pipeline(nn.Module):
                 else encoded
             )
             known = {name: guidance[name][rows] for name in shown}
-            more = self._render(own, lamps[rows, slots], known, in_step)
+            more = self._render(own, lights[rows, slots], known, in_step)
             for name, total in sums.items():
                 factors = tinted(colours[rows, slots], total.shape[1])[..., None, None]
                 sums[name] = total.index_add(0, rows, more[name] * factors)
@@ -216,39 +216,39 @@ class Pipeline(nn.Module):
             layers = self._apply_part(key, layers, guidance, in_step)
         return layers
 
-    def _render_lamps(self, encoded: Layers, lighting: Lighting) -> Layers:
-        """Light adds up: sum the radiance layers of one render per lamp. Other per-lamp layers have no sum."""
-        if not self.sums_lamps:
+    def _render_lighting(self, encoded: Layers, lighting: Lighting) -> Layers:
+        """Light adds up: sum the radiance layers of one render per light. Other per-light layers have no sum."""
+        if not self.sums_lights:
             return self._render(encoded, lighting, {})
         total: Layers = {}
-        for lamps, layers in self._render_each(encoded, lighting.directions):
+        for chunk, layers in self._render_each(encoded, lighting.directions):
             for name, value in layers.items():
                 if self.specs[name].light_invariant:
                     total[name] = value[:, 0]
                 elif self.specs[name].role == "radiance":
                     for frame, weight in zip(
-                        value.unbind(1), lighting.weights[:, lamps].unbind(1), strict=True
+                        value.unbind(1), lighting.weights[:, chunk].unbind(1), strict=True
                     ):
                         so_far = total.get(name, frame.new_zeros(()))
                         total[name] = so_far.addcmul(frame, weight[..., None, None])
         return encoded | total
 
     def _render_each(self, encoded: Layers, lights: Tensor) -> Iterator[tuple[slice, Layers]]:
-        """For a few of the (B, K, 3) lights at a time: which they are, and the new pictures, (B, k, C, H, W)."""
+        """Yield a few of the (B, K, 3) lights at a time: their slice, and the new images, (B, k, C, H, W)."""
         photos = encoded["source_image"]
         at_once = max(1, _PIXELS_AT_ONCE // photos[:, 0].numel()) if self.can_repeat(encoded) else 1
         later = [name for part in self.parts.values() if part.kind != "encoder" for name in part.gives]
-        pictures = [name for name in later if self.specs[name].is_picture]
+        images = [name for name in later if self.specs[name].is_picture]
         for start in range(0, lights.shape[1], at_once):
-            lamps = slice(start, start + at_once)
-            count = lights[:, lamps].shape[1]
+            chunk = slice(start, start + at_once)
+            count = lights[:, chunk].shape[1]
             repeated = {
                 name: value.repeat_interleave(count, dim=0) if count > 1 else value
                 for name, value in encoded.items()
             }
-            layers = self._render(repeated, lights[:, lamps].flatten(0, 1), {})
+            layers = self._render(repeated, lights[:, chunk].flatten(0, 1), {})
             layers["image"] = layers["image"].clamp(min=0)
-            yield lamps, {name: layers[name].unflatten(0, (-1, count)) for name in pictures}
+            yield chunk, {name: layers[name].unflatten(0, (-1, count)) for name in images}
 
     def _apply_part(self, key: str, layers: Layers, guidance: Layers, in_step: bool) -> Layers:
         part = self.parts[key]
@@ -290,7 +290,7 @@ def _frozen_modules(key: str, part: Part) -> list[nn.Module]:
 
 
 def _checked(value: Tensor, spec: LayerSpec, name: str, part: str) -> Tensor:
-    """The layer in float32, whatever precision its network ran in."""
+    """Check the layer's shape, and return it in float32, whatever precision its network ran in."""
     if not spec.is_picture and spec.space != "vector":
         return value
     if value.dim() != (4 if spec.is_picture else 2) or value.shape[1] != spec.channels:

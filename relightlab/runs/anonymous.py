@@ -18,7 +18,7 @@ _HARMLESS_SIDE = 8
 
 
 def write_anonymous(run: Run, folder: Path, redaction: Redaction) -> Run:
-    """The weights go as they are, so call `refuse_stored_pictures` first."""
+    """Write the copy. The weights go as they are, so call `refuse_stored_pictures` first."""
     results = redaction.results(run)
     write_json(folder / "run.json", redaction.record(run))
     copy = Run(folder)
@@ -34,16 +34,16 @@ def write_anonymous(run: Run, folder: Path, redaction: Redaction) -> Run:
 
 
 def refuse_stored_pictures(run: Run, option: str) -> None:
-    """For a model that is about to leave the machine. `option` is what lets it go all the same."""
-    for name in (name for name, weight in run.weights().items() if _is_picture(name, weight)):
+    """Refuse to share weights that hold images. `option` is what the user can pass to share them all the same."""
+    for name in (name for name, weight in run.weights().items() if _is_image(name, weight)):
         raise RelightError(
-            f"The weight `{name}` in {run.path} holds pictures, which may show the people that it was "
+            f"The weight `{name}` in {run.path} holds images, which may show the people that it was "
             f"trained on. Pass {option} if they may be shared."
         )
 
 
-def _is_picture(name: str, weight: Tensor) -> bool:
-    """It has the shape of colour pictures or of a batch of grey ones, and is no convolution's kernel."""
+def _is_image(name: str, weight: Tensor) -> bool:
+    """Whether it has the shape of colour images or of a batch of grey ones, and is no convolution's kernel."""
     match weight.shape:
         case (*_, 3, height, width) | (*_, height, width, 3) | (*_, _, 1, height, width):
             return min(height, width) > _HARMLESS_SIDE and not name.endswith((".weight", ".weight_orig"))
@@ -51,7 +51,7 @@ def _is_picture(name: str, weight: Tensor) -> bool:
 
 
 def _numbers_of(log: Path) -> str:
-    """A plugin's listener may have written text there."""
+    """Return the log with its numbers alone, since a plugin's listener may have written text there."""
     try:
         lines = [
             {key: value for key, value in json.loads(line).items() if isinstance(value, int | float | None)}

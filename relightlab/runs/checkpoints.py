@@ -23,7 +23,7 @@ _WEIGHTS = ("model", "average", "best")
 
 
 def save_checkpoint(run: Run, state: dict[str, Any], frozen: dict[str, Tensor]) -> None:
-    """`frozen` are the weights that do not train, as they were at the stage's start."""
+    """Save a checkpoint and delete older ones. `frozen` holds the frozen weights as the stage began with them."""
     folder = run.path / "checkpoints"
     folder.mkdir(exist_ok=True)
     fixed = [name for name, weight in frozen.items() if torch.equal(weight, state["model"][name].cpu())]
@@ -41,7 +41,7 @@ def save_checkpoint(run: Run, state: dict[str, Any], frozen: dict[str, Tensor]) 
 
 
 def load_checkpoint(run: Run) -> dict[str, Any] | None:
-    """The newest checkpoint that is whole."""
+    """Load the newest checkpoint that is whole, and set damaged ones aside."""
     for path in _newest_first(run):
         try:
             state = upgrade_checkpoint(_read(path))
@@ -76,7 +76,7 @@ def _write(path: Path, state: dict[str, Any]) -> None:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    """As tensors and numbers only."""
+    """Read a file as tensors and numbers only, so that it cannot run code."""
     with zipfile.ZipFile(path) as archive:
         if archive.testzip() is not None:  # torch.load does not compare checksums
             raise zipfile.BadZipFile("wrong checksum")

@@ -39,7 +39,19 @@ _PACKAGES = ("relightlab", "torch", "numpy", "pydantic")
 
 
 class Run:
-    """A run folder. `relightlab.run` returns one, and `Run(path)` opens one."""
+    """A run folder. `relightlab.run` returns one, and `Run(path)` opens one.
+
+    Args:
+        path: The folder, `pretrained:NAME` or `hf://USER/REPO`.
+
+    Example:
+        >>> from relightlab import Run
+        >>> run = Run("runs/ours")
+        >>> run.finished, run.config["data"]["type"]
+        (True, 'yale_b')
+        >>> 0 < run.results["test"]["dssim"] < 1
+        True
+    """
 
     def __init__(self, path: str | Path, _record: dict[str, Any] | None = None) -> None:
         #: The folder.
@@ -214,7 +226,7 @@ def check_free(path: Path) -> None:
 
 
 def _leftovers(path: Path) -> list[Path]:
-    """All that the folder holds, if that is no more than a kill left while a run was being made there."""
+    """List the folder's files if they are only what a killed `Run.creating` left there, and else nothing."""
     names = {re.sub(r"(\.[0-9a-f]{8})?\.partial$", "", entry.name) for entry in path.iterdir()}
     is_ours = _PENDING in names or names <= {".lock", f".{_PENDING}"}
     if is_ours and "run.json" not in names and all(map(_FIRST_FILES.fullmatch, names)):

@@ -51,7 +51,7 @@ class Provenance:
 
     @classmethod
     def planned(cls, settings: Tree, data: dict[str, Description], registry: Registry) -> "Provenance":
-        """Of a run that began now. An ancestor that is absent is left out."""
+        """Describe a run that would begin now. An ancestor that is absent is left out."""
         code = {key: registry.code(key) for key in sorted(training_components(settings))}
         found = {key: describe_ancestor(key, Path(path)) for key, path in ancestor_paths(settings).items()}
         return cls(settings, data, code, {key: one for key, one in found.items() if one})
@@ -83,15 +83,13 @@ class Provenance:
         return {key: value for key, value in flatten(self.settings).items() if key.endswith(_FOLD) and value}
 
     def same_but_for_seed(self, other: "Provenance") -> bool:
-        """Or for the fold, and so for who is in which split."""
+        """Whether the two differ only in their seed or their fold, and so in who is in which split."""
         counts = [{key: count for key, (_, count) in one.folds.items()} for one in (self, other)]
         shared = self.data.keys() & other.data.keys() if self.folds == other.folds else ()
         ours, theirs = (deciding_settings(one.settings) for one in (self, other))
         for key in ours.keys() ^ theirs.keys():
             is_of_component = f"{key.rpartition('.')[0]}.type" in ours.keys() & theirs.keys()
-            if is_of_component or is_later_default(
-                key, (ours | theirs)[key]
-            ):  # a setting that one run predates
+            if is_of_component or is_later_default(key, (ours | theirs)[key]):  # one run predates it
                 ours[key] = theirs[key] = None
         return (
             not first_differences(ours, theirs)
@@ -121,7 +119,7 @@ def on_any_machine(config: Tree) -> Tree:
 
 
 def deciding_settings(config: Tree) -> dict[str, Any]:
-    """By dotted key. Paths and the fold are left out, since the data's content is recorded."""
+    """Return the settings that decide the weights, by dotted key. The data's content stands for paths and folds."""
     return {
         key: value
         for key, value in flatten(without_paths(config)).items()
@@ -131,7 +129,7 @@ def deciding_settings(config: Tree) -> dict[str, Any]:
 
 
 def describe_ancestor(key: str, path: Path) -> dict[str, str] | None:
-    """None where there is nothing, or a folder that is no run."""
+    """Describe the weights at this path. Return None where there is nothing, or a folder that is no run."""
     if path.is_file():
         return {"weights": file_digest(path)[:20]}
     if not ((path / "run.json").is_file() and (path / "model.safetensors").is_file()):

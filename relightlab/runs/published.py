@@ -1,4 +1,4 @@
-"""Runs as their scores alone: one JSON Lines file for many, without weights, pictures or folders.
+"""Runs as their scores alone: one JSON Lines file for many, without weights, images or folders.
 
 Each line is one run, with the format's version and a checksum, so files can be joined.
 """
@@ -50,9 +50,7 @@ class PublishedRun(Run):
         return deepcopy(self._parts["further_scores"])
 
     def weights(self) -> dict[str, Tensor]:
-        raise RelightError(
-            f"{self.path.parent} holds only scores, and no weights or pictures. Train the row."
-        )
+        raise RelightError(f"{self.path.parent} holds only scores, and no weights or images. Train the row.")
 
 
 def read_published(path: Path) -> list[Run]:

@@ -15,6 +15,7 @@ from relightlab.config.schema import Experiment
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, Unavailable, suggest
 from relightlab.interfaces.revisions import code_of, same_code
+from relightlab.interfaces.settings.fields import plain
 from relightlab.registry import Registry
 from relightlab.reporting.comparison.protocols import metric_code
 from relightlab.runs.folder import Run, check_free
@@ -118,8 +119,8 @@ def stale_reason(run: PlannedRun, registry: Registry) -> str:
             name: {key: Splits(source.data.create()) for key, source in stage.sources().items()}
             for name, stage in stages_of(run.settings, registry).items()
         }
-        then = record.stored_provenance(found, run.settings, data, registry)
-        now = record.provenance(run.settings, training, data, registry)
+        then = record.stored_provenance(found, plain(run.settings), data, registry)
+        now = record.provenance(plain(run.settings), training, data, registry)
         change = then.change(now) or changed_ancestor(found, now)
     if change:
         return change

@@ -86,7 +86,7 @@ def dry_run(stage: Stage) -> None:
         check_augmentation(source.data["train"][0], source.guidance, source.augmenters)
     model, objective = stage.model.train(), stage.objective
     if names := sorted({name for names in objective.of_one_lamp.values() for name in names}):
-        say(f"Under target_mix, only the pairs with one lamp count for the losses {', '.join(names)}.")
+        say(f"Under target_mix, only the pairs with one light count for the losses {', '.join(names)}.")
     both = nn.ModuleList([model, objective])
     built = {*model.state_dict(), *objective.state_dict()}
     buffers = {name: buffer.clone() for name, buffer in both.named_buffers()}
@@ -94,7 +94,7 @@ def dry_run(stage: Stage) -> None:
     losses: Layers = {}
     for source in stage.sources.values():
         before = rng_state(stage.processes.device)
-        for name, batch in stage.batches(0, source.places[: len(stage.pieces[0])]).items():
+        for name, batch in stage.batches(0, source.places[: len(stage.micro_batches[0])]).items():
             batches[name] = batch.to(stage.processes.device)
         if rng_state(stage.processes.device) != before:
             raise RelightError(

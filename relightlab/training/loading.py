@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pickle import PicklingError
 from typing import Any
 
 import loky  # noqa: F401 (it adds the start method of its name)
@@ -72,7 +73,12 @@ def loading(
         multiprocessing_context=multiprocessing.get_context(_START_METHOD) if workers else None,
         generator=torch.Generator(),  # or it would draw from the global one
     )
-    items: Any = iter(loader)
+    try:
+        items: Any = iter(loader)
+    except (PicklingError, TypeError) as error:
+        raise ChildProcessError(
+            f"its dataset or augmentations cannot be pickled for the workers ({error}); set train.workers=0"
+        ) from error
     try:
         yield (_received(item, device) for item in items)
     except RuntimeError as error:

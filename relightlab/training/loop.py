@@ -10,7 +10,7 @@ from torch import Tensor
 
 from relightlab.console import progress
 from relightlab.errors import Diverged
-from relightlab.evaluation.pictures import PairPictures
+from relightlab.evaluation.images import PairImages
 from relightlab.runs.checkpoints import load_checkpoint, save_checkpoint
 from relightlab.runs.folder import Run
 from relightlab.runs.log import log_length, truncate_log
@@ -84,8 +84,8 @@ class Trainer:
             self.stage.loading(range(state.step, first + steps)) as batches,
             progress(f"Training {self.stage.name}".strip(), steps, state.step - first) as advance,
         ):
-            for pieces in batches:
-                total, signal = self._step(pieces, started)
+            for micro_batches in batches:
+                total, signal = self._step(micro_batches, started)
                 if state.step % self.settings.log_every == 0 or state.step == first + steps:
                     self._log()
                 # After step ⌊steps · i / checks⌋, for each i up to `checks`.
@@ -104,10 +104,12 @@ class Trainer:
         if self.best:
             self.stage.model.load_state_dict(self.best)
 
-    def _step(self, pieces: MicroBatches, started: float) -> tuple[float, int]:
-        """Returns the total loss, and any signal that asks to stop."""
+    def _step(self, micro_batches: MicroBatches, started: float) -> tuple[float, int]:
+        """Take one step. Return the total loss, and any signal that asks to stop."""
         state, done = self.progress, self.progress.step - self.first_step
-        losses, signal = self.step.backward(state.step, done / self.stage.steps, pieces, self.signals.pending)
+        losses, signal = self.step.backward(
+            state.step, done / self.stage.steps, micro_batches, self.signals.pending
+        )
         if fault := self.step.fault(losses):
             raise Diverged(
                 f"{fault} at step {state.step + 1}.{self._keep_good_weights()} Try a lower optimizer.lr."
@@ -125,7 +127,7 @@ class Trainer:
         return losses["total"], signal
 
     def _keep_good_weights(self) -> str:
-        """A sentence that says which weights the run folder is left with."""
+        """Save the last usable weights, and return a sentence that says which they are."""
         if self.stage is not self.stages[-1] or not (self.best or self._sound):
             return f" The checkpoint of step {self.saved_step} is kept." if self.saved_step else ""
         step, weights = self._sound or (self.progress.best_step, self.best)
@@ -141,9 +143,9 @@ class Trainer:
             self.hook.relightlab_step(run=self.run, step=self.progress.step, values=values)
 
     def _validate(self) -> None:
-        """With `train.ema`, the averaged weights are checked, and training goes on from the others."""
+        """Validate, and keep the best weights. With `train.ema` those are the EMA weights, not the trained ones."""
         model, validator, state = self.stage.model, self.stage.validator, self.progress
-        # Each process has batch statistics of its own.
+        # Each rank has batch statistics of its own.
         self.processes.broadcast([*model.state_dict().values(), *self.step.average.values()])
         if training := self.step.average and _on_cpu(model.state_dict()):
             model.load_state_dict(self.step.average)
@@ -156,7 +158,7 @@ class Trainer:
             self._sound = None
             self._publish(self.best)
         if self.processes.is_main:
-            panels = PairPictures(model, self.stage.data, self.processes.device).panels("val")
+            panels = PairImages(model, self.stage.data, self.processes.device).panels("val")
             self.hook.relightlab_evaluation(
                 run=self.run, step=state.step, split="val", scores=scores, panels=panels, final=False
             )

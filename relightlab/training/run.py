@@ -5,15 +5,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from relightlab.config.experiment import naming_stage, stages_of
-from relightlab.config.schema import Experiment
+from relightlab.config.schema import Experiment, TrainSettings
 from relightlab.console import say
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError
-from relightlab.evaluation.pictures import PairPictures
+from relightlab.evaluation.images import PairImages
 from relightlab.evaluation.results import write_results
 from relightlab.evaluation.scores import Scorer, Scores
 from relightlab.interfaces.settings.fields import plain
-from relightlab.interfaces.settings.trees import path_settings
+from relightlab.interfaces.settings.trees import Tree, path_settings
 from relightlab.model.objective.terms import wanted_guidance
 from relightlab.registry import Registry
 from relightlab.runs.folder import Run
@@ -31,23 +31,26 @@ from relightlab.utils.shell import command_line
 
 
 def train_and_score(experiment: Experiment, registry: Registry, folder: Run | str | Path | None) -> Run:
-    """`folder` is a begun run, whose settings may differ only in paths and workers, or the place for a new one."""
-    processes, settings = current_processes(), experiment.eval
+    """Train an experiment, score it and write its results.
+
+    `folder` is the place for a new run, or a begun run whose settings may differ only in paths and workers.
+    """
+    processes, config, settings = current_processes(), plain(experiment), experiment.eval
 
     def attempt() -> Run:
         nonlocal folder
         with (
             seeded(processes.device, experiment.seed),
-            memory_advice(_memory_advice(experiment)),
+            memory_advice(_memory_advice(experiment.train)),
             ExitStack() as lock,
         ):
             if isinstance(begun := folder, Run):
                 processes.on_main(lambda: lock.enter_context(begun.locked()))
             stages, scorer, data = assemble(experiment, registry)
             if isinstance(folder, Run):
-                run = _reopen(folder, experiment, stages, data, registry)
+                run = _reopen(folder, config, stages, data, registry)
             else:
-                run = _create(folder, experiment, stages, scorer, data, registry)
+                run = _create(folder, config, stages, scorer, data, registry)
                 processes.on_main(lambda: lock.enter_context(run.locked()))
             is_new, folder = run is not folder, run  # a second attempt resumes this run
             trainer = Trainer(stages, run, registry.manager.hook, is_initialised=is_new)
@@ -64,7 +67,7 @@ def train_and_score(experiment: Experiment, registry: Registry, folder: Run | st
 
 
 def assemble(experiment: Experiment, registry: Registry) -> tuple[list[Stage], Scorer, Splits]:
-    """The stages, the last one's metrics and the data that they score. Settings are checked first, and data last."""
+    """Build the stages, the last one's scorer and the scored data. Settings are checked first, and data last."""
     stages = []
     for name, settings in stages_of(experiment, registry).items():
         with naming_stage(name):
@@ -89,35 +92,34 @@ def assemble(experiment: Experiment, registry: Registry) -> tuple[list[Stage], S
 
 def _create(
     out: str | Path | None,
-    experiment: Experiment,
+    config: Tree,
     stages: Sequence[Stage],
     scorer: Scorer,
     data: Splits,
     registry: Registry,
 ) -> Run:
-    """The folder is made once everything has run on one batch."""
-    description = record.describe_run(experiment, stages, data, registry)
+    """Try everything on one batch, and only then make the run folder."""
+    description = record.describe_run(config, stages, data, registry)
     stages[0].initialise()
     for stage in (stage for stage in stages if stage.steps):
         with naming_stage(stage.name):
             checks.dry_run(stage)
-    for split in experiment.eval.splits[:1]:
+    for split in config["eval"]["splits"][:1]:
         scorer.score(data, split, limit=1)
 
     def create() -> Run:
-        with Run.creating(out, plain(experiment), description) as run:
+        with Run.creating(out, config, description) as run:
             return run
 
     return current_processes().on_main(create)
 
 
-def _reopen(
-    run: Run, experiment: Experiment, stages: Sequence[Stage], data: Splits, registry: Registry
-) -> Run:
-    now = record.provenance(experiment, record.training_data(stages), data, registry)
-    then = record.stored_provenance(run, experiment, data, registry)
+def _reopen(run: Run, config: Tree, stages: Sequence[Stage], data: Splits, registry: Registry) -> Run:
+    """Refuse to go on if the settings, code, data or ancestors have changed, and record any moved paths."""
+    now = record.provenance(config, record.training_data(stages), data, registry)
+    then = record.stored_provenance(run, config, data, registry)
     # A run with stages may not have reached the one that reads an ancestor.
-    reads_ancestors = experiment.stages or not any((run.path / "checkpoints").glob("step-*.pt"))
+    reads_ancestors = config.get("stages") or not any((run.path / "checkpoints").glob("step-*.pt"))
     if change := then.change(now) or (reads_ancestors and changed_ancestor(run, now)):
         raise RelightError(f"{run.path} {change}. Restore what it began with, or start a new run.")
     if path_settings(now.settings) != path_settings(then.settings):
@@ -158,19 +160,18 @@ def _listening(trainer: Trainer, registry: Registry) -> Iterator[None]:
 
 def _report(trainer: Trainer, data: Splits, scored: dict[str, Scores]) -> None:
     run, state = trainer.run, trainer.progress
-    pictures = PairPictures(trainer.stage.model, data, current_processes().device)
+    images = PairImages(trainer.stage.model, data, current_processes().device)
     for split, scores in scored.items():
-        panels = pictures.panels(split)
+        panels = images.panels(split)
         trainer.hook.relightlab_evaluation(
             run=run, step=state.step, split=split, scores=scores.summary(), panels=panels, final=True
         )
     training = {"steps": state.step, "best_step": state.best_step, "seconds": round(state.seconds, 1)}
-    write_results(run, pictures, scored, training)
+    write_results(run, images, scored, training)
 
 
-def _memory_advice(experiment: Experiment) -> str:
-    train = experiment.train
+def _memory_advice(train: TrainSettings) -> str:
     return (
-        f"Lower train.batch_size (now {train.batch_size}), or keep the batch and take it in more pieces with "
-        f"train.accumulate (now {train.accumulate}). If a piece is one pair already, lower data.size."
+        f"Lower train.batch_size (now {train.batch_size}), or keep the batch and split it into more micro-batches with "
+        f"train.accumulate (now {train.accumulate}). If a micro-batch is one pair already, lower data.size."
     )

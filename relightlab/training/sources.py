@@ -1,4 +1,4 @@
-"""The data sets that a stage trains on, and each one's share of a batch."""
+"""The datasets that a stage trains on, and each one's share of a batch."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -25,11 +25,11 @@ class Source:
     guidance: set[str] = field(default_factory=set)
     views: dict[str, list[CachedCapture]] | None = None
 
-    def batch(self, rng: BatchRng, mask: str | None, lamps: list[CachedCapture]) -> Batch:
-        """Photos without lights get theirs from the captures `lamps`."""
+    def batch(self, rng: BatchRng, mask: str | None, lit_captures: list[CachedCapture]) -> Batch:
+        """Make a batch. Photos, which have no known lights, take their target lights from `lit_captures`."""
         entries, settings = self.data["train"], self.data.dataset.config
         if entries[0].is_photo:
-            return photo_batch(entries, settings, self.augmenters, rng, self.guidance, mask, lamps)
+            return photo_batch(entries, settings, self.augmenters, rng, self.guidance, mask, lit_captures)
         return training_batch(
             entries, settings, self.augmenters, rng, self.guidance, mask, self.views, self.data.training_maps
         )
@@ -43,17 +43,17 @@ class Batches:
     seed: int
     mask: str | None
 
-    def __call__(self, step: int, piece: range) -> dict[str, Batch]:
-        """For each source that has places in this piece of the step's batch."""
-        batches, lamps = {}, next(iter(self.sources.values())).data["train"]
+    def __call__(self, step: int, wanted: range) -> dict[str, Batch]:
+        """Make one micro-batch of a step, with a part for each source that has places in it."""
+        batches, lit_captures = {}, next(iter(self.sources.values())).data["train"]
         for name, source in self.sources.items():
-            if places := range(max(piece.start, source.places.start), min(piece.stop, source.places.stop)):
-                batches[name] = source.batch(BatchRng(self.seed, step, places), self.mask, lamps)
+            if places := range(max(wanted.start, source.places.start), min(wanted.stop, source.places.stop)):
+                batches[name] = source.batch(BatchRng(self.seed, step, places), self.mask, lit_captures)
         return batches
 
 
 def divide_batch(shares: dict[str, float], batch_size: int) -> dict[str, range]:
-    """Each source's places: at least one, and as near to its share as whole pairs come."""
+    """Give each source its places in the batch: at least one, and as near to its share as whole pairs allow."""
     if batch_size < len(shares):
         raise RelightError(
             f"Each step holds a pair of every source, so train.batch_size={batch_size} is too small for "
@@ -68,7 +68,7 @@ def divide_batch(shares: dict[str, float], batch_size: int) -> dict[str, range]:
 
 
 def joined(batches: Collection[Batch], guidance: Collection[str]) -> Batch | None:
-    """The inputs and this guidance as one batch, or None where the batches do not hold alike tensors."""
+    """Join the inputs and this guidance into one batch, or return None where their tensors differ in shape."""
     parts = [
         (batch.inputs, {name: batch.guidance[name] for name in guidance if name in batch.guidance})
         for batch in batches

@@ -20,7 +20,7 @@ from relightlab.model import Model
 from relightlab.model.objective.total import Objective
 from relightlab.runs.configs import parts_in
 from relightlab.runs.folder import Run
-from relightlab.training.envmaps import losses_of_one_lamp
+from relightlab.training.envmaps import olat_only_losses
 from relightlab.training.loading import MicroBatches, StepData, loading
 from relightlab.training.sources import Batches, Source, divide_batch, joined
 from relightlab.utils.distributed import current_processes
@@ -34,11 +34,8 @@ class Stage:
     def __init__(self, name: str, experiment: Experiment) -> None:
         """Assemble it and list its data. No pixel is read until `read_data`."""
         self.name, self.seed, self.settings = name, experiment.seed, experiment.train
-        self.experiment, self.optimizer, self.processes = (
-            experiment,
-            experiment.optimizer,
-            current_processes(),
-        )
+        self.experiment, self.optimizer = experiment, experiment.optimizer
+        self.components, self.processes = list(experiment.components()), current_processes()
         train, device, chosen = self.settings, self.processes.device, experiment.sources()
         self.precision = training_precision(train.precision, device)
         torch.manual_seed(self.seed)
@@ -48,8 +45,8 @@ class Stage:
         self.objective = Objective(experiment.losses if self.steps else {}, self.model, chosen).to(device)
         if self.steps and not self.objective.terms:
             raise RelightError("The experiment has no loss to train on. Add one: losses.image.type=dssim.")
-        #: The places in each batch that this process takes, in as many pieces as it accumulates.
-        self.pieces = self._pieces() if self.steps else []
+        #: The places in each batch that this rank takes, divided into micro-batches for gradient accumulation.
+        self.micro_batches = self._micro_batches() if self.steps else []
 
         metrics = experiment.eval.metrics
         checked = {name: choice for name, choice in metrics.items() if name in (*_CHECKED, train.select)}
@@ -70,12 +67,12 @@ class Stage:
         self.data = next(iter(self.sources.values())).data
         self.batches = Batches(self.sources, self.seed, train.mask)
 
-    def _pieces(self) -> list[range]:
+    def _micro_batches(self) -> list[range]:
         train, own = self.settings, self.processes.shard(self.settings.batch_size)
         if train.batch_size < self.processes.size * train.accumulate:
             raise RelightError(
                 f"train.batch_size counts the pairs of a whole step, and {train.batch_size} are too few for "
-                f"{self.processes.size} processes × train.accumulate={train.accumulate}. Raise it, or use fewer."
+                f"{self.processes.size} ranks × train.accumulate={train.accumulate}. Raise it, or use fewer."
             )
         edges = [own.start + len(own) * index // train.accumulate for index in range(train.accumulate + 1)]
         return [range(*pair) for pair in pairwise(edges)]
@@ -100,12 +97,10 @@ class Stage:
                 *(self.objective.terms[loss].needs_guidance for loss in self.objective.on[name]),
             )
             if self.steps and source.data.dataset.config.augment.target_mix and not entries[0].is_photo:
-                self.objective.of_one_lamp[name] = losses_of_one_lamp(
-                    self.model, self.objective, name, source
-                )
+                self.objective.of_one_lamp[name] = olat_only_losses(self.model, self.objective, name, source)
 
     def initialise(self, before: "Stage | None" = None) -> None:
-        """Each part's first weights: those of the stage `before`, or its `init_from`, or else its `prepare` step."""
+        """Give each part its first weights: from the stage `before`, its `init_from`, or else its `prepare` step."""
         torch.manual_seed(self.seed)
         captures = LazyFrames(self.data["train"])
         for key, part in self.model.parts.items():
@@ -121,7 +116,7 @@ class Stage:
         self.processes.broadcast([*self.model.state_dict().values(), *self.objective.state_dict().values()])
 
     def predecessor(self, key: str, before: "Stage") -> Part | None:
-        """The part of the stage `before` whose weights this one goes on from."""
+        """Find the part of the stage `before` whose weights the part `key` continues from."""
         part = self.model.parts[key]
         for earlier in (before.model.parts.get(key), *before.model.parts.values()):
             if earlier is not None and type(earlier) is type(part):
@@ -130,11 +125,11 @@ class Stage:
 
     def loading(self, steps: range) -> AbstractContextManager[Iterator[MicroBatches]]:
         """Open an iterator over this rank's data for these steps."""
-        data = StepData(self.batches, self.pieces, self.settings.overfit)
+        data = StepData(self.batches, self.micro_batches, self.settings.overfit)
         return loading(data, steps, self.processes.device, self.settings.workers)
 
     def forward(self, batches: dict[str, Batch]) -> dict[str, Layers]:
-        """Each source's layers. They go through the model together where they can, to share batch statistics."""
+        """Return each source's layers. Sources pass the model together where they can, to share batch statistics."""
         model, read = self.model, {name for term in self.objective.terms.values() for name in term.reads}
         shown = [*model.needs_guidance, *model.train_guidance, *["mask"] * bool(model.train_guidance)]
         whole = joined(batches.values(), shown) if len(batches) > 1 else None
@@ -160,7 +155,7 @@ class Stage:
 
 
 def _load_part(key: str, part: Part, path: Path) -> None:
-    """From the run's part of the same key, or else its first of the same type."""
+    """Load the weights of the run's part with the same key, or else of its first part of the same type."""
     run = Run(path)
     weights, stored = run.weights(), parts_in(run.config["model"])
     alike = [one for one in (key, *stored) if one.startswith(part.kind) and stored.get(one) == part.name]

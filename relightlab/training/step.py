@@ -1,4 +1,4 @@
-"""The training step: a batch's gradients, added up over its pieces and the processes, and the update."""
+"""The training step: a batch's gradients, accumulated over micro-batches and ranks, and the update."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ from relightlab.utils.rng import seed_all
 class TrainingStep:
     def __init__(self, stage: Stage) -> None:
         self.stage, objective = stage, stage.objective
-        #: The model's. Losses that own a network have theirs in the objective.
+        #: The model's optimisers. Losses that own a network have theirs in the objective.
         self.optimizers = make_optimizers(stage.optimizer, stage.model, stage.precision, objective.weights)
         self._every = [*self.optimizers, *objective.optimizers.values()]
         self._weights = _weights_of(self.optimizers)
@@ -31,17 +31,17 @@ class TrainingStep:
             )
             for loss in objective.terms
         }
-        #: With `train.ema`, the average of the weights after each step so far.
+        #: With `train.ema`, the exponential moving average (EMA) of the weights.
         self.average: dict[str, Tensor] = {}
-        #: Of the last gradient, summed over the processes.
+        #: The norm of the last gradient, summed over the ranks.
         self._norm = 0.0
 
     def backward(
-        self, step: int, done: float, pieces: Sequence[dict[str, Batch]], signal: int = 0
+        self, step: int, done: float, micro_batches: Sequence[dict[str, Batch]], signal: int = 0
     ) -> tuple[dict[str, float], int]:
         """Leave the whole batch's gradients in the weights, when this share of the stage's steps is `done`.
 
-        Returns the losses to log, and the highest `signal` of any process, so that all can stop at one step.
+        Returns the losses to log, and the highest `signal` of any rank, so that all can stop at one step.
         """
         stage, objective, processes = self.stage, self.stage.objective, self.stage.processes
         if not stage.model.training:
@@ -55,7 +55,7 @@ class TrainingStep:
             for loss in losses
             for is_own in {False, loss in objective.optimizers}
         }
-        for places, batches in zip(stage.pieces, pieces, strict=True):
+        for places, batches in zip(stage.micro_batches, micro_batches, strict=True):
             seed_all(step_seeds(stage.seed, step, places, stream=1)[0])  # dropout then needs no saved state
             with stage.autocast():
                 layers, losses = self._forward(batches)
@@ -83,7 +83,7 @@ class TrainingStep:
         return self._means(dict(zip(sums, totals, strict=False)), factors), round(max(totals[len(sums) :]))
 
     def fault(self, losses: dict[str, float]) -> str | None:
-        """What is not finite after `backward`, if anything."""
+        """Say what is not finite after `backward`, if anything."""
         for name, value in losses.items():
             if not math.isfinite(value):
                 return f"The loss `{name}` is {value}"
@@ -110,7 +110,7 @@ class TrainingStep:
                     self.average[name] = value.clone()
 
     def _losses(self, batches: dict[str, Batch]) -> tuple[dict[str, Layers], dict[tuple[str, str], Tensor]]:
-        """Each source's layers, and by source and loss the sum over these pairs."""
+        """Return each source's layers, and the sum of each of its losses over these pairs."""
         layers = self.stage.forward(batches)
         return layers, {
             (source, loss): len(batch) * value
@@ -119,7 +119,7 @@ class TrainingStep:
         }
 
     def _means(self, sums: dict[tuple[str, str, bool], float], factors: dict[str, float]) -> dict[str, float]:
-        """Each loss and their `total`; with `train.sources`, also as SOURCE/LOSS and SOURCE/total."""
+        """Return each loss's mean and their `total`; with `train.sources`, also as SOURCE/LOSS and SOURCE/total."""
         means: dict[str, float] = {}
         for (source, loss, is_own), value in sums.items():
             scopes = {"": self._pairs[loss], f"{source}/": len(self.stage.sources[source].places)}
@@ -133,7 +133,7 @@ class TrainingStep:
 def make_optimizers(
     choice: Choice, model: Model, precision: str, loss_weights: Sequence[Tensor] = ()
 ) -> list[torch.optim.Optimizer]:
-    """Between them they hold every trainable weight. Each group's `peak_lr` is its part's rate."""
+    """Make the optimisers, which together hold every trainable weight. Each group's `peak_lr` is its part's rate."""
     settings, groups = choice.config, []
     for is_kernel in (False, True):
         for part in model.parts.values():
@@ -154,7 +154,7 @@ def make_optimizers(
 
 
 def lr_factor(step: int, steps: int, settings: OptimizerSettings) -> float:
-    """The share of the peak rate for the step that follows `step` finished ones."""
+    """Return the share of the peak learning rate for the step that follows `step` finished ones."""
     warmup = settings.warmup * steps
     if step + 1 < warmup:
         return (step + 1) / warmup

@@ -11,12 +11,26 @@ _Made = TypeVar("_Made")
 
 
 def constant(values: tuple[Any, ...], like: Tensor) -> Tensor:
-    """Nested tuples of numbers in float32, on the device of `like`. It is shared, so never change it in place."""
+    """Return a constant tensor that is made only once for each device, so that a GPU need not wait for a copy.
+
+    Args:
+        values: Nested tuples of numbers.
+        like: Any tensor on the wanted device.
+
+    Returns:
+        A float32 tensor. It is shared, so never change it in place.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.nn import constant
+        >>> constant((0.25, 0.5, 0.25), like=torch.zeros(1))
+        tensor([0.2500, 0.5000, 0.2500])
+    """
     return made_once(_as_tensor, values, like=like)
 
 
 def made_once(make: Callable[..., _Made], *arguments: Hashable, like: Tensor) -> _Made:
-    """Likewise for `make(*arguments, device)`."""
+    """Like `constant`, for whatever `make(*arguments, device)` returns."""
     if torch.compiler.is_compiling() or type(like) is not Tensor:  # a tracer's stand-ins must not be kept
         return make(*arguments, like.device)
     return _remembered(make, *arguments, like.device)

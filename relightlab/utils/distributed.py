@@ -1,4 +1,4 @@
-"""The processes that share one run: this one alone, or all that torchrun or `accelerate launch` started."""
+"""The ranks that share one run: this process alone, or all that torchrun or `accelerate launch` started."""
 
 import atexit
 import os
@@ -18,7 +18,7 @@ from relightlab.errors import RelightError
 
 T = TypeVar("T")
 
-#: How long a process waits for the others, one of which may be preparing a whole data set.
+#: How long a rank waits for the others, one of which may be preparing a whole dataset.
 _TIMEOUT = timedelta(hours=2)
 #: Which operations it lacks depends on the versions of torch and macOS, so only trying tells.
 _APPLE_GPU = torch.device("mps")
@@ -27,7 +27,7 @@ _named: ContextVar[torch.device | None] = ContextVar("device", default=None)
 
 
 class Processes:
-    """The process of rank 0 leads: it alone writes and speaks. All must make the same calls in the same order."""
+    """The ranks of a run. Rank 0 alone writes and prints. All must make the same calls in the same order."""
 
     def __init__(self, device: torch.device, rank: int = 0, size: int = 1) -> None:
         self.device, self.rank, self.size = device, rank, size
@@ -35,7 +35,7 @@ class Processes:
 
     @contextmanager
     def on(self, device: torch.device) -> Iterator[None]:
-        """Within the block, this process works on another device."""
+        """Within the block, this rank works on another device."""
         before, self.device = self.device, device
         try:
             yield
@@ -52,18 +52,18 @@ class Processes:
         return with_cpu_fallback(attempt, self.device)
 
     def shard(self, count: int) -> range:
-        """This process's part of `count` items."""
+        """Return this rank's part of `count` items."""
         return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     def all_gather(self, own: T) -> list[T]:
-        """Every process's value, by rank."""
+        """Return every rank's value, in order."""
         values = [own] * self.size
         if self.size > 1:
             dist.all_gather_object(values, own)
         return values
 
     def on_main(self, action: Callable[[], T]) -> T:
-        """The leader acts, and all get its result, or its error."""
+        """Run the action on rank 0, and give all ranks its result or its error."""
         if self.size == 1:
             return action()
         outcome: list[T | Exception | None] = [None]
@@ -78,14 +78,14 @@ class Processes:
         return outcome[0]  # type: ignore[return-value]
 
     def broadcast(self, tensors: Iterable[Tensor]) -> None:
-        """Overwrite the tensors with the leader's."""
+        """Overwrite the tensors with those of rank 0."""
         for tensor in tensors if self.size > 1 else ():
             leaders = tensor.detach().to(self.device).contiguous()
             dist.broadcast(leaders, 0)
             tensor.detach().copy_(leaders)
 
     def all_reduce(self, values: Tensor, weights: Sequence[Tensor]) -> list[float]:
-        """The sum of `values` over the processes, for which it waits once. Each weight's gradient becomes its sum."""
+        """Sum `values` and each weight's gradient over the ranks, with one wait for the device."""
         if self.size == 1:
             return values.tolist()
         no, yes = values.new_zeros(1), values.new_ones(1)
@@ -149,7 +149,7 @@ def using_device(name: str) -> Iterator[None]:
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """The device of that name, such as `cpu`, `cuda:1` or `mps`. `auto` is the one that training takes."""
+    """Return the device of that name, such as `cpu`, `cuda:1` or `mps`. `auto` is the one that training takes."""
     if name == "auto":
         return _named.get() or _device()
     present = ["cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
@@ -181,7 +181,7 @@ def with_cpu_fallback(work: Callable[[torch.device], T], device: torch.device) -
 
 
 def _device() -> torch.device:
-    """CUDA, an Apple GPU or the CPU: the first that is there."""
+    """Return CUDA, an Apple GPU or the CPU: the first that is there."""
     if torch.cuda.is_available():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")

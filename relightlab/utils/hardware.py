@@ -12,7 +12,7 @@ _NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "ba
 
 
 def training_precision(setting: str, device: torch.device) -> str:
-    """`auto` is bfloat16 only where it is native: emulated, it is slower than float32."""
+    """Resolve `auto` to mixed precision only where bfloat16 is native. Emulated, it is slower than float32."""
     if setting != "auto":
         return setting
     if device.type == "cuda":

@@ -42,7 +42,7 @@ def locate(path: str | os.PathLike[str]) -> Path:
     """The folder of a run that goes by a name. Any other path is returned as it is."""
     if os.fspath(path).startswith("published:"):
         raise RelightError(
-            f"`{os.fspath(path)}` holds only scores, and no weights or pictures. Give it to `compare`."
+            f"`{os.fspath(path)}` holds only scores, and no weights or images. Give it to `compare`."
         )
     if not is_named(path):
         return Path(path)

@@ -34,7 +34,7 @@ def seeded(device: torch.device, key: object = 0) -> Iterator[None]:
 
 
 def rng_state(device: torch.device) -> tuple[Any, ...]:
-    """Equal before and after code that draws nothing."""
+    """Return a value that is equal before and after code that draws no random number."""
     states = [torch.get_rng_state()]
     if device.type != "cpu":
         states.append(torch.get_device_module(device).get_rng_state(device))

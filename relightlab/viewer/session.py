@@ -16,7 +16,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from relightlab.evaluation.pictures import display_gain, show
+from relightlab.evaluation.images import display_gain, show
 from relightlab.imaging.colour import fit_highlights
 from relightlab.imaging.encoders import save_pixels
 from relightlab.imaging.envmaps import turned

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from relightlab.data.faces import Face, FaceDetector, find_faces
 from relightlab.errors import RelightError
-from relightlab.evaluation.pictures import data_uri, show
+from relightlab.evaluation.images import data_uri, show
 from relightlab.imaging.decoders import MAX_PIXELS
 from relightlab.imaging.envmaps import envmap_lighting, neutral_exposure, read_envmap
 from relightlab.imaging.images import read_photo

@@ -57,7 +57,7 @@ def levels(domes, *overrides):
     stages, _, _ = assemble(
         load_experiment("ours_l1", [*domes, *BRIEF, *overrides], registry, "smoke"), registry
     )
-    batches = [batch for stage in stages for batch in stage.batches(0, stage.pieces[0]).values()]
+    batches = [batch for stage in stages for batch in stage.batches(0, stage.micro_batches[0]).values()]
     return [
         tuple(round(float(end), 3) for end in batch.inputs["source_image"].aminmax()) for batch in batches
     ]

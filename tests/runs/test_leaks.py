@@ -140,7 +140,7 @@ def test_a_scored_frame_may_not_be_among_the_unlabelled_photos(kind, cli):
     assert cycle_with_a_frame_of(trained_on).finished
     with pytest.raises(
         RelightError,
-        match=f"trained on {tested}, who is in the test split. Take their pictures out.* is holiday",
+        match=f"trained on {tested}, who is in the test split. Take their images out.* is holiday",
     ):
         cycle_with_a_frame_of(tested)
 

@@ -128,7 +128,7 @@ def finished(process):
 def test_pieces_give_the_gradients_of_the_whole_batch(plain, tmp_path):
     file, overrides, plugin, whole = plain
     options = {"preset": "smoke", "out": tmp_path / "run", "plugins": [plugin]}
-    with pytest.raises(RelightError, match=r"5 are too few for 1 processes × train.accumulate=6"):
+    with pytest.raises(RelightError, match=r"5 are too few for 1 ranks × train.accumulate=6"):
         relightlab.run(file, [*overrides, "train.accumulate=6"], **options)
     assert_alike(relightlab.run(file, [*overrides, "train.accumulate=3"], **options), whole)
 

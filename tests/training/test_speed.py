@@ -9,7 +9,7 @@ from plain_loop import PlainLoop
 import relightlab
 from relightlab.config.experiment import load_experiment
 from relightlab.data.pairs import scoring_batch
-from relightlab.evaluation.pictures import SAMPLE_PAIRS, PairPictures
+from relightlab.evaluation.images import SAMPLE_PAIRS, PairImages
 from relightlab.registry import Registry
 from relightlab.training.run import assemble
 from relightlab.training.step import TrainingStep
@@ -28,7 +28,9 @@ def test_the_default_step_has_the_plain_loops_gradients(domes, experiment):
     settings = [*domes, "train.precision=float32", "train.batch_size=8", "eval.metrics.lpips=null"]
     plain, stage = PlainLoop(experiment, settings, "smoke"), set_up(experiment, settings)
     *_, expected = plain.gradients(5)
-    losses, _ = TrainingStep(stage).backward(5, 0, [stage.batches(5, places) for places in stage.pieces])
+    losses, _ = TrainingStep(stage).backward(
+        5, 0, [stage.batches(5, places) for places in stage.micro_batches]
+    )
     assert {name: losses[name] for name in expected} == pytest.approx(expected, rel=2e-3)
     ours, theirs = (
         torch.cat([w.grad.flatten() for w in one.model.parameters()]) for one in (stage, plain.stage)
@@ -71,9 +73,9 @@ def test_lpips_looks_at_each_target_once(domes, trained, monkeypatch):
 
 
 def test_listeners_stored_samples_and_the_report_share_one_render(domes, tmp_path, monkeypatch):
-    counts, render = [], PairPictures._render
+    counts, render = [], PairImages._render
     monkeypatch.setattr(
-        PairPictures, "_render", lambda self, pairs: counts.append(len(pairs)) or render(self, pairs)
+        PairImages, "_render", lambda self, pairs: counts.append(len(pairs)) or render(self, pairs)
     )
     settings = [*domes, "eval={splits: [test], max_pairs: null, metrics: {lpips: null}}"]
     relightlab.run("copy_input", settings, preset="smoke", out=tmp_path)

@@ -154,10 +154,14 @@ def test_a_workers_error_reads_as_it_was_raised(domes):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only forked workers need no pickling")
-def test_a_dataset_that_cannot_be_pickled_still_trains(domes):
+@pytest.mark.filterwarnings("ignore:Got pickle error")
+def test_a_dataset_that_cannot_be_pickled_trains_in_forked_workers_alone(domes, monkeypatch):
     stage = stage_of("ours_dssim", [*domes, "train.workers=2"])
     stage.data.dataset.lock = threading.Lock()
     assert len(tensors(stage, range(3))) == 3
+    monkeypatch.setattr(loading, "_START_METHOD", "loky")
+    with pytest.raises(ChildProcessError, match=r"cannot be pickled.*train\.workers=0"):
+        tensors(stage, range(3))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="signals a process group")

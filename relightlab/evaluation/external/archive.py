@@ -23,7 +23,7 @@ _FILE = "predictions.npz"
 
 
 def write_archive(run: Run, pairs: Sequence[Pair], predict: Predict) -> None:
-    """One picture at a time, where `numpy.savez` would want all of them in memory."""
+    """One image at a time, where `numpy.savez` would want all of them in memory."""
     with (
         replacing(run.path / _FILE) as scratch,
         ZipFile(scratch, "w", ZIP_DEFLATED, compresslevel=1) as archive,
@@ -38,7 +38,7 @@ class Archive:
         self.path = run.path / _FILE
         if not self.path.is_file():
             raise RelightError(
-                f"{run.path} holds an outside method's scores but not its pictures ({_FILE}), which earlier "
+                f"{run.path} holds an outside method's scores but not its images ({_FILE}), which earlier "
                 "releases did not keep. Give the method's folder of predictions to `relightlab score` again, with "
                 f"the data.* and eval.* settings in {run.path / 'config.yaml'}, and use the new row."
             )
@@ -49,7 +49,7 @@ class Archive:
     def require(self, pairs: Sequence[Pair]) -> None:
         for pair in (pair for pair in pairs if _member(pair) not in self._members):
             raise RelightError(
-                f"{self.path} has no picture of {':'.join(pair.names)}. An outside row has only the pairs that it "
+                f"{self.path} has no image of {':'.join(pair.names)}. An outside row has only the pairs that it "
                 "was scored on, so leave the settings that choose pairs as they were."
             )
 

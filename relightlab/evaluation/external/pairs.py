@@ -59,7 +59,7 @@ def write_pairs(
 
 
 def _write_target(out: Path, name: str, inputs: Layers) -> list[str]:
-    """The lamps that lit a pair's truth, as a table and as a map. Returns the two files."""
+    """Write the lights of a pair's ground truth, as a table and as an environment map. Returns the two files."""
     lamps, colours = inputs["target_lamps"], inputs["target_colours"]
     table, envmap = f"targets/{name}.csv", f"targets/{name}.exr"
     lit = torch.cat([lamps[0], colours[0]], dim=1)[colours[0].any(1)]

@@ -1,4 +1,4 @@
-"""A folder of predictions: one picture for each pair, named as its input is."""
+"""A folder of predictions: one image for each pair, named as its input is."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -43,9 +43,9 @@ class Predictions:
         missing = sorted(name for name in map(task.name, task.pairs) if name not in self.files)
         if missing:
             fix = (
-                "Add a picture of each name."
+                "Add an image of each name."
                 if len(missing) < len(task.pairs)
-                else "Give the pictures' own folder, and the settings and --split that `data pairs` had."
+                else "Give the images' own folder, and the settings and --split that `data pairs` had."
             )
             raise RelightError(
                 f"{folder} lacks {len(missing)} of {len(task.pairs)} predictions: {short_list(missing)}. {fix}"

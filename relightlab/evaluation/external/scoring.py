@@ -15,8 +15,8 @@ from relightlab.evaluation.external.archive import Archive, write_archive
 from relightlab.evaluation.external.predictions import Predictions
 from relightlab.evaluation.external.task import Task
 from relightlab.evaluation.external.writing import PredictionWriter
+from relightlab.evaluation.images import SAMPLE_PAIRS, outcome_images
 from relightlab.evaluation.measurement import Keep, Predict
-from relightlab.evaluation.pictures import SAMPLE_PAIRS, outcome_pictures
 from relightlab.evaluation.reopening import require_as_scored, scoring_settings
 from relightlab.evaluation.samples import write_samples
 from relightlab.evaluation.scores import Scorer, Scores, spread
@@ -55,9 +55,31 @@ def score(
     preset: str | None = None,
     plugins: Iterable[Plugin] = (),
 ) -> Run:
-    """Score predictions as a run without weights, in the new folder `out`, by default one under runs/.
+    """Score an outside method's predictions, and store them as a run without weights, which `compare` takes.
 
-    With `resize`, they may have another size than the pairs. The row goes to W&B if any wandb.* setting is given.
+    Args:
+        predictions: A folder with one image for each pair, named as `relightlab data pairs` named its input.
+        overrides: The `data.*` and `eval.*` settings that `data pairs` had, and labels such as `name`. The
+            scores go to W&B only if a `wandb.*` setting is given.
+        split: The subjects to score: val or test.
+        out: The new run folder; by default one under runs/.
+        encoding: `linear` or `srgb`. `auto` follows the files' colour tags, or else their bit depth.
+        resize: Whether to resample predictions that have another size than the pairs.
+        oracle: Whether the method has seen the ground truth. It is then marked and never ranked.
+        preset: smoke, quick (the default), paper or highres.
+        plugins: Plugin files, or objects with hooks, beyond those that are installed.
+
+    Returns:
+        The new run.
+
+    Example:
+        >>> import relightlab
+        >>> few = ["eval.metrics.lpips=null", "eval.max_pairs=2"]
+        >>> own = relightlab.evaluate("runs/ours", few, predictions="relit")
+        >>> data = ["data.type=yale_b", "data.root=CroppedYale"]
+        >>> row = relightlab.score("relit", [*data, *few], preset="smoke")
+        >>> abs(row.results["test"]["l1"] - own["l1"]) < 1e-3
+        True
     """
     folder, given = Path(predictions), parse_overrides(overrides)
     if not folder.is_dir():
@@ -91,11 +113,11 @@ def score_again(
     predictions: str | Path | None,
     registry: Registry,
 ) -> dict[str, Any]:
-    """An outside row's own pictures take the place of a model, so the pairs must stay as they were."""
+    """An outside row's own images take the place of a model, so the pairs must stay as they were."""
     predict = Archive(row)
     if split not in row.results:
         raise RelightError(
-            f"{row.path} has an outside method's pictures of one split alone. Pass --split {next(iter(row.results))}."
+            f"{row.path} has an outside method's images of one split alone. Pass --split {next(iter(row.results))}."
         )
     for key in sorted(changes.keys() - {"data", "eval", "name"}):
         raise RelightError(f"`{key}` has no effect on an outside row. Only data.*, eval.* and name do.")
@@ -137,16 +159,16 @@ def _write_row(
     record = {"outside": True, **origin, "seed": settings.seed, "size": settings.data.config.size}
     record |= {"parameters": None, "data": {split: task.data.describe(split)}}
     shown = spread(scores.pairs, SAMPLE_PAIRS)
-    pictures = outcome_pictures(scoring_batch(shown, task.data.dataset.config), predict(shown))
+    images = outcome_images(scoring_batch(shown, task.data.dataset.config), predict(shown))
     with Run.creating(out, {key: plain(getattr(settings, key)) for key in keys}, record) as run:
         write_text(run.path / f"scores_{split}.csv", scores.csv())
-        write_samples(run.path, split, shown, pictures)
+        write_samples(run.path, split, shown, images)
         write_archive(run, scores.pairs, predict)
         write_json(run.path / "results.json", {split: scores.summary()})
     if to_wandb:
         logger, panels = (
             WandbLogger([settings]),
-            {name: np.hstack(list(one)) for name, one in pictures.items()},
+            {name: np.hstack(list(one)) for name, one in images.items()},
         )
         logger.relightlab_run_start(run)
         logger.relightlab_evaluation(0, split, scores.summary(), panels, final=True)

@@ -1,4 +1,4 @@
-"""`eval --predictions`: the scored pictures as files, which `score` takes as an outside method's."""
+"""`eval --predictions`: the scored images as files, which `score` takes as an outside method's."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ def check_destination(folder: Path, out: str | Path | None) -> None:
 
 
 class PredictionWriter:
-    """Writes each picture that it is called with, into a folder that `check_destination` has accepted."""
+    """Writes each image that it is called with, into a folder that `check_destination` has accepted."""
 
     def __init__(self, folder: str | Path, task: Task) -> None:
         self.folder, self.task = Path(folder), task

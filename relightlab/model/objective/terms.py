@@ -41,9 +41,8 @@ class LossTerm(nn.Module):
         self.needs, self.reads = needs, needs + optional
         self._in_loss: Callable[[], AbstractContextManager[None]] = nullcontext
         if getattr(self.loss, "uses_model", False):
-            vars(self.loss)["model"] = (
-                model  # not as a submodule, which would be saved and trained with the loss
-            )
+            # Not as a submodule, which would be saved and trained with the loss.
+            vars(self.loss)["model"] = model
             self._in_loss = model.in_loss
         #: For each guidance that it needs: the layer that it is compared with, or that bears its name, if any.
         self.guidance_specs = {
@@ -55,20 +54,19 @@ class LossTerm(nn.Module):
         self.loss.spec = specs.get(config.layer, self.loss.spec)
         self.loss.build(Inputs({name: specs[name] for name in self.reads}, model.size))
 
-    def of_one_lamp(self, summable: Collection[str], lamp_guidance: Collection[str]) -> list[str]:
-        """What it reads that has no value under several lamps: layers beyond `summable`, and `lamp_guidance`."""
-        layers = [*self.reads, *([self.target] if getattr(self, "against_layer", False) else [])]
-        return [name for name in layers if name not in summable] + sorted(
-            self.needs_guidance.intersection(lamp_guidance)
+    def of_one_lamp(self, summable: Collection[str], olat_guidance: Collection[str]) -> list[str]:
+        """List what it reads that has no value under several lights: layers beyond `summable`, and `olat_guidance`."""
+        return [name for name in self.reads if name not in summable] + sorted(
+            self.needs_guidance.intersection(olat_guidance)
         )
 
     def arguments(self, layers: Layers, guidance: Layers) -> tuple[Layers, Layers]:
-        """What a general loss has declared, and the data's mask."""
+        """Select the layers and guidance that a general loss has declared, and the data's mask."""
         wanted = [name for name in (*self.needs_guidance, "mask") if name in guidance]
         return {name: layers[name] for name in self.reads}, {name: guidance[name] for name in wanted}
 
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:
-        """One value per sample, (B,)."""
+        """Return one value per sample, (B,)."""
         if isinstance(self.loss, GeneralLoss):
             with self._in_loss():
                 values = self.loss(*self.arguments(layers, guidance))
@@ -82,7 +80,7 @@ class LossTerm(nn.Module):
             return self.loss.own_loss({name: value.detach() for name, value in seen.items()}, wanted)
 
     def compare(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
-        """A plain loss's values for its `plain_arguments`."""
+        """Return a plain loss's values for its `plain_arguments`."""
         return self._checked(self.loss(prediction, target, mask), len(prediction))
 
     def _checked(self, values: Tensor, count: int) -> Tensor:

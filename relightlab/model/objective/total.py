@@ -16,7 +16,7 @@ from relightlab.model.objective.terms import LossTerm
 
 
 class Objective(nn.Module):
-    """A loss whose weight is 0 is left out altogether."""
+    """The losses of one stage. A loss whose weight is 0 is left out altogether."""
 
     def __init__(self, losses: dict[str, Choice], model: Model, sources: Collection[str] = ("",)) -> None:
         super().__init__()
@@ -59,7 +59,7 @@ class Objective(nn.Module):
         return [weight for term in terms for weight in term.parameters() if weight.requires_grad]
 
     def factors(self, done: float) -> dict[str, float]:
-        """Each loss's factor in the total, once this share of the steps is `done`."""
+        """Return each loss's factor in the total, once this share of the steps is `done`."""
         factors = {}
         for name, term in self.terms.items():
             weight = term.loss.config.weight
@@ -69,19 +69,19 @@ class Objective(nn.Module):
         return factors
 
     def forward(self, layers: Layers, guidance: Layers, source: str = "") -> dict[str, Tensor]:
-        """Each of the source's losses, as a mean over the batch."""
+        """Return each of the source's losses, as a mean over the batch."""
         values = {name: self.terms[name](layers, guidance) for name in self.on[source]}
         for name in self.of_one_lamp.get(source, ()):
             values[name] = values[name] * guidance["one_lamp"]
         return {name: value.mean() for name, value in values.items()}
 
     def own_losses(self, layers: Layers, guidance: Layers, source: str = "") -> dict[str, Tensor]:
-        """What each of `optimizers` minimises."""
+        """Return the loss that each of `optimizers` minimises."""
         names = (name for name in self.on[source] if name in self.optimizers)
         return {name: self.terms[name].own_loss(layers, guidance) for name in names}
 
     def checkpoint(self) -> dict[str, Any]:
-        """All that trains, counts or was prepared. Fixed weights, such as LPIPS's, are loaded anew."""
+        """Return the state that trains, counts or was prepared. Fixed weights, such as LPIPS's, are loaded anew."""
         states = {}
         for name, term in self.terms.items():
             optimizer = self.optimizers.get(name)
@@ -101,7 +101,7 @@ class Objective(nn.Module):
 
 
 def _checked_weight(name: str, weight: float | list[tuple[float, float]]) -> float:
-    """The highest that it gets."""
+    """Check a weight or its schedule, and return its highest value."""
     if not isinstance(weight, list):
         return weight
     shares = [share for share, _ in weight]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from relightlab.evaluation.pictures import show
+from relightlab.evaluation.images import show
 from relightlab.imaging.encoders import save_pixels
 from relightlab.imaging.images import write_image
 from relightlab.interfaces.layers import STANDARD, Layers

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab.errors import RelightError
-from relightlab.evaluation.pictures import show
+from relightlab.evaluation.images import show
 
 _MAGNIFICATION = 3
 #: The share of an error map that the colour scale covers, unless the user sets its end.

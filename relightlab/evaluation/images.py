@@ -1,4 +1,4 @@
-"""Layers as pictures for people: sRGB, uint8, (H, W, 3)."""
+"""Layers as images for people: sRGB, uint8, (H, W, 3)."""
 
 import base64
 import io
@@ -51,10 +51,10 @@ def error_map(prediction: Tensor, truth: Tensor) -> np.ndarray:
     return show(torch.cat([error, error - 1, error - 2], dim=1), LayerSpec(3))
 
 
-def data_uri(picture: np.ndarray) -> str:
+def data_uri(image: np.ndarray) -> str:
     """A PNG that an HTML file holds in itself."""
     png = io.BytesIO()
-    Image.fromarray(picture).save(png, "PNG")
+    Image.fromarray(image).save(png, "PNG")
     return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
 
 
@@ -63,15 +63,15 @@ def sample_pairs(data: Splits, split: str) -> list[Pair]:
     return spread(data.pairs(split), SAMPLE_PAIRS)
 
 
-class PairPictures:
-    """Pictures of a model whose weights stay as they are. It renders the same pairs only once."""
+class PairImages:
+    """Images of a model whose weights stay as they are. It renders the same pairs only once."""
 
     def __init__(self, model: Model, data: Splits, device: torch.device) -> None:
         self.model, self.data, self._device = model, data, device
         self._rendered: dict[Hashable, tuple[dict[str, np.ndarray], Layers]] = {}
 
     def __call__(self, pairs: Sequence[Pair], brighten: bool = False) -> dict[str, np.ndarray]:
-        """`input`, `result`, `truth`, `error` and then each picture layer: (len(pairs), H, W, 3) each.
+        """`input`, `result`, `truth`, `error` and then each image layer: (len(pairs), H, W, 3) each.
 
         With `brighten`, a faint layer is shown at its `display_gain`, and is named as in "specular ×8".
         """
@@ -79,17 +79,17 @@ class PairPictures:
         if key not in self._rendered:
             self._rendered[key] = self._render(pairs)
         outcome, layers = self._rendered[key]
-        pictures = dict(outcome)
+        images = dict(outcome)
         for name, layer in layers.items():
             spec = self.model.specs[name]
             gain = display_gain(layer, spec) if brighten else 1
-            pictures.setdefault(name if gain == 1 else f"{name} ×{gain}", show(gain * layer, spec))
-        return pictures
+            images.setdefault(name if gain == 1 else f"{name} ×{gain}", show(gain * layer, spec))
+        return images
 
     def panels(self, split: str) -> dict[str, np.ndarray]:
         """For each layer, the sample pairs side by side."""
-        pictures = self(sample_pairs(self.data, split))
-        return {name: np.concatenate(list(batch), axis=1) for name, batch in pictures.items()}
+        images = self(sample_pairs(self.data, split))
+        return {name: np.concatenate(list(batch), axis=1) for name, batch in images.items()}
 
     @torch.no_grad()
     @full_precision()
@@ -97,17 +97,17 @@ class PairPictures:
         model, settings, device = self.model.eval(), self.data.dataset.config, self._device
         batch = scoring_batch(pairs, settings, model.needs_guidance).to(device)
         with seeded(device):
-            if settings.envmaps and model.sums_lamps:
+            if settings.envmaps and model.sums_lights:
                 sums = [summed_renders(model, [pair], settings, device, len(pairs)) for pair in pairs]
                 layers = {name: torch.cat([own[name] for own in sums]) for name in sums[0]}
             else:
                 layers = model.forward_pairs(batch.inputs, batch.guidance)
         between = (name for name in model.given if name != "image" and name in layers)
         shown = {name: layers[name].cpu() for name in between if model.specs[name].is_picture}
-        return outcome_pictures(batch, layers["image"]), shown
+        return outcome_images(batch, layers["image"]), shown
 
 
-def outcome_pictures(batch: Batch, result: Tensor) -> dict[str, np.ndarray]:
+def outcome_images(batch: Batch, result: Tensor) -> dict[str, np.ndarray]:
     """`input`, `result`, `truth` and `error`, which every method has."""
     truth, mask = batch.guidance["image"], batch.guidance.get("mask", 1)
     return {
