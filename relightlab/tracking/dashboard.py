@@ -10,7 +10,7 @@ METRICS = ("l1", "l2", "lpips", "dssim", "ms_dssim", "psnr")
 
 _SPLITS = ("val", "test")
 _CURVES = ("check/dssim", "check/l1", "check/psnr", "loss/image", "speed/samples_per_second")
-_PICTURES = ("input", "truth", "result", "error")
+_IMAGES = ("input", "truth", "result", "error")
 _MAX_RUNS = 50
 
 
@@ -44,7 +44,7 @@ def build_workspace(
             panels.MediaBrowser(
                 title=name, media_keys=[f"{split}_images/{name}"], mode="gallery", gallery_axis="run"
             )
-            for name in _PICTURES
+            for name in _IMAGES
         ],
         "Settings": [panels.RunComparer(diff_only=True)],
     }

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from relightlab.config.schema import Experiment
+from relightlab.config.schema import Choice, WandbSettings
 from relightlab.console import say
 from relightlab.errors import RelightError
 from relightlab.interfaces.hooks import hookimpl
@@ -51,18 +51,18 @@ def _loss(config: dict[str, Any]) -> str:
     return config["vars"]["loss"] if config["vars"].get("loss") in types else "+".join(types) or "none"
 
 
-def _all_public(stages: Sequence[Experiment]) -> bool:
-    """Training data counts too: the checks show it, and a model such as the mean face shows what it has learnt."""
-    chosen = [one for stage in stages for one in stage.components() if one.component.kind == "dataset"]
-    return all(vars(data.component).get("public") for data in chosen)
-
-
 class WandbLogger:
+    """Sends a run to W&B. Its `components` are those of all its stages."""
+
     redaction: Redaction
 
-    def __init__(self, stages: Sequence[Experiment]) -> None:
-        self.settings = stages[-1].wandb
-        self.pictures = _all_public(stages) if self.settings.pictures is None else self.settings.pictures
+    def __init__(self, settings: WandbSettings, components: Iterable[Choice]) -> None:
+        self.settings = settings
+        # Training data counts too: the checks show it, and a model such as the mean face shows what it has learnt.
+        is_public = all(
+            vars(one.component).get("public") for one in components if one.component.kind == "dataset"
+        )
+        self.logs_images = is_public if settings.pictures is None else settings.pictures
         self.wandb_run: Any = None
         #: The W&B run is one that the user's script has opened, and will finish.
         self.borrowed = False
@@ -192,7 +192,7 @@ class WandbLogger:
                 images = {
                     f"{split if final else 'check'}_images/{name}": wandb.Image(p)
                     for name, p in panels.items()
-                    if self.pictures
+                    if self.logs_images
                 }
                 self.wandb_run.log({"step": step, **score_keys(split, scores, final), **images})
 
@@ -216,7 +216,7 @@ class WandbLogger:
         import wandb
 
         try:
-            if not self.pictures:
+            if not self.logs_images:
                 refuse_stored_pictures(run, "wandb.pictures=true")
         except RelightError as error:
             say(f"W&B gets no artifact. {error}")

@@ -131,7 +131,8 @@ def _reopen(run: Run, config: Tree, stages: Sequence[Stage], data: Splits, regis
 def _listening(trainer: Trainer, registry: Registry) -> Iterator[None]:
     """Tell the listeners of the block's start and end, and the user how to go on if it is stopped."""
     run, processes = trainer.run, current_processes()
-    loggers = WandbLogger([stage.experiment for stage in trainer.stages]), LocalLog()
+    components = (one for stage in trainer.stages for one in stage.experiment.components())
+    loggers = WandbLogger(trainer.stages[-1].experiment.wandb, components), LocalLog()
     for logger in loggers:
         registry.manager.register(logger)
     plugins = [word for path in registry.files for word in ("--plugin", str(path))]

@@ -167,7 +167,7 @@ def _write_row(
         write_json(run.path / "results.json", {split: scores.summary()})
     if to_wandb:
         logger, panels = (
-            WandbLogger([settings]),
+            WandbLogger(settings.wandb, settings.components()),
             {name: np.hstack(list(one)) for name, one in images.items()},
         )
         logger.relightlab_run_start(run)
