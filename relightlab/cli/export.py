@@ -14,13 +14,13 @@ def command(
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The .onnx file.")],
     overrides: Overrides = None,
     size: Annotated[
-        int | None, Option(help="The height in pixels of its pictures. By default it is as in training.")
+        int | None, Option(help="The height in pixels of its images. By default it is as in training.")
     ] = None,
     force: Annotated[
         bool, Option("--force", help="Also replace a file that is not an earlier export.")
     ] = False,
     pictures: Annotated[
-        bool, Option("--pictures", help="Also export weights that are pictures, which may show people.")
+        bool, Option("--pictures", help="Also export weights that are images, which may show people.")
     ] = False,
     plugins: Plugins = None,
 ) -> None:

@@ -16,7 +16,9 @@ def command(
     public: Annotated[bool, typer.Option("--public", help="The repository is public, not private.")] = False,
     pictures: Annotated[
         bool,
-        typer.Option("--pictures", help="Let pictures of people go: samples, and weights that are pictures."),
+        typer.Option(
+            "--pictures", help="Also upload images of people: samples, and weights that are images."
+        ),
     ] = False,
     license: Annotated[
         str | None, typer.Option(help="For the model card, such as mit. By default the earlier one stays.")

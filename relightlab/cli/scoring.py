@@ -34,7 +34,7 @@ def evaluate(
     predictions: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="A new folder for the pictures, as linear EXR files that `score` takes."
+            metavar="DIR", help="A new folder for the images, as linear EXR files that `score` takes."
         ),
     ] = None,
     as_json: AsJson = False,
@@ -44,7 +44,7 @@ def evaluate(
     """Score a run, on its own data or on other data. The run is not changed.
 
     Settings may change data.*, eval.*, name and the model's inference settings. An outside method's row is scored on
-    the pictures that it keeps.
+    the images that it keeps.
     """
     scores = relightlab.evaluate(
         run,
@@ -65,7 +65,7 @@ def evaluate(
 
 def score(
     predictions: Annotated[
-        Path, typer.Argument(help="A folder of pictures, named as `data pairs` named the inputs.")
+        Path, typer.Argument(help="A folder of images, named as `data pairs` named the inputs.")
     ],
     overrides: Overrides = None,
     split: Annotated[str, typer.Option(help="val or test.")] = "test",
@@ -80,7 +80,7 @@ def score(
         bool, typer.Option("--resize", help="Resample predictions of another size, in linear light.")
     ] = False,
     oracle: Annotated[
-        bool, typer.Option("--oracle", help="The method saw the truth: never rank it.")
+        bool, typer.Option("--oracle", help="The method saw the ground truth: never rank it.")
     ] = False,
     as_json: AsJson = False,
     preset: Preset = None,
@@ -88,7 +88,7 @@ def score(
 ) -> None:
     """Score an outside method's predictions, as a row for `compare`.
 
-    It writes a run folder that has a copy of the pictures in place of weights. The row takes the name of the
+    It writes a run folder that has a copy of the images in place of weights. The row takes the name of the
     predictions' folder unless name= is given. Scores with one name and different seed= are one row with its spread.
     It goes to W&B only if a wandb.* setting is given, such as wandb.mode=auto.
     """

@@ -1,1 +1,1 @@
-"""Putting a run on the Hugging Face Hub."""
+"""Sharing a run: on the Hugging Face Hub, or as an ONNX file."""

@@ -1,7 +1,6 @@
 """The call behind `relightlab.push`."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,11 +26,22 @@ def push(
     pictures: bool = False,
     license: str | None = None,
 ) -> str:
-    """Upload a finished run to the model repository USER/REPO in one commit, and return `hf://USER/REPO@COMMIT`.
+    """Upload a finished run to the Hugging Face Hub in one commit, without its paths, private names and secrets.
 
-    The repository is made if there is none, and is private unless `public`. `pictures` lets pictures of people go:
-    the samples, and weights that are pictures. `license` is one of the Hub's identifiers, such as `mit`;
-    without it, the repository keeps the one that it has.
+    Args:
+        path: The run folder.
+        repository: A model repository, as `USER/REPO`. It is made if there is none.
+        public: Whether the repository is public. By default it is private.
+        pictures: Whether images of people may be uploaded: the samples, and weights that are images.
+        license: One of the Hub's identifiers, such as `mit`. By default the repository keeps its licence.
+
+    Returns:
+        The name that loads this very upload, `hf://USER/REPO@COMMIT`.
+
+    Example:
+        >>> import relightlab
+        >>> relightlab.push("runs/ours", "me/relighting", license="mit")  # doctest: +SKIP
+        'hf://me/relighting@...'
     """
     run, repository = Run(Path(path)), repository_name(repository)
     if run.record.get("outside"):
@@ -78,11 +88,15 @@ def _commit(run: Run, repository: str, public: bool, license: str | None) -> str
         )
     write_text(run.path / "README.md", model_card(run, repository, card.data.to_dict(), license))
     files = {file.name: file for file in sorted(run.path.iterdir())}
+    # An earlier run's files go. It may also have been uploaded by hand, with its report and checkpoints.
+    earlier = {
+        name for name in present if name in (*RUN_FILES, "report.html") or name.startswith("checkpoints/")
+    }
     commit = hub.create_commit(
         repository,
         [
             *(CommitOperationAdd(name, file) for name, file in files.items()),
-            *(CommitOperationDelete(name) for name in sorted(_run_files(present) - files.keys())),
+            *(CommitOperationDelete(name) for name in sorted(earlier - files.keys())),
         ],
         commit_message="Upload a relightlab run",
         parent_commit=found.sha,  # or the files of a push in between would stay
@@ -101,8 +115,3 @@ def _check_visibility(repository: str, is_public: bool, wanted: bool) -> None:
             f"{repository} is private, and its earlier commits would become public with it. Leave out --public, "
             "choose another name, or make it public in its settings on the Hub."
         )
-
-
-def _run_files(names: Iterable[str]) -> set[str]:
-    """Those of an earlier run, which may also have been uploaded by hand."""
-    return {name for name in names if name in (*RUN_FILES, "report.html") or name.startswith("checkpoints/")}

@@ -22,10 +22,29 @@ RunPath = str | os.PathLike[str]
 
 
 class RunComparison(Ranking):
-    """Runs side by side. Print it, `render` it, or read its `rows`."""
+    """Runs side by side, as `compare` returns them. Print it, `render` it, or read its `rows`.
+
+    A row holds the runs that differ only in their seed and fold. It has a `name`, its `runs`, and `mean(metric)`.
+
+    Example:
+        >>> import relightlab
+        >>> comparison = relightlab.compare("runs/ours")
+        >>> [(row.name, len(row.runs)) for row in comparison.rows]
+        [('ours_dssim', 1)]
+        >>> comparison.render("csv").split(",")[:4]
+        ['run', 'oracle', 'leak', 'seeds']
+    """
 
     def render(self, format: str = "table") -> str:
-        """As table, markdown, csv, latex or html, or as scores, the file that `compare` reads in the runs' place."""
+        """Write the comparison as text.
+
+        Args:
+            format: `table`, `markdown`, `csv`, `latex`, `html`, or `scores`, which is a file that `compare` reads in
+                place of the runs.
+
+        Returns:
+            The content of a file in that format.
+        """
         shown = self.redacted()
         writers = {
             "table": lambda: formats.terminal(make_tables(shown)),
@@ -53,10 +72,25 @@ def compare(
     against: str | None = None,
     on: str | None = None,
 ) -> RunComparison:
-    """Compare run folders, the runs in folders, or files of scores. Runs whose protocols differ are a RelightError.
+    """Put finished runs side by side, with paired differences and tests of statistical significance.
 
-    Differences are taken in `metric`, by default dssim, from the row named `against`, by default the best.
-    `on` ranks them by that entry of their sweep's `score_on`, in place of their own data.
+    Runs that were scored by different protocols are refused with a `RelightError`.
+
+    Args:
+        runs: Run folders, folders that hold them, files of scores, or `published:NAME`.
+        split: `val` or `test`. By default it is `test` if all runs have it.
+        metric: The metric in which differences are taken, by default `dssim`.
+        against: The name of the row from which differences are taken, by default the best.
+        on: An entry of the sweep's `score_on` by which to rank the runs, in place of their own data.
+
+    Returns:
+        The comparison, which prints as tables.
+
+    Example:
+        >>> import relightlab
+        >>> [row] = relightlab.compare("runs/ours").rows
+        >>> row.name, row.mean("dssim") == row.runs[0].results["test"]["dssim"]
+        ('ours_dssim', True)
     """
     finished, unfinished = find_runs([runs] if isinstance(runs, str | os.PathLike) else runs)
     for run in finished:

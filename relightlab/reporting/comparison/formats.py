@@ -15,6 +15,7 @@ from relightlab.reporting.comparison.matrix import matrix_table
 from relightlab.reporting.comparison.ranking import Ranking
 from relightlab.reporting.comparison.settings import differing_settings
 from relightlab.reporting.comparison.tables import left_out
+from relightlab.reporting.text import markdown_text, one_line
 from relightlab.utils.files import csv_text
 
 WIDTH = 120
@@ -68,7 +69,7 @@ def _grid(table: Table) -> str:
         ]
         for name, (_, cells) in zip(names, table.lines, strict=True)
     ]
-    headers = ["", *(f"{_one_line(column)} " for column in table.columns)]
+    headers = ["", *(f"{one_line(column)} " for column in table.columns)]
 
     def block(start: int, stop: int) -> str:
         first, *others = ([row[0], *row[start:stop]] for row in (headers, *rows))
@@ -79,11 +80,6 @@ def _grid(table: Table) -> str:
         if _width(block(starts[-1], column + 1)) > WIDTH:
             starts.append(column)
     return "\n".join(block(*span) for span in pairwise([*starts, len(headers)]))
-
-
-def markdown_text(text: str) -> str:
-    # An underscore within a word is no emphasis, and names are full of them.
-    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
 
 
 def markdown(tables: Sequence[Table]) -> str:
@@ -99,7 +95,7 @@ def markdown(tables: Sequence[Table]) -> str:
 
 def latex(tables: Sequence[Table]) -> str:
     def escape(text: str) -> str:
-        return re.sub("-(?=-)", "-{}", _one_line(text).translate(_LATEX))  # two would make a dash
+        return re.sub("-(?=-)", "-{}", one_line(text).translate(_LATEX))  # two would make a dash
 
     def show(cell: Cell) -> str:
         text = escape(cell.text) if cell.value is None else escape(cell.text).replace("-", "$-$")
@@ -181,10 +177,5 @@ def _width(text: str) -> int:
     return max(map(cell_len, text.split("\n")))
 
 
-def _one_line(text: str) -> str:
-    """Without line breaks, and without the control characters that a terminal would obey."""
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def _wrapped(text: str, width: int) -> str:
-    return textwrap.fill(_one_line(text), width, break_on_hyphens=False)
+    return textwrap.fill(one_line(text), width, break_on_hyphens=False)

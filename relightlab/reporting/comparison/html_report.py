@@ -33,7 +33,7 @@ _COLOURS = (
 
 def html(ranking: Ranking, tables: Sequence[Table]) -> str:
     rows, split, metric = ranking.rows, ranking.protocol["split"], ranking.metric
-    # Only a run's folder has pictures and each pair's scores, and only of its own data.
+    # Only a run's folder has sample images and each pair's scores, and only of its own data.
     shown = [row for row in rows if ranking.on is None and not isinstance(row.runs[0], PublishedRun)]
     samples = {row.label: one for row in shown if (one := read_samples(row.runs[0].path, split))}
     first = next(iter(samples.values()), None)

@@ -6,9 +6,6 @@ from statistics import fmean
 from relightlab.reporting.comparison.intervals import estimate
 from relightlab.reporting.comparison.rows import Row
 
-#: Below this, not even a difference that every subject shows reaches p < 0.05 in a two-sided sign test.
-FEW_SUBJECTS = 6
-
 
 @dataclass(frozen=True)
 class PairedDifference:
@@ -46,22 +43,4 @@ def paired_difference(
         None if found.margin is None else (mean - found.margin, mean + found.margin),
         sum(value > 0 if higher_is_better else value < 0 for value in by_subject.values()),
         None if row.lacks_seeds or reference.lacks_seeds else found.p,
-    )
-
-
-def interval_note(subjects: int, folds: int, has_seeds: bool) -> str:
-    """What so many subjects can show."""
-    if subjects == 1:
-        return "One subject gives no interval, and says nothing of other people."
-    if folds > 1:
-        scope = "The interval is the wider of Student's over subjects and Nadeau and Bengio's over folds."
-    elif has_seeds:
-        scope = "The interval is Student's, over subjects, and over the seeds of the rows that have several."
-    else:
-        scope = "The interval is Student's, over subjects alone."
-    if subjects >= FEW_SUBJECTS:
-        return scope
-    return (
-        f"{scope} {subjects} subjects are weak evidence: of two equally good methods, one wins on all "
-        f"{subjects} by chance 1 time in {2 ** (subjects - 1)}."
     )

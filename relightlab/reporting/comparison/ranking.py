@@ -19,7 +19,7 @@ from relightlab.runs.redacted import Redaction
 
 #: A difference whose adjusted p-value is below this is statistically significant.
 LEVEL = 0.05
-#: They decide the guidance, which is the truth for every layer but the image.
+#: These settings decide the auxiliary targets, which are the ground truth for every layer but the image.
 _GUIDANCE = ("guidance", "stereo", "shadow_fraction", "register")
 
 
@@ -86,9 +86,19 @@ class Ranking:
         return len(self.protocol.get("folds", ())) > 1
 
     @property
+    def has_seeds(self) -> bool:
+        return any(row.seeds > 1 for row in self.rows)
+
+    @property
+    def missing(self) -> dict[str, str]:
+        """The cause for each metric that some run could not compute."""
+        return dict(
+            item for row in self.rows for one in row.scores for item in one.get("missing", {}).items()
+        )
+
+    @property
     def metrics(self) -> list[str]:
-        missing = (name for row in self.rows for scores in row.scores for name in scores.get("missing", ()))
-        return list(dict.fromkeys([*self.protocol["metrics"], *missing]))
+        return list(self.protocol["metrics"] | self.missing)
 
     @property
     def groups(self) -> dict[str, dict[str, int]]:
@@ -120,7 +130,7 @@ class Ranking:
         return bool(self.protocol["metrics"].get(metric, {}).get("higher_is_better"))
 
     def has_same_guidance(self, metric: str) -> bool:
-        """False for a metric on a layer whose guidance the rows obtained in different ways."""
+        """False for a metric on a layer whose auxiliary targets the rows obtained in different ways."""
         if self.protocol["metrics"].get(metric, {}).get("layer", "image") == "image":
             return True
         data = [row.config["data"] for row in self.rows if row.values(metric) and row.is_ranked]
@@ -158,6 +168,17 @@ class Ranking:
             if (one := paired_difference(row, other, self.metric, False)) and one.p is not None:
                 found[frozenset((row.name, other.name))] = one.p
         return dict(zip(found, holm(list(found.values())), strict=True))
+
+    @property
+    def ties(self) -> dict[str, list[str]]:
+        """From the best row down, the worse rows from which each does not differ significantly."""
+        sign, ties = -1 if self.higher_is_better(self.metric) else 1, defaultdict(list)
+        for better, worse in combinations(
+            sorted(self.rows, key=lambda row: sign * (row.mean(self.metric) or 0)), 2
+        ):
+            if self.adjusted_p.get(frozenset((better.name, worse.name)), 0) >= LEVEL:
+                ties[better.name].append(worse.name)
+        return ties
 
     def p(self, row: Row) -> float | None:
         """The adjusted p-value of the row's difference from the reference."""

@@ -34,7 +34,7 @@ class Row:
     steps: int | None
     #: Of training, averaged over the runs.
     seconds: float | None
-    #: Of one picture: `multiply_adds`, the least `seconds`, and what those were taken `on`. Empty if not known.
+    #: The cost of one image: `multiply_adds`, the least `seconds`, and what those were taken `on`. Empty if not known.
     cost: dict[str, Any]
 
     @property
@@ -49,6 +49,12 @@ class Row:
     @property
     def label(self) -> str:
         return self.name + " (oracle)" * self.oracle + " (leak)" * bool(self.leak)
+
+    @property
+    def resized_from(self) -> list[str]:
+        """The sizes, as W×H, from which an outside method's predictions were resampled."""
+        sizes = {tuple(size) for run in self.runs for size in run.record.get("resized_from", ())}
+        return [f"{width}×{height}" for height, width in sorted(sizes)]
 
     @property
     def seeds(self) -> int:
@@ -81,7 +87,7 @@ class Row:
 
     @property
     def subjects(self) -> list[list[str]]:
-        """Each fold's. One who validates in several folds counts for the first."""
+        """The subjects of each fold. One who validates in several folds counts for the first."""
         first = {
             name: fold for fold, own in reversed(self.folds.items()) for name in own[0].get("subjects", ())
         }
@@ -210,7 +216,7 @@ def _name_subjects(scored: Sequence[dict[str, Any]]) -> None:
 
 
 def distinct_names(runs: Sequence[Run], among: Sequence[Run] = ()) -> list[str]:
-    """Each run's `name`. Runs that share one add their folder, as far as it tells them from those `among`."""
+    """Each run's `name`. Runs that share one add their folder, enough of it to differ from those `among`."""
     names = [str(run.config["name"]) for run in runs]
     for source in (_origin, lambda run: short_path(run, among or runs)):
         uses = Counter(names)
@@ -228,17 +234,13 @@ def _origin(run: Run) -> str:
 def require_readable(run: Run) -> None:
     """Name a folder whose files lack what a comparison reads."""
     try:
-        for split in run.results.keys() & {"val", "test"}:
-            row = _make_row([run], [run.results[split]])
-            protocol = row.scores[0]["protocol"]
-            if lacking := {"data", "split", "subjects", "fingerprint", "pairs", "size"} - protocol.keys():
-                raise KeyError(*lacking)
-            for metric in protocol["metrics"]:
-                row.margin(metric)
         run.record["data"], run.record["seed"], run.config["data"]["type"]
-        for scores in run.further_scores.values():
+        own = [scores for split, scores in run.results.items() if split in ("val", "test")]
+        for scores in own:
+            itemgetter("data", "fingerprint", "pairs", "size")(scores["protocol"])
+        for scores in (*own, *run.further_scores.values()):
             row = _make_row([run], [scores])
-            scores["protocol"]["split"], scores["protocol"]["subjects"]
+            itemgetter("split", "subjects")(scores["protocol"])
             if "measures" in scores:
                 scores["cheeks"]
             else:

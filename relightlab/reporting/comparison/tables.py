@@ -2,12 +2,14 @@
 
 from relightlab.reporting.comparison.cells import Cell, Table, count_cell, digits, duration_cell, score_cell
 from relightlab.reporting.comparison.matrix import matrix_table
-from relightlab.reporting.comparison.paired import FEW_SUBJECTS, interval_note
 from relightlab.reporting.comparison.ranking import LEVEL, Ranking
-from relightlab.reporting.comparison.rows import Row
 from relightlab.reporting.comparison.settings import common_settings, differing_settings
+from relightlab.reporting.text import templates
 from relightlab.runs.published import PublishedRun
 from relightlab.utils.redaction import short_path
+
+#: Below this, not even a difference that every subject shows reaches p < 0.05 in a two-sided sign test.
+_FEW_SUBJECTS = 6
 
 
 def make_tables(ranking: Ranking) -> list[Table]:
@@ -17,7 +19,7 @@ def make_tables(ranking: Ranking) -> list[Table]:
 
 
 def _score_table(ranking: Ranking) -> Table:
-    metrics, has_seeds = ranking.metrics, any(row.seeds > 1 for row in ranking.rows)
+    metrics, has_seeds = ranking.metrics, ranking.has_seeds
     has_costs = any(row.cost for row in ranking.rows)
     lines = []
     for row in ranking.rows:
@@ -33,12 +35,12 @@ def _score_table(ranking: Ranking) -> Table:
     columns = [
         *metrics,
         "params",
-        *["mult-adds", "picture"] * has_costs,
+        *["mult-adds", "per image"] * has_costs,
         "steps",
         "training",
         *["seeds"] * has_seeds,
     ]
-    return Table(_title(ranking), columns, lines, _score_notes(ranking, has_seeds))
+    return Table(_title(ranking), columns, lines, _score_notes(ranking))
 
 
 def _title(ranking: Ranking) -> str:
@@ -72,53 +74,17 @@ def _folds(numbers: list[int]) -> str:
     return f"fold{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 
-def _score_notes(ranking: Ranking, has_seeds: bool) -> list[str]:
-    metrics = ranking.metrics
-    higher = [metric for metric in metrics if ranking.higher_is_better(metric)]
-    notes = ["Lower is better" + (f", except for {', '.join(higher)}." if higher else ".")]
-    if ranking.is_pooled:
-        notes.append("± is the 95% interval over subjects, folds and seeds.")
-    elif has_seeds:
-        notes.append("± is the standard deviation over seeds.")
-    if names := _unbound(ranking):
-        notes.append(
-            f"Scored alike, but not made under the protocol {ranking.protocol['name']}: {', '.join(names)}."
-        )
-    if ranking.on:
-        notes.append(f"These are the scores on {ranking.on}, and not on each run's own data.")
-    if hardware := sorted({row.cost["on"] for row in ranking.rows if row.cost}):
-        notes.append(f"A picture was timed on {' or '.join(hardware)}.")
-    if len({isinstance(run, PublishedRun) for run in ranking.runs}) > 1:
-        notes.append("The published rows' times are from another machine.")
-    if any(row.oracle for row in ranking.rows):
-        notes.append("An oracle reads the guidance, so it is not ranked.")
-    notes += [f"{row.name} is not ranked: it was {row.leak}." for row in ranking.rows if row.leak]
-    notes += [
-        f"{row.name} started from an earlier {parent} than the one here."
-        for row in ranking.rows
-        for parent in ranking.stale_parents(row)
-    ]
-    notes += [
-        f"The predictions of {row.name} were resized from {', '.join(f'{w}×{h}' for h, w in sorted(sizes))}."
-        for row in ranking.rows
-        if (sizes := {tuple(size) for run in row.runs for size in run.record.get("resized_from", ())})
-    ]
-    missing = {
-        name: cause
-        for row in ranking.rows
-        for one in row.scores
-        for name, cause in one.get("missing", {}).items()
-    }
-    notes += [f"{name} is missing: {cause}" for name, cause in missing.items()]
-    notes += [
-        f"{metric} is not ranked, since the runs' guidance differs."
-        for metric in metrics
-        if not ranking.has_same_guidance(metric)
-    ]
-    notes += left_out(ranking)
-    if lacking := [row.label for row in ranking.rows if not row.values(ranking.metric)]:
-        notes.append(f"Without {ranking.metric}, and so left out of the differences: {', '.join(lacking)}.")
-    return notes
+def _score_notes(ranking: Ranking) -> list[str]:
+    notes = templates.get_template("score_notes.txt").render(
+        ranking=ranking,
+        higher=list(filter(ranking.higher_is_better, ranking.metrics)),
+        unbound=_unbound(ranking),
+        hardware=sorted({row.cost["on"] for row in ranking.rows if row.cost}),
+        mixes_published=len({isinstance(run, PublishedRun) for run in ranking.runs}) > 1,
+        left_out=left_out(ranking),
+        lacking=[row.label for row in ranking.rows if not row.values(ranking.metric)],
+    )
+    return notes.splitlines()
 
 
 def left_out(ranking: Ranking) -> list[str]:
@@ -135,7 +101,7 @@ def left_out(ranking: Ranking) -> list[str]:
 
 def _difference_table(ranking: Ranking) -> Table:
     subjects, places = ranking.protocol["subjects"], digits(ranking, ranking.metric)
-    listed = subjects if 1 < len(subjects) < FEW_SUBJECTS else []
+    listed = subjects if 1 < len(subjects) < _FEW_SUBJECTS else []
 
     def signed(value: float | None) -> Cell:
         return Cell("-" if value is None else f"{value:+.{places}f}", value)
@@ -154,48 +120,22 @@ def _difference_table(ranking: Ranking) -> Table:
                 *(signed(one.by_subject.get(name)) for name in listed),
             ]
             lines.append((row, cells))
-    reference, has_seeds = ranking.reference, any(row.seeds > 1 for row in ranking.rows)
+    notes = templates.get_template("difference_notes.txt").render(
+        subjects=len(subjects),
+        are_few=bool(listed),
+        folds=len(ranking.rows[0].subjects),
+        has_seeds=ranking.has_seeds,
+        untested=[row.name for row in ranking.rows if row.is_ranked and row.lacks_seeds],
+        ps=list(ranking.adjusted_p.values()),
+        level=LEVEL,
+        ties=ranking.ties,
+    )
     return Table(
-        f"{ranking.metric} minus that of {reference and reference.label}, paired by subject",
+        f"{ranking.metric} minus that of {ranking.reference and ranking.reference.label}, paired by subject",
         ["mean", "relative", "95% interval", "better on", "p", "significant", *listed],
         lines,
-        [interval_note(len(subjects), len(ranking.rows[0].subjects), has_seeds), *_test_notes(ranking)],
+        notes.splitlines(),
     )
-
-
-def _test_notes(ranking: Ranking) -> list[str]:
-    adjusted, notes = ranking.adjusted_p, []
-    if single := [row.name for row in ranking.rows if row.is_ranked and row.lacks_seeds]:
-        notes.append(
-            f"There is no verdict on {_quoted(single)}: one training cannot show that a method is better, since "
-            "another seed scores differently. Add runs of the same name with other seeds, or sweep with `seeds` "
-            "or `folds`."
-        )
-    rule = f"A difference is statistically significant if p is below {LEVEL}"
-    if len(adjusted) < 2:
-        return notes + [f"{rule}."] * len(adjusted)
-    notes.append(f"{rule} after Holm's correction for all {len(adjusted)} pairs of tested rows.")
-    if all(p >= LEVEL for p in adjusted.values()):
-        return [*notes, "None is."]
-
-    def place(row: Row) -> float:
-        return (-1 if ranking.higher_is_better(ranking.metric) else 1) * (row.mean(ranking.metric) or 0)
-
-    names = [row.name for row in sorted(ranking.rows, key=place)]
-    level = {
-        name: [other for other in names[index + 1 :] if adjusted.get(frozenset((name, other)), 0) >= LEVEL]
-        for index, name in enumerate(names)
-    }
-    ties = [
-        f"“{name}” does not differ significantly from {_quoted(others)}."
-        for name, others in level.items()
-        if others
-    ]
-    return [*notes, *ties, f"All {'other ' * bool(ties)}tested differences are statistically significant."]
-
-
-def _quoted(names: list[str]) -> str:
-    return ", ".join(f"“{name}”" for name in names)
 
 
 def _group_table(ranking: Ranking, group: str) -> Table:

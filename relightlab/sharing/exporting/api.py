@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _SIDES = range(32, 2049)
 _PORTRAIT = Path(__file__).parents[2] / "viewer" / "astronaut.jpg"
 #: Azimuth, elevation and intensity. The model is traced with the first two, and checked with the others.
-_LAMPS = torch.tensor(
+_LIGHTS = torch.tensor(
     [[20, 10, 1.0], [-50, 35, 0.8], [60, 20, 1.0], [-75, -15, 0.7], [0, 0, 1.1], [5, 70, 1]]
 )
 
@@ -46,11 +46,27 @@ def export(
     pictures: bool = False,
     plugins: Iterable[Plugin] = (),
 ) -> Path:
-    """Write a run's model as the ONNX file `out`, for pictures `size` pixels high: by default as in training.
+    """Write a run's model as one ONNX file. It is kept only if onnxruntime agrees with torch to 1e-3.
 
-    The file is kept only if onnxruntime agrees with torch to 1e-3. Overrides may change the model's settings that
-    are marked `inference`. With `force`, it also replaces a file that is not an earlier export. A model whose
-    weights are images, which may show its training subjects, is refused without `pictures`.
+    The file takes `image` (B, 3, H, W) in linear light and `target_light` (B, 3), and `source_light` (B, 3) if the
+    model reads it. It gives `relit` (B, 3, H, W). Exporting needs the extra `export`.
+
+    Args:
+        run: A run folder, `pretrained:NAME` or `hf://USER/REPO`.
+        out: The `.onnx` file.
+        overrides: Changes to those of the model's settings that are marked `inference`.
+        size: The images' height in pixels. By default it is as in training.
+        force: Whether to replace a file that is not an earlier export.
+        pictures: Whether to export a model whose weights are images, which may show its training subjects.
+        plugins: Plugins that are not installed, as files or objects.
+
+    Returns:
+        The path of the file.
+
+    Example:
+        >>> import relightlab
+        >>> relightlab.export("runs/ours", "ours.onnx").name
+        'ours.onnx'
     """
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]:
         raise RelightError(f"Exporting needs the extra `export`, or: pip install {' '.join(missing)}")
@@ -62,7 +78,7 @@ def export(
     model = load(run, overrides, plugins=plugins)
     for part in (part for part in model.parts.values() if part.needs_guidance):
         raise RelightError(
-            f"The {part.label} prevents the export: it is an oracle, which reads the guidance and cannot relight a "
+            f"The {part.label} prevents the export: it is an oracle, which reads the ground truth and cannot relight a "
             "photo. Export another method."
         )
     look = with_defaults(model.appearance)
@@ -91,7 +107,7 @@ def _check_output(out: Path, force: bool) -> None:
 
 
 class _Relighting(nn.Module):
-    """`Model.relight` under one lamp, without its checks of the input, which a graph cannot hold."""
+    """`Model.relight` under one directional light, without its checks of the input, which a graph cannot hold."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
@@ -104,7 +120,7 @@ class _Relighting(nn.Module):
 
 
 def _examples(model: Model, look: dict[str, Any], height: int) -> Layers:
-    """A real face for each of the lamps, in several exposures and both ways round. The last is black."""
+    """A real face for each of the lights, in several exposures and both ways round. The last is black."""
     photo = read_photo(_PORTRAIT)[0]
     face = find_face(photo)
     assert face is not None
@@ -112,21 +128,21 @@ def _examples(model: Model, look: dict[str, Any], height: int) -> Layers:
     images = torch.stack(
         [0.8 * crop, 0.6 * crop.flip(2), crop, 0.2 * crop.flip(2), 0.5 * crop.square(), 0 * crop]
     )
-    lamps = direction(_LAMPS[:, 0], _LAMPS[:, 1]) * _LAMPS[:, 2:]
-    source = {"source_light": lamps.roll(1, 0)} if model.reads("source_light") else {}
-    return {"image": images.contiguous(), "target_light": lamps} | source
+    lights = direction(_LIGHTS[:, 0], _LIGHTS[:, 1]) * _LIGHTS[:, 2:]
+    source = {"source_light": lights.roll(1, 0)} if model.reads("source_light") else {}
+    return {"image": images.contiguous(), "target_light": lights} | source
 
 
 def _convert(whole: _Relighting, inputs: Layers) -> tuple["ModelProto", float]:
-    """For any batch size or else for one picture. If neither works, each part is tried alone, to name the culprit."""
+    """For any batch size or else for one image. If neither works, each part is tried alone, to name the culprit."""
     from relightlab.sharing.exporting.conversion import Unconvertible, convert
 
     def batch(start: int, stop: int) -> Layers:
         return {name: value[start:stop].clone() for name, value in inputs.items()}
 
     with suppress(Unconvertible):
-        return convert(whole, batch(0, 2), [batch(2, len(_LAMPS)), batch(2, 3)], ["relit"], any_batch=True)
-    singles = [batch(index, index + 1) for index in range(len(_LAMPS))]
+        return convert(whole, batch(0, 2), [batch(2, len(_LIGHTS)), batch(2, 3)], ["relit"], any_batch=True)
+    singles = [batch(index, index + 1) for index in range(len(_LIGHTS))]
     try:
         return convert(whole, singles[0], singles[2:], ["relit"])
     except Unconvertible as error:

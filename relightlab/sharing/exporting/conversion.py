@@ -76,7 +76,7 @@ def _trace(module: nn.Module, inputs: Layers, any_batch: bool) -> torch.export.E
 
 
 def _tidy(model: ir.Model) -> None:
-    """In place of the exporter's optimiser, which takes x + 1e-8 for x, so that a black picture divides 0 by 0."""
+    """In place of the exporter's optimiser, which takes x + 1e-8 for x, so that a black image divides 0 by 0."""
     passes.InlinePass()(model)
     optimizer.fold_constants(model)
     passes.RemoveUnusedNodesPass()(model)
