@@ -1,6 +1,8 @@
 """A job's settings, with the steps and learning rates of all its stages scaled alike."""
 
 from collections.abc import Iterator
+from copy import deepcopy
+from pathlib import Path
 
 from relightlab.config.experiment import load_experiment, stages_of
 from relightlab.config.loading import SHIPPED, parse_overrides
@@ -13,21 +15,31 @@ from relightlab.sweeps.jobs import Job
 
 
 def load_job(job: Job, registry: Registry, preset: str | None) -> Experiment:
-    """Of a finished run, the settings say only how it is scored, which is as any untrained row is."""
+    """The job's settings. Those of a finished run say only how it is scored, which is as any untrained row is."""
+
+    def load(file: Path, overrides: list[str]) -> Experiment:
+        if (key := tuple(overrides)) not in job.loaded:
+            job.loaded[key] = load_experiment(file, overrides, registry, preset)
+        return deepcopy(job.loaded[key])
+
     if isinstance(job.source, Run):
         scoring = [
             one for one in job.overrides if parse_overrides([one]).keys() <= {"data", "eval", "preset"}
         ]
-        settings = load_experiment(SHIPPED / "copy_input.yaml", scoring, registry, preset)
+        settings = load(SHIPPED / "copy_input.yaml", scoring)
         if settings.data.config.test_fold and job.source.config["data"].get("test_fold"):
             raise RelightError(
                 "It was trained on one fold, and has seen the others' people. Name its experiment."
             )
         settings.name, settings.seed = str(job.source.config["name"]), job.source.record["seed"]
         return settings
-    settings = load_experiment(job.source, job.overrides, registry, preset)
-    scaled = list(_scaled(job, settings, registry)) if job.steps or (job.length, job.rate) != (1, 1) else []
-    return load_experiment(job.source, [*job.overrides, *scaled], registry, preset) if scaled else settings
+    settings = load(job.source, job.overrides)
+    if job.steps or (job.length, job.rate) != (
+        1,
+        1,
+    ):  # other settings may be interpolated from the scaled ones
+        return load(job.source, [*job.overrides, *_scaled(job, settings, registry)])
+    return settings
 
 
 def trained_stages(settings: Experiment, registry: Registry) -> dict[str, Experiment]:

@@ -1,6 +1,7 @@
 """What a sweep file may hold."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Iterator, Sequence, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -82,7 +83,7 @@ def read_sweep(path: Path) -> SweepFile:
     if "experiments" not in tree and tree.keys() & {"extends", *Experiment.__dataclass_fields__}:
         command = command_line("relightlab", "run", path)
         raise RelightError(f"{path} is an experiment, not a sweep. Train it with: {command}")
-    try:
+    with error_context(path):
         file = fill(SweepFile, tree, "")
         if not file.experiments:
             raise RelightError("It lists no experiment. Add a line such as `experiments: [ours_dssim]`.")
@@ -92,9 +93,16 @@ def read_sweep(path: Path) -> SweepFile:
         for name, scoring in file.score_on.items():
             _check_overrides(scoring.overrides, f"score_on.{name}.overrides")
             _check_scoring(scoring.overrides, f"score_on.{name}")
-    except RelightError as error:
-        raise RelightError(f"{path}: {error}") from error
     return file
+
+
+@contextmanager
+def error_context(*places: str | Path) -> Iterator[None]:
+    """Start each error's message with the places that it concerns, such as the sweep file and a row."""
+    try:
+        yield
+    except RelightError as error:
+        raise RelightError(f"{', '.join(map(str, places))}: {error}") from error
 
 
 def _entry(item: Any, key: str) -> Entry:

@@ -3,16 +3,17 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from relightlab.config.loading import find_experiment, parse_overrides
+from relightlab.config.schema import Experiment
 from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.settings.trees import flatten
 from relightlab.runs.folder import Run
-from relightlab.sweeps.file import Entry, SweepFile
+from relightlab.sweeps.file import Entry, SweepFile, error_context
 from relightlab.utils.pretrained import is_named
 
 MAX_RUNS = 1000
@@ -38,6 +39,8 @@ class Job:
     #: Factors on the steps and on the learning rates.
     length: float = 1.0
     rate: float = 1.0
+    #: The settings that have been loaded for it and for its variants, by their overrides. Loading is slow.
+    loaded: dict[tuple[str, ...], Experiment] = field(default_factory=dict, compare=False, repr=False)
 
 
 def list_jobs(
@@ -48,10 +51,8 @@ def list_jobs(
         raise RelightError(
             "`name` would give every run of the sweep one name. Name the rows in the sweep file."
         )
-    try:
+    with error_context(path):
         return _jobs(file, path, list(overrides), only)
-    except RelightError as error:
-        raise RelightError(f"{path}: {error}") from error
 
 
 def _jobs(file: SweepFile, path: Path, given: list[str], only: Sequence[str]) -> list[Job]:
@@ -91,7 +92,7 @@ def _jobs(file: SweepFile, path: Path, given: list[str], only: Sequence[str]) ->
 
 
 def _sets(key: str, overrides: list[str]) -> bool:
-    """For the whole run, or for a stage."""
+    """Whether the overrides set this key, for the whole run or for a stage."""
     return any(name.endswith(key) for name in flatten(parse_overrides(overrides)))
 
 

@@ -3,8 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,7 +20,8 @@ from relightlab.registry import Registry
 from relightlab.reporting.comparison.protocols import metric_code
 from relightlab.runs.folder import Run, check_free
 from relightlab.runs.provenance import changed_ancestor
-from relightlab.sweeps.budget import load_job, trained_stages
+from relightlab.sweeps.budget import load_job
+from relightlab.sweeps.file import error_context
 from relightlab.sweeps.jobs import Job
 from relightlab.sweeps.stored import stale_copy
 from relightlab.training import record
@@ -30,9 +31,9 @@ from relightlab.utils.files import digest
 
 @dataclass(frozen=True)
 class PlannedRun:
+    job: Job
     settings: Experiment
     folder: Path
-    is_trained: bool
     #: The finished run that is scored by these settings, in place of training them.
     stored: Run | None
     #: The folders of the rows that it starts from.
@@ -44,7 +45,7 @@ class PlannedRun:
 
     @property
     def split(self) -> str | None:
-        """The one on which it is compared."""
+        """The split on which it is compared."""
         return min(self.settings.eval.splits, default=None)  # test, or else val
 
 
@@ -66,13 +67,11 @@ def plan(
     uses = Counter(one.wandb.name for one in experiments)
     for job, one in zip(jobs, experiments, strict=True):
         stored = job.source if isinstance(job.source, Run) else None
-        run = PlannedRun(
-            one, out / f"{stems[one.name]}-{_repeat(one)}", bool(trained_stages(one, registry)), stored
-        )
+        run = PlannedRun(job, one, out / f"{stems[one.name]}-{_repeat(one)}", stored)
         if (shared := one.wandb.name) and uses[shared] > 1:
             one.wandb.name = f"{shared}-{run.folder.name}"
         with error_context(sweep, one.name):
-            _link_parents(job, run, planned)
+            _link_parents(run, planned)
         planned.append(run)
     return planned
 
@@ -135,7 +134,7 @@ def stale_reason(run: PlannedRun, registry: Registry) -> str:
 
 
 def _repeat(settings: Experiment) -> str:
-    """What tells the runs of one row apart."""
+    """The part of a folder's name that differs between the runs of one row."""
     fold = settings.data.config.test_fold
     return f"fold{fold[0]}-seed{settings.seed}" if fold else f"seed{settings.seed}"
 
@@ -145,10 +144,10 @@ def _label(name: str, job: Job) -> str:
     return f"{name} ({point})" if point else name
 
 
-def _link_parents(job: Job, run: PlannedRun, earlier: Sequence[PlannedRun]) -> None:
+def _link_parents(run: PlannedRun, earlier: Sequence[PlannedRun]) -> None:
     """Point parts' `init_from` at the folders of earlier rows, of the same seed, fold and place in the grid."""
-    parts = run.settings.model.parts()
-    own = run.settings
+    job, own = run.job, run.settings
+    parts = own.model.parts()
     rows = {
         one.settings.name: one.folder
         for one in earlier
@@ -162,14 +161,6 @@ def _link_parents(job: Job, run: PlannedRun, earlier: Sequence[PlannedRun]) -> N
             raise RelightError(f"`init_from` names `{row}`, which is no earlier row. {suggest(row, rows)}")
         run.parents.append(rows[_label(row, job)])
         parts[kind].config.init_from = run.parents[-1].resolve()
-
-
-@contextmanager
-def error_context(sweep: Path, row: str) -> Iterator[None]:
-    try:
-        yield
-    except RelightError as error:
-        raise RelightError(f"{sweep}, {row}: {error}") from error
 
 
 def _folder_stems(names: set[str]) -> dict[str, str]:

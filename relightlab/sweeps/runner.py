@@ -23,10 +23,10 @@ from relightlab.reporting.comparison.discovery import SEARCH_FOLDER, find_runs
 from relightlab.reporting.comparison.protocols import group_by_protocol
 from relightlab.runs.folder import Run
 from relightlab.sweeps import search
-from relightlab.sweeps.file import SweepFile, read_sweep
+from relightlab.sweeps.file import SweepFile, error_context, read_sweep
 from relightlab.sweeps.further import FurtherScoring, plan_scoring, score_further
 from relightlab.sweeps.jobs import Job, as_overrides, list_jobs
-from relightlab.sweeps.plan import PlannedRun, check_new, error_context, plan, refuse_stale, stale_reason
+from relightlab.sweeps.plan import PlannedRun, check_new, plan, refuse_stale, stale_reason
 from relightlab.sweeps.stored import score_copy, scoring_tree
 from relightlab.training.run import train_and_score
 from relightlab.utils.distributed import current_processes, using_device
@@ -35,7 +35,15 @@ from relightlab.utils.files import digest, write_text
 
 @dataclass
 class Sweep:
-    """What a sweep has left in its folder."""
+    """What a sweep has left in its folder, as `sweep` returns it.
+
+    Example:
+        >>> import pathlib, relightlab
+        >>> _ = pathlib.Path("baseline.yaml").write_text("experiments: [copy_input]")
+        >>> result = relightlab.sweep("baseline.yaml", ["eval.metrics.lpips=null"], preset="smoke")
+        >>> result.failed, [page.name for page in result.comparisons]
+        ({}, ['comparison.html'])
+    """
 
     path: Path
     #: The finished runs, in the sweep's order.
@@ -56,10 +64,28 @@ def sweep(
     device: str = "auto",
     plugins: Iterable[Plugin] = (),
 ) -> Sweep:
-    """Bring every run of a sweep file to its end under `out`, by default runs/NAME, and compare them.
+    """Train or resume every run of a sweep file, skip those that have finished, and compare them.
 
-    `only` names the rows to make, or experiment files to make in their place.
-    A run that fails does not stop the others: see `failed` in the result.
+    A run that fails does not stop the others. It is listed under `failed` in the result.
+
+    Args:
+        file: The sweep file, or the name of a shipped one.
+        overrides: Settings for every run, such as `data.size=64`. They also win over the grid.
+        only: The names of the rows to make, or experiment files to make in their place.
+        out: The folder for the runs, by default `runs/NAME`.
+        preset: `smoke`, `quick`, `paper` or `highres`.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` takes a GPU where there is one.
+        plugins: Plugins that are not installed, as files or objects.
+
+    Returns:
+        The runs, the failures and the comparisons.
+
+    Example:
+        >>> import pathlib, relightlab
+        >>> _ = pathlib.Path("seeds.yaml").write_text("{experiments: [copy_input], seeds: [0, 1]}")
+        >>> settings = ["eval.metrics.lpips=null", "eval.splits=[val]"]
+        >>> [run.path.name for run in relightlab.sweep("seeds.yaml", settings, preset="smoke").runs]
+        ['copy_input-seed0', 'copy_input-seed1']
     """
     path = find_experiment(file)
     content = read_sweep(path)
@@ -106,9 +132,8 @@ class _Sweeper:
         self.diverged: set[Path] = set()
 
     def run(self, jobs: list[Job], given: Sequence[str]) -> None:
-        jobs = self._with_protocol(jobs, parse_overrides(given))
-        planned = self._plan(jobs, self.result.path)
-        trials = search.trials(jobs, planned, self.file.search) if self.file.search else []
+        planned = self._plan(self._with_protocol(jobs, parse_overrides(given)), self.result.path)
+        trials = search.trials(planned, self.file.search, self.registry) if self.file.search else []
         tried = self._plan([job for _, job in trials], self.result.path / SEARCH_FOLDER) if trials else []
         searched = {row for row, _ in trials}
         refuse_stale(
@@ -116,13 +141,10 @@ class _Sweeper:
         )
         check_new([*planned, *tried], self.path, self.registry)
         further = self._plan_further(planned)
-        current_processes().all_gather(None)  # all have seen the folder before one changes it
+        current_processes().all_gather(None)  # all ranks have seen the folder before one changes it
         if trials:
             rates, failed = self._search(trials, tried)
-            jobs = [
-                replace(job, rate=rates.get(run.settings.name, 1))
-                for job, run in zip(jobs, planned, strict=True)
-            ]
+            jobs = [replace(run.job, rate=rates.get(run.settings.name, 1)) for run in planned]
             planned = self._plan(jobs, self.result.path)
             self.result.failed |= {
                 run.folder: failed[run.settings.name] for run in planned if run.settings.name in failed
@@ -144,17 +166,15 @@ class _Sweeper:
         if not (name := self.file.protocol):
             return jobs
         preset = parse_overrides(self.file.overrides or ()).get("preset", DEFAULT_PRESET)
+        setting = as_overrides("eval.protocol", name)
+        named = [replace(job, overrides=[*setting, *job.overrides]) for job in jobs]
         follows = [
             run.settings.preset == preset and not changes_scoring(given, run.settings)
-            for run in self._plan(jobs, self.result.path)
+            for run in self._plan(named, self.result.path)
         ]
         if not all(follows):
             say(f"With this preset or these settings, not every run follows the protocol {name}.")
-        named = as_overrides("eval.protocol", name)
-        return [
-            replace(job, overrides=[*named * own, *job.overrides])
-            for job, own in zip(jobs, follows, strict=True)
-        ]
+        return [one if own else job for one, job, own in zip(named, jobs, follows, strict=True)]
 
     def _plan(self, jobs: Sequence[Job], out: Path) -> list[PlannedRun]:
         return plan(jobs, self.path, out, self.registry, self.preset)
@@ -220,7 +240,7 @@ class _Sweeper:
 
 @contextmanager
 def _in_turn(lock: Path) -> Iterator[None]:
-    """Wait until no other job holds this lock. The leader holds it for all of a job's processes."""
+    """Wait until no other job holds this lock. Rank 0 holds it for all of a job's ranks."""
     with ExitStack() as held:
         current_processes().on_main(lambda: bool(held.enter_context(FileLock(lock))))
         yield
@@ -240,9 +260,8 @@ def _attempt(run: PlannedRun, place: str, failed: dict[Path, str]) -> Iterator[N
         say("To continue the whole sweep, give its command again.")
         raise
     except Exception as error:
-        if (
-            current_processes().size > 1
-        ):  # the others may know nothing of it, and cannot go on to the next run
+        # The other ranks may know nothing of it, and cannot go on to the next run.
+        if current_processes().size > 1:
             raise
         expected = isinstance(error, RelightError | OSError)
         failed[run.folder] = str(error) if expected else f"{type(error).__name__}: {error}"

@@ -5,19 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from relightlab.errors import RelightError
+from relightlab.registry import Registry
 from relightlab.runs.folder import Run
+from relightlab.sweeps.budget import trained_stages
 from relightlab.sweeps.file import Search
 from relightlab.sweeps.jobs import Job
 from relightlab.sweeps.plan import PlannedRun
 
 
-def trials(jobs: Sequence[Job], planned: Sequence[PlannedRun], search: Search) -> list[tuple[str, Job]]:
+def trials(planned: Sequence[PlannedRun], search: Search, registry: Registry) -> list[tuple[str, Job]]:
     """Each trial with its row's name. All take the first fold, and the row's first seed."""
     parents = {folder for run in planned for folder in run.parents}
     rows: dict[str, list[Job]] = {}
-    for job, run in zip(jobs, planned, strict=True):
-        settings = run.settings
-        if settings.name in rows or job.has_rate or not (run.is_trained or run.folder in parents):
+    for run in planned:
+        job, settings = run.job, run.settings
+        if settings.name in rows or job.has_rate:
+            continue
+        if not (run.folder in parents or trained_stages(settings, registry)):
             continue
         fixed = ["eval.splits=[val]", *["eval.metrics.lpips=null"] * (settings.train.select != "lpips")]
         if fold := settings.data.config.test_fold:
