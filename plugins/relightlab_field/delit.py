@@ -153,9 +153,8 @@ class DelitHead(Encoder):
         head, vertices, size = self.head, found["mesh_vertices"], size_of(found["albedo"])
         raster, depth = see_head(head, vertices, size)
         places, normals, cosine = self.atlas.locate(vertices, depth, size)
-        inside = blur(
-            found["matte"].float(), 0.015
-        )  # the backdrop's colour reaches a little past the matte's edge
+        # The backdrop's colour reaches a little past the matte's edge.
+        inside = blur(found["matte"].float(), 0.015)
         trust = (5 * cosine - 0.5).clamp(0, 1) * (5 * sample(inside, places) - 3.8).clamp(0, 1)
         texels = atlas_places(head, raster)
         on_face = raster.interpolate(head.face_mask[:, None], head.faces) * raster.coverage

@@ -11,12 +11,11 @@ from relightlab.physics import harmonic_basis
 from relightlab_field.atlas import sample
 from relightlab_field.camera import FOCAL, no_autocast, size_of, to_grid
 from relightlab_field.landmark_net import Guess
-from relightlab_heads import HeadModel, rotation_matrix, vertex_normals
+from relightlab_heads import HeadModel, bend_matrix, rotation_matrix, vertex_normals
 
 _MISS = 1.5  # millimetres by which a landmark may be wrong
 #: How far the fit may stray from the network's guess: in radians, in millimetres, in shape and in expression.
 _SPREADS = 0.04, 200.0, 0.5, 0.12
-_BEND = 14.0  # millimetres over which what the model cannot fit is spread
 #: The weights of the fit to a photo, beside 1 for the prior.
 _PHOTOMETRIC, _LANDMARKS = 100, 0.05
 
@@ -39,10 +38,7 @@ class HeadFitter(nn.Module):
         self.head = head
         counts = torch.tensor([3, 3, head.shapes, head.expressions])
         self.register_buffer("spreads", torch.tensor(_SPREADS).repeat_interleave(counts), persistent=False)
-        near = (-0.5 * (torch.cdist(head.mean, head.mean[head.landmark_vertices]) / _BEND).square()).exp()
-        near = near * (near > 1e-6)
-        among = near[head.landmark_vertices] + 0.2 * torch.eye(near.shape[1])
-        self.register_buffer("bend", near @ torch.linalg.inv(among), persistent=False)
+        self.register_buffer("bend", bend_matrix(head.mean, head.landmark_vertices, 0.2), persistent=False)
 
     @no_autocast
     def to_points(self, guess: Guess) -> Fit:
@@ -120,9 +116,8 @@ class HeadFitter(nn.Module):
 def photometric_error(head: HeadModel, photos: Tensor, vertices: Tensor, colour: Tensor) -> Tensor:
     """(B,): the L1 error of the face's vertices over their brightness, under the harmonics that explain them best."""
     normals, grid = vertex_normals(vertices, head.faces), to_grid(vertices, size_of(photos))
-    weights = head.skin_area[:, None] * (normals[..., 2:].detach() - 0.2).clamp(
-        min=0
-    )  # what faces the camera
+    # Only what faces the camera counts.
+    weights = head.skin_area[:, None] * (normals[..., 2:].detach() - 0.2).clamp(min=0)
     seen = sample(photos, grid.mT[..., None])[..., 0].mT
     albedo, basis = head.albedo(colour), harmonic_basis(normals)
     level = _mean(albedo, weights)[:, None, None]

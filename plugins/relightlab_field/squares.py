@@ -28,9 +28,8 @@ def cut(photos: Tensor, squares: Tensor, edges: Tensor | None) -> Tensor:
 
     def corners(square: Tensor) -> tuple[Tensor, Tensor]:
         """The centre, with y down, and half the side."""
-        return torch.stack([square[:, 0], -square[:, 1]], dim=1)[..., None, None], square[
-            :, 2:, None, None
-        ] / 2
+        square = square[..., None, None]
+        return torch.stack([square[:, 0], -square[:, 1]], dim=1), square[:, 2:] / 2
 
     centre, reach = corners(squares)
     places = centre + reach * pixel_grid(photos.new_empty(1, 1, SIDE, SIDE))

@@ -45,9 +45,8 @@ class Flow(Refiner):
     def build(self, inputs: Inputs) -> None:
         config, self.lights, self.blur = self.config, inputs.names("vector"), inputs.size / 64
         condition = inputs.channels("vector") + 1
-        norm = partial(
-            torch.nn.GroupNorm, 1
-        )  # batch statistics would differ from one sampling step to the next
+        # Batch statistics would differ from one sampling step to the next.
+        norm = partial(torch.nn.GroupNorm, 1)
         self.unet = UNet(6, 4, inputs.size, config.widths, condition=condition, fold=config.fold, norm=norm)
 
     def estimate(self, state: Tensor, t: Tensor, layers: Layers) -> Tensor:

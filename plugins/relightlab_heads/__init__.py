@@ -5,7 +5,7 @@ right, y up and z out of the face.
 """
 
 from relightlab_heads.asset import HeadAsset, Part, load_asset
-from relightlab_heads.geometry import pixel_rays, project, rotation_matrix, vertex_normals
+from relightlab_heads.geometry import bend_matrix, pixel_rays, project, rotation_matrix, vertex_normals
 from relightlab_heads.model import Head, HeadModel
 from relightlab_heads.population import sample_shape
 from relightlab_heads.raster import Raster, rasterise
@@ -19,6 +19,7 @@ __all__ = [
     "Part",
     "Raster",
     "RayCaster",
+    "bend_matrix",
     "load_asset",
     "pixel_rays",
     "project",

@@ -1,4 +1,4 @@
-"""Rotations, normals and the pinhole camera, all differentiable.
+"""Rotations, normals, bending and the pinhole camera, all differentiable.
 
 The camera sits at the origin of camera space and looks along -z. Its intrinsics are the usual
 [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] in pixels, with (0, 0) the top left corner of the picture, so the
@@ -8,6 +8,8 @@ first pixel's centre is (0.5, 0.5).
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
+
+_BEND = 14.0  # millimetres over which the move of a landmark is spread
 
 
 def rotation_matrix(axis_angle: Tensor) -> Tensor:
@@ -29,6 +31,17 @@ def vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
     for corner in faces.T:
         total = total.index_add(-2, corner, areas)
     return normalize(total, dim=-1)
+
+
+def bend_matrix(vertices: Tensor, anchors: Tensor, slack: float) -> Tensor:
+    """(V,A): how far each of the vertices (V,3) follows a move of each anchor, given as indices (A,).
+
+    A fitted head is bent with it so that it meets the landmarks that the model alone cannot reach. This is
+    Gaussian process regression, and `slack` is its noise: at 0, the anchors make their whole moves.
+    """
+    near = (-0.5 * (torch.cdist(vertices, vertices[anchors]) / _BEND).square()).exp()
+    near = near * (near > 1e-6)
+    return near @ torch.linalg.inv(near[anchors] + slack * torch.eye(len(anchors)).to(near))
 
 
 def project(points: Tensor, intrinsics: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from relightlab.physics import unit
-from relightlab_heads import Part, load_asset, rasterise, vertex_normals
+from relightlab_heads import Part, bend_matrix, load_asset, rasterise, vertex_normals
 
 #: Points of MediaPipe's mesh, each with the head's vertex on which it falls in pictures of the virtual stage.
 # fmt: off
@@ -29,7 +29,6 @@ VERTICES = {
 # fmt: on
 #: The mesh's errors across, up and in depth, in millimetres, and the spread of an expression's units.
 _ERRORS, _EXPRESSION = np.array([1.5, 1.5, 7.0]), 0.3
-_BEND = 14.0  # millimetres over which what the model cannot fit is spread
 
 
 @dataclass(frozen=True)
@@ -65,9 +64,8 @@ def fit_head(mesh: np.ndarray) -> np.ndarray:
         system = np.vstack([columns, np.eye(len(basis))]), np.pad(wanted, (0, len(basis)))
         coefficients = lsq_linear(*system, bounds=(lowest, 3.0), max_iter=8).x
     vertices = (asset.mean + np.tensordot(coefficients, basis, 1)) @ turn.T + origin * [1, 1, 0]
-    near = np.exp(-np.square(vertices[:, None] - vertices[chosen]).sum(-1) / (2 * _BEND**2))
-    misses = points[:, :2] / scale - vertices[chosen, :2]
-    vertices[:, :2] += near @ np.linalg.solve(near[chosen] + 0.3 * np.eye(len(chosen)), misses)
+    bend = bend_matrix(torch.from_numpy(vertices), torch.tensor(chosen), 0.3).numpy()
+    vertices[:, :2] += bend @ (points[:, :2] / scale - vertices[chosen, :2])
     return (scale * vertices * [1, -1, 1]).astype(np.float32)
 
 

@@ -6,11 +6,10 @@ import torch
 from torch import Tensor
 
 from relightlab import GeneralLoss, Layers, setting
-from relightlab.nn import filter_valid, gaussian_blur, gaussian_window, masked_mean, resample
+from relightlab.nn import gaussian_blur, masked_mean, resample
 from relightlab.physics import luminance
+from relightlab_losses.ssim import ssim_maps
 from relightlab_portrait.encoder import BLACK, middle_brightness
-
-_WINDOW = gaussian_window(9, 1.5)
 
 
 class SeenError(GeneralLoss):
@@ -45,9 +44,8 @@ class SeenError(GeneralLoss):
         exposure = 0.25 / (luminance(true_mean)[:, None] + 0.04)
         x, y = (ours * (gain * exposure) + 0.004).sqrt(), (true * exposure + 0.004).sqrt()  # nearly sRGB
         gap = x - y
-        structure = masked_mean(
-            _dissimilarity(x.mean(1, keepdim=True), y.mean(1, keepdim=True)), weights[..., 4:-4, 4:-4]
-        )
+        _, similarity = ssim_maps(x.mean(1, keepdim=True), y.mean(1, keepdim=True), 9)
+        structure = masked_mean(1 - similarity, weights[..., 4:-4, 4:-4]) / 2
         return (
             masked_mean(gap.abs() + (gap - gap.mean(1, keepdim=True)).abs(), weights)
             + config.structure * structure
@@ -58,14 +56,6 @@ class SeenError(GeneralLoss):
 def _weights(layers: Layers, guidance: Layers, like: Tensor) -> Tensor:
     """Those that the encoder made with its input, or else the data's mask."""
     return layers.get("weights", guidance.get("mask", torch.ones_like(like[:, :1])))
-
-
-def _dissimilarity(x: Tensor, y: Tensor) -> Tensor:
-    """Half of 1 − SSIM's contrast and structure."""
-    mean_x, mean_y, energy, error = filter_valid(
-        torch.cat([x, y, x * x + y * y, (x - y).square()], 1), _WINDOW
-    ).split(1, 1)
-    return 0.5 * (error - (mean_x - mean_y).square()) / (energy - mean_x.square() - mean_y.square() + 0.03**2)
 
 
 class GrainError(GeneralLoss):

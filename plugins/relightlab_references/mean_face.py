@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,7 +29,7 @@ class MeanFace(Renderer):
     def build(self, inputs: Inputs) -> None:
         self.register_buffer("directions", torch.tensor([[0.0, 0.0, 1.0]]))
         self.register_buffer("faces", torch.zeros(1, 3, 1, 1))
-        self.register_load_state_dict_pre_hook(_take_saved_shapes)
+        self.register_load_state_dict_pre_hook(partial(take_saved_shapes, ("directions", "faces")))
 
     def prepare(self, captures: Sequence[Frames]) -> None:
         size = (captures[0].images.shape[2], captures[0].images.shape[3])
@@ -58,8 +59,8 @@ def _fit(pictures: Tensor, size: tuple[int, int]) -> Tensor:
     return centre_crop(cover(pictures, size), size)
 
 
-def _take_saved_shapes(module: MeanFace, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """The number of lamps comes from the data, which a loaded run does not have."""
-    for name in ("directions", "faces"):
+def take_saved_shapes(names: Sequence[str], module: Renderer, state: Layers, prefix: str, *_: Any) -> None:
+    """A hook before `load_state_dict`, for buffers whose shapes come from the data, which a loaded run lacks."""
+    for name in names:
         if prefix + name in state:
             setattr(module, name, getattr(module, name).new_empty(state[prefix + name].shape))

@@ -23,9 +23,8 @@ def paint_eyes(at: Samples, vertex_albedo: np.ndarray, normals: np.ndarray) -> M
     albedo = mix(np.tile(white, (len(at), 1)), white * [0.9, 0.55, 0.52], step(radius, 8.5, 14))
     albedo = mix(albedo, iris * fibres.clip(0.1)[:, None], inside)
     albedo = mix(albedo, [0.004] * 3, step(radius, 2.4, 1.8))
-    cornea = np.stack([x, y, np.zeros_like(x)], axis=1) * (
-        0.04 * inside[:, None]
-    )  # curves more than the ball
+    # The cornea curves more than the ball.
+    cornea = np.stack([x, y, np.zeros_like(x)], axis=1) * (0.04 * inside[:, None])
     return Material(albedo, unit(normals + cornea), 1.3, 0.065, face=1.0)
 
 

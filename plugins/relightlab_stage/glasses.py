@@ -1,5 +1,6 @@
 """Spectacle frames, as tubes fitted to a head. They have no lenses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,9 +50,13 @@ def glasses_mesh(glasses: Glasses, landmarks: np.ndarray) -> tuple[np.ndarray, n
         _tube(curve * [side, 1, 1], glasses.thickness) for curve in (rim, arm, bridge) for side in (-1, 1)
     ]
     vertices, faces, normals = zip(*tubes, strict=True)
+    return np.concatenate(vertices), joined_faces(vertices, faces), np.concatenate(normals)
+
+
+def joined_faces(vertices: Sequence[np.ndarray], faces: Sequence[np.ndarray]) -> np.ndarray:
+    """The faces of several meshes, renumbered for their concatenated vertices."""
     starts = np.cumsum([0, *map(len, vertices[:-1])])
-    joined = np.concatenate([own + start for own, start in zip(faces, starts, strict=True)])
-    return np.concatenate(vertices), joined, np.concatenate(normals)
+    return np.concatenate([own + start for own, start in zip(faces, starts, strict=True)], dtype=np.int32)
 
 
 def _tube(curve: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from relightlab_heads import HeadModel, Part, RayCaster, load_asset, ray_caster, vertex_normals
-from relightlab_stage.glasses import glasses_mesh
+from relightlab_stage.glasses import glasses_mesh, joined_faces
 from relightlab_stage.hair import grow_hair
 from relightlab_stage.sequences import Take
 from relightlab_stage.subjects import Subject
@@ -59,11 +59,8 @@ def build_scene(subject: Subject, take: Take) -> Scene:
     meshes += [(h.vertices, h.faces, h.normals, h.albedo, np.full(len(h.vertices), HAIR)) for h in hair]
 
     all_vertices, all_faces, all_normals, all_albedo, all_parts = zip(*meshes, strict=True)
-    starts = np.cumsum([0, *map(len, all_vertices[:-1])])
     vertices = np.concatenate(all_vertices, dtype=np.float32)
-    faces = np.concatenate(
-        [own + start for own, start in zip(all_faces, starts, strict=True)], dtype=np.int32
-    )
+    faces = joined_faces(all_vertices, all_faces)
     return Scene(
         vertices=vertices,
         faces=faces,

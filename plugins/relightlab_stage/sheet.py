@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from relightlab.data import srgb_to_linear, write_image
+from relightlab.data import linear_to_srgb, srgb_to_linear, write_image
 from relightlab_stage.dataset import VirtualStage
 from relightlab_stage.render import render
 from relightlab_stage.rigs import make_rig
@@ -29,7 +29,7 @@ def draw_sheet(rows: int = 4, columns: int = 6, size: int = 256, seed: int = 0) 
             render(subject, take, camera, light, (size, size), np.random.default_rng(number)).images[0]
         )
     grid = np.reshape(tiles, (rows, columns, 3, size, size)).transpose(0, 3, 1, 4, 2).clip(0, 1)
-    srgb = np.where(grid < 0.0031308, 12.92 * grid, 1.055 * grid ** (1 / 2.4) - 0.055)
+    srgb = linear_to_srgb(torch.from_numpy(grid)).numpy()
     return Image.fromarray((255 * srgb).round().astype(np.uint8).reshape(rows * size, columns * size, 3))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,12 +11,12 @@ from torch.nn import functional as F
 from relightlab import Frames, Inputs, Layers, Renderer, setting
 from relightlab.data import linear_to_srgb, resize, srgb_to_linear
 from relightlab_papers import SHU_2017
+from relightlab_references.mean_face import take_saved_shapes
 from relightlab_transport.references import gather_references, resized_crop, working_size
 from relightlab_transport.sliced import random_axes, transport
 
 # Brightness, red against green and yellow against blue: orthonormal, so its transpose undoes it.
 _OPPONENTS = F.normalize(torch.tensor([[1.0, 1, 1], [1, -1, 0], [1, 1, -2]]), dim=1)
-_KEPT = ("normals", "lights", "portraits")
 
 
 class MassTransport(Renderer):
@@ -47,7 +47,7 @@ class MassTransport(Renderer):
         self.register_buffer("lights", facing[None])
         self.register_buffer("portraits", torch.zeros(1, 3, 1, 1))
         self.register_buffer("axes", random_axes(self.config.steps, 8))
-        self.register_load_state_dict_pre_hook(_make_room)
+        self.register_load_state_dict_pre_hook(partial(take_saved_shapes, ("normals", "lights", "portraits")))
 
     def prepare(self, captures: Sequence[Frames]) -> None:
         self.load_state_dict(gather_references(captures, self.config.size), strict=False)
@@ -80,10 +80,3 @@ class MassTransport(Renderer):
         position = pixels.to(self.normals) * 2 / max(size)
         normals = resized_crop(self.normals, size).flatten(1)
         return torch.cat([self.config.position * position, self.config.normal * normals])
-
-
-def _make_room(module: MassTransport, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """The references' shapes come from the data, so each buffer takes that of what it is about to load."""
-    for name in _KEPT:
-        if (saved := state.get(prefix + name)) is not None:
-            module.register_buffer(name, module.axes.new_empty(saved.shape))

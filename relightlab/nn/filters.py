@@ -63,7 +63,7 @@ def filter_valid(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
         >>> filter_valid(torch.ones(1, 1, 2, 3), (0.5, 0.5))
         tensor([[[[1., 1.]]]])
     """
-    return separable(pictures.float(), *((_sliding, side, tuple(window), 0) for side in pictures.shape[-2:]))
+    return separable(pictures, *((_sliding, side, tuple(window), 0) for side in pictures.shape[-2:]))
 
 
 def filter_full(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
@@ -86,7 +86,7 @@ def filter_full(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
                 [0.2500, 0.2500]])
     """
     axes = ((_sliding, side, tuple(window), len(window) - 1) for side in pictures.shape[-2:])
-    return separable(pictures.float(), *axes)
+    return separable(pictures, *axes)
 
 
 def gaussian_blur(pictures: Tensor, sigma: float) -> Tensor:
@@ -105,7 +105,7 @@ def gaussian_blur(pictures: Tensor, sigma: float) -> Tensor:
         >>> gaussian_blur(torch.tensor([[0.0, 0.0, 1.0, 1.0]]), 1.0)
         tensor([[0.0584, 0.3005, 0.6995, 0.9416]])
     """
-    return separable(pictures.float(), *((_gaussian, side, sigma) for side in pictures.shape[-2:]))
+    return separable(pictures, *((_gaussian, side, sigma) for side in pictures.shape[-2:]))
 
 
 def _gaussian(side: int, sigma: float) -> Taps:

@@ -50,14 +50,14 @@ def resample(pictures: Tensor, size: Sequence[int], mode: Mode) -> Tensor:
         rows = torch.add(*pictures.float().unflatten(-2, (-1, 2)).unbind(-2))
         return torch.add(*rows.unflatten(-1, (-1, 2)).unbind(-1)).div_(4)
     taps = {"area": _area, "bilinear": _bilinear, "bicubic": _bicubic}[mode]
-    return separable(pictures.float(), (taps, height, size[0]), (taps, width, size[1]))
+    return separable(pictures, (taps, height, size[0]), (taps, width, size[1]))
 
 
 def separable(images: Tensor, down: Filter, across: Filter) -> Tensor:
     """Filter (..., H, W) along each axis, in float32. Taps that lie past an edge read the edge."""
     rows, row_bands = made_once(_bands, down, images.shape[-2], like=images)
     columns, column_bands = made_once(_bands, across, images.shape[-1], like=images)
-    planes = images[..., rows, columns]
+    planes = images[..., rows, columns].float()
     planes = planes.reshape(-1, *planes.shape[-2:])
     with torch.autocast(images.device.type, enabled=False):
         # Across is the slower way, so it is taken where there are fewer rows.
@@ -76,12 +76,12 @@ def overlaps(starts: np.ndarray, ends: np.ndarray) -> Taps:
 
 
 def _across(planes: Tensor, bands: list[Band]) -> Tensor:
-    parts = [planes[..., old].float() @ weights for old, weights in bands]
+    parts = [planes[..., old] @ weights for old, weights in bands]
     return torch.cat(parts, dim=2) if len(parts) > 1 else parts[0]
 
 
 def _down(planes: Tensor, bands: list[Band]) -> Tensor:
-    parts = [weights.T.expand(planes.shape[0], -1, -1).bmm(planes[:, old].float()) for old, weights in bands]
+    parts = [weights.T.expand(planes.shape[0], -1, -1).bmm(planes[:, old]) for old, weights in bands]
     return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 
 
