@@ -14,7 +14,7 @@ from relightlab.physics import unit
 
 
 class Flip(Augmenter):
-    """Mirrors pictures, and turns normals and lights with them. It does nothing where guidance is in UV space."""
+    """Mirrors images, and turns normals and lights with them. It is skipped if an auxiliary target is in UV space."""
 
     name = "flip"
 
@@ -27,13 +27,13 @@ class Flip(Augmenter):
         if not (self.config.horizontal or self.config.vertical):
             return
         if maps := _in_uv_space(specs):
-            say(f"Guidance in UV space ({maps}) cannot follow data.augment's flips: left out.")
+            say(f"Auxiliary targets in UV space ({maps}) cannot follow data.augment's flips: left out.")
             return
         for name, spec in specs.items():
             if spec.space == "image" and spec.role == "other" and _holds_unit_vectors(sample[name]):
                 raise RelightError(
-                    f"The guidance `{name}` holds unit vectors, which a flip must turn. Declare it in the `gives` of "
-                    f'its data set or of the part that predicts it: "{name.removeprefix("source_")}": '
+                    f"The auxiliary target `{name}` holds unit vectors, which a flip must turn. Declare it in the "
+                    f'`gives` of its dataset or of the part that predicts it: "{name.removeprefix("source_")}": '
                     'LayerSpec(3, role="normal", signed=True). For vectors that do not turn, use role="geometry".'
                 )
 
@@ -48,7 +48,7 @@ class Flip(Augmenter):
 
 
 class Warp(Augmenter):
-    """Resamples all pictures on one smooth random grid. Normals keep their values, as the shading does."""
+    """Resamples all images on one smooth random grid. Normals keep their values, as the shading does."""
 
     name = "warp"
 
@@ -72,7 +72,7 @@ class Warp(Augmenter):
         bends = 2 * options.warp * rng.normal(2, 5, 5)
         bends = F.interpolate(bends, stack.shape[2:], mode="bicubic", align_corners=True)
         grid = F.affine_grid(affine, list(stack.shape), align_corners=False) + bends.permute(0, 2, 3, 1)
-        # Bicubic, because bilinear would train on softer pictures than are scored.
+        # Bicubic, because bilinear would train on softer images than are scored.
         stack = F.grid_sample(stack, grid, mode="bicubic", padding_mode="border", align_corners=False)
         warped = dict(
             zip(pictures, stack.split([value.shape[1] for value in pictures.values()], dim=1), strict=True)
@@ -93,18 +93,19 @@ def _in_uv_space(specs: Specs) -> str:
 
 
 def _require_following(specs: Specs, bends: bool) -> None:
-    """Refuse guidance that cannot follow a shift and a zoom or, where the change `bends`, a flip and a warp."""
+    """Refuse auxiliary targets that cannot follow shifts and zooms or, where the change `bends`, flips and warps."""
     for name in filter(lambda name: _is_rigid(specs[name]), specs):
         follows_zoom = specs[name].role in ("pixels", "intrinsics", "geometry")
         if bends or not follows_zoom:
             raise RelightError(
-                f"The guidance `{name}` is not a picture, so it cannot follow flips and warps. Set flip_horizontal, "
-                f"flip_vertical{'' if follows_zoom else ', shift, zoom'} and warp under data.augment to 0."
+                f"The auxiliary target `{name}` is not an image, so it cannot follow flips and warps. Set "
+                f"flip_horizontal, flip_vertical{'' if follows_zoom else ', shift, zoom'} and warp under "
+                "data.augment to 0."
             )
 
 
 def _is_rigid(spec: LayerSpec) -> bool:
-    """Whether it is neither a picture, nor a direction or an amount of light, and so follows no flip or warp."""
+    """Whether it is neither an image, nor a direction or an amount of light, and so follows no flip or warp."""
     follows = spec.role == "radiance" or (spec.role in ("normal", "light") and spec.channels == 3)
     return not spec.is_picture and not (spec.space == "vector" and follows)
 

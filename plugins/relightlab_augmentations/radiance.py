@@ -22,7 +22,7 @@ class Texture(Augmenter):
 
     def check(self, sample: Layers, specs: Specs) -> None:
         if maps := _textured_in_uv_space(specs):
-            say(f"Guidance in UV space ({maps}) cannot follow data.augment's texture: left out.")
+            say(f"Auxiliary targets in UV space ({maps}) cannot follow data.augment's texture: left out.")
 
     def forward(self, layers: Layers, specs: Specs, rng: BatchRng) -> Layers:
         if _textured_in_uv_space(specs):

@@ -20,7 +20,7 @@ _KNEE = 6 / 29
 _AXES = torch.zeros(9, 9)
 _AXES[[0, 1, 2, 3, 4, 5, 7], [0, 2, 1, 3, 7, 5, 4]] = torch.tensor([1.0, -1, 1, 1, -1, -1, 1])
 _AXES[6::2, 6::2] = torch.tensor([[-1, -math.sqrt(3)], [-math.sqrt(3), 1]]) / 2
-#: A lamp of intensity 1 is π times the basis at its direction; the authors' weights expose well at 1 to 1.4 times.
+#: A light of intensity 1 is π times the basis at its direction; the authors' weights expose well at 1 to 1.4 times.
 _EXPOSURE = 1.2 / math.pi
 
 

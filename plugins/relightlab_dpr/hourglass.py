@@ -84,5 +84,5 @@ class Up(nn.Module):
             x = skips.pop() + F.interpolate(self.get_submodule(f"{name}.low2")(x), scale_factor=2)
         for convolution, norm in (self.conv_1, self.bn_1), (self.conv_2, self.bn_2), (self.conv_3, self.bn_3):
             x = norm(convolution(x)).relu()
-        with torch.autocast(x.device.type, enabled=False):  # bfloat16 would band the picture
+        with torch.autocast(x.device.type, enabled=False):  # bfloat16 would band the image
             return self.output(x.float()).sigmoid()

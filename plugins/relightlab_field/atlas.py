@@ -1,4 +1,4 @@
-"""The head's UV space: from a photo into a texture, and from a texture back into a picture."""
+"""The head's UV space: from a photo into a texture, and from a texture back into an image."""
 
 import scipy  # which loads its modules when they are first used
 import torch

@@ -17,8 +17,8 @@ from relightlab.nn import constant
 from relightlab.physics import View
 from relightlab_heads import HeadModel, Raster, project, rasterise
 
-DISTANCE = 1200.0  # millimetres to a head of the usual size in the picture
-_FIELD = 218.0  # millimetres across the picture's shorter side, at that distance
+DISTANCE = 1200.0  # millimetres to a head of the usual size in the image
+_FIELD = 218.0  # millimetres across the image's shorter side, at that distance
 FOCAL = DISTANCE / _FIELD  # in lengths of that side
 
 Forward = TypeVar("Forward", bound=Callable[..., Any])
@@ -42,13 +42,13 @@ def size_of(picture: Tensor) -> tuple[int, int]:
 
 @no_autocast
 def to_pixels(points: Tensor, size: tuple[int, int]) -> Tensor:
-    """Camera-space points (B,N,3) as positions (B,N,2) in a picture of (H, W)."""
+    """Camera-space points (B,N,3) as positions (B,N,2) in an image of (H, W)."""
     focal = min(size) * DISTANCE / _FIELD
     return project(points, constant(((focal, 0, size[1] / 2), (0, focal, size[0] / 2), (0, 0, 1)), points))
 
 
 def to_grid(points: Tensor, size: tuple[int, int]) -> Tensor:
-    """Camera-space points (..., 3) as the places (..., 2) at which `grid_sample` reads a picture of (H, W)."""
+    """Camera-space points (..., 3) as the places (..., 2) at which `grid_sample` reads an image of (H, W)."""
     x, y = (points[..., :2] * (2 * FOCAL * min(size) / -points[..., 2:])).unbind(-1)
     return torch.stack([x / size[1], -y / size[0]], dim=-1)
 

@@ -1,4 +1,4 @@
-"""The field's Encoder for real photos: the portrait model takes the light out, and a head is fitted to the result."""
+"""The field's Encoder for real photos: the portrait model does the delighting, and a head is fitted to the result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ from relightlab_portrait.shading import blur
 _FIELD, _CENTRE = 240.0, (0.0, -13.6)
 _FIVE_POINTS = [36, 39, 42, 45, 30, 30, 48, 48, 54, 54]  # the eyes, the nose's tip and the mouth's corners
 _BELOW_CENTRE = 20.0  # millimetres from the crop's centre down to their mean
-#: A picture counts as that crop unless its side's logarithm, or its centre in sides, is off by more than this.
+#: An image counts as that crop unless its side's logarithm, or its centre in sides, is off by more than this.
 _OFF_SIDE, _OFF_CENTRE = 0.27, 0.22
 _LOOKS = 4
 _ATLAS, _LARGEST_TEXTURE = 128, 1024
@@ -42,9 +42,9 @@ _TEXTURES = UNWRAPPED | {
 
 
 class DelitHead(Encoder):
-    """The portrait model's layers, the head model fitted to them, and the person's own de-lit texture.
+    """The portrait model's layers, the head model fitted to them, and the person's own delit texture.
 
-    The geometry network sees the de-lit face and its normals, so it need not learn to see past the light. It looks
+    The geometry network sees the delit face and its normals, so it need not learn to see past the light. It looks
     again, at a better square, for as long as the face does not fill the square as in an aligned crop.
     """
 
@@ -63,7 +63,7 @@ class DelitHead(Encoder):
         )
         widths: list[int] = setting([96, 72, 56, 40], "Channels at 4×4, 8×8 and so on.", min=1, max=2048)
         unwrap: bool = setting(
-            True, "Give the de-lit layers and the texture. Training the geometry needs none."
+            True, "Give the delit layers and the texture. Training the geometry needs none."
         )
         fit: int = setting(
             0, "Steps that fit the head to each photo's pixels.", min=0, max=1000, inference=True
@@ -100,7 +100,7 @@ class DelitHead(Encoder):
         return self
 
     def forward_train(self, layers: Layers, guidance: Layers) -> Layers:
-        """One look. For the geometry alone, it is at a harder picture."""
+        """One look. For the geometry alone, it is at a harder image."""
         photos = layers["source_image"]
         seen = (photos, whole(photos)) if self.config.unwrap else harder(photos, guidance["photo"])
         guess = self._look(*seen)

@@ -18,7 +18,7 @@ from relightlab_heads import HeadModel, rotation_matrix
 from relightlab_papers import MALLIKARJUN_2021
 from relightlab_timm.backbones import create_backbone
 
-_FACE_CENTRE = (0.0, -16.0, 55.0)  # in head space; an output of zero puts it in the middle of the picture
+_FACE_CENTRE = (0.0, -16.0, 55.0)  # in head space; an output of zero puts it in the middle of the image
 _POSE_UNITS = (0.3, 0.3, 0.1, 10.0, 10.0, 40.0)  # radians and millimetres for an output of 1
 _EXPRESSION_UNIT = 0.25
 _GRAZING = 0.1  # the cosine below which a texel faces away
@@ -93,7 +93,7 @@ class HeadGeometry(Encoder):
         square = centre_crop(photos, (min(size_of(photos)),) * 2)
         if square.shape[2] != self.config.side:
             square = F.interpolate(square, (self.config.side,) * 2, mode="bilinear", antialias=True)
-        # The logarithm shows what lies in shadow, where one lamp leaves half of a face.
+        # The logarithm shows what lies in shadow, where one light leaves half of a face.
         seen = ((square + 0.003).log() + 3) / 1.5
         identity, motion = self.network(seen.contiguous(memory_format=torch.channels_last))
         given = self._pose_head(identity, motion, size_of(photos))

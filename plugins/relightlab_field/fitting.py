@@ -76,7 +76,7 @@ class HeadFitter(nn.Module):
 
     @no_autocast
     def mesh(self, fit: Fit, points: Tensor) -> Tensor:
-        """The vertices (B, V, 3), bent across the picture so that the landmarks meet the points."""
+        """The vertices (B, V, 3), bent across the image so that the landmarks meet the points."""
         vertices = self.head.vertices(fit.shape, fit.expression, fit.pose)
         return vertices - F.pad(self.bend @ _misses(vertices[:, self.head.landmark_vertices], points), (0, 1))
 

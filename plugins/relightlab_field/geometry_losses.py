@@ -109,7 +109,7 @@ class Photometric(_HeadLoss):
         lamps = envmap_to_lighting(guidance["source_envmap"])
         strongest, order = lamps.weights.amax(2).sort(dim=1, descending=True)
         shading = []
-        for index, count in enumerate((strongest > 0).sum(1).tolist()):  # most lamps are dark
+        for index, count in enumerate((strongest > 0).sum(1).tolist()):  # most lights are dark
             directions, weights = (
                 each[index, order[index, :count]] for each in (lamps.directions, lamps.weights)
             )
@@ -119,9 +119,9 @@ class Photometric(_HeadLoss):
 
 
 class PhotometricHarmonics(_HeadLoss):
-    """The photometric loss for a picture whose light is not known: nine harmonics are fitted to each colour.
+    """The photometric loss for an image whose light is not known: nine harmonics are fitted to each colour.
 
-    It is taken at the face's vertices, so the picture's own slopes pull them into place. The picture is the real
+    It is taken at the face's vertices, so the image's own slopes pull them into place. The image is the real
     `photo` where the data has one, and else the input.
     """
 

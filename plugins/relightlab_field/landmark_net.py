@@ -1,4 +1,4 @@
-"""A geometry network that finds the landmarks in the picture, and reads the head's parameters from beside them."""
+"""A geometry network that finds the landmarks in the image, and reads the head's parameters from beside them."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def group_norm(channels: int) -> nn.Module:
 
 
 class Guess(NamedTuple):
-    points: Tensor  # (B, 68, 2), right and up from the picture's centre, in its shorter sides
+    points: Tensor  # (B, 68, 2), right and up from the image's centre, in its shorter sides
     rotation: Tensor  # (B, 3), axis times angle
     shape: Tensor
     expression: Tensor
@@ -32,9 +32,9 @@ class Guess(NamedTuple):
 
 
 class LandmarkNet(nn.Module):
-    """Each landmark is the centre of a heat map, plus an offset that can leave the picture.
+    """Each landmark is the centre of a heat map, plus an offset that can leave the image.
 
-    A few hundred real people are too few for a network that regresses parameters from a whole picture: it learns
+    A few hundred real people are too few for a network that regresses parameters from a whole image: it learns
     them by heart. Heat maps are local, and carry over to other people.
     """
 

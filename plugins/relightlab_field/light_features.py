@@ -40,7 +40,7 @@ class LightFeatures(Loss):
     def build(self, inputs: Inputs) -> None:
         widths, self.size = self.config.widths or [8], inputs.size
         if not self.spec.is_picture or self.spec.channels != 3:
-            raise RelightError(f"light_features compares RGB pictures, which `{self.config.layer}` is not.")
+            raise RelightError(f"light_features compares RGB images, which `{self.config.layer}` is not.")
         self.blocks = nn.ModuleList(
             nn.Sequential(conv(before, after), conv(after, after), nn.MaxPool2d(2, ceil_mode=True))
             for before, after in zip([3, *widths[:-1]], widths, strict=True)
@@ -81,7 +81,7 @@ class LightFeatures(Loss):
         return centre_crop(cover(images, size), size), frames.lights[chosen]
 
     def direction(self, pictures: Tensor) -> Tensor:
-        """The unit vector towards each picture's lamp, (B, 3)."""
+        """The unit vector towards each image's light, (B, 3)."""
         return F.normalize(self.answer(self._features(pictures)[-1]), dim=1)
 
     def _features(self, pictures: Tensor) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""The person's own texture: the de-lit photo where the camera saw it, its mirror image, and the head model."""
+"""The person's own texture: the delit photo where the camera saw it, its mirror image, and the head model."""
 
 import torch
 from torch import Tensor

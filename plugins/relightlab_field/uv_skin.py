@@ -21,7 +21,7 @@ from relightlab_portrait.renderer import Skin
 from relightlab_portrait.shading import cosine, highlight
 
 _TEXELS = 64  # across the field
-_FINEST = 128  # the most pixels across the picture to which it is brought back
+_FINEST = 128  # the most pixels across the image to which it is brought back
 
 
 class UvSkin(Skin):
@@ -82,7 +82,7 @@ class UvSkin(Skin):
 
     @no_autocast
     def _light(self, layers: Layers, view: View) -> tuple[Tensor, Layers]:
-        """The unit lamp in the photo's camera space, and what `skin` makes of it."""
+        """The unit light in the photo's camera space, and what `skin` makes of it."""
         towards = F.normalize(layers["target_light"], dim=1)
         lamp = (towards[:, None] @ view.rotation)[:, 0]
         lit, normals = super().forward(layers | {"target_light": lamp}), layers["normals"]
@@ -130,7 +130,7 @@ class UvSkin(Skin):
 
     @no_autocast
     def _turn(self, layers: Layers, view: View, unturned: Tensor, shading: Tensor) -> tuple[Tensor, Tensor]:
-        """The picture in the new view, and where it shows more of the face than the photo does."""
+        """The image in the new view, and where it shows more of the face than the photo does."""
         head, visible = self.head, layers["uv_visible"]
         at_vertices = to_grid(layers["mesh_vertices"], size_of(unturned))
         at_vertices = torch.cat([at_vertices, head.face_mask.expand(len(visible), -1)[..., None]], dim=2)

@@ -1,6 +1,6 @@
 """A parametric head, and the camera, ray caster and rasteriser that draw it.
 
-Lengths are millimetres. Head space has its origin at eye level above the ears, with x to the picture's
+Lengths are millimetres. Head space has its origin at eye level above the ears, with x to the image's
 right, y up and z out of the face.
 """
 

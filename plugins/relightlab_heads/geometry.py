@@ -1,7 +1,7 @@
 """Rotations, normals, bending and the pinhole camera, all differentiable.
 
 The camera sits at the origin of camera space and looks along -z. Its intrinsics are the usual
-[[fx, 0, cx], [0, fy, cy], [0, 0, 1]] in pixels, with (0, 0) the top left corner of the picture, so the
+[[fx, 0, cx], [0, fy, cy], [0, 0, 1]] in pixels, with (0, 0) the top left corner of the image, so the
 first pixel's centre is (0.5, 0.5).
 """
 

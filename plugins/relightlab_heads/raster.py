@@ -15,7 +15,7 @@ _EMPTY = torch.iinfo(torch.int64).max
 
 @dataclass(frozen=True)
 class Raster:
-    """What each pixel of B pictures sees. `weights` are 0 where it sees nothing."""
+    """What each pixel of B images sees. `weights` are 0 where it sees nothing."""
 
     face: Tensor  # (B,H,W) triangle, or -1
     weights: Tensor  # (B,H,W,3) barycentric coordinates on the surface
@@ -26,7 +26,7 @@ class Raster:
         return (self.face >= 0)[:, None].to(self.weights.dtype)
 
     def interpolate(self, values: Tensor, faces: Tensor) -> Tensor:
-        """Values (B,V,C) or (V,C) at the corners that `faces` (F,3) names, as pictures (B,C,H,W)."""
+        """Values (B,V,C) or (V,C) at the corners that `faces` (F,3) names, as images (B,C,H,W)."""
         return (_at_corners(values, faces, self.face) * self.weights[..., None]).sum(-2).movedim(-1, 1)
 
 

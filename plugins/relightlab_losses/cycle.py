@@ -16,9 +16,9 @@ _RIDGE = 1e-4
 class Cycle(GeneralLoss):
     """Relights the result back to the photo's own light, and compares it with the photo.
 
-    loss = |√photo − √(Σₖ wₖ · model(result, ℓₖ))|. The photo's light is unknown, so it is the mix w of a few lamps ℓ
-    that fits best. As in back-translation, the first pass gets no gradient: or else the model would learn to
-    leave photos as they are, which closes any cycle.
+    loss = |√photo − √(Σₖ wₖ · model(result, ℓₖ))|. The photo's lighting is unknown, so it is the mix w of a few
+    directional lights ℓ that fits best. As in back-translation, the first pass gets no gradient, or else the model
+    would learn to leave photos as they are, which closes any cycle.
     """
 
     name = "cycle"
@@ -28,7 +28,7 @@ class Cycle(GeneralLoss):
     @dataclass
     class Config:
         lamps: int = setting(
-            4, "Lamps within 60° of the camera that make up a photo's light.", min=1, max=256
+            4, "Directional lights within 60° of the camera that make up a photo's lighting.", min=1, max=256
         )
 
     def forward(self, layers: Layers, guidance: Layers) -> Tensor:

@@ -63,7 +63,7 @@ class PatchGan(GeneralLoss):
         return F.softplus(-self._logits(layers[self.config.layer], layers, guidance)).flatten(1).mean(1)
 
     def own_loss(self, layers: Layers, guidance: Layers) -> Tensor:
-        """−(log D(truth) + log(1 − D(prediction))) / 2."""
+        """−(log D(target) + log(1 − D(prediction))) / 2."""
         self.discriminator.requires_grad_(True)
         real = self._logits(guidance[self.needs_guidance[0]], layers, guidance)
         fake = self._logits(layers[self.config.layer], layers, guidance)

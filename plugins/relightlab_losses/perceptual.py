@@ -31,7 +31,7 @@ class _VggLoss(Loss):
     def build(self, inputs: Inputs) -> None:
         if not self.spec.is_picture or self.spec.channels not in (1, 3):
             raise RelightError(
-                f"{self.name} compares pictures of 1 or 3 channels, which `{self.config.layer}` is not."
+                f"{self.name} compares images of 1 or 3 channels, which `{self.config.layer}` is not."
             )
         # In a tuple, so that it is no submodule: train() must not reach its dropout, and losses share it.
         self._shared = (_load_lpips(self.config.weights),)
@@ -60,7 +60,7 @@ class VggFeatures(_VggLoss):
     @dataclass
     class Config(_VggLoss.Config):
         blocks: int = setting(1, "How many of VGG's five blocks are compared.", min=1, max=5)
-        shrink: int = setting(2, "The pictures are first made so many times smaller.", min=1, max=8)
+        shrink: int = setting(2, "The images are first made so many times smaller.", min=1, max=8)
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
         small = partial(F.avg_pool2d, kernel_size=self.config.shrink, ceil_mode=True)

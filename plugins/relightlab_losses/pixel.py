@@ -57,7 +57,7 @@ class SiMse(Loss):
 
 
 class SiMseNewPose(SiMse):
-    """Si-MSE where the target is the same lamp's frame from another camera."""
+    """Si-MSE where the target is the same light's frame from another camera."""
 
     name = "si_mse_new_pose"
     new_view = True

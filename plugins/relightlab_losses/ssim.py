@@ -84,7 +84,7 @@ class Dssim(Loss):
     def build(self, inputs: Inputs) -> None:
         if not self.spec.is_picture:
             raise RelightError(
-                f"{self.name} compares pictures, and `{self.config.layer}` is none. Use l1 or l2."
+                f"{self.name} compares images, and `{self.config.layer}` is none. Use l1 or l2."
             )
 
     def protocol(self, height: int, width: int) -> dict[str, Any]:

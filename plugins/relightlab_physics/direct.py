@@ -11,7 +11,7 @@ from relightlab_physics.encoder import photo_features
 
 
 class DirectUNet(Renderer):
-    """One U-Net from the photo to the relit picture, with the inputs of grouped_unet and both lights by modulation."""
+    """One U-Net from the photo to the relit image, with the inputs of grouped_unet and both lights by modulation."""
 
     name = "direct_unet"
     builds_on = NESTMEYER_2020

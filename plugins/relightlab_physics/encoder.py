@@ -1,4 +1,4 @@
-"""Stage 1, de-lighting: albedo and normals from one photo."""
+"""Stage 1, delighting: albedo and normals from one photo."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class GroupedUNet(Encoder):
     """A U-Net whose two groups predict albedo and unit normals independently.
 
     Light multiplies, so the network also sees the photo's logarithm, that logarithm's fine detail d, and its
-    colour c, which a white lamp leaves alone. It predicts albedo = exp(a + c + g · d): a smooth guess a, and a
+    colour c, which a white light leaves alone. It predicts albedo = exp(a + c + g · d): a smooth guess a, and a
     gate g that lets the person's own marks through and keeps shadow edges out.
     """
 

@@ -1,4 +1,4 @@
-"""A surface from one photo: albedo, normals, relief and gloss."""
+"""A surface from one photo: albedo, normals, height map and gloss."""
 
 from dataclasses import dataclass
 
@@ -15,10 +15,10 @@ _DIM = 0.03  # the brightness at which a pixel keeps half of its own colour
 
 
 class SurfaceUNet(Encoder):
-    """Albedo, normals, relief, specular albedo and roughness from one U-Net.
+    """Albedo, normals, height map, specular albedo and roughness from one U-Net.
 
     log albedo = a + c + Σ gᵢ · dᵢ: a guess a, the photo's colour c, and gates on its fine and broad detail.
-    The relief is the integral of the normals, plus a predicted height for the steps that normals cannot show, as
+    The height map is the integral of the normals, plus a predicted height for the steps that normals cannot show, as
     from a cheek to a hand.
     """
 

@@ -1,4 +1,4 @@
-"""The errors of a relief and of its shadows."""
+"""The errors of a height map and of its shadows."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from relightlab.nn import masked_mean
 
 
 class ReliefError(Loss):
-    """Mean absolute difference of two reliefs, once they are at one distance from the camera."""
+    """Mean absolute difference of two height maps, once they are at one distance from the camera."""
 
     name = "relief_error"
 
@@ -25,9 +25,10 @@ class ReliefError(Loss):
 
 
 class CastShadows(GeneralLoss):
-    """The cross-entropy of the visibility, where the surface faces the lamp.
+    """The cross-entropy of the visibility, where the surface faces the light.
 
-    Elsewhere the guidance says 1 and a marched shadow 0, and a loss on that would teach a model to ignore its march.
+    Elsewhere the auxiliary target is 1 and a marched shadow 0, and a loss on that would teach a model to ignore its
+    march.
     """
 
     name = "cast_shadows"
@@ -40,7 +41,7 @@ class CastShadows(GeneralLoss):
 
 
 class ShadowIou(GeneralLoss):
-    """Intersection over union of predicted and true cast shadows: visibility below a half, facing the lamp.
+    """Intersection over union of predicted and true cast shadows: visibility below a half, facing the light.
 
     A pair in which neither has a shadow scores 1. It has no gradient, so it serves as a metric only.
     """

@@ -46,7 +46,7 @@ class MapNetwork(nn.Module):
             rows.copy_(rows[:: fold**2].repeat_interleave(fold**2, dim=0))
 
     def forward(self, planes: Sequence[Tensor], condition: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Pictures (B, C, H, W) → (B, sharp, H, W) and (B, smooth, H, W)."""
+        """Images (B, C, H, W) → (B, sharp, H, W) and (B, smooth, H, W)."""
         (height, width), fold = planes[0].shape[2:], self.fold
         cells = self.unet(torch.cat(list(planes), dim=1), condition).permute(0, 2, 3, 1)
         maps = self.head(self.hidden(cells.flatten(0, 2)).relu_()).float().unflatten(0, cells.shape[:3])

@@ -11,7 +11,7 @@ from relightlab_plus.network import MapNetwork, log_grey, soft_clip
 
 
 class Correction(Refiner):
-    """image = |ℓ| · (gain · visibility · (diffuse + highlights) + fill · albedo) · gated detail, for a unit lamp.
+    """image = |ℓ| · (gain · visibility · (diffuse + highlights) + fill · albedo) · gated detail, for a unit light.
 
     The visibility starts from the marched one. The fill is the light that bounces into shadows.
     """

@@ -1,4 +1,4 @@
-"""The guidance for a relief: the height towards the camera, in lengths of the picture's shorter side."""
+"""The auxiliary target `relief`: the height towards the camera, in lengths of the image's shorter side."""
 
 import torch
 from torch import Tensor

@@ -13,7 +13,7 @@ from relightlab_papers import NESTMEYER_2020
 
 
 class Microfacet(Renderer):
-    """image = visibility · (albedo + specular · GGX) · max(0, ⟨normals, light⟩), with shadows cast by the relief."""
+    """image = visibility · (albedo + specular · GGX) · max(0, ⟨normals, light⟩), with shadows from the height map."""
 
     name = "microfacet"
     builds_on = NESTMEYER_2020
@@ -28,7 +28,7 @@ class Microfacet(Renderer):
 
     @dataclass
     class Config:
-        shadows: bool = setting(True, "March towards the lamp over the relief.")
+        shadows: bool = setting(True, "March towards the light over the height map.")
         highlights: bool = setting(True, "Add the GGX lobe.")
         softness: float = setting(0.05, "The scale of a shadow's edge, in radians.", min=0.001)
 

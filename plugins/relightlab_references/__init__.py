@@ -17,7 +17,7 @@ class CopyInput(Renderer):
 
 
 class Oracle(Encoder):
-    """The guidance's albedo and normals, which were fitted to all of a capture's frames, the target included."""
+    """The auxiliary targets for albedo and normals, which were fitted to all of a capture's frames, the target too."""
 
     name = "oracle"
     paper = WOODHAM_1980

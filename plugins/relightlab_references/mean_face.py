@@ -17,7 +17,7 @@ _MAX_LAMPS = 256
 
 
 class MeanFace(Renderer):
-    """The mean of the training frames from the lamp nearest to the target light. It ignores who is in the input."""
+    """The mean of the training frames whose light is nearest to the target light. It ignores who is in the input."""
 
     name = "mean_face"
     needs = ("source_image", "target_light")  # the input gives only the size

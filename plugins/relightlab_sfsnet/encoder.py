@@ -35,7 +35,7 @@ class _Residual(nn.Sequential):
 
 
 class _Branch(nn.Module):
-    """Image features → the branch's own features at half size, and its picture (B, 3, H, W)."""
+    """Image features → the branch's own features at half size, and its image (B, 3, H, W)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -94,7 +94,7 @@ class SfsNet(Encoder):
         features = self.stem(x.contiguous(memory_format=torch.channels_last))
         (normal_features, normals), (albedo_features, albedo) = self.normals(features), self.albedo(features)
         harmonics = self.light(torch.cat([features, normal_features, albedo_features], dim=1)).float()
-        # Outputs of zero are a grey surface that faces the camera, so that training starts from a lit picture.
+        # Outputs of zero are a grey surface that faces the camera, so that training starts from a lit image.
         normals = unit(normals[..., :height, :width] + constant((0, 0, 1), normals)[:, None, None])
         albedo = 0.5 + 0.25 * albedo[..., :height, :width]
         reconstruction = albedo * harmonic_shading(normals, harmonics)

@@ -12,17 +12,20 @@ _PIXELS = math.prod(_MAP)
 
 
 def _lamp_per_radiance() -> Tensor:
-    """(512,). Both ends work in lamp weights, which sum to about 1, since a lamp's radiance reaches hundreds."""
+    """(512,). Both ends work in light weights, which sum to about 1, since a light's radiance reaches hundreds."""
     return solid_angles(*_MAP).flatten() / math.pi
 
 
 def confidence_weighted_average(values: Tensor, confidence: Tensor) -> Tensor:
-    """Σ c · v / Σ c over the picture.  (B, 3, N, h, w), (B, 1, N, h, w) → (B, 3, N)."""
+    """Σ c · v / Σ c over the image.  (B, 3, N, h, w), (B, 1, N, h, w) → (B, 3, N)."""
     return (values * confidence).sum((3, 4)) / confidence.sum((3, 4)).clamp(min=1e-12)
 
 
 class LightHead(nn.Module):
-    """Every place predicts the whole map and its confidence in each pixel.  (B, C, h, w) → (B, 3, 16, 32)."""
+    """Every place predicts the whole environment map and its confidence in each pixel.
+
+    It maps features (B, C, h, w) to (B, 3, 16, 32).
+    """
 
     lamp_per_radiance: Tensor
 
@@ -41,7 +44,7 @@ class LightHead(nn.Module):
 class LightEmbedding(nn.Module):
     """(B, 3, 16, 32) → (B, width).
 
-    A rig's lamps fall in few of the map's pixels. A blur on the sphere lets the others' weights train too.
+    A rig's lights fall in few of the map's pixels. A blur on the sphere lets the others' weights train too.
     """
 
     smoothing: Tensor  # (512, 512)
@@ -51,7 +54,7 @@ class LightEmbedding(nn.Module):
         directions = envmap_directions(*_MAP).flatten(0, 1)
         nearness = ((directions @ directions.T - 1) / math.radians(blur) ** 2).exp()
         lamps = _lamp_per_radiance()
-        # A lamp of intensity 1 makes features of one length, wherever it stands.
+        # A light of intensity 1 makes features of one length, wherever it stands.
         smoothing = 8 * lamps[:, None] * F.normalize(nearness * lamps.sqrt(), dim=1)
         self.register_buffer("smoothing", smoothing, persistent=False)
         self.layers = nn.Sequential(

@@ -9,7 +9,7 @@ from relightlab_papers import SUN_2019
 
 
 class EnvmapLogL2(Loss):
-    """The mean over the sphere of (log(1 + prediction) − log(1 + target))², for latitude-longitude maps."""
+    """The mean over the sphere of (log(1 + prediction) − log(1 + target))², for environment maps."""
 
     name = "envmap_log_l2"
     paper = SUN_2019

@@ -70,7 +70,7 @@ class SiprEncoder(Encoder):
 
 
 class SiprRenderer(Renderer):
-    """The target's map, embedded and tiled over the bottleneck, then the encoder's mirror with all its skips."""
+    """Embeds the target environment map, tiles it over the bottleneck, and decodes with all the encoder's skips."""
 
     name = "sipr"
     paper = SUN_2019
@@ -79,7 +79,7 @@ class SiprRenderer(Renderer):
 
     @dataclass
     class Config:
-        blur: float = setting(12.0, "Of the target's map, in degrees.", min=1, max=90)
+        blur: float = setting(12.0, "The blur of the target environment map, in degrees.", min=1, max=90)
         reconstruct: bool = setting(False, "Also give the photo decoded under its own predicted light.")
 
     def __init__(self, config: Any = None) -> None:

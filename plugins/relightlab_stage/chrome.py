@@ -14,14 +14,14 @@ def render_chrome_sphere(
     lights: Tensor | np.ndarray,  # (K,3) in camera space, such as make_rig("6x32").lights
     size: int = 256,
     *,
-    centre: tuple[float, float] = (0.5, 0.5),  # from the top left, as shares of the picture's side
+    centre: tuple[float, float] = (0.5, 0.5),  # from the top left, as shares of the image's side
     radius: float = 0.45,  # likewise
-    lamp_degrees: float = 3.0,  # a lamp's angular radius
-    peak: float = 0.8,  # the reflection of a lamp of intensity 1
+    lamp_degrees: float = 3.0,  # a light's angular radius
+    peak: float = 0.8,  # the reflection of a light of intensity 1
 ) -> tuple[Tensor, Tensor]:
     """Linear frames (K,3,size,size) of a mirror ball seen from far away, and its coverage (1,size,size).
 
-    The ball shows each lamp as a disc, and a dim room.
+    The ball shows each light as a disc, and a dim room.
     """
     lamps = np.asarray(lights, np.float32)
     if lamps.ndim != 2 or lamps.shape[1] != 3:

@@ -1,4 +1,4 @@
-"""The virtual stage as a data set."""
+"""The virtual stage as a dataset."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -21,7 +21,7 @@ _MOST_CAPTURES = 100_000
 
 
 class VirtualStage(Dataset):
-    """Synthetic people, ray traced one light at a time, with their true albedo, normals and geometry."""
+    """Synthetic people, ray traced one light at a time (OLAT), with ground-truth albedo, normals and geometry."""
 
     name = "virtual_stage"
     uses_processes = True
@@ -115,7 +115,7 @@ class VirtualStage(Dataset):
         return sorted(rng.permutation(count)[: self.config.views].tolist())
 
     def _lights(self, number: int, sequence: int) -> list[int]:
-        """One lamp from each of equal bands between the front and the back; all cameras share them."""
+        """One light from each of equal bands between the front and the back; all cameras share them."""
         rng = np.random.default_rng([self.config.seed, number, 3, sequence])
         count = len(make_rig(self.config.rig).lights)
         return [

@@ -1,4 +1,4 @@
-"""Who is in the data set: each subject's split, skin tone, sex and age group.
+"""Who is in the dataset: each subject's split, skin tone, sex and age group.
 
 These follow from a subject's number alone, so adding subjects never moves one to another split. Within a
 split, every 6 subjects in a row are balanced in each trait, and every 18 hold each combination once.

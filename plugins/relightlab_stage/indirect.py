@@ -13,12 +13,12 @@ from relightlab_stage.scene import Scene
 from relightlab_stage.shadows import BIAS, visibility
 
 RAYS = 12  # from each vertex
-ROOM = 0.03  # the share of a lamp's light that the room sends back
+ROOM = 0.03  # the share of the direct light that the room sends back
 FREE_PATH = np.array([3.2, 1.0, 0.7], np.float32)  # millimetres that red, green and blue travel in flesh
 
 
 def indirect_irradiance(scene: Scene, vertices: np.ndarray, lamps: np.ndarray) -> np.ndarray:
-    """(N,K,3) irradiance at N sorted vertices from K unit lamps (K,3), other than the direct light."""
+    """(N,K,3) irradiance at N sorted vertices from K unit lights (K,3), other than the direct light."""
     count = len(vertices)
     # A normal plus points spread evenly over a sphere gives directions in proportion to their cosine.
     directions = unit(1.001 * scene.normals[vertices, None] + fibonacci_sphere(RAYS).numpy())
@@ -35,7 +35,7 @@ def indirect_irradiance(scene: Scene, vertices: np.ndarray, lamps: np.ndarray) -
     leaving = (direct[..., None] + ROOM / 2) * scene.albedo[sources, None]
     irradiance = (gather @ leaving.reshape(len(sources), 3 * len(lamps))).reshape(count, -1, 3)
 
-    # The room is brightest opposite the lamp, where its beam lands.
+    # The room is brightest opposite the light, where its beam lands.
     escapes = (hits.face < 0).reshape(count, RAYS, 1)
     irradiance += ROOM * (escapes.mean(1) - 0.5 * (directions * escapes).mean(1) @ lamps.T)[..., None]
     ears = np.isin(vertices, np.flatnonzero(load_asset().region("ears") > 0.5))

@@ -19,7 +19,7 @@ from relightlab_stage.surface import see
 
 @dataclass(frozen=True)
 class Rendering:
-    """Float32 arrays in camera space. docs/guides/data.md lists the truth."""
+    """Float32 arrays in camera space. docs/guides/data.md lists the ground truth."""
 
     images: np.ndarray  # (K,3,H,W)
     lights: np.ndarray  # (K,3)
@@ -36,7 +36,7 @@ def render(
     size: tuple[int, int],
     noise: np.random.Generator | None = None,  # None leaves out the sensor's noise
 ) -> Rendering:
-    """Ray trace the frames and their truth. The scene stays in head space; the camera and lamps move."""
+    """Ray trace the frames and their ground truth. The scene stays in head space; the camera and lights move."""
     focal = min(size) * CAMERA_DISTANCE / take.field
     intrinsics = torch.tensor([[focal, 0, size[1] / 2], [0, focal, size[0] / 2], [0, 0, 1]])
     position = np.array([0, 0, -CAMERA_DISTANCE])

@@ -28,7 +28,7 @@ class Material:
     """The surface at N points. A single number holds for all of them."""
 
     albedo: np.ndarray  # (N,3)
-    normals: np.ndarray  # (N,3) with the fine relief
+    normals: np.ndarray  # (N,3) with pores and wrinkles
     gloss: np.ndarray | float  # strength of the highlight; 1 is clean skin
     roughness: np.ndarray | float = 0.3  # GGX's alpha
     scatter: np.ndarray | float = 0.0  # 1 where light spreads under the surface as in skin

@@ -34,7 +34,7 @@ class Take:
     rotation: np.ndarray  # (3,3)
     translation: np.ndarray  # (3,) millimetres
     hand: np.ndarray | None  # (3,4) from the asset's hand to head space; it mirrors for a right hand
-    field: float  # millimetres across the shorter side of the picture, at the middle of the stage
+    field: float  # millimetres across the shorter side of the image, at the middle of the stage
 
 
 def make_take(seed: int, number: int, sequence: int, occluders: float) -> Take:

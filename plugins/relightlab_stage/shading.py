@@ -1,4 +1,4 @@
-"""Lights a surface, one lamp to a picture:
+"""Shades a surface one light at a time (OLAT):
 
 image = albedo · (scattered(max(0, n·l) · visibility) + indirect) + highlights · max(0, n·l) · visibility
 """
@@ -21,15 +21,15 @@ DIFFUSION = ((1.2, (0.4, 0.45, 0.35)), (3.4, (0.3, 0.1, 0.05)))
 HAIR_DIFFUSION = (3.0, 0.4)  # the same between hairs, for every colour
 HAIR_BIAS = 1.5  # millimetres: a ribbon stands for many hairs, which let some light through
 LAMP_RADIUS = 0.025  # radians
-# Each ray of a pixel aims at another part of the lamp. A tetrahedron looks wide from every direction.
+# Each ray of a pixel aims at another part of the light. A tetrahedron looks wide from every direction.
 LAMP_POINTS = LAMP_RADIUS * unit(np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]], np.float32))
-SAMPLES_AT_ONCE = 1_000_000  # rays times lamps; it bounds the memory
+SAMPLES_AT_ONCE = 1_000_000  # rays times lights; it bounds the memory
 
 
 def shade(
     scene: Scene, surface: Surface, film: Film, lamps: np.ndarray, pixels_per_mm: float
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each unit lamp of (K,3), in head space: its image (3,H,W) and its visibility (1,H,W)."""
+    """For each unit light of (K,3), in head space: its image (3,H,W) and its visibility (1,H,W)."""
     solid, hair = slice(surface.solid), slice(surface.solid, None)
     is_hair = (np.arange(len(surface.rays)) >= surface.solid).astype(np.float32)
     origins = ray_origins(surface.samples, scene.vertices, scene.normals)

@@ -24,10 +24,10 @@ def visibility(
     caster: RayCaster,
     origins: np.ndarray,  # (N,3)
     normals: np.ndarray,  # (N,3)
-    directions: np.ndarray,  # (K,3) unit, towards the lamps
-    spread: np.ndarray | None = None,  # (N,3) added to each direction, to sample a lamp's disc
+    directions: np.ndarray,  # (K,3) unit, towards the lights
+    spread: np.ndarray | None = None,  # (N,3) added to each direction, to sample a light's disc
 ) -> np.ndarray:
-    """(N,K): 1 where a point faces a lamp and nothing is in between, otherwise 0."""
+    """(N,K): 1 where a point faces a light and nothing is in between, otherwise 0."""
     lit = directions @ normals.T > 0
     for row, direction in zip(lit, directions, strict=True):
         facing = np.flatnonzero(row)

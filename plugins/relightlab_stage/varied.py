@@ -9,8 +9,8 @@ from relightlab_stage.glasses import make_glasses
 from relightlab_stage.sequences import Take
 from relightlab_stage.subjects import Subject
 
-FIELD = 240.0  # millimetres across the picture
-#: The mean of the eyes, the nose's tip and the mouth's corners, in head space, and where the picture has it.
+FIELD = 240.0  # millimetres across the image
+#: The mean of the eyes, the nose's tip and the mouth's corners, in head space, and where the image has it.
 _FIVE_POINTS, _HELD_AT = np.array([0.0, -33.6, 87.0]), np.array([0.0, -20.0, 0.0])
 
 

@@ -1,4 +1,4 @@
-"""What the method keeps of the training captures: a mean shape, and a reference portrait for each lamp."""
+"""What the method keeps of the training captures: a mean shape, and a reference portrait for each light."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def resized_crop(pictures: Tensor, size: tuple[int, int]) -> Tensor:
 def gather_references(captures: Sequence[Frames], size: int) -> dict[str, Tensor]:
     """The mean `normals` (3, h, w), and `portraits` (K, 3, h, w) with their `lights` (K, 3).
 
-    The portraits are of the capture whose albedo and normals are nearest to the mean. Lamps that it lacks come
+    The portraits are of the capture whose albedo and normals are nearest to the mean. Lights that it lacks come
     from the next nearest.
     """
     shape = working_size(captures[0].images.shape[2], captures[0].images.shape[3], size)

@@ -20,7 +20,7 @@ _OPPONENTS = F.normalize(torch.tensor([[1.0, 1, 1], [1, -1, 0], [1, 1, -2]]), di
 
 
 class MassTransport(Renderer):
-    """Transfers the lighting of a training subject's frame from the lamp nearest to the target. Nothing trains."""
+    """Transfers the lighting of a training subject's frame from the light nearest to the target. Nothing trains."""
 
     name = "mass_transport"
     paper = SHU_2017

@@ -35,7 +35,7 @@ def transport(points: Tensor, target: Tensor, axes: Tensor, smoothing: float) ->
         wanted = (scaled @ target).add_((_BINS - 1) / 2)
         shift = _shifts(_histograms(below, beyond) @ blur, _histograms(wanted.long(), wanted.frac()) @ blur)
         moves = shift.gather(1, below).addcmul_(beyond, shift.diff().gather(1, below))
-        # The box keeps a coordinate in which all points agree, such as a grey picture's chroma, as it is.
+        # The clamp keeps a coordinate in which all points agree, such as a grey image's chroma, as it is.
         points = torch.addmm(points, basis.T, moves, alpha=width).clamp_(low, high)
     return points + centre
 

@@ -54,10 +54,13 @@ def resample(pictures: Tensor, size: Sequence[int], mode: Mode) -> Tensor:
 
 
 def separable(images: Tensor, down: Filter, across: Filter) -> Tensor:
-    """Filter (..., H, W) along each axis, in float32. Taps that lie past an edge read the edge."""
+    """Filter (..., H, W) along each axis, in float32. Taps that lie past an edge read the edge.
+
+    Each band is converted by itself, so a large photo in float16 is never held whole in float32.
+    """
     rows, row_bands = made_once(_bands, down, images.shape[-2], like=images)
     columns, column_bands = made_once(_bands, across, images.shape[-1], like=images)
-    planes = images[..., rows, columns].float()
+    planes = images[..., rows, columns]
     planes = planes.reshape(-1, *planes.shape[-2:])
     with torch.autocast(images.device.type, enabled=False):
         # Across is the slower way, so it is taken where there are fewer rows.
@@ -76,12 +79,12 @@ def overlaps(starts: np.ndarray, ends: np.ndarray) -> Taps:
 
 
 def _across(planes: Tensor, bands: list[Band]) -> Tensor:
-    parts = [planes[..., old] @ weights for old, weights in bands]
+    parts = [planes[..., old].float() @ weights for old, weights in bands]
     return torch.cat(parts, dim=2) if len(parts) > 1 else parts[0]
 
 
 def _down(planes: Tensor, bands: list[Band]) -> Tensor:
-    parts = [weights.T.expand(planes.shape[0], -1, -1).bmm(planes[:, old]) for old, weights in bands]
+    parts = [weights.T.expand(planes.shape[0], -1, -1).bmm(planes[:, old].float()) for old, weights in bands]
     return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 
 

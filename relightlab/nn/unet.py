@@ -17,13 +17,41 @@ Norm = Callable[[int], nn.Module]
 
 
 def pad_to_multiple(pictures: Tensor, multiple: int) -> Tensor:
-    """Repeat the bottom and right edges of (B, C, H, W) until both sides divide by `multiple`."""
+    """Repeat the bottom and right edges of images until both sides are multiples of a number.
+
+    Args:
+        pictures: Images (B, C, H, W).
+        multiple: The number, such as a network's total stride.
+
+    Returns:
+        The padded images, or the same tensor if it needs no padding.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.nn import pad_to_multiple
+        >>> pad_to_multiple(torch.zeros(1, 3, 30, 32), 16).shape
+        torch.Size([1, 3, 32, 32])
+    """
     rows, columns = (-side % multiple for side in pictures.shape[-2:])
     return F.pad(pictures, (0, columns, 0, rows), mode="replicate") if rows or columns else pictures
 
 
 def as_planes(layers: Sequence[Tensor]) -> Tensor:
-    """Join pictures (B, C, H, W) and vectors (B, C) along the channels, each vector as constant planes."""
+    """Join images and vectors along the channels, with each number of a vector as a constant plane.
+
+    Args:
+        layers: Images (B, C, H, W), of which there is at least one, and vectors (B, C).
+
+    Returns:
+        One tensor (B, ΣC, H, W).
+
+    Example:
+        >>> import torch
+        >>> from relightlab.nn import as_planes
+        >>> image, light = torch.zeros(2, 3, 8, 8), torch.ones(2, 3)
+        >>> as_planes([image, light]).shape
+        torch.Size([2, 6, 8, 8])
+    """
     size = next(layer.shape[2:] for layer in layers if layer.dim() == 4)
     return torch.cat([x if x.dim() == 4 else x[..., None, None].expand(-1, -1, *size) for x in layers], dim=1)
 
@@ -36,11 +64,26 @@ def _block(
 
 
 class UNetDecoder(nn.Module):
-    """From feature maps, finest first, up to `out_channels` for each group at `unfold` × the finest size.
+    """The decoder of `UNet`, for the feature maps of any backbone.
 
-    `widths` count all groups. At each level the coarser result is added to the skip; a `condition` vector,
-    if there is one, scales and shifts every channel of the sum. With `pointwise`, the finest level's convolution
-    is 1×1 instead of 3×3.
+    It is called with the feature maps, finest first, and an optional conditioning vector (B, condition). At each
+    level the coarser result is added to the skip, and the vector scales and shifts every channel of the sum.
+
+    Args:
+        widths: The channels of each feature map, finest first. They count all groups.
+        out_channels: Each group's output channels. With 0, it gives the finest level's features.
+        groups: The number of independent decoders.
+        condition: The length of the conditioning vector, or 0 for none.
+        unfold: The output's size, as a multiple of the finest feature map's.
+        norm: Makes the normalisation layer for a number of channels.
+        pointwise: Whether the finest level's convolution is 1×1 instead of 3×3.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.nn import UNetDecoder
+        >>> decoder = UNetDecoder([8, 16], out_channels=3, unfold=2)
+        >>> decoder([torch.rand(2, 8, 16, 16), torch.rand(2, 16, 8, 8)]).shape
+        torch.Size([2, 3, 32, 32])
     """
 
     def __init__(
@@ -97,13 +140,30 @@ class UNetDecoder(nn.Module):
 
 
 class UNet(nn.Module):
-    """(B, in_channels, H, W) and an optional (B, condition) → (B, groups × out_channels, H, W), for any H and W.
+    """A U-Net whose depth follows the training size.
 
-    It halves a picture of `size` down to about 4×4. `widths` are each group's channels at 4×4, 8×8, 16×16 and
-    so on; the last serves all finer levels. Groups see the same input and share no weight. With `fold` 2, the
-    first convolution has stride 2 and the last predicts 2×2 pixels, as in pix2pix, which saves the dearest level.
-    With no `out_channels` it gives the finest level's features, at 1 / `fold` of the size, for a head of your own.
-    `norm` makes the normalisation for a number of channels, and `pointwise` is the decoder's.
+    It maps images (B, in_channels, H, W) and an optional vector (B, condition) to (B, groups × out_channels, H, W),
+    for any H and W.
+
+    Args:
+        in_channels: The input's channels.
+        out_channels: Each group's output channels. With 0, it gives the finest level's features at 1 / `fold` of
+            the size, for a head of your own.
+        size: The side of the training images, which it halves down to about 4×4.
+        widths: Each group's channels at 4×4, 8×8, 16×16 and so on. The last serves all finer levels.
+        groups: The number of networks, which see the same input and share no weight.
+        condition: The length of the conditioning vector, or 0 for none.
+        fold: The stride of the first convolution. With 2, the last predicts 2×2 pixels, as in pix2pix, which saves
+            the most expensive level.
+        norm: Makes the normalisation layer for a number of channels.
+        pointwise: Whether the decoder's finest convolution is 1×1 instead of 3×3.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.nn import UNet
+        >>> unet = UNet(in_channels=3, out_channels=1, size=32, widths=[16, 8], condition=3)
+        >>> unet(torch.rand(2, 3, 30, 40), torch.rand(2, 3)).shape
+        torch.Size([2, 1, 30, 40])
     """
 
     def __init__(

@@ -21,7 +21,21 @@ _STORAGES = {
 
 
 def read_weights(path: str | Path) -> Any:
-    """What the file holds, on the CPU. Anything but tensors, numbers, text and their containers is an error."""
+    """Read a file that `torch.save` wrote, in any version of its format, without running anything from it.
+
+    Args:
+        path: The file. Anything in it but tensors, numbers, text and their containers is an error.
+
+    Returns:
+        What the file holds, with its tensors on the CPU.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.nn import read_weights
+        >>> torch.save({"bias": torch.ones(2)}, "weights.pt")
+        >>> read_weights("weights.pt")
+        {'bias': tensor([1., 1.])}
+    """
     if zipfile.is_zipfile(path):
         return torch.load(path, map_location="cpu", weights_only=True)
     storages: dict[str, Tensor] = {}

@@ -14,8 +14,8 @@ from relightlab.physics.envmaps import (
     solid_angles,
 )
 from relightlab.physics.harmonics import harmonic_basis, harmonic_shading, lighting_to_harmonics
+from relightlab.physics.height_maps import clearance, horizon, inflate, integrate_normals, pixel_grid
 from relightlab.physics.lights import FRONTAL, Lighting, angles, direction, fibonacci_sphere, luminance
-from relightlab.physics.relief import clearance, horizon, inflate, integrate_normals, pixel_grid
 from relightlab.physics.shading import angular_error, evenly_lit, ggx, lambert, unit
 from relightlab.physics.stereo import photometric_stereo
 from relightlab.physics.turning import is_moderate, parallax

@@ -1,4 +1,4 @@
-"""A few lamps that light a face as thousands do."""
+"""Coloured lights, and reducing thousands of them to a few that shade a face alike."""
 
 import torch
 from torch import Tensor
@@ -10,25 +10,25 @@ _ROUNDS = 8
 
 
 def tinted(colours: Tensor, channels: int) -> Tensor:
-    """Lamps' colours (..., 3) as factors on a picture of so many channels. What is not RGB takes their luminance."""
+    """Lights' colours (..., 3) as factors on an image of so many channels. What is not RGB takes their luminance."""
     return colours if channels == 3 else luminance(colours, dim=-1)[..., None]
 
 
 def coloured(lamps: Tensor, colours: Tensor) -> Lighting:
-    """From white lamps as vectors, and a factor on each colour of each, both (B, K, 3)."""
+    """From white lights as vectors, and a factor on each colour of each, both (B, K, 3)."""
     return Lighting(F.normalize(lamps, dim=-1), colours * lamps.norm(dim=-1, keepdim=True))
 
 
 def fewer_lamps(lighting: Lighting, count: int) -> Lighting:
-    """At most `count` lamps with the energy of the (1, K, 3) `lighting`, in each colour.
+    """At most `count` lights with the energy of the (1, K, 3) `lighting`, in each colour.
 
-    Each stands at the centre of energy of the lamps that it replaces, where their errors cancel to first order.
-    What remains grows with Σ energy · distance², which k-means on the sphere makes small: a sun keeps a lamp of
+    Each stands at the centre of energy of the lights that it replaces, where their errors cancel to first order.
+    What remains grows with Σ energy · distance², which k-means on the sphere makes small: a sun keeps a light of
     its own, and a dim sky shares a few.
     """
     lit = lighting.weights[0].sum(1) > 0
     if lit.sum() <= count:
-        lit[0] |= ~lit.any()  # darkness is one lamp that is off
+        lit[0] |= ~lit.any()  # darkness is one light that is off
         return Lighting(lighting.directions[:, lit], lighting.weights[:, lit])
     directions, weights = lighting.directions[0, lit], lighting.weights[0, lit]
     energy = weights.sum(1) / weights.sum()
@@ -41,7 +41,7 @@ def fewer_lamps(lighting: Lighting, count: int) -> Lighting:
 
 
 def _seeds(directions: Tensor, energy: Tensor, count: int) -> Tensor:
-    """(count, 3): the brightest lamp, then each time the one that those before it serve worst."""
+    """(count, 3): the brightest light, then each time the one that those before it serve worst."""
     gaps, chosen = torch.full_like(energy, 4), []
     for _ in range(count):
         chosen.append(directions[(gaps * energy).argmax()])

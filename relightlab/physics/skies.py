@@ -10,7 +10,7 @@ from relightlab.physics.lights import direction
 
 Colour = tuple[float, float, float]
 
-#: Scores under these maps record it. Raise it with any change to them.
+#: Scores under these environment maps record it. Raise it with any change to them.
 REVISION = 1
 
 

@@ -18,14 +18,27 @@ _CAUCHY_WIDTH = 0.05  # of the pixel's albedo
 
 
 def photometric_stereo(images: Tensor, lights: Tensor, method: Method = "robust") -> tuple[Tensor, Tensor]:
-    """Fit I = albedo · ⟨normal, light⟩ at each pixel.  (K, 3, H, W), (K, 3) → albedo, normals: (3, H, W).
+    """Fit I = albedo · ⟨normal, light⟩ at each pixel of an OLAT capture. There are three methods:
 
     - `least_squares` takes every frame as it is (Woodham 1980).
     - `lit` repeats the fit without clipped values and the lights that it finds to be behind the surface.
     - `robust` starts from each pixel's middle intensities and reweights with a Cauchy loss, so that shadows
       and highlights count for little, and clipped values and lights behind the surface for nothing.
 
-    A pixel that no light reaches gets albedo 0 and a normal that faces the camera.
+    Args:
+        images: One frame in linear RGB for each light, (K, 3, H, W).
+        lights: Their directions times their intensities, (K, 3).
+        method: One of the three.
+
+    Returns:
+        The albedo and the unit normals, each (3, H, W). An unlit pixel has albedo 0 and faces the camera.
+
+    Example:
+        >>> from relightlab.physics import direction, fibonacci_sphere, lambert, photometric_stereo
+        >>> lights, true_normals = fibonacci_sphere(32), direction(30, 0).view(3, 1, 1)
+        >>> albedo, normals = photometric_stereo(0.5 * lambert(true_normals, lights).repeat(1, 3, 1, 1), lights)
+        >>> round(albedo.mean().item(), 2), round(normals[0].item(), 2)
+        (0.5, 0.5)
     """
     pixels = images.flatten(2).permute(2, 0, 1)  # (P, K, 3)
     fits = [
@@ -60,7 +73,7 @@ def _fit(rgb: Tensor, lights: Tensor, method: Method) -> tuple[Tensor, Tensor]:
 def _robust_weights(grey: Tensor, lights: Tensor, usable: Tensor) -> Tensor:
     brightness = grey / lights.norm(dim=1).clamp(min=1e-6)
     rank = brightness.argsort(dim=1, stable=True).argsort(dim=1)
-    # The middle of the lit frames, not of all: lamps that stand all round leave half of the frames dark.
+    # The middle of the lit frames, not of all: lights that stand all round leave half of the frames dark.
     dark = (brightness < 0.1 * brightness.mean(1, keepdim=True)).sum(1, keepdim=True)
     place = (rank - dark + 0.5) / (len(lights) - dark).clamp(min=1)
     weights = usable * torch.where((place > 0.2) & (place < 0.75), 1.0, 1e-3)

@@ -12,16 +12,24 @@ from relightlab.physics.lights import direction
 class View:
     """How the target camera sees the head, relative to the source camera. Packed, it is the layer `target_view`.
 
-    The head turns by `rotation` about the centre of its landmarks. In the picture, that centre then moves by
-    `shift`, and the head grows about it by `scale`.
+    Args:
+        rotation: The turn (B, 3, 3) of the head about the centre of its landmarks.
+        shift: How far (B, 2) that centre then moves in the image.
+        scale: The factor (B,) by which the head grows about it.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.physics import View
+        >>> View.orbit(torch.tensor([[30.0, 0.0]])).rotation[0, 2]  # towards the new camera
+        tensor([0.5000, 0.0000, 0.8660])
     """
 
     rotation: Tensor  # (B, 3, 3), from the source's camera space to the target's
-    shift: Tensor  # (B, 2), right and down, in lengths of the picture's shorter side
+    shift: Tensor  # (B, 2), right and down, in lengths of the image's shorter side
     scale: Tensor  # (B,)
 
     def pack(self) -> Tensor:
-        """(B, 12)."""
+        """Give the layer `target_view`, (B, 12)."""
         return torch.cat([self.rotation.flatten(1), self.shift, self.scale[:, None]], dim=1)
 
     @classmethod
@@ -31,7 +39,7 @@ class View:
 
     @classmethod
     def orbit(cls, angles: Tensor) -> "View":
-        """The camera moves round the head to (B, 2) azimuths and elevations in degrees, as a lamp would."""
+        """The camera moves round the head to (B, 2) azimuths and elevations in degrees, as a light would."""
         azimuth, elevation = angles.unbind(1)
         back, right = direction(azimuth, elevation), direction(azimuth + 90, torch.zeros_like(azimuth))
         rotation = torch.stack([right, torch.linalg.cross(back, right), back], dim=1)
@@ -41,7 +49,7 @@ class View:
     def between(cls, rotations: tuple[Tensor, Tensor], landmarks: tuple[Tensor, Tensor]) -> "View":
         """From the source's and the target's camera rotation (B, 3, 3) and landmarks (B, N, 2).
 
-        Landmarks are in the units of `shift`. Their spread along the axis that both pictures' planes share does
+        Landmarks are in the units of `shift`. Their spread along the axis that both images' planes share does
         not depend on the turn, so it gives the scale.
         """
         rotation = rotations[1] @ rotations[0].mT

@@ -280,12 +280,12 @@ def test_points_of_any_name_stay_on_their_pixels(per_frame):
     spots, centres = guidance["spot"][:, 0], torch.arange(32) + 0.5
     found = torch.stack([spots.sum(1) @ centres, spots.sum(2) @ centres], 1) / spots.sum((1, 2))[:, None]
     assert_close(guidance["corners"][:, 0], found, atol=0.1)
-    with pytest.raises(RelightError, match="`corners` is not a picture"):
+    with pytest.raises(RelightError, match="`corners` is not an image"):
         batch(plugin(frames, gives, reads=["corners"]), flip_horizontal=0.5)
 
 
 def test_a_name_alone_does_not_let_a_vector_through_a_zoom():
-    with pytest.raises(RelightError, match=r"`head_box` is not a picture.*shift, zoom"):
+    with pytest.raises(RelightError, match=r"`head_box` is not an image.*shift, zoom"):
         batch(plugin(dome({"head_box": torch.rand(4)}), reads=["head_box"]), zoom=0.1)
 
 

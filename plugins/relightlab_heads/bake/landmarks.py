@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from relightlab_heads.asset import EYE_CENTRE, Part
 from relightlab_heads.rays import ray_caster
 
-# (x, y) on the picture's left half, then on the midline. The right half is the mirror image.
+# (x, y) on the image's left half, then on the midline. The right half is the mirror image.
 JAW = [
     (-71, -2),
     (-70, -21),
@@ -47,7 +47,7 @@ def find_landmarks(
     def both_halves(points: list) -> list:
         return points + mirror(points[-2::-1])
 
-    # The opening of the eye on the picture's left: where rays meet the eyeball before the skin.
+    # The opening of the eye on the image's left: where rays meet the eyeball before the skin.
     x, y = np.meshgrid(np.arange(-16, 16, 0.1) - EYE_CENTRE[0], np.arange(-12, 12, 0.1))
     hits = caster.first_hits(np.stack([x, y, np.full_like(x, 200)], axis=-1).reshape(-1, 3), -forward)
     opening = (parts[faces[hits.face, 0]] == Part.EYES).reshape(x.shape)

@@ -1,6 +1,7 @@
-"""A surface as a height field: made from normals, and casting shadows.
+"""A surface as a height map: made from normals or from an alpha matte, and casting shadows.
 
-A relief is (B, 1, H, W): the height towards the camera, in lengths of the picture's shorter side.
+A height map, which arguments and layers call `relief`, is (B, 1, H, W): the height towards the camera, in lengths
+of the image's shorter side.
 """
 
 import math
@@ -18,7 +19,21 @@ _AT_ONCE = 8  # steps of a march. More would need memory that the allocator fetc
 
 
 def integrate_normals(normals: Tensor) -> Tensor:
-    """The relief of mean 0 whose slopes are nearest to those of (B, 3, H, W) normals, by least squares."""
+    """Find the height map whose slopes are nearest to those of a normal map, by least squares.
+
+    Args:
+        normals: Unit normals (B, 3, H, W).
+
+    Returns:
+        Heights (B, 1, H, W) towards the camera, in lengths of the image's shorter side. Their mean is 0.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.physics import integrate_normals
+        >>> facing_left = torch.tensor([-0.6, 0.0, 0.8]).view(1, 3, 1, 1).expand(1, 3, 2, 2)
+        >>> integrate_normals(facing_left)[0, 0, 0]
+        tensor([-0.1875,  0.1875])
+    """
     height, width = normals.shape[2:]
     x, y, z = normals.float().unbind(1)
     per_pixel = 1 / (min(height, width) * z.clamp(min=_STEEPEST))
@@ -73,22 +88,67 @@ def inflate(matte: Tensor, radius: float) -> Tensor:
 
 
 def pixel_grid(pictures: Tensor) -> Tensor:
-    """(2, H, W): the centres of the pixels of (B, C, H, W), across and down, in `grid_sample`'s range of −1..1."""
+    """Give the centres of an image's pixels, in `grid_sample`'s range of −1 to 1.
+
+    Args:
+        pictures: Images (B, C, H, W), of which only the size and the device count.
+
+    Returns:
+        The positions (2, H, W), across and then down.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.physics import pixel_grid
+        >>> pixel_grid(torch.zeros(1, 3, 1, 4))[0]
+        tensor([[-0.7500, -0.2500,  0.2500,  0.7500]])
+    """
     rows, columns = ((2 * torch.arange(n, device=pictures.device) + 1) / n - 1 for n in pictures.shape[2:])
     return torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
 
 
 def clearance(relief: Tensor, light: Tensor, steps: int = 12) -> Tensor:
-    """How far above its horizon each point sees the lamp (B, 3), in radians; below 0 it is in shadow."""
+    """Measure how far above its horizon each point of a height map sees a light, which gives cast shadows.
+
+    Args:
+        relief: A height map (B, 1, H, W), in lengths of the image's shorter side.
+        light: Vectors (B, 3) towards the light, of any length.
+        steps: How many points are read along each ray, up to 0.6 sides away.
+
+    Returns:
+        Radians (B, 1, H, W). A point below 0 is in shadow.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.physics import clearance, direction
+        >>> wall_on_the_right = torch.tensor([0.0, 0.0, 0.5, 0.5]).expand(1, 1, 4, 4)
+        >>> clearance(wall_on_the_right, direction(70, 0)[None])[0, 0, 0] < 0
+        tensor([ True,  True, False, False])
+    """
     elevation = F.normalize(light.float(), dim=1)[:, 2, None, None, None].clamp(-1, 1).asin()
     return elevation - horizon(relief, light, steps, 0.03, 0.6)
 
 
 def horizon(relief: Tensor, light: Tensor, steps: int, nearest: float, farthest: float) -> Tensor:
-    """The angle in radians by which the relief rises from each point towards the lamp (B, 3), where it is steepest.
+    """Measure the steepest angle by which a height map rises from each point towards a light.
 
-    It marches in `steps` that grow, from the `nearest` distance to the `farthest`. The march needs no gradient:
-    only the point that forms the horizon is read again with one.
+    The march itself needs no gradient: only the point that forms the horizon is read again with one.
+
+    Args:
+        relief: A height map (B, 1, H, W), in lengths of the image's shorter side.
+        light: Vectors (B, 3) towards the light, of which only x and y count.
+        steps: How many points are read along each ray, at distances that grow geometrically.
+        nearest: The first distance, in the unit of the heights.
+        farthest: The last distance.
+
+    Returns:
+        Radians (B, 1, H, W).
+
+    Example:
+        >>> import torch
+        >>> from relightlab.physics import direction, horizon
+        >>> ramp = torch.arange(8.0).expand(1, 1, 8, 8) / 8
+        >>> horizon(ramp, direction(60, 0)[None], steps=4, nearest=0.125, farthest=0.5)[0, 0, 0, 0].rad2deg().round()
+        tensor(45.)
     """
     relief, towards = relief.float(), F.normalize(light[:, :2].float(), dim=1)
     reaches = made_once(_reaches, steps, nearest, farthest, like=relief)
@@ -106,21 +166,21 @@ def _reaches(steps: int, nearest: float, farthest: float, device: torch.device) 
     return nearest * (farthest / nearest) ** torch.linspace(0, 1, steps, device=device)
 
 
-def _march(relief: Tensor, towards: Tensor, reaches: Tensor) -> Tensor:
+def _march(heights: Tensor, towards: Tensor, reaches: Tensor) -> Tensor:
     """(B, steps, H, W): the slope from each point to the one at each reach.
 
-    A distant lamp shifts the whole relief alike, so whole rows and columns are picked and blended. That gives
+    A distant light shifts the whole height map alike, so whole rows and columns are picked and blended. That gives
     what `grid_sample` does, in a third of its time.
     """
-    height, width = relief.shape[2:]
+    height, width = heights.shape[2:]
     right, up = (min(height, width) * reaches * towards[:, axis, None] for axis in (0, 1))
     rows, row_share = _neighbours(-up, height)
     columns, column_share = _neighbours(right, width)
-    rows = rows + height * torch.arange(relief.shape[0], device=relief.device)[:, None, None]
-    ahead = F.embedding(rows, relief.reshape(-1, width))
+    rows = rows + height * torch.arange(heights.shape[0], device=heights.device)[:, None, None]
+    ahead = F.embedding(rows, heights.reshape(-1, width))
     ahead = ahead[:, :, :-1].lerp(ahead[:, :, 1:], row_share)
     ahead = ahead.gather(3, columns[:, :, None].expand(-1, -1, height, -1))
-    return ahead[..., :-1].lerp(ahead[..., 1:], column_share).sub_(relief).div_(reaches[:, None, None])
+    return ahead[..., :-1].lerp(ahead[..., 1:], column_share).sub_(heights).div_(reaches[:, None, None])
 
 
 def _neighbours(shifts: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -130,10 +190,10 @@ def _neighbours(shifts: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return pixels.clamp(0, count - 1), (shifts - whole)[..., None, None]
 
 
-def _ahead(relief: Tensor, offsets: Tensor) -> Tensor:
-    """The relief at each pixel's own (B, 2, H, W) offset, to the right and up."""
-    height, width = relief.shape[2:]
+def _ahead(heights: Tensor, offsets: Tensor) -> Tensor:
+    """The height map at each pixel's own (B, 2, H, W) offset, to the right and up."""
+    height, width = heights.shape[2:]
     side = min(height, width)
-    scale = constant((2 * side / width, -2 * side / height), relief)[:, None, None]
-    grid = torch.addcmul(pixel_grid(relief), offsets, scale).movedim(1, -1)
-    return F.grid_sample(relief, grid, padding_mode="border", align_corners=False)
+    scale = constant((2 * side / width, -2 * side / height), heights)[:, None, None]
+    grid = torch.addcmul(pixel_grid(heights), offsets, scale).movedim(1, -1)
+    return F.grid_sample(heights, grid, padding_mode="border", align_corners=False)
