@@ -35,10 +35,13 @@ def command(
     plugin: Plugins = None,
 ) -> None:
     """Drag the light over a photo, live, with several runs side by side."""
+    import torch
+
     from relightlab.console import say
     from relightlab.imaging.envmaps import read_envmap
     from relightlab.physics.skies import builtin_maps
-    from relightlab.viewer.browser import open_in_browser, spare_core
+    from relightlab.utils.hardware import torch_threads
+    from relightlab.viewer.browser import open_in_browser
     from relightlab.viewer.runs import open_runs
     from relightlab.viewer.server import Viewer
     from relightlab.viewer.session import Session
@@ -52,7 +55,12 @@ def command(
         session.shelves.add_map(read_envmap(path), path.name)
     for name, painted in builtin_maps().items():
         session.shelves.add_map(painted, name)
-    with Viewer(session, port) as viewer, spare_core(), suppress(KeyboardInterrupt):
+    # The browser needs a core, and torch's threads would all wait for the one that had lost its own.
+    with (
+        Viewer(session, port) as viewer,
+        torch_threads(torch.get_num_threads() - 1),
+        suppress(KeyboardInterrupt),
+    ):
         print(viewer.url, flush=True)
         say("The viewer is running at that address. Press Ctrl+C to stop it.")
         with open_in_browser(viewer.url) if browser else nullcontext():

@@ -29,6 +29,10 @@ MAX_PIXELS = 100_000_000
 _CHANNELS = (1, 3, 4)
 #: The warnings of libjpeg that mean lost pixels. Its others are about harmless departures from the standard.
 _LOST_PIXELS = re.compile("premature end|bad huffman|bad arithmetic|instead of rst", re.IGNORECASE)
+_DECODER_ERRORS = (
+    *(OSError, EOFError, SyntaxError, RuntimeError, ValueError, IndexError),
+    *(struct.error, Image.DecompressionBombError),
+)
 
 
 class Header(NamedTuple):
@@ -68,7 +72,7 @@ def read_header(path: Path) -> Header:
 def read_orientation(path: Path) -> tuple[int, tuple[int, int]]:
     """The EXIF orientation, 1 to 8, by which `decode` turns the image, and its (H, W) before that."""
     if path.suffix.lower() in HEIC_SUFFIXES:
-        with _reading(path):
+        with reading(path):
             heif, exif = pi_heif.open_heif(path), Exif()
             exif.load(heif.info.get("exif") or b"")
         tag, (width, height) = exif.get(Base.Orientation, 1), heif.size
@@ -87,14 +91,14 @@ def decode(path: Path) -> tuple[np.ndarray, bool]:
     """
     suffix = path.suffix.lower()
     if suffix == ".npy":
-        with _reading(path):
+        with reading(path):
             return np.array(open_array(path)), False
     if suffix == ".avif":  # OpenImageIO's wheels have no decoder for AVIF or HEIC
-        with _reading(path), AvifImageFile(path) as image:  # Pillow gives 8 bits, also for 10 or 12
+        with reading(path), AvifImageFile(path) as image:  # Pillow gives 8 bits, also for 10 or 12
             check_size(path, *image.size)
             return from_pillow(image), False
     if suffix in HEIC_SUFFIXES:
-        with _reading(path):
+        with reading(path):
             heif = pi_heif.open_heif(path, convert_hdr_to_8bit=False)
             check_size(path, *heif.size)
             return np.atleast_3d(np.array(heif)), heif.premultiplied_alpha
@@ -118,7 +122,7 @@ def from_pillow(image: Image.Image) -> np.ndarray:
 
 def open_array(path: Path) -> np.ndarray:
     """A .npy image as (H, W, C), of which only the header has been read."""
-    with _reading(path):
+    with reading(path):
         stored = np.lib.format.open_memmap(path, mode="r")
     values = stored[..., None] if stored.ndim == 2 else stored
     values = values[0] if values.ndim == 4 and len(values) == 1 else values
@@ -168,7 +172,7 @@ def _decode_window(path: Path) -> tuple[np.ndarray, bool]:
             raise _unreadable(path, problem)
         # libjpeg gives only its first warning, so Pillow has to tell whether the file is also cut off.
         if problem or _has_cmyk_profile(file):
-            with _reading(path), (JpegImageFile if is_jpeg else Image.open)(path) as image:
+            with reading(path), (JpegImageFile if is_jpeg else Image.open)(path) as image:
                 return from_pillow(image), False
     if header.roi == header.roi_full and header.get_int_attribute("Orientation", 1) == 1:
         return values, is_premultiplied
@@ -187,7 +191,7 @@ def _decode_window(path: Path) -> tuple[np.ndarray, bool]:
 
 def _heif_header(path: Path) -> Header:
     is_avif = path.suffix.lower() == ".avif"
-    with _reading(path):
+    with reading(path):
         info = pi_heif.open_heif(path).info
     codes = info.get("nclx_profile")
     space = from_code_points(codes["color_primaries"], codes["transfer_characteristics"]) if codes else SRGB
@@ -203,7 +207,7 @@ def _heif_header(path: Path) -> Header:
 
 def _png_space(path: Path) -> ColourSpace | None:
     chunks = {}
-    with _reading(path), path.open("rb") as file:
+    with reading(path), path.open("rb") as file:
         file.seek(8)
         stream = ChunkStream(file)
         while (chunk := stream.read())[0] != b"IDAT":
@@ -251,12 +255,13 @@ def open_image(path: Path) -> Iterator[oiio.ImageInput]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path, kind: str = "image") -> Iterator[None]:
+    """Turn whatever a decoder raises for a damaged file into one message."""
     try:
         yield
-    except (OSError, EOFError, SyntaxError, RuntimeError, ValueError, struct.error) as error:
-        raise _unreadable(path, str(error)) from error
+    except _DECODER_ERRORS as error:
+        raise _unreadable(path, str(error), kind) from error
 
 
-def _unreadable(path: Path, cause: str) -> RelightError:
-    return RelightError(f"{path} is not a readable image ({' '.join(cause.split())}). Replace or remove it.")
+def _unreadable(path: Path, cause: str, kind: str = "image") -> RelightError:
+    return RelightError(f"{path} is not a readable {kind} ({' '.join(cause.split())}). Replace or remove it.")

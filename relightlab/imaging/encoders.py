@@ -63,18 +63,17 @@ def save_pixels(
             scratch.write_bytes(_encoded(path, pixels, profile, exif, tag))
             return
         buffer = oiio.ImageBuf(pixels)
-        buffer.specmod()["oiio:UnassociatedAlpha"] = int(pixels.shape[2] in (2, 4))
-        set_attributes(buffer.specmod(), exif)
+        spec = buffer.specmod()
+        spec["oiio:UnassociatedAlpha"] = int(pixels.shape[2] in (2, 4))
+        set_attributes(spec, exif)
         if tag:
-            buffer.specmod()["Software"] = tag
+            spec["Software"] = tag
         if profile is not None:
-            buffer.specmod().attribute(
-                "ICCProfile", f"uint8[{len(profile)}]", np.frombuffer(profile, np.uint8)
-            )
+            spec.attribute("ICCProfile", f"uint8[{len(profile)}]", np.frombuffer(profile, np.uint8))
         if pixels.dtype == np.uint16:  # which would be read as linear without a tag
-            buffer.specmod()["Exif:ColorSpace"] = 1
+            spec["Exif:ColorSpace"] = 1
         if tagged_linear:
-            buffer.specmod()["colorInteropID"] = "lin_rec709_scene"
+            spec["colorInteropID"] = "lin_rec709_scene"
         scratch.touch()  # which names the cause of a folder that cannot be written
         if not buffer.write(str(scratch), fileformat=suffix[1:]):
             raise _unwritable(path, buffer.geterror().replace(str(scratch), str(path)))
@@ -89,18 +88,22 @@ def _line(tag: str) -> bytes:
     return f"SOFTWARE={tag}\n".encode()
 
 
-def _encoded(path: Path, pixels: np.ndarray, profile: bytes | None, exif: Image.Exif, tag: str) -> bytes:
-    suffix, text, file = path.suffix.lower(), PngInfo(), io.BytesIO()
+def pillow_tags(exif: Image.Exif, tag: str) -> dict[str, Any]:
+    """The options with which Pillow saves the EXIF data, its print resolution, and the software tag if there is one."""
+    options: dict[str, Any] = {"pnginfo": PngInfo()}
     if tag:
-        text.add_text("Software", tag)
-    if tag and (exif or suffix != ".png"):
+        options["pnginfo"].add_text("Software", tag)
         exif[ExifTags.Base.Software] = tag
-    tags: dict[str, Any] = {"pnginfo": text} | ({"exif": exif} if exif else {})
     if ExifTags.Base.XResolution in exif:
-        tags["dpi"] = exif[ExifTags.Base.XResolution], exif[ExifTags.Base.YResolution]
+        options["dpi"] = exif[ExifTags.Base.XResolution], exif[ExifTags.Base.YResolution]
+    return options | ({"exif": exif} if exif else {})
+
+
+def _encoded(path: Path, pixels: np.ndarray, profile: bytes | None, exif: Image.Exif, tag: str) -> bytes:
+    suffix, file = path.suffix.lower(), io.BytesIO()
     try:
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        image.save(file, icc_profile=profile, **_PILLOW_OPTIONS[suffix], **tags)
+        image.save(file, icc_profile=profile, **_PILLOW_OPTIONS[suffix], **pillow_tags(exif, tag))
     except (OSError, TypeError, ValueError) as error:
         raise RelightError(f"{path} cannot hold this image ({error}). Choose another format.") from error
     if tag and suffix == ".bmp":

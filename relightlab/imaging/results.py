@@ -65,8 +65,8 @@ def read_tag(path: Path) -> str:
         if suffix == ".json":
             return str(content.get("software", "")) if isinstance(content := read_json(path), dict) else ""
         if suffix in (".bmp", ".hdr", ".obj", ".mtl"):  # these have it as a line of text
-            found = re.search(rb"(?:SOFTWARE=|\A# )([ -~]*)\n", path.read_bytes())
-            return found[1].decode() if found else ""
+            found = re.search(rb"(?:SOFTWARE=|\A# )(.*)\n", path.read_bytes())
+            return found[1].decode(errors="replace") if found else ""
         with open_image(path) as file:
             return file.spec().get_string_attribute("Software")
     except (RelightError, OSError):

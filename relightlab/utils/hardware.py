@@ -24,6 +24,17 @@ def training_precision(setting: str, device: torch.device) -> str:
 
 
 @contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Let torch use so many threads in the block, but at least one."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, count))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def memory_advice(advice: str) -> Iterator[None]:
     """Turn running out of memory into a message that ends with the `advice`."""
     try:

@@ -1,4 +1,4 @@
-"""Opening the user's browser, and leaving it room."""
+"""Opening the viewer's page in the user's browser."""
 
 import tempfile
 import webbrowser
@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Thread
-
-import torch
 
 
 @contextmanager
@@ -21,14 +19,3 @@ def open_in_browser(url: str) -> Iterator[None]:
         # In a thread, since a terminal's browser returns only when it is closed.
         Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
         yield
-
-
-@contextmanager
-def spare_core() -> Iterator[None]:
-    """The browser needs a core, and torch's threads would all wait for the one that had lost its own."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(max(1, threads - 1))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -1,6 +1,5 @@
 """Reading and writing animated GIF, WebP and PNG, with each frame's delay and alpha."""
 
-import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -9,13 +8,13 @@ from typing import Any
 
 import numpy as np
 from PIL import GifImagePlugin, Image, ImageOps
-from PIL.ExifTags import Base
-from PIL.PngImagePlugin import PngImageFile, PngInfo
+from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from relightlab.errors import RelightError
 from relightlab.imaging.colour import LINEAR, SRGB
-from relightlab.imaging.decoders import check_size, read_header
+from relightlab.imaging.decoders import check_size, read_header, reading
+from relightlab.imaging.encoders import pillow_tags
 from relightlab.imaging.images import Encoding, tagged_space, to_bytes, to_linear
 from relightlab.imaging.movies.frames import Frame
 
@@ -46,17 +45,9 @@ class Animation:
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
-        try:
-            with Image.open(self.path, formats=("GIF", "WEBP", "PNG")) as file:
-                check_size(self.path, *file.size)
-                yield file
-        except (
-            *(OSError, EOFError, SyntaxError, ValueError, IndexError),
-            *(struct.error, Image.DecompressionBombError),
-        ) as error:
-            raise RelightError(
-                f"{self.path} is not a readable animation ({error}). Replace or remove it."
-            ) from error
+        with reading(self.path, "animation"), Image.open(self.path, formats=("GIF", "WEBP", "PNG")) as file:
+            check_size(self.path, *file.size)
+            yield file
 
     def __iter__(self) -> Iterator[Frame]:
         seconds, space = Fraction(0), LINEAR if self.encoding == "linear" else SRGB
@@ -119,8 +110,5 @@ def write_animation(path: Path, name: Path, frames: Iterable[Frame], plays: int,
         durations.append(round(1000 * (seconds + duration)) - round(1000 * seconds))
         if len(images) * image.width * image.height > _MOST_PIXELS:
             raise RelightError(f"{name} would be past the limit of {_MOST_PIXELS:,} pixels. Write an MP4.")
-    exif, text = Image.Exif(), PngInfo()
-    exif[Base.Software] = tag
-    text.add_text("Software", tag)
-    options = {"duration": durations, "loop": plays, "quality": 100, "exif": exif, "pnginfo": text}
+    options = {"duration": durations, "loop": plays, "quality": 100} | pillow_tags(Image.Exif(), tag)
     images[0].save(path, name.suffix[1:], save_all=True, append_images=images[1:], **options)
