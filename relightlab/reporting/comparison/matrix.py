@@ -5,7 +5,7 @@ from dataclasses import replace
 from relightlab.config.stages import stage_trees
 from relightlab.errors import RelightError
 from relightlab.reporting.comparison.cells import Cell, Table, score_cell
-from relightlab.reporting.comparison.further import further_names, is_of_photos, rows_on
+from relightlab.reporting.comparison.further import by_pipeline, further_names, is_of_photos, rows_on
 from relightlab.reporting.comparison.ranking import Ranking
 from relightlab.reporting.comparison.rows import Row, protocol_of
 
@@ -28,7 +28,15 @@ def matrix_table(ranking: Ranking) -> Table:
         if protocol["split"] != ranking.protocol["split"]:
             continue
         if is_of_photos(runs, name):
-            columns += _photo_columns(rows, name)
+            pipelines = by_pipeline(rows)
+            notes += [
+                f"{row.name} is left out of {name}, since its runs were scored with different photo pipelines."
+                for row in pipelines.pop(None, ())
+            ]
+            for pipeline, alike in pipelines.items():
+                title = f"{name} ({pipeline})" if len(pipelines) > 1 else name
+                columns += _photo_columns(alike, title)
+                notes.append(f"The scores under {title} were made by the photo pipeline of {pipeline}.")
             notes.append(
                 f"The measures of {name} are the DSSIM of the relit photo over that of the unchanged one."
                 + " Those of the cheeks are ΔE." * any(row.scores[0]["cheeks"] for row in rows)

@@ -11,6 +11,7 @@ from typing import Any
 
 from relightlab.errors import RelightError
 from relightlab.interfaces.settings.trees import Tree
+from relightlab.registry import PHOTO_KINDS
 from relightlab.reporting.comparison.intervals import Variance, estimate, variance_of_mean
 from relightlab.reporting.comparison.protocols import Protocol, fold_of, shared_protocol
 from relightlab.runs.folder import Run
@@ -243,6 +244,8 @@ def require_readable(run: Run) -> None:
             itemgetter("split", "subjects")(scores["protocol"])
             if "measures" in scores:
                 scores["cheeks"]
+                if "pipeline" in scores:
+                    itemgetter(*PHOTO_KINDS, "digest")(scores["pipeline"])
             else:
                 for metric in scores["protocol"]["metrics"]:
                     row.margin(metric)

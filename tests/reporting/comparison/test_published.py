@@ -14,6 +14,7 @@ from relightlab.interfaces.revisions import same_code
 from relightlab.interfaces.settings.fields import plain
 from relightlab.registry import Registry
 from relightlab.reporting.comparison.further import rows_on
+from relightlab.reporting.comparison.matrix import matrix_table
 from relightlab.reporting.comparison.paired import paired_difference
 from relightlab.runs.provenance import deciding_settings
 from relightlab.sweeps.budget import load_job
@@ -86,6 +87,21 @@ def test_the_manual_gives_the_published_verdicts(published):
         adjusted = published.adjusted_p[frozenset((rows[name].name, rows[other].name))]
         assert [float(end) for end in interval.split(" to ")] == pytest.approx(found.interval, abs=5e-5)
         assert (float(p), verdict) == (round(adjusted, 3), "yes" if adjusted < 0.05 else "no")
+
+
+def test_photo_scores_of_different_pipelines_are_never_ranked_together(published, monkeypatch):
+    assert "were made by the photo pipeline of release 0.2.0." in published.render("markdown")
+    rows = {row.name: row for row in published.rows}
+    pipeline = {"detector": "mtcnn", "matting": "portrait", "upsampler": "none", "digest": "1a2b3c4d"}
+    for run in (*rows["direct"].runs, rows["pix2pix"].runs[0]):
+        monkeypatch.setitem(run._parts["further_scores"]["photos"], "pipeline", pipeline)
+    table = matrix_table(published)
+    cells = {row.name: dict(zip(table.columns, line, strict=True)) for row, line in table.lines}
+    old, new = "photos (release 0.2.0): soft", "photos (mtcnn/portrait/none 1a2b3c4d): soft"
+    assert [name for name in cells if cells[name][new].value] == ["direct"] and not cells["direct"][new].best
+    assert cells["direct"][old].value is None and cells["pix2pix"][old].value is None
+    assert any(line[old].best for line in cells.values())
+    assert any(note.startswith("pix2pix is left out of photos") for note in table.notes)
 
 
 def test_folds_are_tested_by_nadeau_and_bengios_formula(published):
