@@ -40,7 +40,7 @@ def build_workspace(
     sections: dict[str, list[Any]] = {
         "Scores": [panels.BarPlot(title=key, metrics=[key], **by_row) for key in scores],
         "Curves": [panels.LinePlot(title=key, x="step", y=[key], **by_row) for key in _CURVES],
-        "Pictures": [
+        "Images": [
             panels.MediaBrowser(
                 title=name, media_keys=[f"{split}_images/{name}"], mode="gallery", gallery_axis="run"
             )

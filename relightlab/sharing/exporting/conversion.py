@@ -14,7 +14,7 @@ import torch
 from google.protobuf.message import DecodeError
 from onnxscript import FLOAT, ir, opset18, optimizer
 from onnxscript.ir.passes import common as passes
-from torch import Tensor, nn
+from torch import nn
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from relightlab.imaging.encoders import SOFTWARE
@@ -46,7 +46,7 @@ def convert(
                 input_names=list(traced),
                 output_names=outputs,
                 opset_version=opset18.version,
-                dynamic_shapes=[[{0: "batch"}] * len(traced)] if any_batch else None,
+                dynamic_shapes=[{name: {0: "batch"} for name in traced}] if any_batch else None,
                 custom_translation_table={torch.ops.aten.hypot.default: _hypot},
                 optimize=False,
                 verbose=False,
@@ -65,9 +65,8 @@ def convert(
 
 
 def _trace(module: nn.Module, inputs: Layers, any_batch: bool) -> torch.export.ExportedProgram:
-    shapes = [[{0: torch.export.Dim.DYNAMIC}] * len(inputs)] if any_batch else None
-    listed = _Listed(module, list(inputs)).eval()
-    program = torch.export.export(listed, (list(inputs.values()),), dynamic_shapes=shapes, strict=False)
+    shapes = [{name: {0: torch.export.Dim.DYNAMIC} for name in inputs}] if any_batch else None
+    program = torch.export.export(module, (inputs,), dynamic_shapes=shapes, strict=False)
     for node in program.graph.nodes:  # the exporter fails on an integer beside a float, as in x.clamp(0, 0.5)
         if node.target in _CLAMPS and any(isinstance(one, float) for one in node.args):
             node.args = tuple(float(one) if isinstance(one, int) else one for one in node.args)
@@ -88,17 +87,6 @@ def _tidy(model: ir.Model) -> None:
 def _hypot(x: FLOAT, y: FLOAT) -> FLOAT:
     """The exporter lacks it, and a light needs it to become an environment map."""
     return opset18.Sqrt(opset18.Add(opset18.Mul(x, x), opset18.Mul(y, y)))
-
-
-class _Listed(nn.Module):
-    """A module of named tensors as one of lists, which are in the order of the graph's inputs and outputs."""
-
-    def __init__(self, module: nn.Module, names: list[str]) -> None:
-        super().__init__()
-        self.module, self.names = module, names
-
-    def forward(self, tensors: list[Tensor]) -> list[Tensor]:
-        return list(self.module(dict(zip(self.names, tensors, strict=True))).values())
 
 
 def is_export(path: Path) -> bool:
