@@ -2,6 +2,7 @@ import gc
 import json
 import shutil
 import weakref
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ import relightlab
 from relightlab import RelightError, Renderer, hookimpl
 from relightlab.cli import app
 from relightlab.config.loading import SHIPPED, parse_overrides
+from relightlab.sweeps import budget
 from relightlab.sweeps.file import read_sweep
 from relightlab.sweeps.jobs import list_jobs
 
@@ -222,6 +224,14 @@ def test_a_grid_over_the_protocol_gives_a_comparison_for_each(tmp_path):
         "comparison.html": 2,
         "comparison-2.html": 3,
     }
+
+
+def test_a_runs_settings_are_loaded_once(tmp_path, monkeypatch):
+    load = Mock(wraps=budget.load_experiment)
+    monkeypatch.setattr(budget, "load_experiment", load)
+    file = write(tmp_path, "experiments: [copy_input]\nprotocol: mine-1\noverrides: [preset=smoke]")
+    [run] = sweep(file, tmp_path / "out", ["eval.metrics.lpips=null"]).runs
+    assert run.config["eval"]["protocol"] == "mine-1" and load.call_count == 1
 
 
 def test_wandbs_own_group_holds_in_a_sweep(tmp_path, monkeypatch):
