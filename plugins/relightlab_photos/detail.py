@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from relightlab import EncodedFace, Encoder
-from relightlab.data import resize
-from relightlab.photos import blur, smoothstep
+from relightlab.nn import gaussian_blur
+from relightlab.photos import resampled, smoothstep
 from relightlab.physics import luminance
 from relightlab_photos.turning import Turning
 from relightlab_photos.white_balance import correction, shared
@@ -31,23 +31,26 @@ class Detail(Turning):
     def preference(cls, encoder: Encoder | None) -> int:
         return 2 if encoder is not None and encoder.takes_light_out else 0
 
-    def upsample(self, face: EncodedFace, render: Tensor, pixels: Tensor, paste: Callable) -> Tensor:
+    def prepare(self, face: EncodedFace, pixels: Tensor, paste: Callable) -> Tensor:
         noise = _NOISE * luminance(face.fit.mean(face.fit.image)) + 1e-6
         detail = (pixels + noise).div_(paste(face.image + noise))
         if "grain" in face.layers:
             detail.log_().mul_(paste(face.layers["grain"][0].cpu())).exp_()
-        return paste(render) * detail
+        return detail
+
+    def upsample(self, face: EncodedFace, render: Tensor, pixels: Tensor, paste: Callable) -> Tensor:
+        return paste(render) * face.prepared
 
     def skin_tone(self, face: EncodedFace) -> Tensor:
         """The photo's colour over the frontal render's, on the cheeks and wherever the face is well lit."""
         fit = face.fit
         (x, y), size = fit.places, (fit.image.shape[1], fit.image.shape[2])
         cheeks = (-((x.abs() - _CHEEK[0]) ** 2 + (y - _CHEEK[1]) ** 2) / (2 * _CHEEK_RADIUS**2)).exp()
-        seen, drawn = (blur(luminance(each)[None], 1.0) for each in (fit.image, fit.frontal))
+        seen, drawn = (gaussian_blur(luminance(each)[None], 1.0) for each in (fit.image, fit.frontal))
         lit = seen / (drawn + 0.04 * fit.mean(drawn) + 1e-6)
         skin = fit.skin
         if "face_mask" in face.layers:  # in half profile, one cheek's place is beside the face
-            skin = skin * (resize(face.layers["face_mask"][0].cpu(), size) ** 4 + 1e-4)
+            skin = skin * (resampled(face.layers["face_mask"][0].cpu(), size) ** 4 + 1e-4)
         well_lit = ((skin * lit**3).sum() + 1e-12) / ((skin * lit**2).sum() + 1e-9)
         weights = skin * (cheeks + 0.005) * (smoothstep(lit / well_lit, 0.35, 0.7) + 1e-3)
         weights *= (
@@ -58,7 +61,7 @@ class Detail(Turning):
         # A face that is turned away is dim under a frontal light, which is no reason to burn its lit side out.
         most = 1.15 * fit.image.amax(0)[torch.hypot(x / 0.4, y / 0.52) < 0.9].quantile(0.99)
         albedo = (
-            resize(face.layers["albedo"][0].cpu(), size) / face.gain
+            resampled(face.layers["albedo"][0].cpu(), size) / face.gain
             if "albedo" in face.layers
             else fit.frontal
         )

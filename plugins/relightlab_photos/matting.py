@@ -1,7 +1,6 @@
 """The alpha matte of a photo's people, hair included, from the pretrained model."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import torch
@@ -9,13 +8,11 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
-import relightlab
-from relightlab import Encoder, Face, Matting, Model, Run
-from relightlab.data import resize
-from relightlab.photos import Window, blur, feathering, regrid, smoothstep, whole
+from relightlab import Encoder, Face, Matting, Model
+from relightlab.nn import gaussian_blur
+from relightlab.photos import Window, default_model, feathering, regrid, resampled, smoothstep, whole
 from relightlab.physics import luminance
 
-_RUN = "pretrained:portrait"
 #: The network's second framing, which holds the shoulders: the face's centre and side, in heights of the crop.
 _WIDE = (0.0, 0.016, 1 / 3.4)
 #: The framing in which both are joined. Its margin is where shoulders that leave the wide crop fade out.
@@ -41,31 +38,23 @@ class PortraitMatting(Matting):
     def estimate(self, image: Tensor, faces: Sequence[Face]) -> Tensor:
         side, length = min(face.box.side for face in faces), max(image.shape[1:])
         scale = max(min(a / side, b / length) for a, b in zip(_ACROSS_FACE, _ALONG_PHOTO, strict=True))
-        size, network = whole((image.shape[1], image.shape[2]), scale).size, self._network()
-        mattes = torch.stack([_matte_of(network, image, face, size) for face in faces])
-        # Where two people touch, each one's matte is a half, and their maximum would leave a seam.
-        return mattes.pow_(3).sum(0).pow_(1 / 3).clamp_(max=1)
+        size = whole((image.shape[1], image.shape[2]), scale).size
+        network = default_model(torch.device("cpu") if self.model is None else self.model.device, self.model)
+        return torch.cat([_matte_of(network, image, face, size) for face in faces])
 
     def refine(self, image: Tensor, matte: Tensor) -> Tensor:
         """The guided filter of He, Sun and Tang (2010), fitted at the estimate's size."""
         white = image.max() + 1e-6
-        colours = (resize(image, (matte.shape[1], matte.shape[2])) / white).sqrt()
-        mean, level = blur(colours, 1.5), blur(matte, 1.5)
-        products = blur((colours[:, None] * colours).flatten(0, 1), 1.5).unflatten(0, (3, 3))
+        colours = (resampled(image, matte.shape[1:]) / white).sqrt()
+        mean, level = gaussian_blur(colours, 1.5), gaussian_blur(matte, 1.5)
+        products = gaussian_blur(colours[:, None] * colours, 1.5)
         variance = products - mean[:, None] * mean + _FAINT**2 * torch.eye(3)[..., None, None]
-        slopes = _solved(variance, blur(colours * matte, 1.5) - mean * level)
-        line = blur(torch.cat([level - (slopes * mean).sum(0), slopes]), 1.0)
-        enlarged = (F.interpolate(one[None, None], image.shape[1:], mode="bilinear")[0] for one in line)
-        refined = next(enlarged)
-        for slope, channel in zip(enlarged, image, strict=True):  # one at a time, to spare memory
-            refined.addcmul_(slope, (channel / white).sqrt_())
+        slopes = _solved(variance, gaussian_blur(colours * matte, 1.5) - mean * level)
+        line = gaussian_blur(torch.cat([level - (slopes * mean).sum(0), slopes]), 1.0)
+        refined = resampled(line[:1], image.shape[1:])
+        for slope, channel in zip(line[1:], image, strict=True):  # one at a time, to spare memory
+            refined.addcmul_(resampled(slope, image.shape[1:]), (channel / white).sqrt_())
         return smoothstep(refined, 0.15, 0.9)
-
-    def _network(self) -> Model:
-        """The model that relights, if that is the pretrained one."""
-        if self.model is not None and self.model.path == _folder():
-            return self.model
-        return pretrained(torch.device("cpu") if self.model is None else self.model.device)
 
 
 def _matte_of(network: Model, image: Tensor, face: Face, size: tuple[int, int]) -> Tensor:
@@ -98,7 +87,7 @@ def _largest_piece(matte: Tensor) -> Tensor:
     if count == 0:
         return matte
     largest = torch.from_numpy(pieces == 1 + np.bincount(pieces.ravel())[1:].argmax())
-    return matte * (4 * blur(largest[None].float(), 3.0)).clamp(max=1)
+    return matte * (4 * gaussian_blur(largest[None].float(), 3.0)).clamp(max=1)
 
 
 def _solved(matrices: Tensor, vectors: Tensor) -> Tensor:
@@ -106,13 +95,3 @@ def _solved(matrices: Tensor, vectors: Tensor) -> Tensor:
     rows, columns = matrices.roll(-1, 0), matrices.roll(-2, 0)
     cofactors = rows.roll(-1, 1) * columns.roll(-2, 1) - rows.roll(-2, 1) * columns.roll(-1, 1)
     return (cofactors * vectors).sum(1) / (cofactors[0] * matrices[0]).sum(0)
-
-
-@cache
-def _folder() -> object:
-    return Run(_RUN).path
-
-
-@cache
-def pretrained(device: torch.device) -> Model:
-    return relightlab.load(_RUN).to(device)

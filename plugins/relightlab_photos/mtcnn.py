@@ -73,9 +73,7 @@ class Mtcnn(FaceDetector):
 
     @torch.no_grad()
     def follow(self, image: Tensor, face: Face) -> Face | None:
-        square = torch.tensor(
-            [complex(*face.box.centre), cmath.rect(face.box.side, -math.radians(face.roll))]
-        )
+        square = torch.tensor([complex(*face.box.centre), face.edge])
         seen = _settle(_Pyramid(image), square, 0)
         return _as_face(seen[0]) if seen else None
 

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from relightlab import EncodedFace, Encoder
-from relightlab.data import resize
 from relightlab.nn import gaussian_blur
-from relightlab.photos import blur, smoothstep
+from relightlab.photos import resampled, smoothstep
 from relightlab.physics import luminance
 from relightlab_photos.turning import Turning
 
@@ -37,11 +36,10 @@ _DETAIL_SHOWS = 0.0, 0.3
 
 class _Prepared(NamedTuple):
     before: Tensor  # (3, h, w): the render under the photo's own light, fit to divide by
-    trust: Tensor  # (1, h, w): 1 where the photo has light enough to be multiplied
-    shows_detail: Tensor  # (1, h, w)
-    noise: Tensor
-    sides: Tensor
-    statistics: Tensor
+    sides: (
+        Tensor  # (2, 1, h, w): how far each of its pixels is darker than those round it, and how far brighter
+    )
+    weights: Tensor  # (9, rows, columns): on the ratio over the darker, on that over the brighter, and on the render
 
 
 class Ratio(Turning):
@@ -62,46 +60,55 @@ class Ratio(Turning):
         floor = (_UNLIT_IF_FITTED if face.source is None else _UNLIT) * luminance(fit.mean(fit.frontal))
         return seen * (1 + floor / luminance(seen)) / (drawn * (1 + floor / luminance(drawn)))
 
-    def prepare(self, face: EncodedFace) -> _Prepared:
+    def prepare(self, face: EncodedFace, pixels: Tensor, paste: Callable) -> _Prepared:
         fit = face.fit
-        frontal = _softened(face, fit.frontal * face.tone * _motion(face))
-        before = _softened(face, fit.rebuilt * face.tone * _motion(face))
+        motion = resampled(face.motion, fit.image.shape[1:]) if torch.is_tensor(face.motion) else face.motion
+        frontal, before = (
+            _softened(face, each * face.tone * motion) + 1e-9 for each in (fit.frontal, fit.rebuilt)
+        )
         light = (luminance(before) / luminance(frontal))[None]
+        least_near = -torch.max_pool2d(-light, 5, 1, 2)
         harshness = smoothstep(fit.mean(smoothstep(light, *_SHADOW)), *_HARSH).squeeze()
         needed = torch.tensor(_TRUSTED_IF_SOFT).lerp(torch.tensor(_TRUSTED_IF_HARSH), harshness)
-        least_near = -torch.max_pool2d(-light, 5, 1, 2)
-        trust = blur(smoothstep(least_near, *needed.tolist()), 1.5)
+        trust = paste(gaussian_blur(smoothstep(least_near, *needed.tolist()), 1.5))
         if face.source is not None and "coverage" not in getattr(self.model, "given", ()):
-            trust *= 0.5  # one light leaves highlights that no ratio removes, but a drawn head is too unlike
+            trust = (
+                trust / 2
+            )  # one light leaves highlights that no ratio removes, but a drawn head is too unlike
+
         noise = _NOISE * luminance(fit.mean(frontal))
-        coarse = _tone(fit.image, face)
-        mean = blur(coarse, 1.0)
-        spread = 2 * (blur(coarse.square(), 1.0) - mean.square() + _TEXTURE**2).sqrt()
-        bright = ((coarse - mean) / spread + 0.5).clamp(0.02, 0.98)
-        sides = torch.cat([1 - bright, bright])[:, None].square()
+        detail = ((luminance(pixels) + noise) / (paste(luminance(face.image)[None]) + noise)).clamp(0.5, 2)
+        own = (1 - trust) * (1 + (detail - 1) * paste(smoothstep(least_near, *_DETAIL_SHOWS)))
+        sides, bright = _edges(face, pixels, paste)
         return _Prepared(
-            before, trust, smoothstep(least_near, *_DETAIL_SHOWS), noise, sides, torch.cat([mean, spread])
+            before,
+            sides,
+            torch.cat([pixels * trust * (1 - bright), pixels * trust * bright, own.expand(3, -1, -1)]),
         )
 
     def upsample(self, face: EncodedFace, render: Tensor, pixels: Tensor, paste: Callable) -> Tensor:
-        before, trust, shows_detail, noise, sides, statistics = face.prepared
-        ratio = _softened(face, resize(render, before.shape[1:])) / before
+        before, sides, weights = face.prepared
+        ratio = _softened(face, resampled(render, before.shape[1:])) / before
         dark, bright = gaussian_blur(sides * ratio, 1.0) / gaussian_blur(sides, 1.0)
-        mean, spread = paste(statistics)
-        ratio = paste(dark).lerp(paste(bright), ((_tone(pixels, face) - mean) / spread + 0.5).clamp(0, 1))
-        detail = ((luminance(pixels) + noise) / (paste(luminance(face.image)[None]) + noise)).clamp(0.5, 2)
-        own = paste(render) * (1 + (detail - 1) * paste(shows_detail))
-        return own.lerp(pixels * ratio, paste(trust))
+        return paste(dark) * weights[:3] + paste(bright) * weights[3:6] + paste(render) * weights[6:]
 
 
-def _tone(image: Tensor, face: EncodedFace) -> Tensor:
-    return (luminance(image)[None] * face.gain.mean()).clamp(0, 2).sqrt()
+def _edges(face: EncodedFace, pixels: Tensor, paste: Callable) -> tuple[Tensor, Tensor]:
+    """The `sides`, and each full-size pixel's share of the brighter. They make the ratio change at the photo's edges.
 
-
-def _motion(face: EncodedFace) -> Tensor | float:
-    return resize(face.motion, face.fit.image.shape[1:]) if torch.is_tensor(face.motion) else 1.0
+    Unlike a guided filter's, these weights are never negative, so light stays positive and adds up exactly.
+    """
+    coarse, fine = (
+        (luminance(each)[None] * face.gain.mean()).clamp(0, 2).sqrt() for each in (face.fit.image, pixels)
+    )
+    mean = gaussian_blur(coarse, 1.0)
+    spread = 2 * (gaussian_blur(coarse.square(), 1.0) - mean.square() + _TEXTURE**2).sqrt()
+    bright = ((coarse - mean) / spread + 0.5).clamp(0.02, 0.98)
+    return torch.stack([1 - bright, bright]).square(), ((fine - paste(mean)) / paste(spread) + 0.5).clamp(
+        0, 1
+    )
 
 
 def _softened(face: EncodedFace, render: Tensor) -> Tensor:
     """Where the model draws nothing, a ratio of two of these is that of the whole face."""
-    return blur(render, _SOFTENING) + _DARK * face.fit.mean(render) + 1e-9
+    return gaussian_blur(render, _SOFTENING) + _DARK * face.fit.mean(render)

@@ -1,14 +1,14 @@
 """A relit photo with a head turned, for a model that gives a mesh's height map."""
 
 import torch
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import EncodedFace, Layers, Upsampler
 from relightlab.data import Box
-from relightlab.photos import Window, blur, feathering, regrid, rolled_window, smoothstep
-from relightlab.physics import View, is_moderate, parallax, pixel_grid
+from relightlab.nn import gaussian_blur
+from relightlab.photos import Window, feathering, regrid, resampled, rolled_window, smoothstep
+from relightlab.physics import View, inflate, is_moderate, parallax, pixel_grid
 
 #: In sides of the face's box: up to where all follows the head, and from where nothing does.
 _FOLLOWS, _STAYS = 0.9, 1.8
@@ -22,13 +22,17 @@ _REVEALS = 10
 class Turning(Upsampler):
     """Turns the whole portrait, hair and shoulders too, if the model gives `mesh_relief` and `pivot`."""
 
-    def turn(self, face: EncodedFace, layers: Layers, image: Tensor, share: Tensor) -> Tensor | None:
+    def turn(
+        self, face: EncodedFace, layers: Layers, image: Tensor, matte: Tensor, share: Tensor, strength: float
+    ) -> Tensor | None:
         if layers.keys() >= {"mesh_relief", "pivot"} and is_moderate(View.unpack(layers["target_view"])):
-            return _turned(image, face.window, face.face.box.side, layers, *share.split(1))
+            return _turned(image, face.window, face.face.box.side, layers, matte, share, strength)
         return None
 
 
-def _turned(image: Tensor, crop: Window, face: float, layers: Layers, matte: Tensor, share: Tensor) -> Tensor:
+def _turned(
+    image: Tensor, crop: Window, face: float, layers: Layers, matte: Tensor, share: Tensor, strength: float
+) -> Tensor:
     """The RGB or RGBA `image` in the view of `layers`, round the `crop`, whose face is so many pixels high.
 
     The head turns about its neck, so the far background stays where it is. The person's `matte` and their `share`
@@ -38,41 +42,35 @@ def _turned(image: Tensor, crop: Window, face: float, layers: Layers, matte: Ten
     cells = max(8, min(round(side), _MOST_CELLS))
     window = rolled_window(Box.around(*crop.box.centre, side, side), (cells, cells), crop.picture, crop.roll)
     view, scale = View.unpack(layers["target_view"]), min(crop.box[2:]) / side
-    cushion = _cushion(window.cut(matte))
+    share = window.cut(share)
+    small = resampled(window.cut(matte) * share, (_CUSHION_CELLS, _CUSHION_CELLS))
+    cushion = resampled(
+        gaussian_blur(inflate(small, _RADIUS / (2 * _STAYS)) * _HEIGHT / _RADIUS, 1.0), window.size
+    )
     mesh = F.pad((layers["mesh_relief"][0] * feathering(crop))[:, 1:-1, 1:-1], (1, 1, 1, 1))
     # The mesh may be wider than the person, whose edge must have no step.
-    relief = blur((scale * regrid(mesh, crop, window)).clamp(cushion, 2.6 * cushion), cells / 300)
+    relief = gaussian_blur((scale * regrid(mesh, crop, window)).clamp(cushion, 2.6 * cushion), cells / 300)
     neck = scale * layers["pivot"] * torch.tensor([1, 1, 0])
-    follows = smoothstep(_STAYS * pixel_grid(relief[None]).norm(dim=0), _STAYS, _FOLLOWS) * window.cut(share)
+    follows = smoothstep(_STAYS * pixel_grid(relief[None]).norm(dim=0), _STAYS, _FOLLOWS) * share
     # The blur squeezes what is hidden into the edge that hides it, which would else be a staircase.
-    moves = blur(parallax(relief[None], view, neck)[0] * follows, 1.3)
+    moves = gaussian_blur(parallax(relief[None], view, neck)[0] * follows, 1.3)
     moves = torch.view_as_complex(moves.movedim(0, -1).contiguous())
     moves = moves * torch.polar(torch.tensor(side / 2), torch.tensor(-crop.roll).deg2rad())
     result = image.clone()
     result[window.region] = _moved(
-        image, window.spread(torch.view_as_real(moves).movedim(-1, 0)), window.region
+        image, window.paste(torch.view_as_real(moves).movedim(-1, 0)), window.region
     )
     if "unseen" in layers:
         right, up = (view.rotation[0, :2, 2] * layers["pivot"][0, 2] * min(crop.box[2:])).tolist()
         box = crop.box._replace(left=crop.box.left + right, top=crop.box.top - up)
         drawn = rolled_window(box, crop.size, crop.picture, crop.roll)
         degrees = view.rotation[0, 2, 2].clamp(max=1).acos().rad2deg()
-        unseen = blur(layers["unseen"][0], crop.size[0] / 200) * smoothstep(degrees, 0, _REVEALS)
+        unseen = gaussian_blur(strength * layers["unseen"][0], crop.size[0] / 200) * smoothstep(
+            degrees, 0, _REVEALS
+        )
         opaque = F.pad(layers["image"][0], (0, 0, 0, 0, 0, len(image) - 3), value=1)
-        result[drawn.region].lerp_(drawn.spread(opaque), drawn.spread(unseen))
+        result[drawn.region].lerp_(drawn.paste(opaque), drawn.paste(unseen))
     return result
-
-
-def _cushion(matte: Tensor) -> Tensor:
-    """The height of a matte (1, h, w) that is blown up, in sides of the window."""
-    size = _CUSHION_CELLS, _CUSHION_CELLS
-    is_inside = F.interpolate(matte[None], size, mode="bilinear", antialias=True)[0].numpy() > 0.5
-    is_inside[0, 0, 0] = False  # there must be an outside
-    inward = (
-        torch.from_numpy(ndimage.distance_transform_edt(is_inside)).float() * 2 * _STAYS / size[0] / _RADIUS
-    )
-    height = (1 - (1 - inward.clamp(max=1)).square()).sqrt() * _HEIGHT / (2 * _STAYS)
-    return F.interpolate(blur(height, 1.0)[None], matte.shape[1:], mode="bilinear")[0]
 
 
 def _moved(image: Tensor, moves: Tensor, region: tuple[object, slice, slice]) -> Tensor:

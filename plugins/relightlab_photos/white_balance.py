@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from relightlab import EncodedFace
-from relightlab.photos import smoothstep
+from relightlab.photos import headroom_of, smoothstep
 from relightlab.physics import luminance
 
 #: The logarithms of a fault of exposure, and of colour, that is left as it is and that is wholly corrected.
@@ -23,7 +23,7 @@ def correction(face: EncodedFace, headroom: Tensor) -> Tensor:
     exposure = luminance(cast)
     gain = (-exposure * smoothstep(exposure.abs(), *_EXPOSURE)).exp()
     # A photo that has white in it may be lit from behind, or well exposed: go half of the way.
-    gain = gain.minimum((gain * headroom).sqrt()).minimum(_headroom_of(face.image * face.matte))
+    gain = gain.minimum((gain * headroom).sqrt()).minimum(headroom_of(face.image * face.matte))
     # Light skin is no fault, so a face is darkened only if it comes near to burning out.
     gain = gain.maximum(1 - smoothstep(fit.mean(fit.image).max(), 0.55, 0.75))
     if torch.equal(fit.image[0], fit.image[2]):
@@ -45,8 +45,3 @@ def shared(corrections: list[Tensor]) -> Tensor:
     logarithms = torch.stack([*corrections, *[torch.ones(3, 1, 1)] * (len(corrections) // 2)]).log()
     exposures = luminance(logarithms)[:, None]
     return (exposures.quantile(0.5, dim=0) + (logarithms - exposures).quantile(0.5, dim=0)).exp()
-
-
-def _headroom_of(image: Tensor) -> Tensor:
-    """The most that it can be brightened before more than specks burn out."""
-    return (1 / (image.amax(0).quantile(0.99) + 1e-6)).clamp(min=1)

@@ -1,10 +1,12 @@
 """Where a face lies in an image, and the interface of the plugins that find out."""
 
+import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
+import torch
 from torch import Tensor
 
 from relightlab.imaging.window import Box, Window, cut, rolled_window, upright
@@ -34,6 +36,15 @@ class Face:
 
     box: Box
     roll: float = 0.0
+
+    @property
+    def edge(self) -> complex:
+        """The box's upper edge as x + iy, with y downward."""
+        return cmath.rect(self.box.side, -math.radians(self.roll))
+
+    def places(self, x: Tensor, y: Tensor) -> Tensor:
+        """(2, ...): how far these points lie to the face's right and below it, in its sides, as the face is rolled."""
+        return torch.view_as_real((x + 1j * y - complex(*self.box.centre)) / self.edge).movedim(-1, 0)
 
     def scaled(self, across: float, down: float) -> "Face":
         """The same face in an image that is resized by these factors."""

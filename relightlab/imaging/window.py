@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -104,20 +105,16 @@ class Window:
         height, width = pictures.shape[-2:]
         return cut(pictures, self.box.scaled(width / self.picture[1], height / self.picture[0]), self.size)
 
-    def look_up(self, field: Tensor) -> Tensor:
-        """A quicker `cut`, for a field that is smooth."""
-        frame = Box(0, 0, self.picture[1], self.picture[0])
-        return _sample(field, _sampling_grid(self.box, self.size, self.roll, self.picture, frame))
-
-    def spread(self, values: Tensor, rows: slice | None = None) -> Tensor:
-        """(C, *size) → the pixels of `region`, or those in some of its `rows`, which count from the image's top."""
-        return cut(values, *self._on_grid(rows))
+    def paste(self, values: Tensor, rows: slice | None = None) -> Tensor:
+        """(C, h, w) over the box → the pixels of `region`, or some of its `rows`, counted from the image's top."""
+        return cut(values, *self._on_grid(rows, values.shape[-2:]))
 
     def onto(self, values: Tensor, size: tuple[int, int], beyond: str = "border") -> Tensor:
         """(C, h, w) → the whole image on a grid of `size`. Past the box lies its `border`, or else `zeros`."""
-        if (shrink := self.box.height / self.size[0] * size[0] / self.picture[0]) < 0.7:
-            cells = max(2, round(shrink * self.size[0])), max(2, round(shrink * self.size[1]))
-            values = cut(values, Box(0, 0, self.size[1], self.size[0]), cells)
+        _, height, width = values.shape
+        if (shrink := self.box.height / height * size[0] / self.picture[0]) < 0.7:
+            cells = max(2, round(shrink * height)), max(2, round(shrink * width))
+            values = cut(values, Box(0, 0, width, height), cells)
         frame = Box(0, 0, self.picture[1], self.picture[0])
         return _sample(values, _sampling_grid(frame, size, -self.roll, self.picture, self.box), beyond)
 
@@ -125,19 +122,19 @@ class Window:
         """The x (1, w) and y (h, 1) of the grid's centres, in the coordinates of the box."""
         return _centres(self.box, self.size)
 
-    def _on_grid(self, rows: slice | None) -> tuple[Box, tuple[int, int]]:
-        """Where these rows of `region` lie on the grid, and their size in the image."""
+    def _on_grid(self, rows: slice | None, size: Sequence[int]) -> tuple[Box, tuple[int, int]]:
+        """Where these rows of `region` lie on a grid of `size`, and their size in the image."""
         box, rows, columns = self.box, rows or self.region[1], self.region[2]
         height, width = rows.stop - rows.start, columns.stop - columns.start
         pixels = Box(columns.start - box.left, rows.start - box.top, width, height)
-        return pixels.scaled(self.size[1] / box.width, self.size[0] / box.height), (height, width)
+        return pixels.scaled(size[1] / box.width, size[0] / box.height), (height, width)
 
 
 class RolledWindow(Window):
     """A window on the image as it is when turned back by `roll` degrees, so that what was rolled stands upright.
 
     Only small grids are ever turned, never the image. `region` is the upright rectangle round the rolled box, and
-    in its corners `spread` repeats the grid's edges.
+    in its corners `paste` repeats the grid's edges.
     """
 
     def __init__(self, box: Box, size: tuple[int, int], picture: tuple[int, int], roll: float) -> None:
@@ -158,8 +155,8 @@ class RolledWindow(Window):
         turned = _sample(self._straight.cut(pictures), grid)
         return turned if self._finer == 1 else cut(turned, Box(0, 0, size[1], size[0]), self.size)
 
-    def spread(self, values: Tensor, rows: slice | None = None) -> Tensor:
-        box, size = self._straight._on_grid(rows)
+    def paste(self, values: Tensor, rows: slice | None = None) -> Tensor:
+        box, size = self._straight._on_grid(rows, self._straight.size)
         first, last = max(0, math.floor(box.top) - 1), math.ceil(box.top + box.height) + 1  # the rows to turn
         return cut(_sample(values, self._outward[:, first:last]), box._replace(top=box.top - first), size)
 

@@ -60,11 +60,14 @@ class Matting(PhotoComponent):
     kind = "matting"
 
     def estimate(self, image: Tensor, faces: Sequence[Face]) -> Tensor:
-        """The alpha matte (1, h, w) of everyone in linear (3, H, W), from 0 to 1 and at any resolution."""
+        """The alpha matte (1, h, w) of everyone in linear (3, H, W), from 0 to 1 and at any resolution.
+
+        It may instead return one matte for each of the `faces`, (N, h, w), which helps to tell a group apart.
+        """
         raise self._lacks("estimate")
 
     def refine(self, image: Tensor, matte: Tensor) -> Tensor:
-        """Fit an estimate to the image's edges. A video estimates only some frames, and refines them all."""
+        """Fit the estimate (1, h, w) to the image's edges. A video estimates only some frames, and refines them all."""
         return matte
 
 
@@ -120,7 +123,7 @@ class EncodedFace:
     tone: Tensor | float = 1.0
     #: In a video, the factor (3, h, w) by which lips and eyelids have changed the crop since it was encoded.
     motion: Tensor | float = 1.0
-    #: What the Upsampler's `prepare` returned.
+    #: What the Upsampler's `prepare` returned for the pixels that are being made.
     prepared: Any = None
 
 
@@ -153,8 +156,8 @@ class Upsampler(PhotoComponent):
         """
         raise self._lacks("upsample")
 
-    def prepare(self, face: EncodedFace) -> Any:
-        """Compute once whatever no light changes. `upsample` finds it in `face.prepared`."""
+    def prepare(self, face: EncodedFace, pixels: Tensor, paste: Paste) -> Any:
+        """Compute whatever no light changes for these `pixels`. `upsample` finds it in `face.prepared`."""
 
     def skin_tone(self, face: EncodedFace) -> Tensor:
         """The factor (3, 1, 1) on every render that gives it the person's skin tone."""
@@ -167,13 +170,17 @@ class Upsampler(PhotoComponent):
         """
         return torch.ones(3, 1, 1)
 
-    def turn(self, face: EncodedFace, layers: Layers, image: Tensor, share: Tensor) -> Tensor | None:
+    def turn(
+        self, face: EncodedFace, layers: Layers, image: Tensor, matte: Tensor, share: Tensor, strength: float
+    ) -> Tensor | None:
         """The relit photo with this head turned, or None to show the model's head alone.
 
         Args:
             face: The head to turn.
             layers: The model's layers in the new view.
             image: The whole relit photo, (3, H, W), or (4, H, W) with a cut-out's alpha.
-            share: Over the whole photo, (2, h, w): this person's alpha matte, and how far each pixel is theirs.
+            matte: Everyone's alpha matte (1, h, w), over the whole photo.
+            share: How far each pixel is this person's, (1, h, w), over the whole photo.
+            strength: From 0 to 1, how far `image` has gone from the photo to the new light.
         """
         return None

@@ -1,130 +1,126 @@
-"""The relit photo from its parts, one band of rows at a time, which keeps a large one within the CPU's cache.
+"""The relit photo from a Scene and its faces' renders. These functions keep nothing and change nothing.
 
-result = photo · (bodies' change of light + backdrop's + 1 where it stays) + Σ faces, each under its share of a pixel.
+    result = matte · people + (1 − matte) · background
+
+The people are the Upsampler's faces, which fade into the photo times the bodies' change of light.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from types import EllipsisType
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from relightlab.imaging.window import whole
-from relightlab.photos.backdrop import Backdrop
-from relightlab.photos.body import Bodies, backdrop_shading
-from relightlab.photos.group import Group
-from relightlab.photos.inputs import together
-from relightlab.photos.person import Person
-from relightlab.physics import Lighting
+from relightlab.imaging.window import Box, Window
+from relightlab.interfaces.photos import EncodedFace, Paste, Upsampler
+from relightlab.photos.fields import resampled
+from relightlab.photos.pipeline import Scene
+from relightlab.physics import Lighting, luminance
 
+#: A large photo is made in bands of rows of so many pixels, which keeps its memory flat.
 _PIXELS_AT_ONCE = 2**19
-#: What no light changes is kept for a photo of up to so many pixels, and made anew for a larger one.
-_MOST_KEPT = 2**22
-#: Light on the bodies is smooth, and needs a grid of only this share of the mattes' cells.
-_COARSER = 1 / 3
 
 
-class NewLight(NamedTuple):
-    lighting: Lighting
-    even: float
-    renders: dict[int, Tensor]  # for each person
-    correction: Tensor  # (3, 1, 1), of the people's exposure and colour
-    strength: float
-    behind: Tensor | Backdrop  # the gain on the photo's backdrop, or another one
+class Piece(NamedTuple):
+    """What the Upsampler needs to make some pixels of one person's crop, and the `weights` with which they count."""
 
-
-class _Face(NamedTuple):
     person: int
-    rows: slice  # of the photo
-    place: tuple[EllipsisType, slice, slice]  # in the band
+    face: EncodedFace
+    pixels: Tensor
+    paste: Paste
     weights: Tensor
 
 
-class _Band(NamedTuple):
-    """With the shares (1, rows, W) of those who are relit, of everyone, and of the first outside the face crops."""
+class Band(NamedTuple):
+    """Some rows of the photo, with all that no light changes. The mattes are (1, rows, W)."""
 
     rows: slice
     pixels: Tensor
-    relit: Tensor
     everyone: Tensor
-    bodies: Tensor
-    faces: list[_Face]
+    relit: Tensor
+    bodies: Tensor  # those who are relit, outside the crops
+    pieces: list[tuple[tuple[EllipsisType, slice, slice], Piece]]  # each with its place in the band
 
 
-class Compositor:
-    """`people` are those of the `group` who are relit, and `before` the same in a video's last frame."""
+class Look(NamedTuple):
+    """The new light, and what goes behind the people: a `backdrop` of any size, or else the photo times `behind`."""
 
-    def __init__(
-        self, photo: Tensor, group: Group, people: dict[int, Person], before: dict[int, Person]
-    ) -> None:
-        self.photo, self.group, self._people = photo, group, people
-        scene = group.scene
-        grid = whole(scene.picture, _COARSER * scene.size[0] / scene.picture[0])
-        masks = [grid.cut(group.matte * group.shares[index]) for index in people]
-        self._bodies = Bodies(masks, [person.face.box.side for person in people.values()], grid)
-        own = together([person.light for person in people.values()])
-        own = Lighting(own.directions, own.weights / len(people))
-        #: (3, 1, 1): the backdrop's, under the photo's own light.
-        self.room_shading = backdrop_shading(own)
-        self._own_shading = self._bodies.own_shading(own)
-        for index, person in people.items():
-            person.prepare(photo, self._own_shading, group.shares[index], before.get(index))
+    lighting: Lighting
+    even: float
+    strength: float
+    behind: Tensor
+    backdrop: Tensor | None
 
-    def mask(self) -> Tensor:
-        return torch.cat([self.group.band(self.photo[:, rows].float(), rows)[0] for rows in self._rows()], 1)
 
-    def picture(self, light: NewLight) -> Tensor:
-        result = torch.empty(self.photo.shape)
-        for rows, band in zip(self._rows(), self.bands(light), strict=True):
-            result[:, rows] = band
-        return result
+def composite(
+    scene: Scene, bands: Iterable[Band], upsampler: Upsampler, renders: dict[int, Tensor], look: Look
+) -> Iterator[Tensor]:
+    """Each of the scene's `bands` relit, linear (3, rows, W). `renders` are the model's own, by person."""
+    gain, grid = look.strength * scene.correction, scene.bodies.grid
+    renders = {
+        i: renders[i] * (gain * face.tone / face.gain * face.motion) for i, face in scene.people.items()
+    }
 
-    def bands(self, light: NewLight) -> Iterator[Tensor]:
-        shading, gain = self._bodies.shading(light.lighting, light.even), light.strength * light.correction
-        fields, known = {}, torch.zeros(())
-        for index, person in self._people.items():
-            field, near = person.fields(light.renders[index], shading)
-            fields[index], known = field * gain.repeat(len(field) // 3, 1, 1), known + near
-        change = gain * self._bodies.continued(known, shading / self._own_shading)
-        for band in self._kept or map(self._band, self._rows()):
-            yield self._joined(band, change, fields, light)
+    known = torch.zeros(())
+    for person, face, old, shrunk, weights in _thumbnails(scene, upsampler):
+        new = upsampler.upsample(face, renders[person], old, shrunk).cpu()
+        known = known + face.window.onto(torch.cat([new, old]) * weights, grid.size, beyond="zeros")
+    change = scene.bodies.change(known, gain * scene.bodies.guess(look.lighting, look.even))
 
-    def _joined(self, band: _Band, change: Tensor, fields: dict[int, Tensor], light: NewLight) -> Tensor:
-        room = 1 - band.everyone
-        result = self._bodies.grid.spread(change, band.rows).mul_(band.bodies)
-        if band.relit is not band.everyone or light.strength < 1:
-            result += band.everyone - light.strength * band.relit
-        if isinstance(light.behind, Backdrop):
-            result.mul_(band.pixels).addcmul_(light.behind.band(band.rows), room)
+    for rows, pixels, everyone, relit, bodies, pieces in bands:
+        result = resampled(change, grid.picture, rows).mul_(bodies).add_(everyone - look.strength * relit)
+        if look.backdrop is None:
+            result.addcmul_(look.behind, 1 - everyone).mul_(pixels)
         else:
-            result.addcmul_(light.behind, room).mul_(band.pixels)
-        for face in band.faces:
-            spread = self._people[face.person].transfer.window.spread(fields[face.person], face.rows)
-            for field, weight in zip(spread.split(3), face.weights.split(3), strict=True):
-                result[face.place].addcmul_(field, weight)
-        return result.clamp_(min=0)
+            result.mul_(pixels).addcmul_(covering(look.backdrop, grid.picture, rows), 1 - everyone)
+        for place, (person, face, own, paste, weights) in pieces:
+            result[place].addcmul_(upsampler.upsample(face, renders[person], own, paste).cpu(), weights)
+        yield result.clamp_(min=0)
 
-    def _rows(self) -> list[slice]:
-        height, width = self.photo.shape[1:]
-        step = max(1, _PIXELS_AT_ONCE // width)
-        return [slice(top, min(top + step, height)) for top in range(0, height, step)]
 
-    @cached_property
-    def _kept(self) -> list[_Band]:
-        return [self._band(rows) for rows in self._rows()] if self.photo[0].numel() <= _MOST_KEPT else []
-
-    def _band(self, rows: slice) -> _Band:
-        pixels = self.photo[:, rows].float()
-        relit, everyone = self.group.band(pixels, rows)
-        bodies, faces = relit.clone(), []
-        for index, person in self._people.items():
-            _, down, across = person.transfer.window.region
+def bands_of(scene: Scene, upsampler: Upsampler) -> Iterator[Band]:
+    """The photo from the top down."""
+    height, width = scene.photo.shape[1:]
+    step = max(1, _PIXELS_AT_ONCE // width)
+    for rows in (slice(top, min(top + step, height)) for top in range(0, height, step)):
+        pixels, (everyone, relit) = scene.photo[:, rows].float(), scene.mattes(rows)
+        bodies, pieces = relit.clone(), []
+        for person, face in scene.people.items():
+            _, down, across = face.window.region
             shared = slice(max(rows.start, down.start), min(rows.stop, down.stop))
             if shared.start < shared.stop:
                 place = (..., slice(shared.start - rows.start, shared.stop - rows.start), across)
-                share, weights = person.weights(pixels[place], shared)
-                bodies[place] -= share.mul_(relit[place])
-                faces.append(_Face(index, shared, place, weights.mul_(share)))
-        return _Band(rows, pixels, relit, everyone, bodies, faces)
+                paste = partial(face.window.paste, rows=shared)
+                weights = paste(scene.reaches[person]) * relit[place]
+                bodies[place] -= weights
+                pieces.append((place, _piece(upsampler, person, face, pixels[place], paste, weights)))
+        yield Band(rows, pixels, everyone, relit, bodies, pieces)
+
+
+def covering(backdrop: Tensor, size: tuple[int, int], rows: slice | None = None) -> Tensor:
+    """These rows of an image that keeps its proportions and covers a photo of (H, W)."""
+    _, height, width = backdrop.shape
+    scale = max(size[0] / height, size[1] / width)
+    box = Box.around(size[1] / 2, size[0] / 2, scale * width, scale * height)
+    return Window(box, (height, width), size).paste(backdrop, rows)
+
+
+def _thumbnails(scene: Scene, upsampler: Upsampler) -> Iterator[Piece]:
+    """Each whole crop, small, from which the bodies take up the change of light. The weights put the face at 1."""
+    for person, face in scene.people.items():
+        shrunk = partial(resampled, size=face.fit.image.shape[1:])
+        weights = shrunk(scene.reaches[person] * face.matte) / (
+            luminance(face.fit.mean(face.fit.image)) + 1e-6
+        )
+        yield _piece(upsampler, person, face, shrunk(face.image), shrunk, weights)
+
+
+def _piece(
+    upsampler: Upsampler, person: int, face: EncodedFace, pixels: Tensor, paste: Paste, weights: Tensor
+) -> Piece:
+    return Piece(
+        person, replace(face, prepared=upsampler.prepare(face, pixels, paste)), pixels, paste, weights
+    )

@@ -1,15 +1,11 @@
 """Small operations on smooth fields (C, h, w), which the pipeline and its plugins share."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
-from relightlab.imaging.window import Window
-from relightlab.nn import gaussian_blur
-
-
-def blur(field: Tensor, sigma: float) -> Tensor:
-    """`gaussian_blur` for one (C, h, w)."""
-    return gaussian_blur(field[None], sigma)[0]
+from relightlab.imaging.window import Box, Window, cut
 
 
 def smoothstep(values: Tensor, low: float, high: float) -> Tensor:
@@ -30,3 +26,15 @@ def feathering(window: Window) -> Tensor:
     ):
         fade *= 1 - min(max(beyond / (0.02 * box.height), 0), 1) * smoothstep(inward / box.height, 0.15, 0.01)
     return fade
+
+
+def resampled(field: Tensor, size: Sequence[int], rows: slice | None = None) -> Tensor:
+    """(..., h, w) → (..., *size), or only these `rows` of that. It shrinks by area, and enlarges bilinearly."""
+    rows, (height, width) = rows or slice(0, size[0]), field.shape[-2:]
+    box = Box(0, rows.start, width, rows.stop - rows.start).scaled(1, height / size[0])
+    return cut(field, box, (rows.stop - rows.start, size[1]))
+
+
+def headroom_of(image: Tensor) -> Tensor:
+    """The most that an image (3, h, w) can be brightened before more than specks burn out."""
+    return (1 / (image.amax(0).quantile(0.99) + 1e-6)).clamp(min=1)

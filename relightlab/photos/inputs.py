@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from relightlab.data.faces import Face, face_colour, shipped_detector
+from relightlab.data.faces import Face, FaceDetector, face_colour, find_faces
 from relightlab.errors import RelightError
 from relightlab.imaging.arrays import Array, from_array
 from relightlab.imaging.images import Encoding, read_photo
 from relightlab.imaging.window import Box, cut
+from relightlab.photos.fields import resampled
 from relightlab.physics import FRONTAL, Lighting
 
 #: A file, a PIL image, a numpy array (H, W, C), or a linear tensor (C, H, W).
@@ -24,6 +25,8 @@ Picture = str | os.PathLike[str] | Array | Tensor
 Place = Sequence[float] | Face
 
 SMALLEST_FACE = 8
+#: The FaceDetector and the Matting see a copy of the photo with at most so many pixels.
+_MOST_PIXELS = 2**22
 #: The highest intensity of a light.
 BRIGHTEST = 1000
 
@@ -34,14 +37,31 @@ class NoFace(RelightError):
 
 class Shot(NamedTuple):
     photo: Tensor  # (3, H, W), less the ambient shot; float16 if it is large
+    small: Tensor  # the same in float32, and shrunk if it is large
     faces: list[Face]  # from left to right
     drawn: list[bool]  # for each, whether it is a box that someone drew
     mask: Tensor | None  # (1, H, W), the user's
     alpha: Tensor | None  # (1, H, W)
 
+    @property
+    def shrink(self) -> tuple[float, float]:
+        """The factors across and down from `photo` to `small`."""
+        return self.small.shape[2] / self.photo.shape[2], self.small.shape[1] / self.photo.shape[1]
+
+    def aligned(self, detector: FaceDetector) -> list[Face]:
+        """The faces, with each drawn box as the detector would have placed it."""
+        across, down = self.shrink
+        return [
+            detector.align(self.small, face.box.scaled(across, down)).scaled(1 / across, 1 / down)
+            if drawn
+            else face
+            for face, drawn in zip(self.faces, self.drawn, strict=True)
+        ]
+
 
 def read_shot(
     photo: Picture,
+    detector: FaceDetector,
     box: Place | Sequence[Place] | None,
     mask: Picture | None = None,
     ambient: Picture | None = None,
@@ -54,56 +74,49 @@ def read_shot(
         (one, False) if isinstance(one, Face) else (Face(checked_box(one, (height, width), name)), True)
         for one in as_places(box)
     ]
-    outline = None if mask is None else read_mask(mask, (height, width))
+    matte = None if mask is None else read_mask(mask, (height, width))
     dark = None if ambient is None else read_ambient(ambient, (height, width), encoding)
     if longest_side is not None and (scale := longest_side / max(height, width)) < 1:
         size, whole = (max(1, round(height * scale)), max(1, round(width * scale))), Box(0, 0, width, height)
         pixels = cut(pixels, whole, size)
-        outline, dark, alpha = (
-            None if part is None else cut(part, whole, size) for part in (outline, dark, alpha)
+        matte, dark, alpha = (
+            None if part is None else cut(part, whole, size) for part in (matte, dark, alpha)
         )
         factors = size[1] / width, size[0] / height
-        places = [(Face(face.box.scaled(*factors), face.roll), drawn) for face, drawn in places]
+        places = [(face.scaled(*factors), drawn) for face, drawn in places]
     places.sort(key=lambda place: place[0].box.centre)
-    if not (places := places or [(face, False) for face in _found(pixels)]):
-        raise no_face(name)
-    faces = [face for face, _ in places]
-    # A picture that was read here is ours to change, and a large one is too large to copy.
+    # An image that was read here is ours to change, and a large one is too large to copy.
     lit = (pixels.clone() if isinstance(photo, Tensor) else pixels) if dark is None else pixels - dark
-    lit.clamp_(min=0)
+    small = _shrunk(lit.clamp_(min=0))
+    if not places:
+        seen = small if dark is None else _shrunk(pixels)
+        places = [(face, False) for face in _found(detector, seen, (lit.shape[1], lit.shape[2]))]
+    if not (faces := [face for face, _ in places]):
+        raise no_face(name)
     if dark is not None and not any(
         face_colour(lit, face.box).sum() > 0.02 * face_colour(pixels, face.box).sum() for face in faces
     ):
         raise RelightError(f"The face in {name} is no brighter than without flash. Swap the two shots.")
-    # Alpha that only rounds the corners or frames the picture is no outline of the person.
+    # Alpha that only rounds the corners or frames the image is no matte of the person.
     is_cut_out = alpha is not None and alpha.mean() < 0.9
-    outline = alpha if outline is None and is_cut_out else outline
-    return Shot(lit, faces, [drawn for _, drawn in places], outline, alpha)
+    matte = alpha if matte is None and is_cut_out else matte
+    return Shot(lit, small, faces, [drawn for _, drawn in places], matte, alpha)
 
 
-def aligned(photo: Tensor, box: Box) -> Face:
-    """`align_face` for a Shot's photo."""
-    seen, scale = _for_detector(photo)
-    face = shipped_detector().align(seen, box.scaled(1 / scale, 1 / scale))
-    return Face(face.box.scaled(scale, scale), face.roll)
+def _shrunk(photo: Tensor) -> Tensor:
+    scale = min(1, math.sqrt(_MOST_PIXELS / photo[0].numel()))
+    return (
+        photo.float()
+        if scale == 1
+        else resampled(photo, [max(1, round(scale * side)) for side in photo.shape[1:]])
+    )
 
 
-def _found(photo: Tensor) -> list[Face]:
-    seen, scale = _for_detector(photo)
-    faces = shipped_detector().find(seen, None if scale == 1 else max(24, max(seen.shape) / 128))
-    faces.sort(key=lambda face: face.box.centre)
-    return [Face(face.box.scaled(scale, scale), face.roll) for face in faces]
-
-
-def _for_detector(photo: Tensor) -> tuple[Tensor, int]:
-    """The photo in float32, and by how much it is shrunk: to a half if it is large."""
-    if photo.dtype == torch.float32:
-        return photo, 1
-    half = torch.empty(3, photo.shape[1] // 2, photo.shape[2] // 2)
-    for rows, band in zip(half.split(64, 1), photo.split(128, 1), strict=False):
-        pairs = band[:, :-1:2].float().add_(band[:, 1::2])
-        torch.add(pairs[..., :-1:2], pairs[..., 1::2], out=rows).div_(4)
-    return half, 2
+def _found(detector: FaceDetector, small: Tensor, size: tuple[int, int]) -> list[Face]:
+    """The faces in a photo of this size, of which `small` is a copy."""
+    across, down = size[1] / small.shape[2], size[0] / small.shape[1]
+    smallest = None if across == 1 else max(48 / across, max(small.shape) / 128)
+    return [face.scaled(across, down) for face in find_faces(small, detector, smallest)]
 
 
 def as_places(box: Place | Sequence[Place] | None) -> list[Place]:
@@ -145,7 +158,7 @@ def checked_box(box: Sequence[float], size: tuple[int, int], name: str) -> Box:
 
 
 def read_mask(mask: Picture, size: tuple[int, int]) -> Tensor:
-    """(1, *size), from a picture's alpha, or else its grey levels. It may have another resolution."""
+    """(1, *size), from an image's alpha, or else its grey levels. It may have another resolution."""
     name = f"The mask {name_of(mask, '')}".strip()
     if isinstance(mask, Tensor):
         values = _checked(mask.float()[None] if mask.dim() == 2 else mask.float(), "mask", 1)
@@ -183,7 +196,7 @@ def as_source(source: Tensor | Sequence[float] | None) -> Tensor | None:
 
 
 def as_lighting(target: Tensor | Lighting | None) -> Lighting:
-    """One sample's lamps, on the CPU. None is one lamp that is off."""
+    """One sample's lights, on the CPU. None is one light that is off."""
     if target is None:
         return Lighting(torch.tensor([[FRONTAL]]), torch.zeros(1, 1, 3))
     if not isinstance(target, Lighting):
@@ -192,7 +205,7 @@ def as_lighting(target: Tensor | Lighting | None) -> Lighting:
             raise RelightError(f"`target` must be one light, (3,), or a Lighting, not {tuple(light.shape)}.")
         target = Lighting.from_vector(light.view(1, 3))
     if len(target.weights) != 1 or not (target.directions + target.weights).isfinite().all():
-        raise RelightError("`target` must hold finite lamps for one photo, (1, K, 3).")
+        raise RelightError("`target` must hold finite lights for one photo, (1, K, 3).")
     return Lighting(target.directions.float().cpu(), target.weights.float().cpu())
 
 

@@ -7,9 +7,9 @@ from collections import deque
 import torch
 from torch import Tensor
 
-from relightlab.data.faces import Face, shipped_detector
-from relightlab.imaging.window import Box, rolled_window, upright, whole
-from relightlab.photos.detail import blur
+from relightlab.data.faces import Face, FaceDetector, shipped_detector
+from relightlab.imaging.window import Box, whole
+from relightlab.nn import gaussian_blur
 from relightlab.physics import luminance
 
 #: How far the detector may differ in x and y, side and roll before the box goes along: in face sides, and degrees.
@@ -27,7 +27,8 @@ _THUMBNAIL, _CHANGED = 64, 0.1
 class FaceTracker:
     """`face` picks one face of each shot, counted from 1 and from the left, and stays with that person."""
 
-    def __init__(self, face: int | None = None) -> None:
+    def __init__(self, face: int | None = None, detector: FaceDetector | None = None) -> None:
+        self._detector = detector or shipped_detector()
         self._number, self._tracks = face, list[_Track]()
         self._chosen: _Track | None = None
         self._thumbnail: Tensor | None = None
@@ -41,19 +42,21 @@ class FaceTracker:
         """The faces from left to right, and the number of the picked one. No faces if that one is not there."""
         grey, known = luminance(frame)[None], len(self._tracks)
         is_sudden = self._is_sudden(grey)
-        self._tracks = [track for track in self._tracks if track.follow(frame, grey, is_sudden)]
+        self._tracks = [
+            track for track in self._tracks if track.follow(self._detector, frame, grey, is_sudden)
+        ]
         self._tracks = [
             track
             for index, track in enumerate(self._tracks)
-            if not any(_overlap(track.face, other.face) for other in self._tracks[:index])
+            if not any(track.face.overlaps(other.face) for other in self._tracks[:index])
         ]
         self._since_search += 1
         is_lost, new = len(self._tracks) < known, []
         if is_sudden or is_lost or self._since_search >= (_SEARCH_EVERY if known else _CHECK_EVERY):
             smallest = max(min(32, min(frame.shape[1:]) / 4), max(frame.shape) / 48)
-            found = shipped_detector().find(frame, smallest)
+            found = self._detector.find(frame, smallest)
             new = [
-                _Track(face, grey) for face in found if not any(_overlap(face, t.face) for t in self._tracks)
+                _Track(face, grey) for face in found if not any(face.overlaps(t.face) for t in self._tracks)
             ]
             self._since_search = 0
         self._tracks = sorted(self._tracks + new, key=lambda track: track.face.box.centre)
@@ -81,43 +84,33 @@ class FaceTracker:
 
 class _Track:
     def __init__(self, face: Face, grey: Tensor) -> None:
-        self.face, self._patch = face, _patch(grey, face)
+        self.face, self._patch = face, face_patch(grey, face)
         self._unseen, self._pull = 0, torch.zeros(4)
 
-    def follow(self, frame: Tensor, grey: Tensor, is_sudden: bool) -> bool:
+    def follow(self, detector: FaceDetector, frame: Tensor, grey: Tensor, is_sudden: bool) -> bool:
         """Move on to the next frame, and say whether the face is still there."""
         locked = _registered(grey, self.face, self._patch)
         face, self._unseen = locked or self.face, self._unseen + 1
         if locked is None or self._unseen >= _CHECK_EVERY:
-            if seen := shipped_detector().follow(frame, face):
+            if seen := detector.follow(frame, face):
                 face, self._unseen = face if locked else seen, 0
                 self._pull = _beyond_slack(seen, face) / _CHECK_EVERY
             elif locked is None:
                 # It may be blurred or partly covered for a moment. After a cut it is gone.
-                is_gone = is_sudden or _mismatch(_patch(grey, face), self._patch) > 2 * _UNLIKE
+                is_gone = is_sudden or _mismatch(face_patch(grey, face), self._patch) > 2 * _UNLIKE
                 self._unseen += _PATIENCE if is_gone else _PATIENCE // 10
         if self._unseen < _CHECK_EVERY:
             face = _face(_state(face) + self._pull)
         x, y = face.box.centre
         if self._unseen > _PATIENCE or not (0 < x < grey.shape[2] and 0 < y < grey.shape[1]):
             return False
-        self.face, self._patch = face, _patch(grey, face)
+        self.face, self._patch = face, face_patch(grey, face)
         return True
 
 
-def same_faces(
-    photo: Tensor, faces: list[Face], last_photo: Tensor, last_faces: list[Face]
-) -> dict[int, int]:
-    """The index that each face had in the last frame, unless it has just come, or there was a cut."""
-    pairs = {}
-    for now, face in enumerate(faces):
-        for then, last in enumerate(last_faces):
-            if (
-                _overlap(face, last)
-                and _mismatch(_patch(photo, face), _patch(last_photo, last)) < 2 * _UNLIKE
-            ):
-                pairs[now] = then
-    return pairs
+def is_same_face(face: Face, patch: Tensor, last: Face, last_patch: Tensor) -> bool:
+    """Whether a face is the last frame's, and not another's after a cut."""
+    return face.overlaps(last) and _mismatch(patch, last_patch) < 2 * _UNLIKE
 
 
 def _registered(grey: Tensor, face: Face, template: Tensor) -> Face | None:
@@ -127,9 +120,9 @@ def _registered(grey: Tensor, face: Face, template: Tensor) -> Face | None:
     # The last column takes up a change of brightness.
     slopes = torch.stack([across, down, across * x + down * y, down * x - across * y, template]).flatten(1)
     solver = torch.linalg.solve(slopes @ slopes.T + 1e-4 * torch.eye(5), slopes)
-    centre, edge = complex(*face.box.centre), cmath.rect(face.box.side, -math.radians(face.roll))
+    centre, edge = complex(*face.box.centre), face.edge
     for _ in range(6):
-        patch = _patch(grey, face)
+        patch = face_patch(grey, face)
         right, below, wider, turn, _ = (solver @ (patch - template).flatten()).clamp(-0.1, 0.1).tolist()
         centre, edge = centre - edge * complex(right, below), edge * (1 - complex(wider, turn))
         face = _face(torch.tensor([centre.real, centre.imag, abs(edge), -math.degrees(cmath.phase(edge))]))
@@ -140,19 +133,14 @@ def _registered(grey: Tensor, face: Face, template: Tensor) -> Face | None:
     return face if _mismatch(patch, template) < _UNLIKE else None
 
 
-def _patch(picture: Tensor, face: Face) -> Tensor:
+def face_patch(image: Tensor, face: Face) -> Tensor:
     """(h, w): the face upright, soft, and in the square root of its brightness."""
-    size = picture.shape[1], picture.shape[2]
-    window = rolled_window(upright(face.box, face.roll, size), (_CELLS, _CELLS), size, face.roll)
-    return blur(window.cut(picture).mean(0, keepdim=True).sqrt_(), 1.0)[0]
+    window = face.window(image, (0, 0, 1), (_CELLS, _CELLS))
+    return gaussian_blur(window.cut(image).mean(0, keepdim=True).sqrt_(), 1.0)[0]
 
 
 def _mismatch(patch: Tensor, other: Tensor) -> float:
     return float((patch - other).abs().mean() / (other.mean() + 0.02))
-
-
-def _overlap(face: Face, other: Face) -> bool:
-    return math.dist(face.box.centre, other.box.centre) < 0.5 * max(face.box.side, other.box.side)
 
 
 def _beyond_slack(seen: Face, held: Face) -> Tensor:

@@ -8,7 +8,9 @@ import torch
 from relightlab.console import say
 from relightlab.imaging.movies.frames import Frame
 from relightlab.model import Model
-from relightlab.photos.backdrop import Backdrop, Room
+from relightlab.photos.body import Room
+from relightlab.photos.components import components_of
+from relightlab.photos.composite import covering
 from relightlab.photos.inputs import Place, as_lighting, as_places, face_index, no_face
 from relightlab.photos.portrait import Portrait, Result
 from relightlab.photos.stages import ahead, half_the_threads
@@ -38,7 +40,9 @@ def relit_frames(
     """
     if options["background"] == "auto":
         options["background"] = "relight" if options["mask"] is None and face is None else "keep"
-    faces = ((frame, box, face) for frame in frames) if as_places(box) else _tracked(frames, face, name)
+    faces = (
+        ((frame, box, face) for frame in frames) if as_places(box) else _tracked(model, frames, face, name)
+    )
     with (
         half_the_threads(),
         ahead(faces, 3) as tracked,
@@ -48,8 +52,8 @@ def relit_frames(
             yield frame._replace(image=torch.cat([*bands], 1), alpha=alpha)
 
 
-def _tracked(frames: Iterable[Frame], face: int | None, name: str) -> Iterator[_Tracked]:
-    tracker = FaceTracker(face)
+def _tracked(model: Model, frames: Iterable[Frame], face: int | None, name: str) -> Iterator[_Tracked]:
+    tracker = FaceTracker(face, components_of(model).detector)
     for count, frame in enumerate(frames, start=1):
         yield frame, *tracker(frame.image)
         if count == _FIRST_FRAMES:
@@ -69,7 +73,7 @@ def _check_faces(tracker: FaceTracker, face: int | None, name: str) -> None:
 def _rendered(
     model: Model, tracked: Iterable[_Tracked], look: Look, options: dict[str, Any]
 ) -> Iterator[tuple[Frame, Result]]:
-    portrait, room = None, Room(options["background"])
+    portrait, room = None, Room()
     for index, (frame, box, face) in enumerate(tracked):
         size = frame.image.shape[1], frame.image.shape[2]
         wanted = look(index, size)
@@ -78,7 +82,9 @@ def _rendered(
             portrait.alpha, room = frame.alpha, portrait.room
             yield frame, portrait.result(**wanted)
         elif wanted["backdrop"] is not None:
-            yield frame, Result(iter([Backdrop(wanted["backdrop"], size).band()]), None)
+            yield frame, Result(iter([covering(wanted["backdrop"], size)]), None)
         else:  # the whole frame is background, so the wall does not change when someone leaves
-            gain = room.gain(as_lighting(wanted["target"]), wanted["even"], wanted["strength"])
+            gain = room.gain(
+                options["background"], as_lighting(wanted["target"]), wanted["even"], wanted["strength"]
+            )
             yield frame, Result(iter([frame.image * gain]), frame.alpha)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from relightlab.errors import RelightError
-from relightlab.photos.backdrop import Background
+from relightlab.photos.body import Background
 
 MAX_LIGHTS = 8
 

@@ -23,15 +23,13 @@ from relightlab.imaging.envmaps import turned
 from relightlab.imaging.images import read_photo, to_bytes
 from relightlab.imaging.results import STILL_SUFFIXES, source_tag, write_result
 from relightlab.model import Model
-from relightlab.photos.backdrop import Background
+from relightlab.photos.body import Background
 from relightlab.photos.command.files import result_tag
 from relightlab.photos.components import components_of
-from relightlab.photos.crops import device_of
 from relightlab.photos.devices import to_device
 from relightlab.photos.envmaps import envmap_view
 from relightlab.photos.like import light_of
-from relightlab.photos.portrait import Portrait, Result
-from relightlab.photos.views import HeadAloneError
+from relightlab.photos.portrait import HeadAloneError, Portrait, Result
 from relightlab.physics import FRONTAL, Lighting, direction
 from relightlab.reporting.comparison.rows import distinct_names
 from relightlab.runs.folder import Run
@@ -206,7 +204,9 @@ class Session:
         photo = self.shelves.photos[light.like]
         if light.faces not in photo.lights:
             faces = photo.faces(light.faces, shrunk=True)
-            photo.lights[light.faces] = light_of(photo.array(), box=faces, device=device_of(self._models[0]))
+            photo.lights[light.faces] = light_of(
+                photo.array(), box=faces, device=self._models[0].device, model=self._models[0]
+            )
         return turned(photo.lights[light.faces], 0, light.exposure)
 
     def _layer(self, portrait: Portrait, scene: Scene, gain: int) -> np.ndarray:

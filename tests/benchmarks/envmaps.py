@@ -39,7 +39,7 @@ def main():
     maps = {path.name: read_envmap(path) for path in paths} or builtin_maps()
     model = relightlab.load(arguments.run)
     portrait = relightlab.Portrait(model, PORTRAIT)
-    encoded = portrait.crop.encoded
+    encoded = portrait.crop.layers
     # The reference has the same lamps for every map, so it is timed once.
     name, first = next(iter(maps.items()))
     slow, reference = timed(portrait, first, lamps=None)

@@ -93,7 +93,7 @@ def test_a_window_shrinks_by_area_and_enlarges_bilinearly():
     small = window.cut(picture)
     assert torch.allclose(small, F.avg_pool2d(picture[window.region], 3), atol=1e-6)
     assert torch.allclose(
-        window.spread(small), F.interpolate(small[None], (18, 24), mode="bilinear")[0], atol=1e-6
+        window.paste(small), F.interpolate(small[None], (18, 24), mode="bilinear")[0], atol=1e-6
     )
     assert torch.allclose(
         cut(picture, Box(-3, 0, 43, 30), (30, 43)), F.pad(picture, (3, 0), "replicate"), atol=1e-6

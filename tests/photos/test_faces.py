@@ -85,7 +85,7 @@ def test_the_crop_of_a_turned_photo_is_upright(plaster):  # noqa: F811
     )
     crops = [each.layers(direction(0, 0))["source_image"] for each in (level, turned)]
     assert (crops[0] - crops[1]).abs().mean() < 0.03 < (crops[0] - crops[1].flip(3)).abs().mean()
-    assert (level.crop.mask - turned.crop.mask).abs().mean() < 0.1
+    assert (level.crop.matte - turned.crop.matte).abs().mean() < 0.1
 
 
 def test_the_tracker_follows_a_roll_through_upside_down():

@@ -12,9 +12,9 @@ from relightlab import Portrait, RelightError
 from relightlab.data import read_image, write_image
 from relightlab.imaging import images
 from relightlab.photos import composite
-from relightlab.photos.correction import shared
 from relightlab.photos.scoring.skin import cheek_colour
 from relightlab.physics import direction
+from relightlab_photos.white_balance import shared
 
 LIGHT = direction(60, 10)
 LEFT, RIGHT = (..., slice(35, 85), slice(45, 85)), (..., slice(35, 85), slice(141, 181))
@@ -95,7 +95,7 @@ def test_bands_leave_no_trace(model, plaster, twins, monkeypatch, is_pretrained)
 
     [whole] = relit()
     monkeypatch.setattr(composite, "_PIXELS_AT_ONCE", 224 * 25)
-    monkeypatch.setattr(composite, "_MOST_KEPT", 0)
+    monkeypatch.setattr("relightlab.photos.portrait._MOST_KEPT", 0)
     assert len(bands := relit()) == 6 and torch.allclose(torch.cat(bands, 1), whole, atol=1e-4)
 
 

@@ -2,8 +2,6 @@
 
 # ruff: noqa: F811  (tests name the imported fixtures)
 
-import copy
-
 import pytest
 import torch
 from PIL import Image
@@ -161,7 +159,7 @@ def test_nothing_on_the_models_device_meets_the_photo(model, tmp_path, monkeypat
     for name in ("encode", "render", "one_light_frames"):
         monkeypatch.setattr(Model, name, remote(getattr(Model, name)))
     astronaut().save(photo := tmp_path / "face.png")
-    by_ratio = copy.deepcopy(model)
+    by_ratio = relightlab.load("pretrained:portrait", ["photo.upsampler.type=ratio"])
     by_ratio.encoder.takes_light_out = False
     for each, options in ((model, {"like": photo, "even": True}), (by_ratio, {"lights": ["50,0"]})):
         files = relightlab.relight(

@@ -7,7 +7,6 @@ import torch
 
 from relightlab.data import read_image
 from relightlab.data.faces import find_face
-from relightlab.photos.crops import face_window
 from relightlab_field.atlas import sample
 from relightlab_field.camera import to_grid
 from relightlab_field.geometry_losses import landmark_error
@@ -52,7 +51,7 @@ def landmarks(folder, endings):
 def fitted_vertices(model, path):
     """(V, 2): where the photo shows each vertex of the head that the model fits to its aligned crop."""
     photo = read_image(path)
-    window = face_window(photo, find_face(photo), model.appearance["face"], (model.size, model.size))
+    window = find_face(photo).window(photo, model.appearance["face"], (model.size, model.size))
     vertices = model.encode(window.cut(photo)[None])["mesh_vertices"]
     rows, columns = (torch.arange(side) + 0.5 for side in photo.shape[1:])
     places = window.cut(torch.stack(torch.meshgrid(columns, rows, indexing="xy")))

@@ -9,8 +9,7 @@ from torch.nn import functional as F
 
 import relightlab
 from relightlab.imaging.images import read_image, write_image
-from relightlab.photos import devices, matte
-from relightlab.photos.crops import device_of
+from relightlab.photos import default, devices
 from relightlab.reporting.figures.sources import Source
 from relightlab.utils import constants, distributed
 from relightlab.utils.distributed import current_processes
@@ -72,7 +71,7 @@ def lacking(monkeypatch, on_cpu):
     monkeypatch.setattr(constants, "Tensor", OnDevice)
     with pretending():
         yield errors
-    matte.pretrained.cache_clear()
+    default._load.cache_clear()
 
 
 def test_training_moves_to_the_cpu_and_the_next_run_tries_the_gpu_again(
@@ -140,10 +139,10 @@ def test_photos_stay_on_an_apple_gpu_that_has_the_operations_or_was_named(
     lacking, on_cpu, monkeypatch, capsys
 ):
     model = relightlab.load(on_cpu, plugins=PLUGINS)
-    assert device_of(devices.to_device(model, "auto")) == DEVICE
+    assert devices.to_device(model, "auto").device == DEVICE
     lacking[aten.grid_sampler_2d] = NO_BORDER
     monkeypatch.setattr(devices, "choose_device", {"mps": DEVICE}.get)
-    assert device_of(devices.to_device(model, "mps")) == DEVICE
+    assert devices.to_device(model, "mps").device == DEVICE
     assert NOTE not in capsys.readouterr().err
 
 
@@ -164,6 +163,6 @@ def test_the_viewer_moves_only_the_models_that_fail(lacking, trained, capsys):
     )
     field, plain = relightlab.load("pretrained:field"), relightlab.load(trained)
     Session([(trained, field), (trained, plain)], 128, "auto")
-    assert [device_of(field), device_of(plain)] == [torch.device("cpu"), DEVICE]
+    assert [field.device, plain.device] == [torch.device("cpu"), DEVICE]
     assert capsys.readouterr().err.count(NOTE) == 1
     assert field.relight(torch.full((1, 3, 48, 48), 0.3), torch.ones(3), view=(20, 0)).isfinite().all()

@@ -13,11 +13,10 @@ from relightlab.imaging.arrays import Array
 from relightlab.imaging.envmaps import DEFAULT_LAMPS
 from relightlab.imaging.images import Encoding
 from relightlab.model import Model
-from relightlab.photos.backdrop import Background
+from relightlab.photos.body import Background
 from relightlab.photos.command.files import check_outputs, identity, plan
 from relightlab.photos.command.jobs import Job
 from relightlab.photos.command.lights import LightLike, Motion, Target, parse_light
-from relightlab.photos.crops import device_of
 from relightlab.photos.devices import to_device
 from relightlab.photos.inputs import BRIGHTEST, Place, read_picture
 from relightlab.photos.like import light_of
@@ -150,7 +149,7 @@ def relight(
     else:
         model = to_device(load(run, overrides, plugins=plugins), device or "auto")
     if like is not None:
-        target.fixed.append(light_of(like, device=device_of(model)))
+        target.fixed.append(light_of(like, device=model.device, model=model))
     behind = None if backdrop is None else read_picture(backdrop, "backdrop")[0]
 
     def look(frame: int, size: tuple[int, int]) -> dict[str, Any]:

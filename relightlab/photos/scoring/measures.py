@@ -120,7 +120,7 @@ def _face_mask(picture: Tensor, face: Face | None) -> Tensor:
         window = rolled_window(box, (64, 64), extent, face.roll)
         (x, y), mask = window.places(), 0 * mask
         radius = torch.hypot((x - box.centre[0]) / 0.38, (y - box.centre[1]) / 0.48) / box.side
-        mask[window.region] = window.spread((radius < 1).float()[None])
+        mask[window.region] = window.paste((radius < 1).float()[None])
     return cover(mask, (128, 128))
 
 

@@ -26,7 +26,6 @@ from relightlab.interfaces.settings.presets import DEFAULT_PRESET
 from relightlab.model import Model
 from relightlab.photos.command.api import File
 from relightlab.photos.command.files import PHOTO_SUFFIXES, check_outputs, identity
-from relightlab.photos.crops import device_of
 from relightlab.photos.inputs import checked_box
 from relightlab.photos.scoring.measures import Relighter, Trial, even_trials, lamp_trials, shadow_trial
 from relightlab.photos.scoring.sheet import contact_sheet
@@ -83,7 +82,7 @@ def score_photos(
         drawn = None if box is None else checked_box(box, size, "a frame")
     model = run if isinstance(run, Model) else load(run, plugins=plugins)
     tally, count = _Tally(model, registry), len(captures) + len(pairs) + len(singles)
-    with torch.no_grad(), seeded(device_of(model)), progress("Scoring", count) as advance:
+    with torch.no_grad(), seeded(model.device), progress("Scoring", count) as advance:
         for capture in captures:
             frames = data.load(capture)
             frames.check(capture.name)

@@ -19,7 +19,6 @@ from relightlab.imaging.images import read_photo
 from relightlab.interfaces.layers import Layers
 from relightlab.interfaces.methods import Part
 from relightlab.model import Model
-from relightlab.photos.crops import face_window
 from relightlab.physics import direction
 from relightlab.registry import Plugin
 from relightlab.runs.anonymous import refuse_stored_pictures
@@ -124,7 +123,7 @@ def _examples(model: Model, look: dict[str, Any], height: int) -> Layers:
     photo = read_photo(_PORTRAIT)[0]
     face = find_face(photo)
     assert face is not None
-    crop = face_window(photo, face, look["face"], (height, round(height * look["aspect"]))).cut(photo)
+    crop = face.window(photo, look["face"], (height, round(height * look["aspect"]))).cut(photo)
     images = torch.stack(
         [0.8 * crop, 0.6 * crop.flip(2), crop, 0.2 * crop.flip(2), 0.5 * crop.square(), 0 * crop]
     )

@@ -1,0 +1,32 @@
+"""The pretrained model, which makes the alpha matte and copies a light for any run."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+import torch
+
+from relightlab.utils.pretrained import DEFAULT_RUN, locate
+
+if TYPE_CHECKING:
+    from relightlab.model import Model
+
+
+def default_model(device: torch.device, loaded: Model | None = None) -> Model:
+    """The pretrained model on a device. It is loaded once, and not at all if the model that is `loaded` is that one."""
+    return loaded if loaded is not None and loaded.path == _folder() else _load(device)
+
+
+@cache
+def _folder() -> object:
+    return locate(DEFAULT_RUN)
+
+
+@cache
+def _load(device: torch.device) -> Model:
+    from relightlab.api import (
+        load,  # slow to import, and every command imports the plugins, which import this
+    )
+
+    return load(DEFAULT_RUN).to(device)
