@@ -172,8 +172,8 @@ def _decode_window(path: Path) -> tuple[np.ndarray, bool]:
             raise _unreadable(path, problem)
         # libjpeg gives only its first warning, so Pillow has to tell whether the file is also cut off.
         if problem or _has_cmyk_profile(file):
-            with reading(path), (JpegImageFile if is_jpeg else Image.open)(path) as image:
-                return from_pillow(image), False
+            with reading(path), (JpegImageFile if is_jpeg else Image.open)(path) as again:
+                return from_pillow(again), False
     if header.roi == header.roi_full and header.get_int_attribute("Orientation", 1) == 1:
         return values, is_premultiplied
     image = oiio.ImageBuf(values)

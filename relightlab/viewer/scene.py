@@ -26,13 +26,13 @@ class Light(BaseModel):
     With none of these the light is even.
     """
 
-    lamps: list[_DirectionalLight] = Field([], min_length=1, max_length=MAX_LIGHTS)
+    lamps: list[_DirectionalLight] = Field(default=[], min_length=1, max_length=MAX_LIGHTS)
     map: int | None = None
     like: int | None = None
     faces: Boxes = ()
     rotation: _Number = 0.0
     #: In stops, counted from the exposure that lights a face as one light of intensity 1 does.
-    exposure: float = Field(0.0, ge=-10, le=10)
+    exposure: float = Field(default=0.0, ge=-10, le=10)
 
 
 class Scene(BaseModel):
@@ -45,7 +45,7 @@ class Scene(BaseModel):
     #: The only one of the faces to relight, counted from 1.
     face: int | None = None
     light: Light = Light()
-    strength: float = Field(1.0, ge=0, le=1)
+    strength: float = Field(default=1.0, ge=0, le=1)
     auto_correct: bool = False
     backdrop: int | Background | Literal["map"] = "auto"
     view: tuple[_Number, _Number] = (0, 0)

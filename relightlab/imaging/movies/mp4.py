@@ -45,7 +45,7 @@ def _video_packets(container: Any, frames: Iterator[Frame], original: Video | No
     """Add a video stream to the `container`, and yield its encoded frames."""
     av, first = require_av(), next(frames)
     height, width = first.image.shape[1:]
-    rate = original.rate if original else (1 / first.duration).limit_denominator(1001)
+    rate = original.rate if original else max(1, 1 / first.duration)
     stream = container.add_stream("libx264", rate, _X264)
     codec = stream.codec_context
     # Players take only even sizes.

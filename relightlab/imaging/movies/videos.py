@@ -122,7 +122,7 @@ def _upright(pixels: np.ndarray, frame: Any) -> np.ndarray:
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     if abs(b) > abs(a):
         pixels, a, d = pixels.swapaxes(0, 1), c, b
-    return np.flip(pixels, [axis for axis, scale in ((1, a), (0, d)) if scale < 0]).copy()
+    return np.flip(pixels, tuple(axis for axis, scale in ((1, a), (0, d)) if scale < 0)).copy()
 
 
 def require_av() -> Any:
