@@ -15,14 +15,26 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 def say(message: str) -> None:
-    """Print one message on standard error."""
+    """Print one message on standard error.
+
+    Example:
+        >>> from relightlab.console import say
+        >>> say("Two frames are left out.")  # nothing reaches standard output
+    """
     console.print(message)
 
 
 def table_text(
     rows: Iterable[Sequence[str]], headers: Sequence[str], style: Any = "plain", align: str = "left"
 ) -> str:
-    """A table in one of tabulate's styles. Cells stay as they are written; `align` is for all but the first."""
+    """A table in one of tabulate's styles. Cells stay as they are written; `align` is for all but the first.
+
+    Example:
+        >>> from relightlab.console import table_text
+        >>> print(table_text([["ours", ".1234"]], ["method", "dssim"]))
+        method    dssim
+        ours      .1234
+    """
     from tabulate import tabulate
 
     options: dict[str, Any] = {"disable_numparse": True, "preserve_whitespace": True}
@@ -31,7 +43,14 @@ def table_text(
 
 @contextmanager
 def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Yield `advance(count=1, note="")`. A terminal gets a bar; a log file gets a line now and then."""
+    """Yield `advance(count=1, note="")`. A terminal gets a bar; a log file gets a line now and then.
+
+    Example:
+        >>> from relightlab.console import progress
+        >>> with progress("Rendering", total=3) as advance:
+        ...     for subject in ("anna", "ben", "cleo"):
+        ...         advance(note=subject)
+    """
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
