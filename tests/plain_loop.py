@@ -35,7 +35,7 @@ def plain_torch(usual_ssim):
     with mock.patch.object(torch, "channels_last", torch.contiguous_format), ExitStack() as stack:
         stack.enter_context(mock.patch.object(convolutions, "has_few_patches", lambda *_: False))
         if usual_ssim:
-            stack.enter_context(mock.patch.object(ssim, "filter_valid", convolve))
+            stack.enter_context(mock.patch.multiple(ssim, filter_valid=convolve, planes_last=lambda x: x))
             stack.enter_context(mock.patch.object(ssim._Ssim, "apply", by_autograd))
         yield
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from relightlab import Inputs, Loss, RelightError
-from relightlab.nn import constant, filter_full, filter_valid, gaussian_window, masked_mean
+from relightlab.nn import constant, filter_full, filter_valid, gaussian_window, masked_mean, planes_last
 from relightlab_papers import WANG_2003, WANG_2004
 
 _WINDOW, _SIGMA = 11, 1.5
@@ -24,7 +24,7 @@ _FLOOR = 1e-4
 
 def ssim_maps(x: Tensor, y: Tensor, window: int) -> tuple[Tensor, Tensor]:
     """The luminance and the contrast-structure terms wherever the window fits.  (B, C, H, W) with range 1."""
-    x, y, taps = x.float(), y.float(), gaussian_window(window, _SIGMA)
+    x, y, taps = planes_last(x), planes_last(y), gaussian_window(window, _SIGMA)
     mean_x, mean_y = filter_valid(x, taps), filter_valid(y, taps)
     squares, gap = mean_x.square() + mean_y.square(), (mean_x - mean_y).square()
     # 2·cov = var x + var y − var(x − y), which needs one filter fewer and is exact for x = y.
@@ -38,7 +38,7 @@ class _Ssim(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:
-        x, y = x.contiguous(), y.contiguous()
+        x, y = planes_last(x), planes_last(y)
         taps, error = gaussian_window(_WINDOW, _SIGMA), x - y
         mean_x, mean_y = filter_valid(x, taps), filter_valid(y, taps)
         squares, offset = mean_x.square().addcmul_(mean_y, mean_y), mean_y.neg_().add_(mean_x)
@@ -47,12 +47,12 @@ class _Ssim(torch.autograd.Function):
         structure_error = filter_valid(error.square(), taps).sub_(gap).div_(variances)
         luminance_error = gap.div_(squares.add_(_C1))
         ctx.save_for_backward(x, error, mean_x, offset, squares, variances, luminance_error, structure_error)
-        return (1 - luminance_error).mul_(1 - structure_error)
+        return (1 - luminance_error).mul_(1 - structure_error).contiguous()
 
     @staticmethod
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, None]:
         x, error, mean_x, offset, squares, variances, luminance_error, structure_error = ctx.saved_tensors
-        twice = 2 * grad_output
+        twice = 2 * planes_last(grad_output)
         # Twice the derivatives by the filtered (x − y)² and x² + y², and the derivative by the filtered x.
         by_error = (luminance_error - 1).mul_(twice).div_(variances)
         by_energy = (by_error * structure_error).neg_()
@@ -61,7 +61,7 @@ class _Ssim(torch.autograd.Function):
         by_mean.addcmul_(by_gap.mul_(luminance_error).add_(by_energy), mean_x, value=-1)
         spread = partial(filter_full, window=gaussian_window(_WINDOW, _SIGMA))
         gradient = spread(by_mean).addcmul_(spread(by_error), error).addcmul_(spread(by_energy), x)
-        return gradient, None
+        return gradient.contiguous(), None
 
 
 def _library_score(similarity: Callable[..., Tensor], x: Tensor, y: Tensor, window: int) -> Tensor:

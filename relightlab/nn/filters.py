@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from relightlab.nn.separable import Taps, separable
+from relightlab.utils.constants import constant
 
 
 def gaussian_window(size: int, sigma: float) -> tuple[float, ...]:
@@ -51,11 +54,11 @@ def filter_valid(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
     """Filter images along both axes, and keep the pixels whose window lies inside the image.
 
     Args:
-        pictures: Images (..., H, W).
+        pictures: Images (B, C, H, W).
         window: K weights.
 
     Returns:
-        The images (..., H − K + 1, W − K + 1), in float32.
+        The images (B, C, H − K + 1, W − K + 1), in float32.
 
     Example:
         >>> import torch
@@ -63,7 +66,7 @@ def filter_valid(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
         >>> filter_valid(torch.ones(1, 1, 2, 3), (0.5, 0.5))
         tensor([[[[1., 1.]]]])
     """
-    return separable(pictures, *((_sliding, side, tuple(window), 0) for side in pictures.shape[-2:]))
+    return _Filter.apply(pictures.float(), window, 0)
 
 
 def filter_full(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
@@ -72,11 +75,11 @@ def filter_full(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
     For a symmetric window, this is the transpose of `filter_valid`.
 
     Args:
-        pictures: Images (..., H, W).
+        pictures: Images (B, C, H, W).
         window: K weights.
 
     Returns:
-        The images (..., H + K − 1, W + K − 1), in float32.
+        The images (B, C, H + K − 1, W + K − 1), in float32.
 
     Example:
         >>> import torch
@@ -85,8 +88,29 @@ def filter_full(pictures: Tensor, window: tuple[float, ...]) -> Tensor:
         tensor([[0.2500, 0.2500],
                 [0.2500, 0.2500]])
     """
-    axes = ((_sliding, side, tuple(window), len(window) - 1) for side in pictures.shape[-2:])
-    return separable(pictures, *axes)
+    return _Filter.apply(pictures.float(), window, len(window) - 1)
+
+
+class _Filter(torch.autograd.Function):
+    """A depthwise convolution, which for SSIM's short windows is quicker than `separable`.
+
+    Its gradient is the same filter again, which is several times quicker than a convolution's own.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, window: tuple[float, ...], padding: int) -> Tensor:
+        ctx.window, ctx.padding = window, padding
+        count = images.shape[0] * images.shape[1]
+        planes = planes_last(images).permute(2, 3, 0, 1).flatten(2)[None].permute(0, 3, 1, 2)
+        taps = constant(tuple(window), planes).repeat(count, 1, 1, 1)
+        with torch.autocast(images.device.type, enabled=False):
+            planes = F.conv2d(planes, taps, padding=(0, padding), groups=count)
+            planes = F.conv2d(planes, taps.view(count, 1, -1, 1), padding=(padding, 0), groups=count)
+        return planes[0].unflatten(0, images.shape[:2]).detach()  # so that it may be changed in place
+
+    @staticmethod
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, None, None]:
+        return _Filter.apply(grad_output, ctx.window[::-1], len(ctx.window) - 1 - ctx.padding), None, None
 
 
 def gaussian_blur(pictures: Tensor, sigma: float) -> Tensor:
@@ -112,12 +136,6 @@ def _gaussian(side: int, sigma: float) -> Taps:
     radius = math.ceil(2.5 * sigma)
     window = gaussian_window(2 * radius + 1, sigma)
     return np.arange(side)[:, None] + np.arange(-radius, radius + 1), np.tile(window, (side, 1))
-
-
-def _sliding(side: int, window: tuple[float, ...], padding: int) -> Taps:
-    """A window that slides along an axis with `padding` zeros at each end."""
-    pixels = np.arange(-padding, side + padding - len(window) + 1)[:, None] + np.arange(len(window))
-    return pixels, np.where((pixels >= 0) & (pixels < side), window, 0)
 
 
 def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:

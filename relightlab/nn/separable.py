@@ -1,4 +1,4 @@
-"""The one engine behind every blur and resampling: a matrix product along each axis.
+"""The engine behind `gaussian_blur`, `resample` and `cut`: a matrix product along each axis.
 
 That is several times quicker on a CPU than torch's own kernels, above all in the gradient. It also runs for any
 sizes on Apple GPUs and in ONNX, which adaptive pooling does not.

@@ -157,7 +157,7 @@ def test_a_blur_gives_what_scipy_does(size, sigma):
 def test_a_window_filters_as_scipy_correlates(filtered, mode):
     image, window = torch.rand(70, 150), (0.5, -1.0, 2.0, 0.25)
     expected = signal.correlate2d(image, np.outer(window, window), mode)
-    assert np.allclose(filtered(image, window), expected, atol=1e-5)
+    assert np.allclose(filtered(image[None, None], window)[0, 0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("roughness", [0.1, 0.6])
