@@ -1,7 +1,6 @@
 """The upsampler for any model: the photo's own pixels, times the model's change of light."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,8 +18,6 @@ _DARK, _NOISE = 0.04, 0.02
 #: A face with less than this share of a frontal light says little about how light its skin is. A fitted light
 #: is as strong as the face needs, so it is believed for longer than a given one.
 _UNLIT, _UNLIT_IF_FITTED = 0.25, 0.05
-#: Differences in the square root of brightness that are smaller than this are texture, and not an edge.
-_TEXTURE = 0.04
 
 # Each pair is the two ends of a smooth step. Light is a share of what a frontal light would give.
 #: The light at which a pixel starts to count as shadow, and at which it fully does.
@@ -32,14 +29,6 @@ _HARSH = 0.03, 0.2
 _TRUSTED_IF_SOFT, _TRUSTED_IF_HARSH = (0.1, 0.4), (0.5, 1.1)
 #: The light over which the photo's high-frequency detail is laid on the model's pixels.
 _DETAIL_SHOWS = 0.0, 0.3
-
-
-class _Prepared(NamedTuple):
-    before: Tensor  # (3, h, w): the render under the photo's own light, fit to divide by
-    sides: (
-        Tensor  # (2, 1, h, w): how far each of its pixels is darker than those round it, and how far brighter
-    )
-    weights: Tensor  # (9, rows, columns): on the ratio over the darker, on that over the brighter, and on the render
 
 
 class Ratio(Turning):
@@ -60,7 +49,8 @@ class Ratio(Turning):
         floor = (_UNLIT_IF_FITTED if face.source is None else _UNLIT) * luminance(fit.mean(fit.frontal))
         return seen * (1 + floor / luminance(seen)) / (drawn * (1 + floor / luminance(drawn)))
 
-    def prepare(self, face: EncodedFace, pixels: Tensor, paste: Callable) -> _Prepared:
+    def prepare(self, face: EncodedFace, pixels: Tensor, paste: Callable) -> tuple[Tensor, Tensor, Tensor]:
+        """The render under the photo's own light, fit to divide by, and the weights of the ratio and of the render."""
         fit = face.fit
         motion = resampled(face.motion, fit.image.shape[1:]) if torch.is_tensor(face.motion) else face.motion
         frontal, before = (
@@ -79,34 +69,12 @@ class Ratio(Turning):
         noise = _NOISE * luminance(fit.mean(frontal))
         detail = ((luminance(pixels) + noise) / (paste(luminance(face.image)[None]) + noise)).clamp(0.5, 2)
         own = (1 - trust) * (1 + (detail - 1) * paste(smoothstep(least_near, *_DETAIL_SHOWS)))
-        sides, bright = _edges(face, pixels, paste)
-        return _Prepared(
-            before,
-            sides,
-            torch.cat([pixels * trust * (1 - bright), pixels * trust * bright, own.expand(3, -1, -1)]),
-        )
+        return before, pixels * trust, own
 
     def upsample(self, face: EncodedFace, render: Tensor, pixels: Tensor, paste: Callable) -> Tensor:
-        before, sides, weights = face.prepared
+        before, of_photo, of_render = face.prepared
         ratio = _softened(face, resampled(render, before.shape[1:])) / before
-        dark, bright = gaussian_blur(sides * ratio, 1.0) / gaussian_blur(sides, 1.0)
-        return paste(dark) * weights[:3] + paste(bright) * weights[3:6] + paste(render) * weights[6:]
-
-
-def _edges(face: EncodedFace, pixels: Tensor, paste: Callable) -> tuple[Tensor, Tensor]:
-    """The `sides`, and each full-size pixel's share of the brighter. They make the ratio change at the photo's edges.
-
-    Unlike a guided filter's, these weights are never negative, so light stays positive and adds up exactly.
-    """
-    coarse, fine = (
-        (luminance(each)[None] * face.gain.mean()).clamp(0, 2).sqrt() for each in (face.fit.image, pixels)
-    )
-    mean = gaussian_blur(coarse, 1.0)
-    spread = 2 * (gaussian_blur(coarse.square(), 1.0) - mean.square() + _TEXTURE**2).sqrt()
-    bright = ((coarse - mean) / spread + 0.5).clamp(0.02, 0.98)
-    return torch.stack([1 - bright, bright]).square(), ((fine - paste(mean)) / paste(spread) + 0.5).clamp(
-        0, 1
-    )
+        return paste(ratio) * of_photo + paste(render) * of_render
 
 
 def _softened(face: EncodedFace, render: Tensor) -> Tensor:

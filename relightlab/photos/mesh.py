@@ -12,9 +12,20 @@ MESH_LAYERS = ("mesh_vertices", "mesh_faces", "mesh_uv", "texture")
 
 
 def write_mesh(path: str | Path, layers: Layers, tag: str = SOFTWARE) -> None:
-    """Write the first sample of `Model.decompose`'s layers: in metres about its centre, y up, as the photo saw it.
+    """Write a textured mesh as a Wavefront OBJ file, in metres about its centre, with y up, as the photo saw it.
 
-    `tag` names the software in each file.
+    Args:
+        path: The .obj file. Its material and texture are written beside it.
+        layers: From `Model.decompose` or `Portrait.layers`, of a method with a mesh. The first sample is written.
+        tag: Names the software in each file.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import relightlab
+        >>> portrait = relightlab.Portrait(relightlab.load("pretrained:field"), "photo.jpg")
+        >>> relightlab.write_mesh("head.obj", portrait.layers(relightlab.physics.direction(0, 0)))
+        >>> sorted(path.name for path in Path().glob("head.*"))
+        ['head.mtl', 'head.obj', 'head.texture.png']
     """
     path = Path(path)
     if missing := [name for name in MESH_LAYERS if name not in layers]:
@@ -25,7 +36,7 @@ def write_mesh(path: str | Path, layers: Layers, tag: str = SOFTWARE) -> None:
         raise RelightError(f"{path} must end in .obj.")
     stem = re.sub(r"[^\w.-]", "_", path.stem)  # the format cannot quote a name
     material, texture = path.with_name(f"{stem}.mtl"), path.with_name(f"{stem}.texture.png")
-    vertices, faces, corners, picture = (layers[name][0].cpu() for name in MESH_LAYERS)
+    vertices, faces, corners, image = (layers[name][0].cpu() for name in MESH_LAYERS)
     uv, uv_faces = corners.flatten(0, 1).unique(dim=0, return_inverse=True)
     lines = [f"# {tag}", f"mtllib {material.name}", "o head"]
     lines += [f"v {x:.6f} {y:.6f} {z:.6f}" for x, y, z in ((vertices - vertices.mean(0)) / 1000).tolist()]
@@ -33,7 +44,7 @@ def write_mesh(path: str | Path, layers: Layers, tag: str = SOFTWARE) -> None:
     lines += ["usemtl skin", "s 1"]
     for face, uv_face in zip((faces + 1).tolist(), (uv_faces.view(-1, 3) + 1).tolist(), strict=True):
         lines.append("f " + " ".join(f"{v}/{t}" for v, t in zip(face, uv_face, strict=True)))
-    write_image(texture, picture, signed=tag)
+    write_image(texture, image, signed=tag)
     skin = [f"# {tag}", "newmtl skin", "Kd 1 1 1", "Ks 0 0 0", f"map_Kd {texture.name}"]
     for file, content in ((material, skin), (path, lines)):
         with writing(file) as scratch:

@@ -37,11 +37,9 @@ class _Matte(NamedTuple):
 
 
 class _Person(NamedTuple):
-    measured: EncodedFace  # when the model last saw the face
+    encoded: EncodedFace  # when the model last saw the face
     age: int
     denoised: Tensor  # this frame's crop
-    tone: Tensor | float  # the EMA
-    weights: Tensor  # the EMA of the photo's own light
 
 
 class _Render(NamedTuple):
@@ -128,26 +126,18 @@ class Frame(Steps):
         )
 
     def encode(self, index: int, face: Face, window: Window, image: Tensor, matte: Tensor) -> EncodedFace:
+        """The model sees a denoised crop. Until it does again, the crop's own change is carried into its render."""
         last, denoised = self._people.get(index), image
-        motion: Tensor | float
         if last:
             old = resampled(last.denoised, window.size)
             denoised = old.lerp(image, _novelty(old, image))
-        if last and last.age + 1 < _ENCODE_EVERY and _is_alike(last.measured.image, denoised):
-            measured, age = last.measured, last.age + 1
-            noise = 0.02 * luminance(measured.fit.mean(measured.fit.image)) + 1e-6
-            motion = ((denoised + noise) / (measured.image + noise)).clamp_(0.2, 5)
-        else:
-            measured, age, motion = super().encode(index, face, window, denoised, matte), 0, 1.0
-        tone, lighting = torch.as_tensor(measured.tone), measured.fit.lighting
-        if last:
-            tone = torch.as_tensor(last.tone).lerp(tone, _EMA)
-            lighting = Lighting(lighting.directions, last.weights.lerp(lighting.weights, _EMA))
-        self._people[index] = _Person(measured, age, denoised, tone, lighting.weights)
-        fit = measured.fit._replace(lighting=lighting)
-        return replace(
-            measured, face=face, window=window, image=image, matte=matte, fit=fit, tone=tone, motion=motion
-        )
+        if not (last and last.age + 1 < _ENCODE_EVERY and _is_alike(last.encoded.image, denoised)):
+            self._people[index] = _Person(super().encode(index, face, window, denoised, matte), 0, denoised)
+            return replace(self._people[index].encoded, image=image)
+        self._people[index], seen = last._replace(age=last.age + 1, denoised=denoised), last.encoded
+        noise = 0.02 * luminance(seen.fit.mean(seen.fit.image)) + 1e-6
+        motion = ((denoised + noise) / (seen.image + noise)).clamp_(0.2, 5)
+        return replace(seen, face=face, window=window, image=image, matte=matte, motion=motion)
 
     def render(self, index: int, face: EncodedFace, lighting: Lighting, even: float) -> Tensor:
         """The last frame's render serves until the face is encoded anew or the light moves."""

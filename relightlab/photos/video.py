@@ -1,7 +1,10 @@
 """Relighting the frames of a video or an animated image."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import torch
 
@@ -13,13 +16,14 @@ from relightlab.photos.components import components_of
 from relightlab.photos.composite import covering
 from relightlab.photos.inputs import Place, as_lighting, as_places, face_index, no_face
 from relightlab.photos.portrait import Portrait, Result
-from relightlab.photos.stages import ahead, half_the_threads
 from relightlab.photos.tracking import FaceTracker
+from relightlab.utils.hardware import torch_threads
 
 #: The arguments of `Portrait.result` for a frame, from its index and its (H, W).
 Look = Callable[[int, tuple[int, int]], dict[str, Any]]
 #: A frame, its faces, and the number of the one to relight.
 _Tracked = tuple[Frame, Place | Sequence[Place] | None, int | None]
+_Item = TypeVar("_Item")
 #: A video is refused if so many frames at its start show no face.
 _FIRST_FRAMES = 250
 
@@ -44,9 +48,9 @@ def relit_frames(
         ((frame, box, face) for frame in frames) if as_places(box) else _tracked(model, frames, face, name)
     )
     with (
-        half_the_threads(),
-        ahead(faces, 3) as tracked,
-        ahead(_rendered(model, tracked, look, options), 2) as relit,
+        torch_threads(torch.get_num_threads() // 2),  # for each of two busy stages
+        _ahead(faces, 3) as tracked,
+        _ahead(_rendered(model, tracked, look, options), 2) as relit,
     ):
         for frame, (bands, alpha) in relit:
             yield frame._replace(image=torch.cat([*bands], 1), alpha=alpha)
@@ -88,3 +92,20 @@ def _rendered(
                 options["background"], as_lighting(wanted["target"]), wanted["even"], wanted["strength"]
             )
             yield frame, Result(iter([frame.image * gain]), frame.alpha)
+
+
+@contextmanager
+def _ahead(items: Iterable[_Item], count: int) -> Iterator[Iterator[_Item]]:
+    """The items, none of them None, of which a thread makes up to `count` before they are asked for."""
+    source, worker = iter(items), ThreadPoolExecutor(1)
+
+    def results() -> Iterator[_Item]:
+        coming = deque(worker.submit(next, source, None) for _ in range(count))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(worker.submit(next, source, None))
+            yield item
+
+    try:
+        yield results()
+    finally:
+        worker.shutdown(cancel_futures=True)
