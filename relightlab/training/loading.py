@@ -24,6 +24,7 @@ from relightlab.data.pairs import Batch
 from relightlab.errors import RelightError
 from relightlab.training.sources import Batches
 from relightlab.utils.cores import own_cores
+from relightlab.utils.hardware import torch_threads
 
 #: A step's data on this rank: each micro-batch, by source.
 MicroBatches = list[dict[str, Batch]]
@@ -45,15 +46,12 @@ class StepData(Dataset):
 
     def __getitem__(self, step: int) -> list[dict[str, dict[str, Any]]] | Exception:
         """Return each batch's fields, or a user's error, whose message the DataLoader would bury in a traceback."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
         try:
-            made = [self.batches(0 if self.overfit else step, places) for places in self.micro_batches]
-            return [{name: vars(batch.map(_sendable)) for name, batch in micro.items()} for micro in made]
+            with torch_threads(1):
+                made = [self.batches(0 if self.overfit else step, places) for places in self.micro_batches]
         except (RelightError, OSError) as error:
             return error
-        finally:
-            torch.set_num_threads(threads)
+        return [{name: vars(batch.map(_sendable)) for name, batch in micro.items()} for micro in made]
 
 
 @contextmanager

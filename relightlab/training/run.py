@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from relightlab.config.experiment import naming_stage, stages_of
-from relightlab.config.schema import Experiment, TrainSettings
+from relightlab.config.schema import Experiment, TrainSettings, WandbSettings
 from relightlab.console import say
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError
@@ -54,7 +54,7 @@ def train_and_score(experiment: Experiment, registry: Registry, folder: Run | st
                 processes.on_main(lambda: lock.enter_context(run.locked()))
             is_new, folder = run is not folder, run  # a second attempt resumes this run
             trainer = Trainer(stages, run, registry.manager.hook, is_initialised=is_new)
-            with _listening(trainer, registry):
+            with _listening(trainer, registry, experiment.wandb):
                 trainer.train()
                 scores: dict[str, Scores] = {
                     split: scorer.score(data, split, settings.max_pairs, show_progress=True)
@@ -128,11 +128,11 @@ def _reopen(run: Run, config: Tree, stages: Sequence[Stage], data: Splits, regis
 
 
 @contextmanager
-def _listening(trainer: Trainer, registry: Registry) -> Iterator[None]:
+def _listening(trainer: Trainer, registry: Registry, wandb: WandbSettings) -> Iterator[None]:
     """Tell the listeners of the block's start and end, and the user how to go on if it is stopped."""
     run, processes = trainer.run, current_processes()
-    components = (one for stage in trainer.stages for one in stage.experiment.components())
-    loggers = WandbLogger(trainer.stages[-1].experiment.wandb, components), LocalLog()
+    components = (one for stage in trainer.stages for one in stage.components)
+    loggers = WandbLogger(wandb, components), LocalLog()
     for logger in loggers:
         registry.manager.register(logger)
     plugins = [word for path in registry.files for word in ("--plugin", str(path))]

@@ -34,7 +34,7 @@ class Stage:
     def __init__(self, name: str, experiment: Experiment) -> None:
         """Assemble it and list its data. No pixel is read until `read_data`."""
         self.name, self.seed, self.settings = name, experiment.seed, experiment.train
-        self.experiment, self.optimizer = experiment, experiment.optimizer
+        self.optimizer = experiment.optimizer
         self.components, self.processes = list(experiment.components()), current_processes()
         train, device, chosen = self.settings, self.processes.device, experiment.sources()
         self.precision = training_precision(train.precision, device)

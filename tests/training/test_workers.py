@@ -213,12 +213,10 @@ def test_ranks_begin_with_their_own_captures_on_their_own_cores(tmp_path, monkey
     class Pool:
         def __init__(self, workers, **_):
             pools.append(workers)
-            orders.append([])
 
-        def submit(self, make, dataset, job):
-            orders[-1].append(job.capture.name)
-            if len(orders[-1]) == 10:
-                raise InterruptedError
+        def map(self, make, jobs):
+            orders.append([job.capture.name for job in jobs[:10]])
+            raise InterruptedError
 
         def shutdown(self, **_):
             pass

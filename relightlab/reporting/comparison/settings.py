@@ -47,7 +47,7 @@ def _varying(settings: list[_Setting], seen: dict[tuple[str, str], set[str]]) ->
 
 
 def _describe(row: Row, by_file: set[str]) -> Iterator[_Setting]:
-    """`by_file` are the components that some run knows by their file alone, as format 1 does."""
+    """`by_file` are the components that some run knows by their file alone."""
     flat = {key: as_text(value) for key, value in deciding_settings(row.config).items()}
     record, paths = row.runs[0].record, ancestor_paths(row.config)
     if stages := row.config.get("stages"):  # in full they would fill the table
