@@ -19,8 +19,8 @@ def list_installed(
         str | None,
         typer.Argument(
             metavar="[KIND|NAME]",
-            help="encoder, renderer, refiner, loss, dataset, augmentation, optimizer, experiment, sweep, "
-            "or the name of a component or an experiment.",
+            help="encoder, renderer, refiner, loss, dataset, augmentation, optimizer, detector, matting, upsampler, "
+            "experiment, sweep, or the name of a component or an experiment.",
         ),
     ] = None,
     schema: Annotated[
@@ -71,7 +71,10 @@ def list_installed(
 def new_plugin(
     name: Annotated[str, typer.Argument(help="Of the component and its experiment, such as soft_shadow.")],
     kind: Annotated[
-        str, typer.Option(help="encoder, renderer, refiner, loss, dataset, augmentation or optimizer.")
+        str,
+        typer.Option(
+            help="encoder, renderer, refiner, loss, dataset, augmentation, optimizer, detector, matting or upsampler."
+        ),
     ] = "renderer",
     out: Annotated[Path | None, typer.Option(help="A new folder for the package; by default NAME.")] = None,
 ) -> None:
@@ -93,7 +96,7 @@ def dashboard(
         str | None, typer.Option(envvar="WANDB_ENTITY", help="The W&B team, if not your default.")
     ] = None,
     group: Annotated[str | None, typer.Option(help="Show this group only, such as a sweep's name.")] = None,
-    split: Annotated[str, typer.Option(help="val or test: the scores and pictures to show.")] = "test",
+    split: Annotated[str, typer.Option(help="val or test: the scores and images to show.")] = "test",
     metrics: Annotated[
         list[str] | None,
         typer.Option("--metric", metavar="NAME", help="In place of the usual six; repeatable."),

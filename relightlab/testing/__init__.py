@@ -10,6 +10,7 @@ from relightlab.data.dataset import Dataset
 from relightlab.interfaces.component import Component, declaration_fault
 from relightlab.interfaces.methods import LossBase
 from relightlab.interfaces.optimizer import Optimizer
+from relightlab.interfaces.photos import PhotoComponent
 from relightlab.registry import Plugin, Registry
 from relightlab.testing.augmentations import check_augmenter
 from relightlab.testing.checker import Checker, ContractError
@@ -18,6 +19,7 @@ from relightlab.testing.harness import Harness, Upstream
 from relightlab.testing.losses import check_loss
 from relightlab.testing.optimizers import check_optimizer
 from relightlab.testing.parts import check_part
+from relightlab.testing.photos import check_photo_component
 from relightlab.utils.rng import seeded
 
 __all__ = ["ContractError", "check_component"]
@@ -53,6 +55,9 @@ def check_component(
       `files` and no `version` reads no other file under the Config's folders. Its batches are finite, and it does not
       mix photos with lit captures. It can be pickled, as worker processes need. Only the first and the last capture
       are read.
+    - A face detector, a matting and an upsampler work on a portrait and on a black photo, change no input, and keep
+      nothing of a photo. Bounding boxes are in pixels, and an alpha matte is (1, h, w) from 0 to 1. An upsampler
+      gives the same for a band of rows as for the whole. Its model is made of the parts in `before`, as a loss's is.
 
     Args:
         component: The class to test.
@@ -87,6 +92,8 @@ def check_component(
             check_augmenter(checker, data, registry)
         elif issubclass(component, Optimizer):
             check_optimizer(checker)
+        elif issubclass(component, PhotoComponent):
+            check_photo_component(checker, before or (), data, registry)
         elif issubclass(component, LossBase):
             check_loss(checker, Harness(checker, before, data, registry), differentiable)
         else:

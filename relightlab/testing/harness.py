@@ -55,7 +55,7 @@ class Harness:
         if before is None:
             self._before = _find_upstream(checked.kind, needs, self.declared, registry)
         else:
-            self._before = [_resolve(upstream, registry) for upstream in before]
+            self._before = [resolve_upstream(upstream, registry) for upstream in before]
         models = {size: self._assemble(size) for size in (SIZE, ODD_SIZE)}
         upstream = models[SIZE]
         #: Whether it reads what only a step gives. That may be drawn at random for the whole batch.
@@ -179,7 +179,7 @@ def _fresh(value: Any, takes_gradient: bool) -> Any:
     return value.detach().requires_grad_(takes_gradient and value.is_floating_point()).clone()
 
 
-def _resolve(upstream: Upstream, registry: Registry) -> Checker:
+def resolve_upstream(upstream: Upstream, registry: Registry) -> Checker:
     part, settings = upstream if isinstance(upstream, tuple) else (upstream, {})
     if not isinstance(part, str):
         return Checker(part, settings)

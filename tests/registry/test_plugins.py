@@ -17,7 +17,8 @@ from relightlab.cli.scaffold import write_plugin
 from relightlab.config.catalogue import declared_layers, settings
 from relightlab.config.experiment import load_experiment
 from relightlab.config.loading import SHIPPED, find_experiment
-from relightlab.registry import KINDS, Registry
+from relightlab.photos.components import components_of
+from relightlab.registry import KINDS, PHOTO_KINDS, Registry
 
 BRIEF = ["eval.metrics.lpips=null", "eval.splits=[test]", "train.validations=1"]
 
@@ -70,7 +71,10 @@ def test_a_new_plugin_of_each_kind_passes_its_test_and_trains(kind, cli, install
     tests[f"test_the_{kind}_keeps_its_contract"]()
     tests["test_its_experiment_trains"](tmp_path / "run")
     run = relightlab.Run(tmp_path / "run")
-    assert run.record["components"][f"{kind} my_idea"] == "relightlab-my-idea 0.1.0"
+    if kind in PHOTO_KINDS:
+        assert getattr(components_of(relightlab.load(run)), kind).name == "my_idea"
+    else:
+        assert run.record["components"][f"{kind} my_idea"] == "relightlab-my-idea 0.1.0"
     assert run.results["training"]["steps"] == 4
 
 

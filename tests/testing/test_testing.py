@@ -17,17 +17,21 @@ from relightlab import (
     Capture,
     Dataset,
     Encoder,
+    Face,
+    FaceDetector,
     Frames,
     GeneralLoss,
     LayerSpec,
     Loss,
+    Matting,
     Optimizer,
     Refiner,
     RelightError,
     Renderer,
+    Upsampler,
     hookimpl,
 )
-from relightlab.data import write_image
+from relightlab.data import Box, write_image
 from relightlab.nn import masked_mean
 from relightlab.physics import direction, lambert
 from relightlab.registry import Registry
@@ -188,6 +192,44 @@ class Greys(Dataset):
 class Snapshots(Greys):
     def load(self, capture):
         return Frames.photo(torch.full((3, 8, 8), 0.5), capture.name)
+
+
+class Corner(FaceDetector):
+    name = "corner"
+
+    def find(self, image, smallest):
+        return [Face(Box(0, 0, 40, 40))]
+
+
+class Bright(Matting):
+    name = "bright"
+
+    def estimate(self, image, faces):
+        return image[:1, ::2, ::2].clamp(0, 1)
+
+
+class Pasted(Upsampler):
+    name = "pasted"
+
+    def upsample(self, face, render, pixels, paste):
+        return paste(render)
+
+
+def finding(faces):
+    return broken(Corner, find=lambda self, image, smallest: faces)
+
+
+def estimating(matte):
+    return broken(Bright, estimate=lambda self, image, faces: matte(image))
+
+
+def upsampling(relit):
+    return broken(Pasted, upsample=lambda self, face, render, pixels, paste: relit(paste(render), pixels))
+
+
+def keeps_the_last_matte(self, image, faces):
+    self.last = (self.last + image[:1]) / 2
+    return self.last
 
 
 def frames(**changes):
@@ -382,10 +424,30 @@ FAULTS = {
     ),
     "1 is white": broken(Greys, load=lambda self, _: frames(images=torch.full((3, 3, 8, 8), 200.0))),
     "worker process": broken(Greys, lock=threading.Lock()),
+    # The photo pipeline
+    r"write find\(self, image, smallest\)": broken(Corner, find=lambda self, image: []),
+    "must return a list": finding(None),
+    "each face must be a Face": broken(Corner, align=lambda self, image, box: box),
+    "a face's place is not finite": finding([Face(Box(0, 0, 40, 40), float("nan"))]),
+    "must be in pixels": finding([Face(Box(0.2, 0.2, 0.5, 0.5))]),
+    "estimate.. must return a float tensor": estimating(lambda image: image[:1] > 0.5),
+    "refine.. must return values from 0 to 1": broken(Bright, refine=lambda self, image, matte: 255 * matte),
+    "black photo: estimate.. must return values": estimating(lambda image: image[:1] / image.max()),
+    "portrait: it changes its input in place": estimating(lambda image: image.sqrt_()[:1]),
+    "differs the second time": broken(Bright, last=0, estimate=keeps_the_last_matte),
+    "the shape of `pixels`": upsampling(lambda render, pixels: render[:1]),
+    "black photo: the result of upsample.. is not": upsampling(
+        lambda render, pixels: render / pixels.sign().amax()
+    ),
+    "seams between its bands": upsampling(lambda render, pixels: render + pixels.mean()),
+    "the relit photo is not finite": broken(Pasted, white_balance=lambda *_: torch.ones(3, 1, 1) / 0),
 }
 
 
-@pytest.mark.parametrize("sound", [Scale, Denoiser, Distance, Critic, RoundTrip, Momentum, Greys, Snapshots])
+@pytest.mark.parametrize(
+    "sound",
+    [Scale, Denoiser, Distance, Critic, RoundTrip, Momentum, Greys, Snapshots, Corner, Bright, Pasted],
+)
 def test_the_components_that_get_broken_are_sound_and_leave_the_seed_alone(sound):
     state = torch.get_rng_state()
     check_component(sound)

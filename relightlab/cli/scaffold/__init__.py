@@ -9,7 +9,7 @@ from string import Template
 
 from relightlab.config.loading import installed_experiments
 from relightlab.errors import RelightError, suggest
-from relightlab.registry import KINDS, Registry
+from relightlab.registry import KINDS, PHOTO_KINDS, Registry
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
@@ -23,6 +23,7 @@ _PLACES = {
     "dataset": 'data: {type: "$name"}',
     "augmentation": 'data:\n  augment:\n    extra:\n      - {type: "$name", chance: 0.5}',
     "optimizer": 'optimizer: {type: "$name", lr: 0.001}',
+    **{kind: f'photo:\n  {kind}: {{type: "$name"}}' for kind in PHOTO_KINDS},
 }
 
 
