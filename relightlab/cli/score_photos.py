@@ -37,7 +37,7 @@ def command(
     as_json: AsJson = False,
     plugins: Plugins = None,
 ) -> None:
-    """Score how well a run relights real photos. Name captures with data.* settings."""
+    """Score how well a run relights real photos. data.* settings name captures, and photo.* change the pipeline."""
     scores = relightlab.score_photos(
         run,
         overrides or (),
@@ -56,6 +56,11 @@ def command(
         return
     _print_rows("measure", scores["measures"])
     _print_rows("cheeks", scores["cheeks"])
+    print(
+        "The control is a grey ramp towards the light, sent through the same pipeline. The model helps only where "
+        "it scores lower."
+    )
+    print("Pipeline {digest}: detector {detector}, matting {matting}, upsampler {upsampler}.".format(**scores["pipeline"]))
     if scores["faces"]["photos"]:
         print("Faces were found in {found} of {photos} photos.".format(**scores["faces"]))
     if "leak" in scores:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from relightlab.api import evaluate
+from relightlab.api import evaluate, load
 from relightlab.config.experiment import check_experiment
 from relightlab.config.loading import parse_overrides
 from relightlab.config.merging import merge
-from relightlab.config.schema import Experiment
+from relightlab.config.schema import Experiment, PhotoSettings
 from relightlab.console import say
 from relightlab.data.fingerprints import file_digests
 from relightlab.data.splits import Splits
@@ -15,8 +15,9 @@ from relightlab.errors import RelightError
 from relightlab.interfaces.revisions import code_of
 from relightlab.interfaces.settings.fields import plain
 from relightlab.interfaces.settings.trees import without_paths
+from relightlab.model import Model
 from relightlab.photos.inputs import checked_box
-from relightlab.photos.scoring.scores import CAPTURE_SIZE, list_photos, score_photos
+from relightlab.photos.scoring.scores import CAPTURE_SIZE, describe_pipeline, list_photos, score_photos
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import Run
 from relightlab.sweeps.file import Photos, Scoring
@@ -25,7 +26,7 @@ from relightlab.utils.distributed import current_processes
 from relightlab.utils.files import digest
 
 #: Raise this when the photo measures or their leakage check change, so that stored scores are taken again.
-_PHOTO_SCORING = {"revision": 2}
+_PHOTO_SCORING = {"revision": 3}
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class FurtherScoring:
     photos: Photos | None
     #: Of the photo measures, all that decides their scores.
     protocol: dict[str, Any]
-    #: A digest of all that decides the scores, by which those that are stored are known to be current.
+    #: A digest of all that decides the scores but the run's photo pipeline. Stored scores with it are current.
     key: str
 
 
@@ -71,17 +72,25 @@ def plan_scoring(scoring: Scoring, own: Experiment, split: str, registry: Regist
     )
 
 
-def score_further(run: Run, scorings: dict[str, FurtherScoring], plugins: list[Plugin]) -> None:
-    """Store in the run those of the scores that it lacks. An oracle needs its own data's guidance, and gets none."""
+def score_further(
+    run: Run, scorings: dict[str, FurtherScoring], pipeline: PhotoSettings, plugins: list[Plugin]
+) -> None:
+    """Store in the run those of the scores that it lacks. An oracle needs its own data's guidance, and gets none.
+
+    Photos are scored with the `pipeline` that is planned now, which need not be the one that the run has stored.
+    """
     for name, scoring in () if run.record["oracle"] else scorings.items():
         stored = current_processes().on_main(lambda: run.further_scores)
-        if stored.get(name, {}).get("key") == scoring.key:
+        overrides: list[Any] = [{"photo": plain(pipeline)}]
+        model = load(run, overrides, plugins=plugins) if scoring.photos else None
+        then = stored.get(name, {})
+        if then.get("key") == scoring.key and then.get("pipeline") == (model and describe_pipeline(model)):
             continue
         say(f"Scoring on {name}")
         try:
             scores = (
-                _photo_scores(run, scoring, scoring.photos, plugins)
-                if scoring.photos
+                _photo_scores(model, scoring, scoring.photos, plugins)
+                if model and scoring.photos
                 else _scores(run, scoring, plugins)
             )
         except RelightError as error:
@@ -94,9 +103,9 @@ def _scores(run: Run, scoring: FurtherScoring, plugins: list[Plugin]) -> dict[st
     return evaluate(run, scoring_overrides(run, scoring.settings), split=scoring.split, plugins=plugins)
 
 
-def _photo_scores(run: Run, scoring: FurtherScoring, photos: Photos, plugins: list[Plugin]) -> dict[str, Any]:
+def _photo_scores(model: Model, scoring: FurtherScoring, photos: Photos, plugins: list[Plugin]) -> dict[str, Any]:
     data, options = scoring.settings.data, vars(photos).copy()
     overrides: list[Any] = [{"data": plain(data)}] if options.pop("captures") else []
-    scores = score_photos(run, overrides, split=scoring.split, plugins=plugins, **options)
+    scores = score_photos(model, overrides, split=scoring.split, plugins=plugins, **options)
     scores.pop("seen_in_training", None)  # it holds paths, and these scores may be published
     return scores | {"protocol": scoring.protocol}

@@ -159,7 +159,7 @@ class _Sweeper:
                 except Diverged:
                     self.diverged.add(run.folder)
                     raise
-                score_further(finished, further[run.folder], self.plugins)
+                score_further(finished, further[run.folder], run.settings.photo, self.plugins)
 
     def _with_protocol(self, jobs: list[Job], given: Tree) -> list[Job]:
         """Give the protocol's name to the runs that have the file's preset and are scored as it says."""

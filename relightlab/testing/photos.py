@@ -13,6 +13,7 @@ from relightlab.data.splits import LazyFrames
 from relightlab.imaging.resample import resize
 from relightlab.imaging.window import Box
 from relightlab.photos.portrait import Portrait
+from relightlab.photos.scoring.control import ramp_model
 from relightlab.physics import direction
 from relightlab.registry import Registry
 from relightlab.testing.checker import Checker, allclose
@@ -27,7 +28,8 @@ def check_photo_component(
 ) -> None:
     """One instance sees a portrait, a black photo, and the portrait again, as it would in a batch of photos."""
     choice = checker.choice()
-    model = whole_model([resolve_upstream(part, registry).choice() for part in before], 32).eval()
+    parts = [resolve_upstream(part, registry).choice() for part in before]
+    model = whole_model(parts, 32).eval() if parts else ramp_model(32)
     model.photo = photo_for_inference({}, {}, None, registry) | {choice.component.kind: choice}
     portrait = LazyFrames(splits_at(_SIZE, data, {}, registry)["train"])[0].images.mean(0)
     portrait = resize(portrait / portrait.max(), _SIZE)

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from relightlab.api import load
 from relightlab.config.experiment import choose, dataset_from
+from relightlab.config.loading import parse_overrides
 from relightlab.console import progress, say
-from relightlab.data.faces import find_face
 from relightlab.data.leakage import Leak, find_leak, find_photo_leak
 from relightlab.data.splits import Splits
 from relightlab.errors import RelightError, suggest
@@ -26,12 +26,14 @@ from relightlab.interfaces.settings.presets import DEFAULT_PRESET
 from relightlab.model import Model
 from relightlab.photos.command.api import File
 from relightlab.photos.command.files import PHOTO_SUFFIXES, check_outputs, identity
+from relightlab.photos.components import pipeline_provenance
 from relightlab.photos.inputs import checked_box
 from relightlab.photos.scoring.measures import Relighter, Trial, even_trials, lamp_trials, shadow_trial
 from relightlab.photos.scoring.sheet import contact_sheet
 from relightlab.photos.scoring.skin import cheek_colour, typology_angle
 from relightlab.physics import direction
-from relightlab.registry import Plugin, Registry
+from relightlab.utils.files import digest
+from relightlab.registry import PHOTO_KINDS, Plugin, Registry
 from relightlab.utils.rng import seeded
 
 _SPLITS = ("val", "test", "all")
@@ -53,9 +55,40 @@ def score_photos(
     force: bool = False,
     plugins: Iterable[Plugin] = (),
 ) -> dict[str, Any]:
-    """Score a run as `relight` uses it, by each measure whose photos are given. The options are the command's."""
+    """Score a run as `relight` uses it, by each measure whose photos are given.
+
+    Each measure has a `control`: the score of a grey ramp towards the light, sent through the same photo pipeline.
+    A model helps only where its score is lower than that.
+
+    Args:
+        run: A run folder, `pretrained:NAME`, `hf://USER/REPO` or a loaded model.
+        overrides: `data.*` settings name OLAT captures, and `photo.*` settings change the pipeline.
+        split: The captures' subjects: val, test or all.
+        box: The face's bounding box in the captures' frames, as left, top, width and height at `data.size`.
+        shadowed: A folder of faces in an object's shadow.
+        clear: A folder with the same photos without that shadow.
+        portraits: A folder of faces in soft white light.
+        only: A pattern for the names of the portraits to score.
+        sheet: A PNG or JPEG file to write, with up to ten examples of each measure.
+        force: Lets the sheet replace any file but a scored photo.
+        plugins: Plugin files, or objects with hooks, beyond those that are installed.
+
+    Returns:
+        The `measures`, each with its DSSIM as a `share` of the unchanged photo's; the ΔE of the `cheeks` by skin
+        tone; the number of `faces` found; and the `pipeline` that made the scores.
+
+    Example:
+        >>> import relightlab
+        >>> scores = relightlab.score_photos("runs/ours", ["photo.upsampler.type=none"], portraits=".", only="photo")
+        >>> scores["pipeline"]["upsampler"], scores["faces"]
+        ('none', {'found': 1, 'photos': 1})
+    """
     plugins = list(plugins)
     registry = Registry(plugins)
+    of_photo = [one for one in overrides if "photo" in parse_overrides([one])]
+    overrides = [one for one in overrides if one not in of_photo]
+    if of_photo and isinstance(run, Model):
+        raise RelightError("A loaded model keeps its photo pipeline. Give the photo.* settings to load().")
     if not (overrides or shadowed or clear or portraits):
         raise RelightError(
             "Name photos: captures with data.type=..., --shadowed and --clear, or --portraits."
@@ -80,7 +113,7 @@ def score_photos(
         if not captures:
             raise RelightError(f"The data has no `{split}` subjects. Choose another --split.")
         drawn = None if box is None else checked_box(box, size, "a frame")
-    model = run if isinstance(run, Model) else load(run, plugins=plugins)
+    model = run if isinstance(run, Model) else load(run, of_photo, plugins=plugins)
     tally, count = _Tally(model, registry), len(captures) + len(pairs) + len(singles)
     with torch.no_grad(), seeded(model.device), progress("Scoring", count) as advance:
         for capture in captures:
@@ -103,7 +136,16 @@ def score_photos(
         Path(sheet).parent.mkdir(parents=True, exist_ok=True)
         save_pixels(Path(sheet), np.asarray(contact_sheet(tally.examples)), signed=True)
     leaks = [find_leak(model.seen, splits, split) if captures else None, find_photo_leak(model.seen, files)]
-    return tally.summary() | _marks(list(filter(None, leaks)))
+    return tally.summary() | {"pipeline": describe_pipeline(model)} | _marks(list(filter(None, leaks)))
+
+
+def describe_pipeline(model: Model) -> dict[str, str]:
+    """Return the name of each photo component, and a `digest` of their settings, their code and the core's.
+
+    The settings themselves are left out, since they may hold paths and secrets, and scores may be published.
+    """
+    provenance = pipeline_provenance(model)
+    return {kind: provenance[kind]["type"] for kind in PHOTO_KINDS} | {"digest": digest(provenance)[:8]}
 
 
 def _marks(leaks: list[Leak]) -> dict[str, Any]:
@@ -119,42 +161,44 @@ class _Tally:
     def __init__(self, model: Model, registry: Registry) -> None:
         self.relight = Relighter(model)
         self._dssim = choose("loss", {"type": "dssim"}, "dssim", registry, DEFAULT_PRESET).create()
-        #: For each measure, the DSSIM of each trial's unchanged photo and of its result.
+        #: For each measure, the DSSIM of each trial's unchanged photo, its result and the control's.
         self._errors: dict[str, list[list[float]]] = defaultdict(list)
-        #: Each portrait's typology angle and ΔE.
-        self._cheeks: list[tuple[float, float]] = []
+        #: Each portrait's typology angle, its ΔE and the control's.
+        self._cheeks: list[tuple[float, ...]] = []
         self.examples: dict[str, list[list[Tensor]]] = defaultdict(list)
 
     def add(self, trials: Iterable[Trial]) -> None:
         for trial in trials:
-            pictures = [trial.photo, trial.result, trial.truth]
-            mask = None if trial.mask is None else trial.mask.expand(2, -1, -1, -1)
-            errors = self._dssim(
-                torch.stack(pictures[:2]), torch.stack([trial.photo_truth, trial.truth]), mask
-            )
+            mask = None if trial.mask is None else trial.mask.expand(3, -1, -1, -1)
+            errors = self._dssim(torch.stack([*trial.versions]), torch.stack([*trial.truths]), mask)
             self._errors[trial.measure].append(errors.tolist())
-            self.examples[trial.measure].append(
-                list(map(srgb_to_linear, pictures)) if trial.is_srgb else pictures
-            )
+            photo, result, control = trial.versions
+            images = [photo, result, trial.truths[1], control]
+            self.examples[trial.measure].append(list(map(srgb_to_linear, images)) if trial.is_srgb else images)
 
     def add_portrait(self, photo: Tensor) -> None:
-        face = find_face(photo)
-        self.relight.found.append(face is not None)
-        if face is not None:
-            result = fit_highlights(*self.relight(photo, [direction(0, 0)], face))
-            before, after = cheek_colour(photo, face), cheek_colour(result, face)
-            self._cheeks.append((typology_angle(before), float((after - before).norm())))
-            self.examples["cheeks"].append([cover(picture, (128, 128)) for picture in (photo, result)])
+        if (face := self.relight.find(photo)) is not None:
+            [(_, *relit)] = self.relight(photo, [direction(0, 0)], face)
+            before, results = cheek_colour(photo, face), list(map(fit_highlights, relit))
+            changes = (float((cheek_colour(result, face) - before).norm()) for result in results)
+            self._cheeks.append((typology_angle(before), *changes))
+            self.examples["cheeks"].append([cover(image, (128, 128)) for image in (photo, results[0])])
 
     def summary(self) -> dict[str, Any]:
         measures = {}
         for measure, errors in self._errors.items():
-            unchanged, relit = map(fmean, zip(*errors, strict=True))
-            share = relit / unchanged if unchanged > 1e-6 else None
-            measures[measure] = {"share": share, "dssim": relit, "unchanged": unchanged, "pairs": len(errors)}
+            unchanged, relit, control = map(fmean, zip(*errors, strict=True))
+            measures[measure] = {
+                "share": relit / unchanged if unchanged > 1e-6 else None,
+                "control": control / unchanged if unchanged > 1e-6 else None,
+                "dssim": relit,
+                "unchanged": unchanged,
+                "pairs": len(errors),
+            }
         cheeks = {
             tone: {
                 "delta_e": float(group[:, 1].mean()),
+                "control": float(group[:, 2].mean()),
                 "worst": float(group[:, 1].max()),
                 "photos": len(group),
             }
