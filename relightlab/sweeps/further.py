@@ -103,7 +103,9 @@ def _scores(run: Run, scoring: FurtherScoring, plugins: list[Plugin]) -> dict[st
     return evaluate(run, scoring_overrides(run, scoring.settings), split=scoring.split, plugins=plugins)
 
 
-def _photo_scores(model: Model, scoring: FurtherScoring, photos: Photos, plugins: list[Plugin]) -> dict[str, Any]:
+def _photo_scores(
+    model: Model, scoring: FurtherScoring, photos: Photos, plugins: list[Plugin]
+) -> dict[str, Any]:
     data, options = scoring.settings.data, vars(photos).copy()
     overrides: list[Any] = [{"data": plain(data)}] if options.pop("captures") else []
     scores = score_photos(model, overrides, split=scoring.split, plugins=plugins, **options)

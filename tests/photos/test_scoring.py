@@ -11,7 +11,7 @@ from PIL import Image
 from skimage import color
 from skimage.metrics import structural_similarity
 from support import offering
-from test_photos import BOX, astronaut, freckled, plaster, plaster_run  # noqa: F401
+from test_photos import BOX, Plaster, astronaut, freckled, plaster, plaster_run  # noqa: F401
 
 import relightlab
 from relightlab import Capture, Dataset, Frames, RelightError
@@ -48,6 +48,33 @@ def test_a_right_model_beats_the_unchanged_photo_whose_score_is_scikit_images(pl
         for truth in truths
     ]
     assert scores["soft"]["unchanged"] == pytest.approx((1 - np.mean(similarities)) / 2, abs=1e-4)
+
+
+class GreyRamp(Plaster):
+    """It ignores the photo and has no shape. Its ramp is not quite the control's."""
+
+    def forward(self, layers):
+        x, y = torch.meshgrid(*[torch.linspace(-1, 1, layers["source_image"].shape[2])] * 2, indexing="xy")
+        right, up, _ = layers["target_light"].T[..., None, None, None]
+        ramp = (0.3 + 0.5 * (right * x - up * y)).clamp(min=0)
+        return super().forward(layers) | {"image": ramp.expand(-1, 3, -1, -1)}
+
+
+def test_a_grey_ramp_beats_the_unchanged_photo_but_not_the_control(plaster_run, plaster):
+    ratio, none = (
+        on_domes(relightlab.load(plaster_run, overrides, plugins=[offering(GreyRamp)]), box=BOX)
+        for overrides in ([], ["photo.upsampler.type=none"])
+    )
+    assert [scores["pipeline"]["upsampler"] for scores in (ratio, none)] == ["ratio", "none"]
+    assert ratio["pipeline"]["digest"] != none["pipeline"]["digest"]
+    flattered, alone, right = (
+        scores["measures"]["soft"] for scores in (ratio, none, on_domes(plaster, box=BOX))
+    )
+    print(flattered, alone, right)
+    assert flattered["share"] < 0.9 and alone["share"] > 1.3 * flattered["share"]
+    for ramp in (flattered, alone):
+        assert ramp["share"] > 0.95 * ramp["control"]
+    assert right["control"] == pytest.approx(flattered["control"]) and right["share"] < 0.8 * right["control"]
 
 
 def test_a_model_that_samples_scores_the_same_each_time(plaster):
@@ -93,13 +120,16 @@ def test_the_command_prints_json_and_writes_a_sheet(cli, trained, folders):
     scores = json.loads(out)
     assert scores["faces"] == {"found": 3, "photos": 4} and scores["measures"]["shadow"]["unchanged"] > 0.02
     assert [group["photos"] for group in scores["cheeks"].values()] == [1]
-    assert Image.open("new/sheet.png").height == 5 * 128
-    assert "found in 3 of 3 photos" in cli("score-photos", trained.path, *line.split(), "--only", "a")[1]
+    assert Image.open("new/sheet.png").height == 6 * 128
+    out = cli("score-photos", trained.path, *line.split(), "--only", "a", "photo.upsampler.type=none")[1]
+    assert "found in 3 of 3 photos" in out and "upsampler none" in out and "control" in out
+    assert scores["pipeline"]["upsampler"] == "ratio"
 
 
 def test_mistakes_are_named(plaster, folders):
     for options, message in [
         ({}, "Name photos"),
+        ({"portraits": "clear", "overrides": ["photo.upsampler.type=none"]}, "settings to load"),
         ({"clear": "clear"}, "go together"),
         ({"shadowed": "clear", "clear": "shadowed"}, "b.png has no partner"),
         ({"portraits": "empty"}, "empty holds no photos"),

@@ -14,6 +14,7 @@ from torch import nn
 import relightlab
 from relightlab import RelightError, Renderer, hookimpl
 from relightlab.config.loading import SHIPPED
+from relightlab.photos.scoring.scores import describe_pipeline
 from relightlab.registry import Registry
 from relightlab.sweeps.budget import load_job, trained_stages
 from relightlab.sweeps.file import read_sweep
@@ -268,6 +269,30 @@ def test_the_photo_measures_are_those_of_score_photos(home, tmp_path):
     assert len(alone["measures"]) == 3
     for name, measure in alone["measures"].items():
         assert float(line[f"on photos: {name}"]) == pytest.approx(measure["share"])
+
+
+def test_photo_scores_are_taken_again_when_their_pipeline_changes(home, tmp_path, monkeypatch):
+    photos = "photos: {overrides: [data.size=32], photos: {box: [0, 0, 32, 32]}}"
+    file = tmp_path / "photos.yaml"
+    file.write_text(f"experiments: [{{run: {json.dumps(str(home / 'stored'))}}}]\nscore_on:\n  {photos}")
+    data = ["data.type=yale_b", f"data.root={home / 'people'}", "data.test=[yaleB09]", *LEAN]
+    taken = []
+
+    def score_photos(model, *_, **__):
+        taken.append(describe_pipeline(model))
+        return {"measures": {}, "cheeks": {}, "pipeline": taken[-1]}
+
+    def scorings(*overrides):
+        assert not relightlab.sweep(file, [*data, *overrides], out=tmp_path / "out", preset="smoke").failed
+        return len(taken)
+
+    monkeypatch.setattr("relightlab.sweeps.further.score_photos", score_photos)
+    assert (scorings(), scorings()) == (1, 1)
+    monkeypatch.setattr("relightlab_photos.ratio.Ratio.revision", 99)
+    assert scorings() == 2
+    monkeypatch.setattr("relightlab.photos.components.REVISION", 99)
+    assert scorings() == 3
+    assert scorings("photo.upsampler.type=none") == 4 and taken[-1]["upsampler"] == "none"
 
 
 def test_steps_and_rates_scale_every_stage_and_part(tmp_path):

@@ -104,7 +104,9 @@ def shadow_trial(relight: Relighter, shadowed: Tensor, clear: Tensor) -> Trial:
 
 
 def _matched_trial(measure: str, versions: Sequence[Tensor], truths: Sequence[Tensor], mask: Tensor) -> Trial:
-    matched, wanted = zip(*(_matched(*pair, mask) for pair in zip(versions, truths, strict=True)), strict=True)
+    matched, wanted = zip(
+        *(_matched(*pair, mask) for pair in zip(versions, truths, strict=True)), strict=True
+    )
     return Trial(measure, matched, wanted, mask, True)
 
 

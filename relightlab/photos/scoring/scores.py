@@ -27,13 +27,14 @@ from relightlab.model import Model
 from relightlab.photos.command.api import File
 from relightlab.photos.command.files import PHOTO_SUFFIXES, check_outputs, identity
 from relightlab.photos.components import pipeline_provenance
+from relightlab.photos.crops import device_of
 from relightlab.photos.inputs import checked_box
 from relightlab.photos.scoring.measures import Relighter, Trial, even_trials, lamp_trials, shadow_trial
 from relightlab.photos.scoring.sheet import contact_sheet
 from relightlab.photos.scoring.skin import cheek_colour, typology_angle
 from relightlab.physics import direction
-from relightlab.utils.files import digest
 from relightlab.registry import PHOTO_KINDS, Plugin, Registry
+from relightlab.utils.files import digest
 from relightlab.utils.rng import seeded
 
 _SPLITS = ("val", "test", "all")
@@ -174,7 +175,9 @@ class _Tally:
             self._errors[trial.measure].append(errors.tolist())
             photo, result, control = trial.versions
             images = [photo, result, trial.truths[1], control]
-            self.examples[trial.measure].append(list(map(srgb_to_linear, images)) if trial.is_srgb else images)
+            self.examples[trial.measure].append(
+                list(map(srgb_to_linear, images)) if trial.is_srgb else images
+            )
 
     def add_portrait(self, photo: Tensor) -> None:
         if (face := self.relight.find(photo)) is not None:
