@@ -57,7 +57,8 @@ def check_component(
       are read.
     - A face detector, a matting and an upsampler work on a portrait and on a black photo, change no input, and keep
       nothing of a photo. Bounding boxes are in pixels, and an alpha matte is (1, h, w) from 0 to 1. An upsampler
-      gives the same for a band of rows as for the whole. It needs no layer but `image`; `before` tries it with other parts.
+      gives the same for a band of rows as for the whole. It needs no layer but `image`; `before` tries it with
+      other parts.
 
     Args:
         component: The class to test.
