@@ -60,11 +60,7 @@ def command(
         "The control is a grey ramp towards the light, sent through the same pipeline. The model helps only where "
         "it scores lower."
     )
-    print(
-        "Pipeline {digest}: detector {detector}, matting {matting}, upsampler {upsampler}.".format(
-            **scores["pipeline"]
-        )
-    )
+    print("Photo pipeline:", ", ".join(f"{key} {value}" for key, value in scores["pipeline"].items()))
     if scores["faces"]["photos"]:
         print("Faces were found in {found} of {photos} photos.".format(**scores["faces"]))
     if "leak" in scores:
