@@ -1,6 +1,7 @@
 """The contract of a FaceDetector, a Matting and an Upsampler."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -80,10 +81,9 @@ def _upsample(checker: Checker, choice: Choice, photo: Tensor) -> Tensor:
     portrait = Portrait(upsampler.model, photo, box=_FACE, mask=torch.ones(1, *_SIZE), auto_correct=True)
 
     def band(rows: slice) -> Tensor:
-        face, pixels = portrait.crop, photo[:, rows]
-        given = checker.call(
-            upsampler.upsample, face, 0.5 * face.image, pixels, lambda field: resize(field, _SIZE)[:, rows]
-        )
+        pixels, paste = photo[:, rows], lambda field: resize(field, _SIZE)[:, rows]
+        face = replace(portrait.crop, prepared=checker.call(upsampler.prepare, portrait.crop, pixels, paste))
+        given = checker.call(upsampler.upsample, face, 0.5 * face.image, pixels, paste)
         checker.require(
             torch.is_tensor(given) and given.shape == pixels.shape,
             "upsample() must return the shape of `pixels`. Enlarge what covers the crop with paste().",

@@ -27,7 +27,6 @@ from relightlab.model import Model
 from relightlab.photos.command.api import File
 from relightlab.photos.command.files import PHOTO_SUFFIXES, check_outputs, identity
 from relightlab.photos.components import pipeline_provenance
-from relightlab.photos.crops import device_of
 from relightlab.photos.inputs import checked_box
 from relightlab.photos.scoring.measures import Relighter, Trial, even_trials, lamp_trials, shadow_trial
 from relightlab.photos.scoring.sheet import contact_sheet
