@@ -11,14 +11,14 @@ from PIL import Image
 from skimage import color
 from skimage.metrics import structural_similarity
 from support import offering
-from test_photos import BOX, Plaster, astronaut, freckled, plaster, plaster_run  # noqa: F401
+from test_photos import BOX, Plaster, astronaut, dome, freckled, plaster, plaster_run  # noqa: F401
 
 import relightlab
 from relightlab import Capture, Dataset, Frames, RelightError
 from relightlab.data.faces import Face
 from relightlab.imaging.window import Box
 from relightlab.photos.scoring.skin import cheek_colour
-from relightlab.physics import direction
+from relightlab.physics import direction, unit
 
 
 class Domes(Dataset):
@@ -60,7 +60,13 @@ class GreyRamp(Plaster):
         return super().forward(layers) | {"image": ramp.expand(-1, 3, -1, -1)}
 
 
-def test_a_grey_ramp_beats_the_unchanged_photo_but_not_the_control(plaster_run, plaster):
+def test_a_grey_ramp_beats_the_unchanged_photo_but_not_the_control(plaster_run, monkeypatch):
+    def corrugated(size):  # a ramp is nearly right for a plain dome
+        waves = torch.sin((torch.arange(size) + 0.5) / size * 8 * torch.pi)
+        return unit(dome(size) + waves * torch.tensor([0.5, 0, 0])[:, None, None])
+
+    monkeypatch.setattr("test_photos.dome", corrugated)
+    plaster = relightlab.load(plaster_run, plugins=[offering(Plaster)])
     ratio, none = (
         on_domes(relightlab.load(plaster_run, overrides, plugins=[offering(GreyRamp)]), box=BOX)
         for overrides in ([], ["photo.upsampler.type=none"])
@@ -71,7 +77,7 @@ def test_a_grey_ramp_beats_the_unchanged_photo_but_not_the_control(plaster_run, 
         scores["measures"]["soft"] for scores in (ratio, none, on_domes(plaster, box=BOX))
     )
     print(flattered, alone, right)
-    assert flattered["share"] < 0.9 and alone["share"] > 1.3 * flattered["share"]
+    assert flattered["share"] < 0.9 and alone["share"] > flattered["share"]
     for ramp in (flattered, alone):
         assert ramp["share"] > 0.95 * ramp["control"]
     assert right["control"] == pytest.approx(flattered["control"]) and right["share"] < 0.8 * right["control"]

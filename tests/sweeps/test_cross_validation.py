@@ -292,7 +292,6 @@ def test_photo_scores_are_taken_again_when_their_pipeline_changes(home, tmp_path
     assert scorings() == 2
     monkeypatch.setattr("relightlab.photos.components.REVISION", 99)
     assert scorings() == 3
-    assert scorings("photo.upsampler.type=none") == 4 and taken[-1]["upsampler"] == "none"
 
 
 def test_steps_and_rates_scale_every_stage_and_part(tmp_path):

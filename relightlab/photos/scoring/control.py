@@ -20,10 +20,13 @@ class _Ramp(Renderer):
         photos, light = layers["source_image"], layers["target_light"][..., None, None]
         x = torch.linspace(-1, 1, photos.shape[3]).to(photos)
         y = torch.linspace(1, -1, photos.shape[2]).to(photos)[:, None]
-        ramp = 0.25 * (light.norm(dim=1) + 2 * (x * light[:, 0] + y * light[:, 1]))
+        ramp = 0.25 * (light[:, 2] + 2 * (x * light[:, 0] + y * light[:, 1]))
         return {"image": ramp.clamp(min=0)[:, None].expand_as(photos)}
 
 
 def ramp_model(size: int) -> Model:
     """Return a model without weights or geometry, whose only layer is a ramp towards the light."""
-    return Model(ModelSettings(renderer=Choice(_Ramp, schema(_Ramp)(), "relightlab")), size).eval()
+    model = Model(ModelSettings(renderer=Choice(_Ramp, schema(_Ramp)(), "relightlab")), size)
+    # The face spans half of the crop, so the ramp is as steep across it whichever model is being scored.
+    model.appearance = {"face": [0, 0, 0.5], "cut_out": False}
+    return model.eval()

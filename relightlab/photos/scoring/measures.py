@@ -44,7 +44,6 @@ class Relighter:
 
     def __init__(self, model: Model) -> None:
         self.model, self.control = model, ramp_model(model.size)
-        self.control.appearance = model.appearance
         # Each Portrait points its components at its own model, so the control has instances of its own.
         self.control.photo = {
             kind: Choice(type(one), one.config, "") for kind, one in components_of(model)._asdict().items()
