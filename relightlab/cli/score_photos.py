@@ -58,7 +58,7 @@ def command(
     _print_rows("cheeks", scores["cheeks"])
     print(
         "The control is a grey ramp towards the light, sent through the same pipeline. The model helps only where "
-        "its share is below both the control's and 1."
+        "its share is clearly below both the control's and 1."
     )
     print("Photo pipeline:", ", ".join(f"{key} {value}" for key, value in scores["pipeline"].items()))
     if scores["faces"]["photos"]:

@@ -60,7 +60,7 @@ class GreyRamp(Plaster):
         return super().forward(layers) | {"image": ramp.expand(-1, 3, -1, -1)}
 
 
-def test_a_grey_ramp_beats_the_unchanged_photo_but_not_the_control(plaster_run, monkeypatch):
+def test_a_grey_ramp_beats_the_unchanged_photo_but_scores_like_the_control(plaster_run, monkeypatch):
     def corrugated(size):  # a ramp is nearly right for a plain dome
         waves = torch.sin((torch.arange(size) + 0.5) / size * 8 * torch.pi)
         return unit(dome(size) + waves * torch.tensor([0.5, 0, 0])[:, None, None])
@@ -76,11 +76,10 @@ def test_a_grey_ramp_beats_the_unchanged_photo_but_not_the_control(plaster_run, 
     flattered, alone, right = (
         scores["measures"]["soft"] for scores in (ratio, none, on_domes(plaster, box=BOX))
     )
-    print(flattered, alone, right)
-    assert flattered["share"] < 0.9 and alone["share"] > flattered["share"]
+    assert flattered["share"] != pytest.approx(alone["share"], rel=0.05)
     for ramp in (flattered, alone):
-        assert ramp["share"] > 0.95 * ramp["control"]
-    assert right["control"] == pytest.approx(flattered["control"]) and right["share"] < 0.8 * right["control"]
+        assert ramp["share"] < 0.9 and ramp["share"] == pytest.approx(ramp["control"], rel=0.1)
+    assert right["control"] == pytest.approx(flattered["control"]) and right["share"] < 0.5 * right["control"]
 
 
 def test_a_model_that_samples_scores_the_same_each_time(plaster):

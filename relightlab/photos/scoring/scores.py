@@ -58,7 +58,7 @@ def score_photos(
     """Score a run as `relight` uses it, by each measure whose photos are given.
 
     Each measure has a `control`: the score of a grey ramp towards the light, sent through the same photo pipeline.
-    A model helps only where its share is below both that and 1.
+    A model helps only where its share is clearly below both that and 1.
 
     Args:
         run: A run folder, `pretrained:NAME`, `hf://USER/REPO` or a loaded model.
