@@ -79,9 +79,8 @@ def image(pixels: np.ndarray, width: float, height: float, outline: Box | None =
     area = DrawingArea(width, height)
     # Some viewers smooth a small image although it says not to. Repeated pixels stay sharp there too.
     repeats = _repeats(width, pixels.shape[1])
-    artist = AxesImage(
-        None, origin="lower", extent=(0, width, 0, height), interpolation="none", clip_on=False
-    )  # type: ignore[arg-type]
+    artist = AxesImage(None, origin="lower", extent=(0, width, 0, height))  # type: ignore[arg-type]
+    artist.set(interpolation="none", clip_on=False)
     # Given from the bottom up, an image is stored upright, for whoever takes it out of the file.
     artist.set_data(pixels[::-1].repeat(repeats, 0).repeat(repeats, 1))
     area.add_artist(artist)
