@@ -1,6 +1,6 @@
 """The baseline of the speed figures: what people write by hand, over the same networks, losses and augmentation.
 
-It is an eager float32 loop with torch's own convolutions, default memory layout and Adam. It decodes the files of a
+It is an eager float32 loop with torch's default memory layout and Adam. It decodes the files of a
 data set in Yale B's layout for every sample, reads rendered data from the cache, and augments on the device. Its DSSIM
 is ours or, as `usual_ssim`, autograd through pytorch-msssim's filter.
 """
@@ -20,7 +20,6 @@ from relightlab.data.rng import BatchRng
 from relightlab.registry import Registry
 from relightlab.training.run import assemble
 from relightlab_losses import ssim
-from relightlab_pix2pix import convolutions
 
 
 @contextmanager
@@ -33,7 +32,6 @@ def plain_torch(usual_ssim):
         return pytorch_msssim.ssim.__globals__["gaussian_filter"](pictures, taps)
 
     with mock.patch.object(torch, "channels_last", torch.contiguous_format), ExitStack() as stack:
-        stack.enter_context(mock.patch.object(convolutions, "has_few_patches", lambda *_: False))
         if usual_ssim:
             stack.enter_context(mock.patch.multiple(ssim, filter_valid=convolve, planes_last=lambda x: x))
             stack.enter_context(mock.patch.object(ssim._Ssim, "apply", by_autograd))
