@@ -6,7 +6,7 @@ from pathlib import Path
 
 from relightlab.config.experiment import load_experiment, stages_of
 from relightlab.config.loading import SHIPPED, parse_overrides
-from relightlab.config.schema import Experiment
+from relightlab.config.schema import Experiment, PhotoSettings
 from relightlab.errors import RelightError
 from relightlab.interfaces.settings.presets import DEFAULT_PRESET
 from relightlab.registry import Registry
@@ -24,7 +24,9 @@ def load_job(job: Job, registry: Registry, preset: str | None) -> Experiment:
 
     if isinstance(job.source, Run):
         scoring = [
-            one for one in job.overrides if parse_overrides([one]).keys() <= {"data", "eval", "preset"}
+            one
+            for one in job.overrides
+            if parse_overrides([one]).keys() <= {"data", "eval", "photo", "preset"}
         ]
         settings = load(SHIPPED / "copy_input.yaml", scoring)
         if settings.data.config.test_fold and job.source.config["data"].get("test_fold"):
@@ -32,6 +34,7 @@ def load_job(job: Job, registry: Registry, preset: str | None) -> Experiment:
                 "It was trained on one fold, and has seen the others' people. Name its experiment."
             )
         settings.name, settings.seed = str(job.source.config["name"]), job.source.record["seed"]
+        settings.photo = PhotoSettings(**job.source.config.get("photo", {}) | settings.photo.parts())
         return settings
     settings = load(job.source, job.overrides)
     if job.steps or (job.length, job.rate) != (

@@ -292,6 +292,13 @@ def test_photo_scores_are_taken_again_when_their_pipeline_changes(home, tmp_path
     assert scorings() == 2
     monkeypatch.setattr("relightlab.photos.components.REVISION", 99)
     assert scorings() == 3
+    assert scorings("photo.upsampler.type=none") == 4 and taken[-1]["upsampler"] == "none"
+    stored = relightlab.Run(shutil.copytree(home / "stored", tmp_path / "stored"))
+    (stored.path / "config.yaml").write_text(
+        json.dumps(stored.config | {"photo": {"upsampler": {"type": "detail"}}})
+    )
+    file.write_text(f"experiments: [{{run: {json.dumps(str(stored.path))}}}]\nscore_on:\n  {photos}")
+    assert scorings() == 5 and taken[-1]["upsampler"] == "detail"
 
 
 def test_steps_and_rates_scale_every_stage_and_part(tmp_path):
