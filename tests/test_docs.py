@@ -17,7 +17,7 @@ import yaml
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
 from mkdocs.exceptions import Abort
-from support import YALE_LAMPS, blotches, log, offering, sphere, write_photos
+from support import YALE_LAMPS, astronaut_photo, blotches, log, offering, sphere, write_photos
 
 import relightlab
 from relightlab.config.json_schema import experiment_schema
@@ -54,7 +54,7 @@ def follow(text, cli, *overrides):
             else:
                 assert program == "relightlab"
                 status, out, err = cli(
-                    *arguments, *(() if arguments[0] in ("data", "compare") else overrides)
+                    *arguments, *(() if arguments[0] in ("data", "compare", "relight") else overrides)
                 )
                 assert status == 0, err
                 printed.append(out)
@@ -94,13 +94,16 @@ def test_the_examples_of_each_kind_train_and_keep_their_contracts(cli, empty_fol
             write_image(Path("portraits", name, f"{azimuth}_{elevation}.png"), frame.expand(3, -1, -1))
     text = (ROOT / "docs/extending/plugins.md").read_text()
     examples = text[text.index("## Every component") : text.index("## Testing")]
-    _, with_metric, _, checked, _, _ = follow(examples, cli, "eval.metrics.lpips=null", "eval.splits=[test]")
+    write_image("photo.jpg", astronaut_photo())
+    _, with_metric, _, checked, *_ = follow(examples, cli, "eval.metrics.lpips=null", "eval.splits=[test]")
+    assert Path("relit.jpg").is_file()
     assert "faulty: 0" in checked
     assert "huber" in with_metric.splitlines()[0]
     names = {name: value for file in Path().glob("*.py") for name, value in runpy.run_path(file).items()}
     exec(BLOCK.search(text, text.index("## Testing"))[3], names)
     check_component(names["Gain"])
     check_component(names["Vignette"])
+    check_component(names["GreenScreen"])
 
 
 def test_the_architecture_page_shows_the_layers_of_the_contract():

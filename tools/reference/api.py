@@ -19,12 +19,14 @@ and bad settings, files and images raise
 `relightlab.RelightError`. An argument `overrides` is a list of `key=value` texts, and `plugins` a list of
 [plugin files](../extending/plugins.md)."""
 
-_MODULES = ("physics", "nn", "data", "capture", "errors", "console", "testing")
+_MODULES = ("physics", "nn", "data", "capture", "photos", "errors", "console", "testing")
 #: By name, the modules of the classes that public classes inherit from or that public calls return.
 _UNEXPORTED = {
     "Component": "interfaces.component",
     "Part": "interfaces.methods",
     "LossBase": "interfaces.methods",
+    "PhotoComponent": "interfaces.photos",
+    "LightFit": "interfaces.photos",
     "Sweep": "sweeps.runner",
     "RunComparison": "reporting.comparison.api",
 }
