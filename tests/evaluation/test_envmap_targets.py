@@ -198,8 +198,10 @@ def test_scores_under_other_maps_are_never_compared():
     for name in ("maps", "moved", "changed"):
         relightlab.evaluate(plain, [*MAPS, f"data.envmaps={name}"], out=f"under_{name}", plugins=PLUGINS)
     page = relightlab.compare(["under_maps", "under_moved"]).render("html")
-    assert "under 2 environment maps" in page and "sides.exr at 0°" in page
-    assert "sides.exr at 0°" in Path("under_maps/report.html").read_text()
+    assert "under 2 environment maps" in page
+    assert "sides.exr at 0°" in Path("under_maps/scores_test.csv").read_text("utf-8")
+    for shared in (page, Path("under_maps/report.html").read_text("utf-8")):  # this dataset is not public
+        assert "target-1" in shared and "sides.exr at 0°" not in shared
     for other in ("plain", "under_changed"):
         with pytest.raises(RelightError, match=r"different protocols.*envmaps"):
             relightlab.compare(["under_maps", other])
