@@ -47,8 +47,9 @@ class PortraitMatting(Matting):
         white = image.max() + 1e-6
         colours = (resampled(image, matte.shape[1:]) / white).sqrt()
         mean, level = gaussian_blur(colours, 1.5), gaussian_blur(matte, 1.5)
-        products = gaussian_blur(colours[:, None] * colours, 1.5)
-        variance = products - mean[:, None] * mean + _FAINT**2 * torch.eye(3)[..., None, None]
+        first, second = torch.triu_indices(3, 3)
+        variance = gaussian_blur(colours[first] * colours[second], 1.5).sub_(mean[first] * mean[second])
+        variance[first == second] += _FAINT**2
         slopes = _solved(variance, gaussian_blur(colours * matte, 1.5) - mean * level)
         line = gaussian_blur(torch.cat([level - (slopes * mean).sum(0), slopes]), 1.0)
         refined = resampled(line[:1], image.shape[1:])
@@ -90,8 +91,11 @@ def _largest_piece(matte: Tensor) -> Tensor:
     return matte * (4 * gaussian_blur(largest[None].float(), 3.0)).clamp(max=1)
 
 
-def _solved(matrices: Tensor, vectors: Tensor) -> Tensor:
-    """Solve a symmetric (3, 3, h, w) for (3, h, w) by cofactors, many times quicker than a solver for each pixel."""
-    rows, columns = matrices.roll(-1, 0), matrices.roll(-2, 0)
-    cofactors = rows.roll(-1, 1) * columns.roll(-2, 1) - rows.roll(-2, 1) * columns.roll(-1, 1)
-    return (cofactors * vectors).sum(1) / (cofactors[0] * matrices[0]).sum(0)
+def _solved(upper: Tensor, vectors: Tensor) -> Tensor:
+    """Solve each pixel's symmetric system, given by its `upper` triangle (6, h, w), by cofactors, which is quick."""
+    (rr, rg, rb, gg, gb, bb), (r, g, b) = upper, vectors
+    red = gg * bb - gb * gb, rb * gb - rg * bb, rg * gb - rb * gg
+    green = red[1], rr * bb - rb * rb, rg * rb - rr * gb
+    blue = red[2], green[2], rr * gg - rg * rg
+    determinant = rr * red[0] + rg * red[1] + rb * red[2]
+    return torch.stack([x * r + y * g + z * b for x, y, z in (red, green, blue)]).div_(determinant)

@@ -44,13 +44,18 @@ class Mtcnn(FaceDetector):
     def preference(cls, encoder: Encoder | None) -> int:
         return 1
 
-    @torch.no_grad()
     def find(self, image: Tensor, smallest: float | None) -> list[Face]:
+        return self.find_near(image, smallest, _ROLLS)
+
+    @torch.no_grad()
+    def find_near(
+        self, image: Tensor, smallest: float | None, rolls: tuple[tuple[int, ...], ...]
+    ) -> list[Face]:
         """Large faces are looked for first, and then none that is under a sixth of the largest."""
         pyramid, sides = _Pyramid(image), _sides(image, smallest)
         faces: list[Face] = []
         for first in range(0, len(sides), _SIZES_AT_ONCE):
-            for turns, of_image, of_largest in zip(_ROLLS, _OF_IMAGE, _OF_LARGEST, strict=True):
+            for turns, of_image, of_largest in zip(rolls, _OF_IMAGE, _OF_LARGEST, strict=False):
                 least = max(
                     [of_image * max(image.shape[1:]), *(of_largest * face.box.side for face in faces)]
                 )

@@ -90,9 +90,13 @@ class FaceDetector(PhotoComponent):
         """Every face in linear (3, H, W), in any order. Faces of under `smallest` pixels may be left out."""
         raise self._lacks("find")
 
+    def find_near(self, image: Tensor, smallest: float | None, rolls: Rolls) -> list[Face]:
+        """The same, but faces that are far from all of the `rolls` may be left out too, which saves a video time."""
+        return self.find(image, smallest)
+
     def find_largest(self, image: Tensor, smallest: float | None, rolls: Rolls = ANY_ROLL) -> Face | None:
         """The largest face, or None. Faces that are far from all of the `rolls` may be left out."""
-        return max(self.find(image, smallest), key=lambda face: face.box.side, default=None)
+        return max(self.find_near(image, smallest, rolls), key=lambda face: face.box.side, default=None)
 
     def follow(self, image: Tensor, face: Face) -> Face | None:
         """The face that lies about where `face` did in a video's last frame, or None."""

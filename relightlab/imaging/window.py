@@ -2,9 +2,9 @@
 
 import cmath
 import math
-from collections.abc import Sequence
-from functools import cached_property
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -75,7 +75,14 @@ def cut(pictures: Tensor, box: Box, size: tuple[int, int]) -> Tensor:
     """
     down = _interval, box.top, box.height, size[0], pictures.shape[-2]
     across = _interval, box.left, box.width, size[1], pictures.shape[-1]
-    return separable(pictures, down, across)
+    return separable(pictures, down, across, lambda *arguments, like: _recent(*arguments, like.device))
+
+
+@lru_cache(maxsize=24)
+def _recent(make: Callable, *arguments: Hashable) -> Any:
+    """Few boxes recur. Matrices kept for every band of a large photo would keep the memory between them from reuse."""
+    with torch.inference_mode(False):  # or no later gradient could pass it
+        return make(*arguments)
 
 
 def _interval(start: float, length: float, count: int, available: int) -> Taps:

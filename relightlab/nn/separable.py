@@ -4,7 +4,7 @@ That is several times quicker on a CPU than torch's own kernels, above all in th
 sizes on Apple GPUs and in ONNX, which adaptive pooling does not.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -53,13 +53,13 @@ def resample(pictures: Tensor, size: Sequence[int], mode: Mode) -> Tensor:
     return separable(pictures, (taps, height, size[0]), (taps, width, size[1]))
 
 
-def separable(images: Tensor, down: Filter, across: Filter) -> Tensor:
+def separable(images: Tensor, down: Filter, across: Filter, cached: Callable = made_once) -> Tensor:
     """Filter (..., H, W) along each axis, in float32. Taps that lie past an edge read the edge.
 
     Each band is converted by itself, so a large photo in float16 is never held whole in float32.
     """
-    rows, row_bands = made_once(_bands, down, images.shape[-2], like=images)
-    columns, column_bands = made_once(_bands, across, images.shape[-1], like=images)
+    rows, row_bands = cached(_bands, down, images.shape[-2], like=images)
+    columns, column_bands = cached(_bands, across, images.shape[-1], like=images)
     planes = images[..., rows, columns]
     planes = planes.reshape(-1, *planes.shape[-2:])
     with torch.autocast(images.device.type, enabled=False):

@@ -104,12 +104,14 @@ def read_shot(
 
 
 def _shrunk(photo: Tensor) -> Tensor:
-    scale = min(1, math.sqrt(_MOST_PIXELS / photo[0].numel()))
-    return (
-        photo.float()
-        if scale == 1
-        else resampled(photo, [max(1, round(scale * side)) for side in photo.shape[1:]])
-    )
+    """In bands of rows, since the whole of a large photo in float32 would double its memory."""
+    if (scale := math.sqrt(_MOST_PIXELS / photo[0].numel())) >= 1:
+        return photo.float()
+    height, width = size = [max(1, round(scale * side)) for side in photo.shape[1:]]
+    small = torch.empty(3, height, width)
+    for rows in (slice(top, min(top + 128, height)) for top in range(0, height, 128)):
+        small[:, rows] = resampled(photo, size, rows)
+    return small
 
 
 def _found(detector: FaceDetector, small: Tensor, size: tuple[int, int]) -> list[Face]:

@@ -7,7 +7,7 @@ from collections import deque
 import torch
 from torch import Tensor
 
-from relightlab.data.faces import Face, FaceDetector, shipped_detector
+from relightlab.data.faces import ANY_ROLL, Face, FaceDetector, shipped_detector
 from relightlab.imaging.window import Box, whole
 from relightlab.nn import gaussian_blur
 from relightlab.physics import luminance
@@ -54,7 +54,9 @@ class FaceTracker:
         is_lost, new = len(self._tracks) < known, []
         if is_sudden or is_lost or self._since_search >= (_SEARCH_EVERY if known else _CHECK_EVERY):
             smallest = max(min(32, min(frame.shape[1:]) / 4), max(frame.shape) / 48)
-            found = self._detector.find(frame, smallest)
+            # Nobody is taken to lie on their side next to someone who is upright.
+            is_upright = self._tracks and all(abs(track.face.roll) < 45 for track in self._tracks)
+            found = self._detector.find_near(frame, smallest, ANY_ROLL[:2] if is_upright else ANY_ROLL)
             new = [
                 _Track(face, grey) for face in found if not any(face.overlaps(t.face) for t in self._tracks)
             ]

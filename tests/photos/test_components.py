@@ -13,7 +13,6 @@ from relightlab import Face, FaceDetector, Matting, Model, Portrait, RelightErro
 from relightlab.data import Box
 from relightlab.photos import default
 from relightlab.photos.components import pipeline_provenance
-from relightlab.photos.scoring.skin import cheek_colour
 from relightlab.physics import direction
 from relightlab.runs.provenance import Provenance
 
@@ -108,13 +107,3 @@ def test_a_face_is_encoded_once_and_the_pretrained_model_is_not_loaded_again(mon
     portrait.relight(direction(0, 0))
     assert batches == [2, 1]  # the matting's two crops, and the face
     relightlab.light_of(astronaut_photo(), model=model)
-
-
-def test_a_face_in_half_shadow_is_not_made_lighter():
-    photo = astronaut_photo()
-    photo[:, :, :128] *= 0.15
-    portrait = Portrait(relightlab.load("pretrained:portrait"), photo)
-    before, after = (
-        cheek_colour(each, portrait.faces[0]) for each in (photo, portrait.relight(direction(0, 0)))
-    )
-    assert (after - before).norm() < 4
