@@ -29,11 +29,11 @@ from .interfaces.photos import Matting as Matting
 from .interfaces.photos import Upsampler as Upsampler
 from .interfaces.settings.fields import setting as setting
 from .model import Model as Model
+from .photos.command.api import relight as relight
 from .photos.estimate import estimate_lighting as estimate_lighting
 from .photos.like import light_of as light_of
 from .photos.mesh import write_mesh as write_mesh
 from .photos.portrait import Portrait as Portrait
-from .photos.command.api import relight as relight
 from .photos.scoring.scores import score_photos as score_photos
 from .physics.lights import Lighting as Lighting
 from .reporting.comparison import compare as compare

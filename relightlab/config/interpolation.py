@@ -61,7 +61,7 @@ def as_written(tree: Any, path: KeyPath = ()) -> Any:
             ) from error
         for name in () if _DECODED_VARIABLE.fullmatch(value) else sorted(names - set(_RESOLVERS)):
             raise RelightError(
-                f"`{key}` calls the resolver `{name}`, but a file may call only {', '.join(_RESOLVERS)}."
+                f"`{key}` calls the resolver `{name}`, which could run code. Use one of {', '.join(_RESOLVERS)}."
             )
         return Expression(value)
 
@@ -158,8 +158,8 @@ def _evaluated(tree: Tree, is_wanted: Callable[[KeyPath], bool], scope: Callable
 
 def _stored_text(path: KeyPath) -> RelightError:
     return RelightError(
-        f"`{dotted(path)}` takes text from an environment variable, which the run would store. Only a path, a number "
-        "or a secret setting such as api_key may do so, and a secret may go only to the last. Give the value itself."
+        f"`{dotted(path)}` takes text from an environment variable, which the run would store. Variables may set only "
+        "paths, numbers and secret settings such as api_key, and a secret may set nothing else. Give the value itself."
     )
 
 

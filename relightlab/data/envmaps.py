@@ -14,7 +14,7 @@ from relightlab.data.mixing import gather
 from relightlab.errors import RelightError
 from relightlab.imaging.envmaps import envmap_lighting, neutral_exposure, read_envmap, turned
 from relightlab.physics import Lighting, envmap_to_lighting, random_envmap
-from relightlab.physics.lamps import fewer_lamps
+from relightlab.physics.light_sets import fewer_lights
 from relightlab.physics.skies import REVISION, builtin_maps
 from relightlab.utils.files import digest
 
@@ -65,7 +65,7 @@ def random_target(
         choices: Sequence[Lighting] = list(maps.maps.values())
         which, turn = torch.rand(2, generator=generator).tolist()
         lighting = turned(choices[int(which * len(choices))], 360 * turn)
-    colours = colours_on(lights, fewer_lamps(lighting, count))
+    colours = colours_on(lights, fewer_lights(lighting, count))
     frames = colours.any(1).nonzero()[:, 0]
     return frames, colours[frames]
 

@@ -9,7 +9,7 @@ from relightlab.data.specs import Specs
 from relightlab.interfaces.layers import Layers
 from relightlab.physics import Lighting, envmap_directions, envmap_to_lighting, luminance, random_envmap
 from relightlab.physics.envmaps import ENVMAP_SIZE
-from relightlab.physics.lamps import tinted
+from relightlab.physics.light_sets import tinted
 
 #: Of the stored frames, so many values are made float32 at a time. They stay in a core's cache.
 _VALUES_AT_ONCE = 2**18

@@ -20,7 +20,7 @@ from relightlab.data.views import VIEW_GUIDANCE, target_view
 from relightlab.errors import RelightError
 from relightlab.interfaces.layers import STANDARD, Layers, LayerSpec
 from relightlab.physics import Lighting
-from relightlab.physics.lamps import coloured
+from relightlab.physics.light_sets import coloured
 
 _INPUTS = ("source_image", "source_light", "target_light")
 #: The input's K lights, each (K, 3).

@@ -8,7 +8,7 @@ from relightlab.data.dataset import DataSettings
 from relightlab.data.pairs import Pair, scoring_batch
 from relightlab.interfaces.layers import Layers
 from relightlab.model import Model
-from relightlab.physics.lamps import tinted
+from relightlab.physics.light_sets import tinted
 
 
 def summed_renders(

@@ -12,7 +12,7 @@ from relightlab.imaging.images import read_image
 from relightlab.imaging.resample import resize
 from relightlab.physics import Lighting, angles, luminance
 from relightlab.physics.envmaps import ENVMAP_SIZE, envmap_directions, solid_angles
-from relightlab.physics.lamps import fewer_lamps
+from relightlab.physics.light_sets import fewer_lights
 
 #: The paper's map, with one light per pixel.
 REFERENCE_SIZE = (32, 64)
@@ -77,7 +77,7 @@ def envmap_lighting(
         _centres_of_energy(energy.sum(0)) if is_finer and lamps else envmap_directions(*REFERENCE_SIZE)
     )
     lighting = Lighting(directions.reshape(1, -1, 3), weights)
-    return turned(lighting if lamps is None else fewer_lamps(lighting, lamps), rotation, exposure)
+    return turned(lighting if lamps is None else fewer_lights(lighting, lamps), rotation, exposure)
 
 
 def _centres_of_energy(energy: Tensor) -> Tensor:

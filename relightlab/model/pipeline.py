@@ -12,7 +12,7 @@ from relightlab.errors import RelightError, suggest
 from relightlab.interfaces.layers import STANDARD, Inputs, Layers, LayerSpec, describe
 from relightlab.interfaces.methods import Part
 from relightlab.physics import Lighting, View, lighting_to_envmap, lighting_to_harmonics
-from relightlab.physics.lamps import coloured, tinted
+from relightlab.physics.light_sets import coloured, tinted
 
 _TARGET_FORMS = {"target_harmonics": lighting_to_harmonics, "target_envmap": lighting_to_envmap}
 _TARGETS = {name: STANDARD[name] for name in ("target_light", "target_view", *_TARGET_FORMS)}

@@ -16,7 +16,7 @@ from relightlab.photos.encoding import crop_window, encode_face, rolled, shrunk
 from relightlab.photos.estimate import fit_strengths, lamps_within
 from relightlab.photos.inputs import Picture, Place, face_index, name_of, read_shot
 from relightlab.physics import Lighting, luminance
-from relightlab.physics.lamps import fewer_lamps
+from relightlab.physics.light_sets import fewer_lights
 from relightlab.utils.distributed import choose_device
 
 _LIGHTS, _MOST_LIGHTS = lamps_within(math.radians(110), 48), 8
@@ -68,7 +68,7 @@ def light_of(
     # Past the photo's edges a crop repeats them, so this mask's edge must be wider than any crop's pixel.
     in_photo = window.cut(F.pad(torch.ones(1, 46, 46), (1, 1, 1, 1)))
     encoded = encode_face(network, found, window, window.cut(shot.photo), in_photo, None)
-    lights = fewer_lamps(_gathered(_strengths(network, encoded)), _MOST_LIGHTS)
+    lights = fewer_lights(_gathered(_strengths(network, encoded)), _MOST_LIGHTS)
     best_lit = ((_LIGHTS @ lights.directions[0].T).clamp(min=0) @ lights.weights[0]).max()
     return Lighting(rolled(lights.directions, found.roll), lights.weights / best_lit)
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from relightlab.interfaces.layers import Layers
 from relightlab.model import Model
 from relightlab.physics import Lighting, fibonacci_sphere
-from relightlab.physics.lamps import fewer_lamps
+from relightlab.physics.light_sets import fewer_lights
 
 Quality = Literal["exact", "stored", "rough"]
 
@@ -46,7 +46,7 @@ class PreviewModel:
             return self.model.render(encoded, target, view)
         assert isinstance(target, Lighting)
         if self.quality == "rough" or view is not None:
-            return self.model.render(encoded, fewer_lamps(target, ROUGH_LIGHTS), view)
+            return self.model.render(encoded, fewer_lights(target, ROUGH_LIGHTS), view)
         if id(encoded) not in self._stored:
             unlit = self.model.render(encoded, Lighting(_BASIS[None, :1], torch.zeros(1, 1, 3)))
             frames = self.model.one_light_frames(encoded, _BASIS)[0].transpose(0, 1).contiguous()

@@ -32,8 +32,9 @@ def components_page(components: list[type[Component]]) -> Iterator[str]:
     for kind, (*members,) in groupby(components, lambda component: component.kind):
         common = list(setting_rows(members[0].Common))
         yield f"## {kind.capitalize()}"
-        yield f"Every {kind} has these settings."
-        yield _table(common)
+        if common:
+            yield f"Every {kind} has these settings."
+            yield _table(common)
         for component in members:
             yield f"### `{component.name}`"
             yield f"{escaped(summary(component))} In `{component.__module__.partition('.')[0]}`.".strip()

@@ -13,7 +13,7 @@ from relightlab.imaging.envmaps import REFERENCE_SIZE
 from relightlab.imaging.images import write_image
 from relightlab.interfaces.layers import Layers
 from relightlab.physics import lighting_to_envmap
-from relightlab.physics.lamps import coloured
+from relightlab.physics.light_sets import coloured
 from relightlab.physics.lights import angles
 from relightlab.registry import Plugin, Registry
 from relightlab.runs.folder import check_free

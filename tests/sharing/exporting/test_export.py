@@ -43,7 +43,10 @@ def test_the_pretrained_model_relights_as_in_torch_by_the_manuals_example(
     assert onnx.load("model.onnx").metadata_props[-1].value == str(model.appearance["face"][2])
     Image.open(ROOT / "relightlab/viewer/astronaut.jpg").crop((145, 30, 305, 190)).save("face.png")
     face = read_image("face.png")[None]
-    exec(re.search("```python\n(.*?)```", (ROOT / "docs/guides/sharing.md").read_text("utf-8"), re.DOTALL)[1], {})
+    exec(
+        re.search("```python\n(.*?)```", (ROOT / "docs/guides/sharing.md").read_text("utf-8"), re.DOTALL)[1],
+        {},
+    )
     expected = model.relight(face, direction(60, 20)).clamp(max=1)
     assert torch.allclose(read_image("relit.png"), expected[0], atol=0.006)  # half a step of 8 bits, at white
 

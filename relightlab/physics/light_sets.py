@@ -19,7 +19,7 @@ def coloured(lamps: Tensor, colours: Tensor) -> Lighting:
     return Lighting(F.normalize(lamps, dim=-1), colours * lamps.norm(dim=-1, keepdim=True))
 
 
-def fewer_lamps(lighting: Lighting, count: int) -> Lighting:
+def fewer_lights(lighting: Lighting, count: int) -> Lighting:
     """At most `count` lights with the energy of the (1, K, 3) `lighting`, in each colour.
 
     Each stands at the centre of energy of the lights that it replaces, where their errors cancel to first order.
