@@ -94,23 +94,33 @@ def _interval(start: float, length: float, count: int, available: int) -> Taps:
 
 
 class Window:
-    """A box of an (H, W) `picture` with a grid of `size`, and the way from each one's pixels to the other's."""
+    """A box in an image of the (H, W) `extent`, with a grid of `size`, and the way from each one's pixels to the other's.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.data import Box
+        >>> from relightlab.photos import Window
+        >>> window = Window(Box(10, 20, 40, 40), size=(8, 8), extent=(100, 100))
+        >>> crop = window.cut(torch.rand(3, 100, 100))
+        >>> crop.shape, window.paste(crop).shape
+        (torch.Size([3, 8, 8]), torch.Size([3, 40, 40]))
+    """
 
     roll = 0.0
 
-    def __init__(self, box: Box, size: tuple[int, int], picture: tuple[int, int]) -> None:
-        self.box, self.size, self.picture = box, size, picture
+    def __init__(self, box: Box, size: tuple[int, int], extent: tuple[int, int]) -> None:
+        self.box, self.size, self.extent = box, size, extent
         #: The whole image, in the coordinates of the box.
-        self.frame = Box(0, 0, picture[1], picture[0])
-        top, bottom = max(0, math.floor(box.top)), min(picture[0], math.ceil(box.top + box.height))
-        left, right = max(0, math.floor(box.left)), min(picture[1], math.ceil(box.left + box.width))
+        self.frame = Box(0, 0, extent[1], extent[0])
+        top, bottom = max(0, math.floor(box.top)), min(extent[0], math.ceil(box.top + box.height))
+        left, right = max(0, math.floor(box.left)), min(extent[1], math.ceil(box.left + box.width))
         #: Indexes the image's pixels that lie in the box.
         self.region = (..., slice(top, bottom), slice(left, right))
 
     def cut(self, pictures: Tensor) -> Tensor:
         """(C, h, w) → (C, *size), from the whole image at any resolution."""
         height, width = pictures.shape[-2:]
-        return cut(pictures, self.box.scaled(width / self.picture[1], height / self.picture[0]), self.size)
+        return cut(pictures, self.box.scaled(width / self.extent[1], height / self.extent[0]), self.size)
 
     def paste(self, values: Tensor, rows: slice | None = None) -> Tensor:
         """(C, h, w) over the box → the pixels of `region`, or some of its `rows`, counted from the image's top."""
@@ -119,11 +129,11 @@ class Window:
     def onto(self, values: Tensor, size: tuple[int, int], beyond: str = "border") -> Tensor:
         """(C, h, w) → the whole image on a grid of `size`. Past the box lies its `border`, or else `zeros`."""
         _, height, width = values.shape
-        if (shrink := self.box.height / height * size[0] / self.picture[0]) < 0.7:
+        if (shrink := self.box.height / height * size[0] / self.extent[0]) < 0.7:
             cells = max(2, round(shrink * height)), max(2, round(shrink * width))
             values = cut(values, Box(0, 0, width, height), cells)
-        frame = Box(0, 0, self.picture[1], self.picture[0])
-        return _sample(values, _sampling_grid(frame, size, -self.roll, self.picture, self.box), beyond)
+        frame = Box(0, 0, self.extent[1], self.extent[0])
+        return _sample(values, _sampling_grid(frame, size, -self.roll, self.extent, self.box), beyond)
 
     def places(self) -> tuple[Tensor, Tensor]:
         """The x (1, w) and y (h, 1) of the grid's centres, in the coordinates of the box."""
@@ -144,21 +154,21 @@ class RolledWindow(Window):
     in its corners `paste` repeats the grid's edges.
     """
 
-    def __init__(self, box: Box, size: tuple[int, int], picture: tuple[int, int], roll: float) -> None:
-        self.box, self.size, self.picture, self.roll = box, size, picture, roll
-        self.frame = bounds(Box(0, 0, picture[1], picture[0]), -roll, picture)
-        self.region = _, rows, columns = Window(bounds(box, roll, picture), size, picture).region
+    def __init__(self, box: Box, size: tuple[int, int], extent: tuple[int, int], roll: float) -> None:
+        self.box, self.size, self.extent, self.roll = box, size, extent, roll
+        self.frame = bounds(Box(0, 0, extent[1], extent[0]), -roll, extent)
+        self.region = _, rows, columns = Window(bounds(box, roll, extent), size, extent).region
         around = Box(columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start)
         # Where the image has the pixels, a grid is turned at twice its size, which keeps it sharp.
         self._finer = 2 if box.height >= 1.5 * size[0] else 1
         cell = box.height / size[0] / self._finer
         cell = 1 if 0.75 <= cell <= 1.25 else cell
         cells = math.ceil(around.height / cell), math.ceil(around.width / cell)
-        self._straight = Window(around, cells, picture)
+        self._straight = Window(around, cells, extent)
 
     def cut(self, pictures: Tensor) -> Tensor:
         size = self._finer * self.size[0], self._finer * self.size[1]
-        grid = _sampling_grid(self.box, size, self.roll, self.picture, self._straight.box)
+        grid = _sampling_grid(self.box, size, self.roll, self.extent, self._straight.box)
         turned = _sample(self._straight.cut(pictures), grid)
         return turned if self._finer == 1 else cut(turned, Box(0, 0, size[1], size[0]), self.size)
 
@@ -169,46 +179,68 @@ class RolledWindow(Window):
 
     @cached_property
     def _outward(self) -> Tensor:
-        return _sampling_grid(self._straight.box, self._straight.size, -self.roll, self.picture, self.box)
+        return _sampling_grid(self._straight.box, self._straight.size, -self.roll, self.extent, self.box)
 
 
-def whole(picture: tuple[int, int], scale: float) -> Window:
-    """All of an (H, W) image, on a grid of `scale` cells to a pixel."""
-    cells = max(2, round(picture[0] * scale)), max(2, round(picture[1] * scale))
-    return Window(Box(0, 0, picture[1], picture[0]), cells, picture)
+def whole(extent: tuple[int, int], scale: float) -> Window:
+    """All of an (H, W) image, on a grid of `scale` cells to a pixel.
+
+    Example:
+        >>> from relightlab.photos import whole
+        >>> whole((400, 300), 0.1).size
+        (40, 30)
+    """
+    cells = max(2, round(extent[0] * scale)), max(2, round(extent[1] * scale))
+    return Window(Box(0, 0, extent[1], extent[0]), cells, extent)
 
 
-def rolled_window(box: Box, size: tuple[int, int], picture: tuple[int, int], roll: float) -> Window:
-    """`box` is in the image as it is when turned back by `roll` degrees."""
-    return RolledWindow(box, size, picture, roll) if roll else Window(box, size, picture)
+def rolled_window(box: Box, size: tuple[int, int], extent: tuple[int, int], roll: float) -> Window:
+    """`box` is in the image as it is when turned back by `roll` degrees.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.data import Box
+        >>> from relightlab.photos import rolled_window
+        >>> window = rolled_window(Box(30, 30, 40, 40), (8, 8), (100, 100), roll=30)
+        >>> window.cut(torch.rand(3, 100, 100)).shape
+        torch.Size([3, 8, 8])
+    """
+    return RolledWindow(box, size, extent, roll) if roll else Window(box, size, extent)
 
 
 def regrid(values: Tensor, source: Window, target: Window) -> Tensor:
-    """From one window's grid to another's, where both are turned alike. Past its edges the first repeats them."""
+    """From one window's grid to another's, where both are turned alike. Past its edges the first repeats them.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.photos import regrid, whole
+        >>> regrid(torch.rand(1, 10, 10), whole((100, 100), 0.1), whole((100, 100), 0.2)).shape
+        torch.Size([1, 20, 20])
+    """
     box = target.box._replace(left=target.box.left - source.box.left, top=target.box.top - source.box.top)
     return cut(
         values, box.scaled(source.size[1] / source.box.width, source.size[0] / source.box.height), target.size
     )
 
 
-def upright(box: Box, roll: float, picture: tuple[int, int]) -> Box:
+def upright(box: Box, roll: float, extent: tuple[int, int]) -> Box:
     """Where a box that is rolled anticlockwise by so many degrees lies, once the (H, W) image is turned back."""
-    centre = _turned(complex(*box.centre), -roll, picture)
+    centre = _turned(complex(*box.centre), -roll, extent)
     return Box.around(centre.real, centre.imag, box.width, box.height)
 
 
-def bounds(box: Box, roll: float, picture: tuple[int, int]) -> Box:
+def bounds(box: Box, roll: float, extent: tuple[int, int]) -> Box:
     """The smallest box that holds `box`, once the (H, W) image is turned anticlockwise by `roll` degrees."""
-    centre = _turned(complex(*box.centre), roll, picture)
+    centre = _turned(complex(*box.centre), roll, extent)
     cos, sin = abs(math.cos(math.radians(roll))), abs(math.sin(math.radians(roll)))
     return Box.around(
         centre.real, centre.imag, cos * box.width + sin * box.height, sin * box.width + cos * box.height
     )
 
 
-def _turned(places: Places, roll: float, picture: tuple[int, int]) -> Places:
+def _turned(places: Places, roll: float, extent: tuple[int, int]) -> Places:
     """Places x + iy, turned anticlockwise about the image's centre."""
-    centre = complex(picture[1], picture[0]) / 2
+    centre = complex(extent[1], extent[0]) / 2
     return centre + (places - centre) * cmath.rect(1, -math.radians(roll))
 
 
@@ -218,11 +250,11 @@ def _centres(box: Box, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
 
 
 def _sampling_grid(
-    box: Box, size: tuple[int, int], roll: float, picture: tuple[int, int], source: Box
+    box: Box, size: tuple[int, int], roll: float, extent: tuple[int, int], source: Box
 ) -> Tensor:
     """Where in `source` the centres of a grid on `box` lie, once they are turned anticlockwise by `roll` degrees."""
     x, y = _centres(box, size)
-    across = _turned(x + 0j, roll, picture) - complex(*source.centre)
+    across = _turned(x + 0j, roll, extent) - complex(*source.centre)
     down = y * 1j * cmath.rect(1, -math.radians(roll))
     scale = torch.tensor([2 / source.width, 2 / source.height])
     return torch.view_as_real(

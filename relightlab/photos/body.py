@@ -50,7 +50,7 @@ class Bodies(NamedTuple):
     @classmethod
     def of(cls, mattes: Tensor, sides: list[float], grid: Window, lighting: Lighting) -> "Bodies":
         """From each person's matte (N, 1, h, w) and face side in pixels."""
-        cells = [max(1, round(side * grid.size[0] / grid.picture[0])) for side in sides]
+        cells = [max(1, round(side * grid.size[0] / grid.extent[0])) for side in sides]
         shorter = min(grid.size)
         heights = [
             shorter * gaussian_blur(inflate(matte, _ROUNDING * side / shorter), _SMOOTHING * side)[0]

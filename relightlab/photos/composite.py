@@ -71,11 +71,11 @@ def composite(
     change = scene.bodies.change(known, gain * scene.bodies.guess(look.lighting, look.even))
 
     for rows, pixels, everyone, relit, bodies, pieces in bands:
-        result = resampled(change, grid.picture, rows).mul_(bodies).add_(everyone - look.strength * relit)
+        result = resampled(change, grid.extent, rows).mul_(bodies).add_(everyone - look.strength * relit)
         if look.backdrop is None:
             result.addcmul_(look.behind, 1 - everyone).mul_(pixels)
         else:
-            result.mul_(pixels).addcmul_(covering(look.backdrop, grid.picture, rows), 1 - everyone)
+            result.mul_(pixels).addcmul_(covering(look.backdrop, grid.extent, rows), 1 - everyone)
         for place, (person, face, own, paste, weights) in pieces:
             result[place].addcmul_(upsampler.upsample(face, renders[person], own, paste).cpu(), weights)
         yield result.clamp_(min=0)

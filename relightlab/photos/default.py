@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 
 
 def default_model(device: torch.device, loaded: Model | None = None) -> Model:
-    """The pretrained model on a device. It is loaded once, and not at all if the model that is `loaded` is that one."""
+    """The pretrained model on a device. It is loaded once, and not at all if the model that is `loaded` is that one.
+
+    Example:
+        >>> import torch
+        >>> from relightlab.photos import default_model
+        >>> default_model(torch.device("cpu")) is default_model(torch.device("cpu"))
+        True
+    """
     return loaded if loaded is not None and loaded.path == _folder() else _load(device)
 
 
@@ -25,8 +32,7 @@ def _folder() -> object:
 
 @cache
 def _load(device: torch.device) -> Model:
-    from relightlab.api import (
-        load,  # slow to import, and every command imports the plugins, which import this
-    )
+    # It is slow to import, and every command imports the plugins, which import this file.
+    from relightlab.api import load
 
     return load(DEFAULT_RUN).to(device)

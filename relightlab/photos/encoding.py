@@ -55,7 +55,7 @@ def encode_face(
     # The light is fitted on small renders. A delighting model draws at any size, so its can be smaller still.
     height = model.size // 2 if is_delighting else model.size
     size = height, round(height * look["aspect"])
-    places = Face(upright(face.box, face.roll, window.picture)).places(*window.places())
+    places = Face(upright(face.box, face.roll, window.extent)).places(*window.places())
     places = resampled(places, size)
     radius = torch.hypot(places[0] / 0.4, places[1] / 0.52)
     skin = smoothstep(radius, 1.0, 0.8) * (resampled(matte, size) + 1e-3)

@@ -267,6 +267,6 @@ def _head_alone(face: EncodedFace, layers: Layers) -> Tensor:
     """(4, H, W): the model's image and its coverage, in their place in the photo and on black."""
     drawn = layers.get("coverage", layers["image"].amax(1, keepdim=True) > 0)
     head = torch.cat([layers["image"][0], drawn[0].float()])
-    image = torch.zeros(4, *face.window.picture)
+    image = torch.zeros(4, *face.window.extent)
     image[face.window.region] = face.window.paste(F.pad(head[:, 1:-1, 1:-1], (1, 1, 1, 1)))
     return image
