@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 from statistics import median_high
@@ -51,7 +52,7 @@ def parse_number(cell: str) -> float | None:
     return float(match[1].replace(",", ".")) if match else None
 
 
-def read_rows(path: Path) -> tuple[list[Row], str]:
+def read_rows(path: Path, separators: Sequence[str] = _SEPARATORS) -> tuple[list[Row], str]:
     """The rows with a letter, a digit or several cells, and the separator, the one that yields the most numbers."""
     text, _ = webencodings.decode(path.read_bytes(), "utf-8")  # or as a byte order mark says
     lines = []
@@ -71,7 +72,7 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         rows = [_split(line, separator) for line in tried]
         return sum(parse_number(cell) is not None for row in rows for cell in row)
 
-    separator = max(_SEPARATORS, key=numbers_found)
+    separator = max(separators, key=numbers_found)
     rows = []
     for index, line in lines:
         is_comment = line.lstrip().startswith(("#", "//", "%")) and not _NOT_A_COMMENT.match(line)

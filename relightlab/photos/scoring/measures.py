@@ -62,10 +62,15 @@ class Relighter:
         """Return the photo, the model's result and the control's, for each light. Without a face, all are the photo."""
         if (face := face or self.find(photo)) is None:
             return [(photo, photo, photo)] * len(lights)
+        portrait, control = self.portraits(photo, face)
+        return [(photo, portrait.relight(light), control.relight(light)) for light in lights]
+
+    def portraits(self, photo: Tensor, face: Face | Box) -> tuple[Portrait, Portrait]:
+        """Open the photo with the model and with the control."""
         portrait = Portrait(self.model, photo, box=face)
         # The control is given the same face and alpha matte, so it runs no network.
         control = Portrait(self.control, photo, box=portrait.faces, mask=portrait.mask, background="relight")
-        return [(photo, portrait.relight(light), control.relight(light)) for light in lights]
+        return portrait, control
 
 
 def lamp_trials(relight: Relighter, frames: Tensor, lights: Tensor, box: Box | None) -> Iterator[Trial]:
