@@ -40,7 +40,7 @@ def _turned(
     """
     side = 2 * _STAYS * face
     cells = max(8, min(round(side), _MOST_CELLS))
-    window = rolled_window(Box.around(*crop.box.centre, side, side), (cells, cells), crop.picture, crop.roll)
+    window = rolled_window(Box.around(*crop.box.centre, side, side), (cells, cells), crop.extent, crop.roll)
     view, scale = View.unpack(layers["target_view"]), min(crop.box[2:]) / side
     share = window.cut(share)
     small = resampled(window.cut(matte) * share, (_CUSHION_CELLS, _CUSHION_CELLS))
@@ -63,7 +63,7 @@ def _turned(
     if "unseen" in layers:
         right, up = (view.rotation[0, :2, 2] * layers["pivot"][0, 2] * min(crop.box[2:])).tolist()
         box = crop.box._replace(left=crop.box.left + right, top=crop.box.top - up)
-        drawn = rolled_window(box, crop.size, crop.picture, crop.roll)
+        drawn = rolled_window(box, crop.size, crop.extent, crop.roll)
         degrees = view.rotation[0, 2, 2].clamp(max=1).acos().rad2deg()
         unseen = gaussian_blur(strength * layers["unseen"][0], crop.size[0] / 200) * smoothstep(
             degrees, 0, _REVEALS

@@ -94,7 +94,7 @@ def _interval(start: float, length: float, count: int, available: int) -> Taps:
 
 
 class Window:
-    """A box in an image of the (H, W) `extent`, with a grid of `size`, and the way from each one's pixels to the other's.
+    """A box in an image of the (H, W) `extent`, with a grid of `size`. It resamples between the two.
 
     Example:
         >>> import torch
