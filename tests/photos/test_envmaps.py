@@ -159,7 +159,7 @@ def test_bad_maps_and_settings_are_refused(tmp_path):
     for envmap, settings, message in [
         (good[None], {}, r"\(3, H, W\)"),
         (good * math.nan, {}, "NaN"),
-        (good, {"lamps": 0}, "at least one lamp"),
+        (good, {"lamps": 0}, "at least one light"),
         (good, {"rotation": math.inf}, "rotation"),
         (good, {"exposure": 5000}, "stops"),
     ]:
