@@ -32,7 +32,7 @@ experiments:
   - {experiment: mass_transport, name: mass transport}
   - {experiment: mean_face, name: mean face}
   - {experiment: copy_input, name: copy input}
-  - {run: "pretrained:portrait", name: pretrained portrait}
+  - {run: "pretrained:delighter", name: pretrained portrait}
   - {run: "pretrained:field", name: pretrained field}
   - {experiment: photometric_stereo, name: photometric stereo}
 score_on:

@@ -1,64 +1,41 @@
-# The run that is shipped as pretrained:portrait. docs/methods/portrait.md says how its two folders of labels are made.
+# The run that is shipped as pretrained:portrait. docs/methods/portrait.md says how its folder of labels is made.
 extends: base.yaml
 method: pretrained portrait
 vars:
-  close: labels/close
-  wide: labels/wide
-  backdrops: envmaps
+  labels: labels
+  ict: ICT-FaceKit
 
-data: {type: varied_stage, seed: 1, subjects: 200, background: 0}
+data:
+  type: scanned_heads
+  root: ${vars.labels}
+  ict: ${vars.ict}
+  size: 160
+  pair_offsets: [1]
+  augment: {intensity: [1, 1], light_noise: 0.2, zoom: 0, shift: 0, warp: 0, texture: 0, extra: {type: reframe}}
 model:
-  encoder: {type: delighter}
-  renderer: {type: skin}
+  encoder: {type: deshader}
+  renderer: {type: reshader}
   source_light: false
 
-optimizer: {weight_decay: 0.02, warmup: 0.01}
+optimizer: {lr: 0.008, weight_decay: 0.02, warmup: 0.02}
 train:
+  steps: 2100
+  batch_size: 8
   clip: 1.0
   ema: 0.99
-  validation_pairs: 64
+  validations: 1
+  validation_pairs: 16
   select: seen
-  sources:
-    stage:
-      share: 0.4
-      data:
-        type: varied_stage
-        seed: 1
-        subjects: 640
-        background: 0
-        augment: &augment {intensity: [0.7, 0.7], light_noise: 0, zoom: 0.16, shift: 0.035, warp: 0.012, mix: 0.4, fill: 0.5}
-    close:
-      share: 0.4
-      data: {type: fitted_portraits, root: "${vars.close}", backdrops: "${vars.backdrops}", augment: *augment}
-    wide:  # for the matte of the shoulders
-      share: 0.2
-      data:
-        type: fitted_portraits
-        root: ${vars.wide}
-        sides: 3.4
-        field: 3.4
-        lights: 8
-        backdrops: ${vars.backdrops}
-        augment: *augment
-stages:
-  - {optimizer: {schedule: constant}}
-  - {model: {encoder: {hard_cases: true}}}
 losses:
-  even: {type: seen_error, layer: albedo, target: true_even, weight: 2.0, sources: [stage, close]}
-  relit: {type: seen_error, layer: image, target: true_image, weight: 1.5, sources: [stage, close]}
-  grain: {type: grain_error, weight: 1.0, sources: [stage, close]}
-  shape: {type: shape_error, weight: 0.6, sources: [stage, close]}
-  cast: {type: l1, layer: cast, target: true_cast, weight: 0.3, sources: [stage, close]}
-  matte: {type: matte_error, weight: 0.6}
+  albedo: {type: seen_error, layer: albedo, target: true_albedo, weight: 2.0}
+  relit: {type: seen_error, layer: image, target: true_image, weight: 1.0}
+  shape: {type: shape_error, weight: 2.5}
+  surface: {type: surface_error, weight: 0.3}
+  real: {type: real_photo_error, reconstruction: 2.0, weight: [[0, 0], [0.2, 0.25]]}
 eval:
+  max_pairs: 32
   metrics:
     seen: {type: seen_error}
 presets:
-  quick:
-    optimizer: {lr: 0.005}
-    train: {batch_size: 10, validations: 4}
-    stages: {"1": {train: {steps: 3000}}, "2": {train: {steps: 3600}}}
   smoke:
-    data: {subjects: 4, lights: 8}
-    stages: [{optimizer: {schedule: constant}, train: {steps: 2}}, {train: {steps: 2}}]
-    train: {batch_size: 5, sources: {stage: {data: {subjects: 4, lights: 8}}}}
+    train: {steps: 2, batch_size: 2}

@@ -59,7 +59,7 @@ class DelitHead(Encoder):
     @dataclass
     class Config:
         delighter: Path = setting(
-            Path("pretrained:portrait"), "The run whose `delighter` it copies, and never trains."
+            Path("pretrained:delighter"), "The run whose `delighter` it copies, and never trains."
         )
         widths: list[int] = setting([96, 72, 56, 40], "Channels at 4×4, 8×8 and so on.", min=1, max=2048)
         unwrap: bool = setting(
@@ -87,10 +87,11 @@ class DelitHead(Encoder):
 
     def prepare(self, captures: Sequence[Frames]) -> None:
         encoder = relightlab.load(self.config.delighter).parts.get("encoder")
+        encoder = getattr(encoder, "delighter", encoder)  # a `deshader` holds one
         if not isinstance(encoder, Delighter) or encoder.config.widths != self.delighter.config.widths:
             raise RelightError(
                 f"model.encoder.delighter: {self.config.delighter} has no `delighter` of the usual widths. Name a run "
-                "of pretrained_portrait.yaml."
+                "of pretrained_delighter.yaml."
             )
         self.delighter.load_state_dict(encoder.state_dict())
 

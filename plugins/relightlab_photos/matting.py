@@ -1,6 +1,7 @@
 """The alpha matte of a photo's people, hair included, from the pretrained model."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -8,9 +9,10 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
+import relightlab
 from relightlab import Encoder, Face, Matting, Model
 from relightlab.nn import gaussian_blur
-from relightlab.photos import Window, default_model, feathering, regrid, resampled, smoothstep, whole
+from relightlab.photos import Window, feathering, regrid, resampled, smoothstep, whole
 from relightlab.physics import luminance
 
 #: The network's second framing, which holds the shoulders: the face's centre and side, in heights of the crop.
@@ -24,7 +26,7 @@ _FAINT = 0.025
 
 
 class PortraitMatting(Matting):
-    """The pretrained model's matte of each person, whose edge a guided filter moves onto the photo's.
+    """`pretrained:delighter`'s matte of each person, whose edge a guided filter moves onto the photo's.
 
     The network sees two crops, one of the head and one with the shoulders. Below those, the matte goes straight down.
     """
@@ -39,7 +41,7 @@ class PortraitMatting(Matting):
         side, length = min(face.box.side for face in faces), max(image.shape[1:])
         scale = max(min(a / side, b / length) for a, b in zip(_ACROSS_FACE, _ALONG_PHOTO, strict=True))
         size = whole((image.shape[1], image.shape[2]), scale).size
-        network = default_model(torch.device("cpu") if self.model is None else self.model.device, self.model)
+        network = _network(torch.device("cpu") if self.model is None else self.model.device)
         return torch.cat([_matte_of(network, image, face, size) for face in faces])
 
     def refine(self, image: Tensor, matte: Tensor) -> Tensor:
@@ -56,6 +58,11 @@ class PortraitMatting(Matting):
         for slope, channel in zip(line[1:], image, strict=True):  # one at a time, to spare memory
             refined.addcmul_(resampled(slope, image.shape[1:]), (channel / white).sqrt_())
         return smoothstep(refined, 0.15, 0.9)
+
+
+@cache
+def _network(device: torch.device) -> Model:
+    return relightlab.load("pretrained:delighter").to(device)
 
 
 def _matte_of(network: Model, image: Tensor, face: Face, size: tuple[int, int]) -> Tensor:

@@ -5,16 +5,23 @@ from torch import Tensor
 
 from relightlab import Layers, hookimpl
 from relightlab.data import Guidance
+from relightlab_portrait.deshader import Deshader
 from relightlab_portrait.encoder import Delighter
 from relightlab_portrait.fitted import FittedPortraits
 from relightlab_portrait.layers import BACKDROP, PICTURE
 from relightlab_portrait.losses import GrainError, MatteError, SeenError, ShapeError
+from relightlab_portrait.reframing import Reframe
 from relightlab_portrait.renderer import Skin
+from relightlab_portrait.reshader import Reshader
+from relightlab_portrait.scanned.dataset import ScannedHeads
+from relightlab_portrait.supervision import RealPhotoError, SurfaceError
+from relightlab_portrait.upsampler import OwnDetail
 
 
 @hookimpl
 def relightlab_components() -> list[type]:
-    return [Delighter, Skin, FittedPortraits, SeenError, GrainError, ShapeError, MatteError]
+    first = [Delighter, Skin, FittedPortraits, SeenError, GrainError, ShapeError, MatteError]
+    return [*first, Deshader, Reshader, ScannedHeads, Reframe, OwnDetail, SurfaceError, RealPhotoError]
 
 
 @hookimpl

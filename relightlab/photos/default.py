@@ -1,4 +1,4 @@
-"""The pretrained model, which makes the alpha matte and copies a light for any run."""
+"""The pretrained model, which copies a light for any run."""
 
 from __future__ import annotations
 

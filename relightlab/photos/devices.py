@@ -18,7 +18,7 @@ def to_device(model: Model, name: str) -> Model:
 
 
 def _tried(model: Model, device: torch.device) -> Model:
-    """The pretrained model is tried too, since it makes the alpha matte on the same device."""
+    """The pretrained model is tried too, since it holds the network that makes the alpha matte on the same device."""
     lighting = Lighting(direction(torch.tensor([[-30, 40]]), 10), torch.ones(1, 2, 3))
     with seeded(device):
         for each in (model.to(device), default_model(device, model)):

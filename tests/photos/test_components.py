@@ -43,7 +43,8 @@ def names(model):
 
 def test_a_run_without_a_photo_block_gets_what_its_encoder_implies():
     assert names(relightlab.load(STORED)) == ["mtcnn", "portrait", "ratio"]
-    assert names(relightlab.load("pretrained:portrait")) == ["mtcnn", "portrait", "detail"]
+    assert names(relightlab.load("pretrained:portrait")) == ["mtcnn", "portrait", "own_detail"]
+    assert names(relightlab.load("pretrained:delighter")) == ["mtcnn", "portrait", "detail"]
     assert names(relightlab.load(STORED, ["photo.upsampler.type=none"])) == ["mtcnn", "portrait", "none"]
 
 

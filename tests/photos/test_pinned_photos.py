@@ -16,7 +16,8 @@ from relightlab.physics import direction
 
 PINS = Path(__file__).with_name("pinned_photos.json")
 RUNS = {
-    "portrait": "pretrained:portrait",
+    "portrait": "pretrained:delighter",
+    "deshader": "pretrained:portrait",
     "field": "pretrained:field",
     "ratio": Path(__file__).parents[1] / "fixtures" / "run_v2",
 }
@@ -25,6 +26,7 @@ CASES = {
     "portrait, whole": ("portrait", "whole", None),
     "portrait, rolled": ("portrait", "rolled", None),
     "portrait, twice": ("portrait", "twice", None),
+    "deshader, whole": ("deshader", "whole", None),
     "field, whole": ("field", "whole", None),
     "field, turned": ("field", "whole", (20, 5)),
     "ratio, whole": ("ratio", "whole", None),

@@ -1,4 +1,4 @@
-"""The method behind pretrained:portrait, and its data."""
+"""The method behind pretrained:delighter, and its data."""
 
 import math
 
@@ -81,9 +81,9 @@ def test_a_folder_without_labels_is_named(tmp_path):
 def test_the_shipped_experiment_trains_and_makes_the_shipped_model(labelled, tmp_path):
     overrides = [f"vars.{name}={labelled}" for name in ("close", "wide", "backdrops")]
     overrides += ["eval.metrics.lpips=null", "eval.splits=[test]"]
-    run = relightlab.run("pretrained_portrait", overrides, preset="smoke", out=tmp_path / "run")
+    run = relightlab.run("pretrained_delighter", overrides, preset="smoke", out=tmp_path / "run")
     assert run.results["training"]["steps"] == 4 and math.isfinite(run.results["test"]["seen"])
-    shipped = relightlab.Run("pretrained:portrait").config
+    shipped = relightlab.Run("pretrained:delighter").config
     assert run.config["losses"] == shipped["losses"]
     assert run.config["optimizer"].items() >= shipped["optimizer"].items()
-    assert relightlab.load(run).given == relightlab.load("pretrained:portrait").given
+    assert relightlab.load(run).given == relightlab.load("pretrained:delighter").given

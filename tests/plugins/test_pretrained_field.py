@@ -229,5 +229,5 @@ def test_both_experiments_train_on_labelled_portraits(tmp_path):
     assert "loss/real/photometric" in geometry.log.read_text()
     weights = field.weights()
     assert all(torch.equal(value, weights[name]) for name, value in geometry.weights().items())
-    for name, value in Run("pretrained:portrait").weights().items():
+    for name, value in Run("pretrained:delighter").weights().items():
         assert torch.equal(value, weights[name.replace("encoder.", "encoder.delighter.")])

@@ -9,6 +9,7 @@ from collections import Counter
 import pinned
 import pytest
 import torch
+from face_kit import write_face_kit, write_portraits
 from pretend_gpu import DEVICE, OnDevice, cuda_waits, pretending
 from support import StopAt, offering, write_labelled_portraits, write_photos
 from torch.nn import functional as F
@@ -33,6 +34,7 @@ METHODS = [
         if not re.search("_l[12]|no_source|pix2pix|ours_dssim|field_geom|^portrait|sfsnet_pre", name)
     ),
     "ours_lpips",
+    "pretrained_delighter",
     "pretrained_portrait",
 ]
 #: They draw a mesh twice a step, and the host must wait to know how many pixels its triangles may cover.
@@ -64,6 +66,11 @@ def settings_of(name, folder):
     if name == "cycle":
         settings.append(f"train.sources.wild.data.root={write_photos(folder / 'photos')}")
     if name == "pretrained_portrait":
+        settings += [
+            f"vars.labels={write_portraits(folder / 'labels')}",
+            f"vars.ict={write_face_kit(folder)}",
+        ]
+    if name == "pretrained_delighter":
         labels = write_labelled_portraits(folder / "labels")
         settings += [f"vars.close={labels}", f"vars.wide={labels}", f"vars.backdrops={labels}"]
     # Pictures of 40 px, which VGG's blocks do not divide.

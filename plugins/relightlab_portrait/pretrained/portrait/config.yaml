@@ -4,19 +4,22 @@ preset: quick
 seed: 0
 vars:
   loss: dssim
-  close: labels/close
-  wide: labels/wide
-  backdrops: envmaps
+  labels: labels
+  ict: ICT-FaceKit
 data:
-  type: varied_stage
-  size: 128
+  type: scanned_heads
+  size: 160
   aspect: 1.0
   margin: 0.0
   train: null
   val: null
   test: null
+  test_fold: null
   pair_offsets:
-  - 7
+  - 1
+  envmaps: null
+  envmap_rotations: 6
+  envmap_sources: 4
   hold_out_lights: false
   guidance: auto
   stereo: robust
@@ -27,115 +30,107 @@ data:
     flip_horizontal: 0.5
     flip_vertical: 0.0
     intensity:
-    - 0.6
-    - 1.1
-    light_noise: 0.01
+    - 1.0
+    - 1.0
+    light_noise: 0.2
     crop: true
-    shift: 0.03
-    zoom: 0.05
-    warp: 0.015
-    texture: 0.1
+    shift: 0.0
+    zoom: 0.0
+    warp: 0.0
+    texture: 0.0
     mix: 0.0
     mix_sharpness: 100.0
     fill: 0.0
+    target_mix: 0.0
+    target_maps: null
+    target_lamps: 4
     backdrop: 0.0
     camera: 0.0
     new_view: 0.5
-  seed: 1
-  rig: 1x150
-  subjects: 200
-  sequences: 1
-  views: 1
-  lights: 28
-  occluders: 0.05
-  glasses: 0.18
-  shiny: 0.5
-  turned: 0.35
+    extra:
+    - type: reframe
+      before: null
+      shift: 0.035
+      zoom: 0.12
+  root: labels
+  ict: ICT-FaceKit
+  heads: 1
+  lights: 3
+  turned: 0.12
+  children: 0.1
 model:
   encoder:
-    type: delighter
-    hard_cases: true
+    type: deshader
     lr: null
     frozen: false
     init_from: null
-    widths:
-    - 32
-    - 56
-    - 96
-    - 128
-    - 160
+    delighter: pretrained:delighter
   renderer:
-    type: skin
+    type: reshader
     lr: null
     frozen: false
     init_from: null
-    softness: 0.02
+    softness: 0.04
+    depth: 1.0
+    gloss: 0.7
   refiner: null
   source_light: false
 losses:
-  even:
+  albedo:
     type: seen_error
     layer: albedo
-    target: true_even
+    target: true_albedo
     weight: 2.0
-    sources:
-    - stage
-    - close
+    sources: null
     structure: 1.0
   relit:
     type: seen_error
     layer: image
     target: true_image
-    weight: 1.5
-    sources:
-    - stage
-    - close
-    structure: 1.0
-  grain:
-    type: grain_error
-    layer: image
-    target: null
     weight: 1.0
-    sources:
-    - stage
-    - close
+    sources: null
+    structure: 1.0
   shape:
     type: shape_error
     layer: image
     target: null
-    weight: 0.6
-    sources:
-    - stage
-    - close
-  cast:
-    type: l1
-    layer: cast
-    target: true_cast
-    weight: 0.3
-    sources:
-    - stage
-    - close
-  matte:
-    type: matte_error
+    weight: 2.5
+    sources: null
+  surface:
+    type: surface_error
     layer: image
     target: null
-    weight: 0.6
+    weight: 0.3
     sources: null
+  real:
+    type: real_photo_error
+    layer: image
+    target: null
+    weight:
+    - - 0.0
+      - 0.0
+    - - 0.2
+      - 0.25
+    sources: null
+    photos: 2
+    reconstruction: 2.0
 optimizer:
   type: muon
-  lr: 0.005
+  lr: 0.008
   betas:
   - 0.9
   - 0.99
   weight_decay: 0.02
   schedule: linear
-  warmup: 0.01
+  warmup: 0.02
+  block_rows: null
 train:
-  steps: 3600
-  batch_size: 10
+  steps: 2100
+  batch_size: 8
   accumulate: 1
-  validations: 4
-  validation_pairs: 64
+  workers: null
+  validations: 1
+  validation_pairs: 16
   select: seen
   log_every: 20
   checkpoint_seconds: 60.0
@@ -144,147 +139,10 @@ train:
   overfit: false
   mask: mask
   data: null
-  sources:
-    stage:
-      share: 0.4
-      data:
-        type: varied_stage
-        size: 128
-        aspect: 1.0
-        margin: 0.0
-        train: null
-        val: null
-        test: null
-        pair_offsets:
-        - 7
-        hold_out_lights: false
-        guidance: auto
-        stereo: robust
-        shadow_fraction: 0.5
-        register: false
-        background: 0.0
-        augment:
-          flip_horizontal: 0.5
-          flip_vertical: 0.0
-          intensity:
-          - 0.7
-          - 0.7
-          light_noise: 0.0
-          crop: true
-          shift: 0.035
-          zoom: 0.16
-          warp: 0.012
-          texture: 0.1
-          mix: 0.4
-          mix_sharpness: 100.0
-          fill: 0.5
-          backdrop: 0.0
-          camera: 0.0
-          new_view: 0.5
-        seed: 1
-        rig: 1x150
-        subjects: 640
-        sequences: 1
-        views: 1
-        lights: 28
-        occluders: 0.05
-        glasses: 0.18
-        shiny: 0.5
-        turned: 0.35
-    close:
-      share: 0.4
-      data:
-        type: fitted_portraits
-        size: 128
-        aspect: 1.0
-        margin: 0.0
-        train: null
-        val: null
-        test: null
-        pair_offsets:
-        - 7
-        hold_out_lights: false
-        guidance: auto
-        stereo: robust
-        shadow_fraction: 0.5
-        register: false
-        background: 0.0
-        augment:
-          flip_horizontal: 0.5
-          flip_vertical: 0.0
-          intensity:
-          - 0.7
-          - 0.7
-          light_noise: 0.0
-          crop: true
-          shift: 0.035
-          zoom: 0.16
-          warp: 0.012
-          texture: 0.1
-          mix: 0.4
-          mix_sharpness: 100.0
-          fill: 0.5
-          backdrop: 0.0
-          camera: 0.0
-          new_view: 0.5
-        root: labels/close
-        sides: 2.0
-        field: 1.54
-        lights: 20
-        backdrops: envmaps
-    wide:
-      share: 0.2
-      data:
-        type: fitted_portraits
-        size: 128
-        aspect: 1.0
-        margin: 0.0
-        train: null
-        val: null
-        test: null
-        pair_offsets:
-        - 7
-        hold_out_lights: false
-        guidance: auto
-        stereo: robust
-        shadow_fraction: 0.5
-        register: false
-        background: 0.0
-        augment:
-          flip_horizontal: 0.5
-          flip_vertical: 0.0
-          intensity:
-          - 0.7
-          - 0.7
-          light_noise: 0.0
-          crop: true
-          shift: 0.035
-          zoom: 0.16
-          warp: 0.012
-          texture: 0.1
-          mix: 0.4
-          mix_sharpness: 100.0
-          fill: 0.5
-          backdrop: 0.0
-          camera: 0.0
-          new_view: 0.5
-        root: labels/wide
-        sides: 3.4
-        field: 3.4
-        lights: 8
-        backdrops: envmaps
+  sources: {}
   ema: 0.99
   clip: 1.0
-stages:
-- name: '1'
-  optimizer:
-    schedule: constant
-  train:
-    steps: 3000
-  model:
-    encoder:
-      hard_cases: false
-- name: '2'
+stages: []
 eval:
   splits:
   - val
@@ -302,6 +160,13 @@ eval:
       target: null
       weight: 1.0
       sources: null
+    lpips:
+      type: lpips
+      layer: image
+      target: null
+      weight: 1.0
+      sources: null
+      weights: null
     dssim:
       type: dssim
       layer: image
@@ -333,12 +198,19 @@ eval:
       weight: 1.0
       sources: null
       structure: 1.0
-  max_pairs: 128
+  max_pairs: 32
   mask: mask
+  protocol: null
+photo:
+  detector: null
+  matting: null
+  upsampler: null
 wandb:
-  mode: disabled
+  mode: auto
   project: null
   entity: null
   group: null
+  name: null
+  tags: []
   pictures: null
   artifact: false
