@@ -20,8 +20,8 @@ from relightlab_portrait.upsampler import OwnDetail
 
 @hookimpl
 def relightlab_components() -> list[type]:
-    first = [Delighter, Skin, FittedPortraits, SeenError, GrainError, ShapeError, MatteError]
-    return [*first, Deshader, Reshader, ScannedHeads, Reframe, OwnDetail, SurfaceError, RealPhotoError]
+    delighter: list[type] = [Delighter, Skin, FittedPortraits, SeenError, GrainError, ShapeError, MatteError]
+    return [*delighter, Deshader, Reshader, ScannedHeads, Reframe, OwnDetail, SurfaceError, RealPhotoError]
 
 
 @hookimpl

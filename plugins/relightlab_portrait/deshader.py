@@ -18,11 +18,11 @@ from relightlab_portrait import studio
 from relightlab_portrait.encoder import (
     BLACK,
     Delighter,
-    _doubled,
-    _halved,
-    _middle,
-    _slopes,
+    at_half_size,
+    enlarged_like,
     middle_brightness,
+    middle_mean,
+    slopes_of,
 )
 from relightlab_portrait.finishing import at_full_size
 from relightlab_portrait.layers import MASK, PICTURE, halved
@@ -159,7 +159,7 @@ class Deshader(Encoder):
         log = (photo / level + BLACK).log()
         grey = luminance(log)[:, None]
         colour, soft = log - grey, gaussian_blur(grey, 1.0)
-        fine, broad = grey - soft, blur(_halved(grey), 0.03)
+        fine, broad = grey - soft, blur(at_half_size(grey), 0.03)
         seen = [
             0.7 * grey,
             2 * (2.5 * fine).tanh(),
@@ -177,9 +177,9 @@ class Deshader(Encoder):
         maps = torch.cat(
             [(0.5 - broad_gate) * broad, broad, tint, torch.sigmoid(2 * greying - 3), bump], dim=1
         )
-        low, broad, warmth, green, greying, depth = _doubled(maps, photo).split(1, dim=1)
+        low, broad, warmth, green, greying, depth = enlarged_like(maps, photo).split(1, dim=1)
         shading = low + (0.3 - middle_gate) * (soft - broad) + (0.2 - fine_gate) * fine - guess
-        usual = _middle(colour * photo) / (_middle(photo) + 1e-5)  # the colour of the lit skin
+        usual = middle_mean(colour * photo) / (middle_mean(photo) + 1e-5)  # the colour of the lit skin
         has_colour = (20 * colour.abs().mean((1, 2, 3), keepdim=True)).tanh()  # a grey photo stays grey
         tint = 0.3 * has_colour * torch.cat([warmth, green, -warmth], dim=1)
         shading = torch.addcmul(shading + tint, greying, colour - usual).clamp(-6, 6)
@@ -193,9 +193,9 @@ class Deshader(Encoder):
         # Where the network finds creases, the albedo's dark lines are valleys.
         lines = (luminance(albedo.detach())[:, None] + BLACK).log()
         lines = (lines - gaussian_blur(lines, 1.5)).clamp(-0.2, 0.2)
-        normals = unit(normals + constant((0, 0, 1), normals)[:, None, None] + 3 * depth * _slopes(lines))
+        normals = unit(normals + constant((0, 0, 1), normals)[:, None, None] + 3 * depth * slopes_of(lines))
         # The normals know the surface's detail, and only a guess knows the steps between surfaces.
-        integral = integrate_normals(_halved(normals))
+        integral = integrate_normals(at_half_size(normals))
         return {
             "albedo": level * albedo,
             "normals": normals,

@@ -80,8 +80,8 @@ class Delighter(Encoder):
         working = tuple(2 * max(4, round(self.size * side / min(size) / 2)) for side in size)
         small = F.interpolate(photo, working, mode="bilinear", antialias=True)
         found, level = self._both_ways(small), middle_brightness(small)
-        found["albedo"] = _in_photos_colour(
-            found["albedo"], small, found["matte"] * _doubled(found["face_mask"], small)
+        found["albedo"] = in_photos_colour(
+            found["albedo"], small, found["matte"] * enlarged_like(found["face_mask"], small)
         )
         # No loss looks at normals outside the person.
         found["normals"] = gaussian_blur(found["normals"], 1.5).lerp(found["normals"], found["matte"] ** 4)
@@ -93,7 +93,9 @@ class Delighter(Encoder):
         # The gate learned on creases, which are half light. Finer detail is texture wherever it is not shut.
         grain = enlarged((2.2 * found["grain"] - 0.3).clamp(0, 1), "bilinear")
         detail = grain * ((photo / level + BLACK).log() - enlarged((small / level + BLACK).log()))
-        normals = enlarged(found["normals"]) + _PORES * _slopes(luminance(detail)[:, None].clamp(-0.15, 0.15))
+        normals = enlarged(found["normals"]) + _PORES * slopes_of(
+            luminance(detail)[:, None].clamp(-0.15, 0.15)
+        )
         return given | {
             "albedo": (enlarged(found["albedo"].log()) + detail).exp(),
             "normals": unit(normals),
@@ -119,7 +121,7 @@ class Delighter(Encoder):
         log = (photo / level + BLACK).log()
         grey = luminance(log)[:, None]
         colour = log - grey
-        soft, broad = gaussian_blur(grey, 1.0), blur(_halved(log), 0.03)
+        soft, broad = gaussian_blur(grey, 1.0), blur(at_half_size(log), 0.03)
         broad_grey = luminance(broad)[:, None]
         fine = grey - soft
         seen = [
@@ -133,15 +135,15 @@ class Delighter(Encoder):
         guess, fine_gate, middle_gate, shine, normals, matte = sharp.split([1, 1, 1, 1, 3, 1], dim=1)
         gates, tint, colour_gate, grain, height, face, material = smooth.split([3, 2, 1, 1, 1, 1, 6], dim=1)
 
-        usual = _middle(colour * photo) / (_middle(photo) + 1e-5)  # the colour of the lit skin
+        usual = middle_mean(colour * photo) / (middle_mean(photo) + 1e-5)  # the colour of the lit skin
         has_colour = (20 * colour.abs().mean((1, 2, 3), keepdim=True)).tanh()  # a grey photo stays grey
         tint = torch.cat([tint[:, :1], -0.5 * tint[:, :1] - 0.2 * tint[:, 1:], tint[:, 1:]], dim=1)
         low = (0.5 + gates[:, :1]) * broad_grey + (0.8 + gates[:, 1:2]) * (broad - broad_grey)
         low = low + (0.2 + gates[:, 2:]) * usual + 0.3 * has_colour * tint
-        low, colour_gate, grain = _doubled(torch.cat([low, colour_gate, grain], dim=1), photo).split(
+        low, colour_gate, grain = enlarged_like(torch.cat([low, colour_gate, grain], dim=1), photo).split(
             [3, 1, 1], dim=1
         )
-        broad = _doubled(broad, photo)
+        broad = enlarged_like(broad, photo)
         broad_grey = luminance(broad)[:, None]
         detail = guess + (0.8 + fine_gate) * fine + (0.7 + middle_gate) * (soft - broad_grey)
         albedo = (
@@ -151,7 +153,7 @@ class Delighter(Encoder):
 
         normals = unit(normals + constant((0, 0, 1), normals)[:, None, None])
         # The normals know the surface's detail, and only a guess knows the steps between surfaces.
-        integral = integrate_normals(_halved(normals))
+        integral = integrate_normals(at_half_size(normals))
         return {
             "albedo": level * albedo,
             "normals": normals,
@@ -164,7 +166,7 @@ class Delighter(Encoder):
         }
 
 
-def _in_photos_colour(albedo: Tensor, photo: Tensor, face: Tensor) -> Tensor:
+def in_photos_colour(albedo: Tensor, photo: Tensor, face: Tensor) -> Tensor:
     """The losses leave the face's overall colour nearly free. Burnt-out skin takes the colour of the rest."""
     is_coloured = (4 * (0.75 - photo.amin(1, keepdim=True))).clamp(0, 1)  # as teeth and eyes are not
     burnt = blur((8 * (photo.amax(1, keepdim=True) - 0.86)).clamp(0, 1), 0.012) * is_coloured * face
@@ -175,7 +177,7 @@ def _in_photos_colour(albedo: Tensor, photo: Tensor, face: Tensor) -> Tensor:
     return albedo.lerp(seen * (luminance(albedo) / luminance(seen))[:, None], 0.85 * burnt)
 
 
-def _slopes(height: Tensor) -> Tensor:
+def slopes_of(height: Tensor) -> Tensor:
     """(B, 1, H, W) → (B, 3, H, W): what a small change of height, in pixels, adds to normals."""
     # As `torch.gradient`, which would fix an exported model's batch size.
     down = F.pad(height.diff(dim=2), (0, 0, 1, 1), mode="replicate")
@@ -184,20 +186,20 @@ def _slopes(height: Tensor) -> Tensor:
     return torch.cat([-across, down, 0 * down], dim=1) / 2
 
 
-def _halved(pictures: Tensor) -> Tensor:
+def at_half_size(pictures: Tensor) -> Tensor:
     even = pad_to_multiple(pictures, 2)
     return resample(even, [side // 2 for side in even.shape[2:]], "area")
 
 
-def _doubled(maps: Tensor, like: Tensor) -> Tensor:
+def enlarged_like(maps: Tensor, like: Tensor) -> Tensor:
     return resample(maps, like.shape[2:], "bilinear")
 
 
 def middle_brightness(photo: Tensor) -> Tensor:
     """(B, 1, 1, 1): the mean of the middle of the picture, where the face is."""
-    return luminance(_middle(photo))[:, None] + 1e-3
+    return luminance(middle_mean(photo))[:, None] + 1e-3
 
 
-def _middle(pictures: Tensor) -> Tensor:
+def middle_mean(pictures: Tensor) -> Tensor:
     height, width = pictures.shape[2:]
     return pictures[..., height // 4 : -(height // 5), width // 4 : -(width // 4)].mean((2, 3), keepdim=True)

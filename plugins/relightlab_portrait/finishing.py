@@ -7,7 +7,7 @@ from relightlab import Layers
 from relightlab.nn import constant, gaussian_blur, resample
 from relightlab.physics import FRONTAL, luminance, unit
 from relightlab_portrait.catchlights import corneas, without_catchlights
-from relightlab_portrait.encoder import BLACK, _doubled, _in_photos_colour, _slopes, middle_brightness
+from relightlab_portrait.encoder import BLACK, enlarged_like, in_photos_colour, middle_brightness, slopes_of
 from relightlab_portrait.reflection import Surface, wrapped
 from relightlab_portrait.shading import blur, highlight
 from relightlab_portrait.studio import USUAL_FINISH, weighted_mean
@@ -26,7 +26,7 @@ _EDGE = 0.15
 def at_full_size(found: Layers, redrawn: Layers, small: Tensor, photo: Tensor) -> Layers:
     """`found` is what the network made of `small`, the `photo` at the working size, and `redrawn` the `delighter`."""
     size, black = photo.shape[2:], BLACK * middle_brightness(small)
-    face, skin, eyes = _doubled(found["regions"], small).split(1, dim=1)
+    face, skin, eyes = enlarged_like(found["regions"], small).split(1, dim=1)
     error = weighted_mean(found["uncertainty"], found["regions"][:, :1])
     confidence = _ramp(error, *_ERROR) * _ramp(_sharpness(small + black, face), *_SHARPNESS)
     albedo, normals, relief = _past_hard_shadows(found, redrawn, small, face, skin)
@@ -45,7 +45,7 @@ def at_full_size(found: Layers, redrawn: Layers, small: Tensor, photo: Tensor) -
     albedo = ((resample(after, size, "bicubic") + detail).exp() - black).clamp(min=0)
     pores = luminance(detail)[:, None].clamp(-0.2, 0.2)
     # The factor was learned on creases. Of finer detail, less is shape and more is pigment.
-    bumps = 0.5 * resample(found["bump"], size, "bilinear") * _slopes(pores)
+    bumps = 0.5 * resample(found["bump"], size, "bilinear") * slopes_of(pores)
     cornea = corneas(surface.albedo, eyes * confidence, size)
     return {
         "albedo": without_catchlights(albedo, cornea[:, 2:]),
@@ -80,7 +80,7 @@ def _past_hard_shadows(
     is, the more is taken from the `delighter`, whose face is smoother and more average.
     """
     black = BLACK * middle_brightness(photo)
-    ours, theirs = _in_photos_colour(found["albedo"], photo, face), redrawn["albedo"]
+    ours, theirs = in_photos_colour(found["albedo"], photo, face), redrawn["albedo"]
     our_level, their_level = (
         weighted_mean(each.mean(1, keepdim=True), skin) + 1e-9 for each in (ours, theirs)
     )
@@ -97,7 +97,7 @@ def _past_hard_shadows(
     return (
         (ours.lerp(theirs, share).exp() - black).clamp(min=0),
         unit(found["normals"].lerp(redrawn["normals"], overall)),
-        _doubled(found["relief"], photo).lerp(redrawn["relief"], overall),
+        enlarged_like(found["relief"], photo).lerp(redrawn["relief"], overall),
     )
 
 

@@ -32,9 +32,10 @@ class Reshader(Renderer):
         "roughness",
         "confidence",
         "cornea",
+        "unexplained",
+        "own_light",
         "target_light",
     )
-    needs += ("unexplained", "own_light")
     optional = ("true_albedo",)
     gives = {
         "diffuse": 3,

@@ -58,7 +58,7 @@ def snapshots(frame: Tensor, known: Layers, hard_cases: bool) -> Layers:
 
     is_real = (known["photo"].amax((1, 2, 3), keepdim=True) > 0).to(frame)
     as_taken = is_real * chance.happens(0.3)
-    shaded = 1 - chance.happens(0.4) * chance.between(0.3, 0.85) * _foreign_shadow(known["relief"], chance)
+    shaded = 1 - chance.happens(0.4) * chance.between(0.3, 0.85) * foreign_shadow(known["relief"], chance)
     person = person.lerp(known["photo"] * shaded, as_taken)
     own = torch.maximum(as_taken * chance.happens(0.7), is_real * chance.happens(0.25))
     own_light = shaded.lerp(chance.between(0.3, 1.1), 1 - as_taken)
@@ -120,7 +120,7 @@ def _mixed_light(frame: Tensor, known: Layers, chance: Chance) -> Tensor:
     """The frame as a key light, partly blocked, with a fill. It is exposed for the lighter part of the face."""
     even, face = known["even"], known["face_mask"]
     blocked = chance.happens(0.35)
-    key = frame * (1 - blocked * _foreign_shadow(known["relief"], chance))
+    key = frame * (1 - blocked * foreign_shadow(known["relief"], chance))
     shading = (luminance(key) / (luminance(even) + 0.01))[:, None]
     weights = face * shading.clamp(max=1.5).square()
     lit = (weights * shading).sum((2, 3), keepdim=True) / (
@@ -137,7 +137,7 @@ def _mixed_light(frame: Tensor, known: Layers, chance: Chance) -> Tensor:
     return torch.addcmul(key, ambient, even) / (lit + fill)
 
 
-def _foreign_shadow(relief: Tensor, chance: Chance) -> Tensor:
+def foreign_shadow(relief: Tensor, chance: Chance) -> Tensor:
     """(B, 3, H, W), 1 in the shadow of something outside the picture: an edge, blobs, leaves or slats."""
     slant = chance.normal(2)
     grid = pixel_grid(relief)

@@ -11,7 +11,7 @@ from relightlab.nn import constant, gaussian_blur, resample
 from relightlab.physics import luminance, pixel_grid
 from relightlab_portrait.reflection import Surface, reflected, wrapped
 from relightlab_portrait.shading import cosine, highlight
-from relightlab_portrait.snapshots import Chance, _foreign_shadow
+from relightlab_portrait.snapshots import Chance, foreign_shadow
 
 NEEDS = ("albedo", "normals", "relief", "mask", "face_mask", "skin", "occlusion", "backdrop")
 #: The middle of the range of the specular reflectance, as a share of the skin's albedo, and of GGX's α.
@@ -52,7 +52,7 @@ def shadowed(photo: Tensor) -> Tensor:
     chance = Chance(photo)
     dome = -0.15 * pixel_grid(photo).square().sum(0).expand(len(photo), 1, -1, -1)
     depth = chance.happens(0.7) * chance.between(0.4, 0.92) * (1 - 0.08 * chance.tint(1).tanh())
-    return (photo * (1 - depth * _foreign_shadow(dome, chance)) * _noise(chance, 2, photo, 0.25).exp()).clamp(
+    return (photo * (1 - depth * foreign_shadow(dome, chance)) * _noise(chance, 2, photo, 0.25).exp()).clamp(
         0, 1
     )
 
@@ -63,9 +63,7 @@ def _lit(surface: Surface, known: Layers, chance: Chance) -> Tensor:
     softness, wrap = 0.015 + 0.35 * width.square(), 0.05 + 0.6 * width.square()
     key = reflected(surface, _direction(chance), softness, wrap, steps=10).image
     is_blocked = chance.happens(0.25)
-    key = (
-        key * (1 - is_blocked * _foreign_shadow(surface.relief, chance)) * _noise(chance, 2, key, 0.12).exp()
-    )
+    key = key * (1 - is_blocked * foreign_shadow(surface.relief, chance)) * _noise(chance, 2, key, 0.12).exp()
 
     towards, sky = (
         _direction(chance),

@@ -12,9 +12,10 @@ from scipy.spatial import ConvexHull
 from torch import Tensor
 
 import relightlab
-from relightlab import Capture, Dataset, Frames, LayerSpec, Model, RelightError, setting
+from relightlab import Capture, Dataset, Frames, LayerSpec, RelightError, setting
 from relightlab.data import read_image, resize
 from relightlab.physics import direction
+from relightlab_portrait.encoder import Delighter
 from relightlab_portrait.fitted import FittedPortraits
 from relightlab_portrait.layers import BACKDROP, MASK
 from relightlab_portrait.reflection import Surface, reflected
@@ -80,7 +81,7 @@ class ScannedHeads(Dataset):
 
         config, model = self.config, read_model(capture.files[3:])
         size, rng = config.frame_size[0], np.random.default_rng(zlib.crc32(capture.name.encode()))
-        portrait, mesh = _framed(*capture.files[:3], size)
+        portrait, mesh = _framed(capture.files, size)
         fit = fit_model(model, mesh)
         head = draw(model, another_head(model, fit, rng, config.turned, config.children), fit.places, size)
         photo, person, old_face = warped(portrait, head).split([3, 1, 1])
@@ -88,7 +89,7 @@ class ScannedHeads(Dataset):
         beside = (2 * blur(old_face[None], 0.01)[0]).clamp(max=1) * (1 - head.coverage)
         matte = torch.maximum((2 * person - 0.5).clamp(0, 1) * (1 - beside), head.face * old_face)
         with torch.no_grad():
-            even = _delighter().parts["encoder"].decompose(resize(photo, (128, 128))[None])["albedo"][0]
+            even = _delighter().decompose(resize(photo, (128, 128))[None])["albedo"][0]
         truth = dress(head, photo, matte, resize(even, (size, size)), fit.scale / size / 10, rng)
         lights = direction(*torch.tensor(rng.uniform([-70, -20], [70, 45], (config.lights, 2))).float().T)
         albedo, normals, relief, skin = (
@@ -101,10 +102,11 @@ class ScannedHeads(Dataset):
         return Frames(images, lights, [f"light{k:03d}" for k in range(len(lights))], matte, truth)
 
 
-def _framed(photo: Path, matte: Path, landmarks: Path, size: int) -> tuple[Tensor, np.ndarray]:
+def _framed(files: tuple[Path, ...], size: int) -> tuple[Tensor, np.ndarray]:
     """A labelled crop in the frames' framing: its colours, matte and face as (5, h, h), and its mesh at `size`."""
+    photo, matte, landmarks = files[:3]
     images, mesh = torch.cat([read_image(photo), read_image(matte, "linear")[:1]]), np.load(landmarks)
-    face = Image.new("L", images.shape[:0:-1])
+    face = Image.new("L", (images.shape[2], images.shape[1]))
     ImageDraw.Draw(face).polygon(mesh[ConvexHull(mesh[:, :2]).vertices, :2].ravel().tolist(), 1)
     images = torch.cat([images, torch.tensor(np.array(face))[None]])
     side = round(images.shape[1] * _FIELD / _SIDES)
@@ -114,5 +116,7 @@ def _framed(photo: Path, matte: Path, landmarks: Path, size: int) -> tuple[Tenso
 
 
 @cache
-def _delighter() -> Model:
-    return relightlab.load("pretrained:delighter").eval()
+def _delighter() -> Delighter:
+    encoder = relightlab.load("pretrained:delighter").parts["encoder"]
+    assert isinstance(encoder, Delighter)
+    return encoder.eval()

@@ -78,8 +78,8 @@ def fit_model(model: FaceModel, mesh: np.ndarray) -> Fit:
         weights = lsq_linear(*system, bounds=(lowest, 4.0), max_iter=4).x
     identity, expression = weights[:count], (spreads * weights[count:]).clip(max=1.2)
     vertices = (_head(model, identity, expression) @ rotation.T + origin).astype(np.float32)
-    near = (torch.cdist(*map(torch.from_numpy, (vertices, vertices[LANDMARKS]))) / _BEND).square_()
-    near = near.clamp_(max=60).mul_(-0.5).exp_().numpy()
+    apart = torch.cdist(torch.from_numpy(vertices), torch.from_numpy(vertices[LANDMARKS])) / _BEND
+    near = apart.square_().clamp_(max=60).mul_(-0.5).exp_().numpy()
     misses = points[:, :2] / scale - vertices[LANDMARKS, :2]
     places = vertices[:, :2] + near @ np.linalg.solve(
         near[LANDMARKS] + np.diag(15 * _ERRORS[:, 0] ** 2), misses

@@ -69,12 +69,13 @@ def read_model(files: tuple[Path, ...]) -> FaceModel:
 
         x, y, z = neutral.T
         socket = ~vertices_of(_SKIN[:1]) & (np.abs(x) < 4.5) & (np.abs(y + 3.5) < 3.5) & (z > 0)
+        identity, expression = (
+            arrays[name].astype(np.float32).reshape(-1, *neutral.shape) for name in ("identity", "expression")
+        )
         model = FaceModel(
             neutral,
-            *(
-                arrays[name].astype(np.float32).reshape(-1, *neutral.shape)
-                for name in ("identity", "expression")
-            ),
+            identity,
+            expression,
             arrays["expression_names"].tolist(),
             triangles[np.isin(materials, _SKIN + _MOUTH + _EYES)],
             vertices_of(_MOUTH) | socket,
