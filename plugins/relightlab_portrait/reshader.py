@@ -43,7 +43,7 @@ class Reshader(Renderer):
         "visibility": 1,
         "image": 3,
     }
-    train_guidance = ("normals",)
+    train_guidance = ("albedo", "normals")
     train_gives = {"image": halved(3), "true_image": PICTURE}
 
     @dataclass
@@ -68,7 +68,7 @@ class Reshader(Renderer):
 
         return {
             "image": resample(shaded(layers["albedo"], layers["normals"]), size, "area"),
-            "true_image": shaded(layers["true_albedo"], guidance["normals"]),
+            "true_image": shaded(layers.get("true_albedo", guidance["albedo"]), guidance["normals"]),
         }
 
     def forward(self, layers: Layers) -> Layers:

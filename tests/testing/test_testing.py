@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from face_kit import write_face_kit, write_portraits
 from faceolat_renders import Stage
 from support import YALE_LAMPS, blotches, sphere, write_labelled_portraits
 from torch import nn
@@ -36,6 +37,7 @@ from relightlab.nn import masked_mean
 from relightlab.physics import direction, lambert
 from relightlab.registry import Registry
 from relightlab.testing import ContractError, check_component
+from relightlab_portrait import ScannedHeads
 
 SHIPPED = [entry.component for entry in Registry().all() if entry.package.startswith("relightlab ")]
 
@@ -57,6 +59,8 @@ def settings_for(component, domes, folder):
         return {"root": domes[1].removeprefix("data.root=")}
     if component.name == "fitted_portraits":
         return {"root": write_labelled_portraits(folder)}
+    if component.name == "scanned_heads":
+        return {"root": write_portraits(folder / "portraits"), "ict": write_face_kit(folder)}
     if component.name == "faceolat":
         Stage(folder).record("ID20001", suffix="exr")
     elif component.name == "photos":
@@ -75,8 +79,17 @@ def settings_for(component, domes, folder):
 @pytest.mark.parametrize("component", SHIPPED, ids=lambda one: f"{one.kind}-{one.name}")
 def test_every_shipped_component_keeps_its_contract(component, domes, tmp_path):
     try:
-        settings = settings_for(component, domes, tmp_path / "dome")
-        check_component(component, settings, differentiable=component.name != "shadow_iou")
+        settings, own = settings_for(component, domes, tmp_path / "dome"), {}
+        if component.name in ("deshader", "reshader", "surface_error", "real_photo_error"):
+            folders = settings_for(ScannedHeads, domes, tmp_path / "heads")
+            own["data"] = [
+                "data.type=scanned_heads",
+                *(f"data.{key}={path}" for key, path in folders.items()),
+            ]
+            own["before"] = {"encoder": [], "renderer": ["deshader"]}.get(
+                component.kind, ["deshader", "reshader"]
+            )
+        check_component(component, settings, differentiable=component.name != "shadow_iou", **own)
     except relightlab.Unavailable as error:
         pytest.skip(str(error))
 

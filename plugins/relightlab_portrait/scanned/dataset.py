@@ -58,8 +58,6 @@ class ScannedHeads(Dataset):
                 f"The dataset {self.name} needs two folders. Set `ict` to a copy of ICT-FaceKit, and `root` to one "
                 "that tools/label_portraits.py wrote."
             )
-        if config.aspect != 1:
-            raise RelightError(f"The dataset {self.name} is square. Set its `aspect` to 1.")
         model = model_files(config.ict)
         return [
             replace(portrait, name=f"{portrait.name}/{index}", files=(*portrait.files, *model))
@@ -80,7 +78,7 @@ class ScannedHeads(Dataset):
         from relightlab_portrait.scanned.heads import another_head, draw, fit_model
 
         config, model = self.config, read_model(capture.files[3:])
-        size, rng = config.frame_size[0], np.random.default_rng(zlib.crc32(capture.name.encode()))
+        size, rng = max(config.frame_size), np.random.default_rng(zlib.crc32(capture.name.encode()))
         portrait, mesh = _framed(capture.files, size)
         fit = fit_model(model, mesh)
         head = draw(model, another_head(model, fit, rng, config.turned, config.children), fit.places, size)
