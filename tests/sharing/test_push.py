@@ -128,7 +128,7 @@ def test_nothing_private_is_uploaded(hub, captures, private, tmp_path, tmp_path_
     settings += ["data.gains={erna: 2, /srv/a.png: 3}"]
     settings += [f"data.notes={json.dumps(notes)}", f"model.encoder.init_from={private.path}"]
     settings += ["eval.metrics.lpips.type=lpips", f"eval.metrics.lpips.weights={tmp_path / 'absent'}"]
-    (experiment := tmp_path / "mine.yaml").write_text("extends: ours_l1.yaml\nvars: {login: open-sesame}")
+    (experiment := tmp_path / "mine.yaml").write_text("extends: ours_l1.yaml\nvars: {login: [open-sesame]}")
     overrides = ["data.type=remote", *captures, "train.steps=1", *settings]
     run = relightlab.run(
         experiment, overrides, preset="smoke", out=tmp_path / "run", plugins=[offering(Remote)]
