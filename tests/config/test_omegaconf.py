@@ -220,12 +220,14 @@ def test_a_dry_run_can_be_run_as_it_is(name, tmp_path):
     assert plain(load_experiment(tmp_path / "dry.yaml", [], REGISTRY)) == plain(expected)
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
+with (FIXTURES / "presets.csv").open() as file:
+    RELEASED = list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("name", dict.fromkeys(row["experiment"] for row in RELEASED))
 def test_a_shipped_experiment_keeps_what_each_preset_gave_it_before_files_won(name):
     """The table was written when a preset won over every file."""
-    then = {"pretrained_delighter": "pretrained_portrait", "pretrained_portrait": None}.get(name, name)
-    with (FIXTURES / "presets.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row.pop("experiment") == then]
+    rows = [row for row in map(dict, RELEASED) if row.pop("experiment") == name]
     for preset in {row["preset"] for row in rows}:
         stages = stages_of(shipped(name, preset), REGISTRY).values()
         for stage, row in zip(stages, (row for row in rows if row["preset"] == preset), strict=True):

@@ -141,9 +141,7 @@ def test_the_matte_and_the_new_light_are_near_the_truth_of_unseen_synthetic_peop
 
 @CHEEKS
 def test_real_cheeks_keep_their_colour_at_every_skin_tone(run, limit, real_data):
-    cheeks = relightlab.score_photos(run, portraits=real_data / "london" / "neutral", only="0[3-6]1")[
-        "cheeks"
-    ]
+    cheeks = relightlab.score_photos(run, portraits=real_data / "london" / "neutral", only="*1")["cheeks"]
     assert len(cheeks) == 3 and all(tone["worst"] < limit for tone in cheeks.values())
 
 
