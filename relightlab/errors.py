@@ -24,9 +24,7 @@ class Unavailable(RelightError):
 
     Example:
         >>> from relightlab import RelightError, Unavailable
-        >>> isinstance(
-        ...     Unavailable("The weights cannot be downloaded. Set `weights` to a copy."), RelightError
-        ... )
+        >>> isinstance(Unavailable("The weights cannot be downloaded. Set `weights` to a copy."), RelightError)
         True
     """
 

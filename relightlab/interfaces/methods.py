@@ -85,7 +85,6 @@ class Encoder(Part):
         ...     name = "flat"
         ...     needs = ("source_image",)
         ...     gives = {"albedo": 3}
-        ...
         ...     def forward(self, layers):
         ...         return {"albedo": layers["source_image"].sqrt()}
         >>> Flat()({"source_image": torch.rand(2, 3, 8, 8)})["albedo"].shape
@@ -108,7 +107,6 @@ class Renderer(Part):
         ...     name = "clay"
         ...     needs = ("normals", "target_light")
         ...     gives = {"image": 3}
-        ...
         ...     def forward(self, layers):
         ...         return {"image": lambert(layers["normals"], layers["target_light"]).expand(-1, 3, -1, -1)}
         >>> facing = torch.tensor([0.0, 0.0, 1.0]).view(1, 3, 1, 1)
@@ -129,7 +127,6 @@ class Refiner(Part):
         ...     name = "ambient"
         ...     needs = ("image", "albedo")
         ...     gives = {"image": 3}
-        ...
         ...     def forward(self, layers):
         ...         return {"image": layers["image"] + 0.1 * layers["albedo"]}
         >>> Ambient()({"image": torch.zeros(1, 3, 8, 8), "albedo": torch.ones(1, 3, 8, 8)})["image"].mean()
@@ -183,7 +180,6 @@ class Loss(LossBase):
         >>> from relightlab.nn import masked_mean
         >>> class Cubic(Loss):
         ...     name = "cubic"
-        ...
         ...     def forward(self, prediction, target, mask):
         ...         return masked_mean((prediction - target).abs() ** 3, mask)
         >>> Cubic()(torch.full((2, 3, 8, 8), 0.5), torch.zeros(2, 3, 8, 8), None)
@@ -214,7 +210,6 @@ class GeneralLoss(LossBase):
         >>> class SmallResidual(GeneralLoss):
         ...     name = "small_residual"
         ...     needs = ("residual",)
-        ...
         ...     def forward(self, layers, guidance):
         ...         return masked_mean(layers["residual"].abs(), guidance.get("mask"))
         >>> SmallResidual()({"residual": torch.full((2, 3, 8, 8), -0.25)}, {})

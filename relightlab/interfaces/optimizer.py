@@ -32,7 +32,6 @@ class Optimizer(Component):
         >>> from relightlab import Optimizer
         >>> class Sgd(Optimizer):
         ...     name = "sgd"
-        ...
         ...     def create(self, groups, model):
         ...         return torch.optim.SGD(groups, momentum=self.config.betas[0])
         >>> model = torch.nn.Linear(2, 2)

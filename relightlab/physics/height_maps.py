@@ -147,9 +147,7 @@ def horizon(relief: Tensor, light: Tensor, steps: int, nearest: float, farthest:
         >>> import torch
         >>> from relightlab.physics import direction, horizon
         >>> ramp = torch.arange(8.0).expand(1, 1, 8, 8) / 8
-        >>> horizon(ramp, direction(60, 0)[None], steps=4, nearest=0.125, farthest=0.5)[
-        ...     0, 0, 0, 0
-        ... ].rad2deg().round()
+        >>> horizon(ramp, direction(60, 0)[None], steps=4, nearest=0.125, farthest=0.5)[0, 0, 0, 0].rad2deg().round()
         tensor(45.)
     """
     relief, towards = relief.float(), F.normalize(light[:, :2].float(), dim=1)

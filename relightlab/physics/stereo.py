@@ -36,9 +36,7 @@ def photometric_stereo(images: Tensor, lights: Tensor, method: Method = "robust"
     Example:
         >>> from relightlab.physics import direction, fibonacci_sphere, lambert, photometric_stereo
         >>> lights, true_normals = fibonacci_sphere(32), direction(30, 0).view(3, 1, 1)
-        >>> albedo, normals = photometric_stereo(
-        ...     0.5 * lambert(true_normals, lights).repeat(1, 3, 1, 1), lights
-        ... )
+        >>> albedo, normals = photometric_stereo(0.5 * lambert(true_normals, lights).repeat(1, 3, 1, 1), lights)
         >>> round(albedo.mean().item(), 2), round(normals[0].item(), 2)
         (0.5, 0.5)
     """

@@ -77,7 +77,6 @@ def check_component(
         >>> from relightlab.testing import check_component
         >>> class Mean(Loss):
         ...     name = "mean"
-        ...
         ...     def forward(self, prediction, target, mask):
         ...         return (prediction - target).abs().mean()
         >>> check_component(Mean)

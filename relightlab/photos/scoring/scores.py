@@ -90,9 +90,7 @@ def score_photos(
 
     Example:
         >>> import relightlab
-        >>> scores = relightlab.score_photos(
-        ...     "runs/ours", ["photo.upsampler.type=none"], portraits=".", only="photo"
-        ... )
+        >>> scores = relightlab.score_photos("runs/ours", ["photo.upsampler.type=none"], portraits=".", only="photo")
         >>> scores["pipeline"]["upsampler"], scores["faces"]
         ('none', {'found': 1, 'photos': 1})
     """
