@@ -129,7 +129,8 @@ def gaussian_blur(pictures: Tensor, sigma: float) -> Tensor:
         >>> gaussian_blur(torch.tensor([[0.0, 0.0, 1.0, 1.0]]), 1.0)
         tensor([[0.0584, 0.3005, 0.6995, 0.9416]])
     """
-    return separable(pictures, *((_gaussian, side, sigma) for side in pictures.shape[-2:]))
+    height, width = pictures.shape[-2:]
+    return separable(pictures, (_gaussian, height, sigma), (_gaussian, width, sigma))
 
 
 def _gaussian(side: int, sigma: float) -> Taps:
