@@ -36,15 +36,11 @@ def reference(session: nox.Session) -> None:
 
 
 @nox.session
-def package(session: nox.Session) -> None:
-    """Install from a wheel and from git, outside the checkout, and train there."""
-    session.run(sys.executable, "-m", "pytest", "-m", "package")
-
-
-@nox.session
 def tests(session: nox.Session) -> None:
-    """The tests. Arguments after `--` go to pytest."""
-    session.run(sys.executable, "-m", "pytest", "-n", "2", "--dist", "loadfile", *session.posargs)
+    """The tests, with those that install a wheel, but not the slow ones. Arguments after `--` go to pytest."""
+    session.run(
+        sys.executable, "-m", "pytest", "-n", "2", "--dist", "loadfile", "-m", "not slow", *session.posargs
+    )
 
 
 @nox.session(default=False, python=["3.11", "3.12"], venv_backend="uv")

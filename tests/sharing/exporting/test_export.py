@@ -31,15 +31,18 @@ def lamps(count, seed):
     return 0.9 * F.normalize(torch.randn(count, 3, generator=generator) + torch.tensor([0, 0, 1]), dim=1)
 
 
+@pytest.mark.parametrize(
+    "run", ["pretrained:delighter", pytest.param("pretrained:portrait", marks=pytest.mark.slow)]
+)
 def test_the_pretrained_model_relights_as_in_torch_by_the_manuals_example(
-    cli, real_data, tmp_path, monkeypatch
+    run, cli, real_data, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    status, out, _ = cli("export", "pretrained:portrait", "-o", "model.onnx", "--size", 160)
+    status, out, _ = cli("export", run, "-o", "model.onnx", "--size", 160)
     assert (status, out) == (0, "model.onnx\n") and [one.name for one in tmp_path.iterdir()] == ["model.onnx"]
     assert str(ROOT).encode() not in Path("model.onnx").read_bytes()
 
-    model = relightlab.load("pretrained:portrait")
+    model = relightlab.load(run)
     assert onnx.load("model.onnx").metadata_props[-1].value == str(model.appearance["face"][2])
     Image.open(ROOT / "relightlab/viewer/astronaut.jpg").crop((145, 30, 305, 190)).save("face.png")
     face = read_image("face.png")[None]
