@@ -10,6 +10,7 @@ import pytest
 from relightlab.utils.distributed import current_processes
 
 
+@pytest.mark.slow
 def test_the_dry_run_passes_its_checks_and_prints_the_tables():
     result = subprocess.run([sys.executable, gpu_check.__file__, "--dry-run"], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -182,6 +182,7 @@ def test_a_damaged_cache_file_is_made_again(tmp_path):
     assert torch.equal(yale(tmp_path)["test"][0].frames().images, images)
 
 
+@pytest.mark.slow
 def test_two_processes_fill_one_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("RELIGHTLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

@@ -43,6 +43,7 @@ def begin_or_resume(overrides, out):
     return relightlab.resume(out) if out.exists() else smoke(overrides, out, "pix2pix_dssim")
 
 
+@pytest.mark.slow
 def test_twenty_kills_change_nothing(domes, tmp_path):
     overrides, out = [*domes, *GAN, "train.steps=90", "train.validations=9"], tmp_path / "killed"
     unbroken = smoke(overrides, tmp_path / "unbroken", "pix2pix_dssim")

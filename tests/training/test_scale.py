@@ -172,6 +172,7 @@ def test_two_processes_train_and_score_as_one(plain, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback device")
+@pytest.mark.slow
 def test_two_processes_stop_together_and_resume_exactly(domes, tmp_path):
     settings = [*domes, "model.renderer.dropout=0.5", "data.size=64", "train.batch_size=4", "train.steps=30"]
     command = ["run", "pix2pix_dssim", *settings, "eval.metrics.lpips=null", "--preset", "smoke", "--out"]

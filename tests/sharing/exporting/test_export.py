@@ -31,9 +31,8 @@ def lamps(count, seed):
     return 0.9 * F.normalize(torch.randn(count, 3, generator=generator) + torch.tensor([0, 0, 1]), dim=1)
 
 
-@pytest.mark.parametrize(
-    "run", ["pretrained:delighter", pytest.param("pretrained:portrait", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("run", ["pretrained:delighter", "pretrained:portrait"])
 def test_the_pretrained_model_relights_as_in_torch_by_the_manuals_example(
     run, cli, real_data, tmp_path, monkeypatch
 ):
