@@ -1,6 +1,5 @@
 """OmegaConf's interpolation, within limits and with an account of what came from the environment."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, reduce
@@ -25,7 +24,7 @@ from relightlab.interfaces.settings.expressions import (
 )
 from relightlab.interfaces.settings.fields import plain
 from relightlab.interfaces.settings.trees import Tree, flatten, path_settings
-from relightlab.utils.redaction import is_secret
+from relightlab.utils.redaction import environment_secrets, is_secret
 
 T = TypeVar("T")
 
@@ -77,7 +76,7 @@ def _resolver_names(node: Any) -> Iterator[str]:
 
 def from_application(path: KeyPath, text: str, value: Any) -> Any:
     """The value of an expression that the caller's own config has resolved, with any secret in it kept as one."""
-    secrets = [one for name, one in os.environ.items() if is_secret(name) and len(one) >= 8]
+    secrets = environment_secrets()
 
     def guarded(path: KeyPath, one: Any) -> Any:
         if not isinstance(one, str) or not (

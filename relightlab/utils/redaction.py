@@ -32,6 +32,11 @@ def is_secret(name: str) -> bool:
     return any(_SECRET_NAME.search(one.lower()) for one in (name, re.sub(_HUMP, "_", name)))
 
 
+def environment_secrets() -> set[str]:
+    """The values of secret environment variables, but for those so short that any text might hold them."""
+    return {value for name, value in os.environ.items() if is_secret(name) and len(value) >= 8}
+
+
 class Censor:
     """Removes folders, addresses, this user's and host's names, the environment's secrets and `secrets` from text.
 
@@ -40,8 +45,7 @@ class Censor:
 
     def __init__(self, secrets: Iterable[str], aliases: Mapping[str, str]) -> None:
         host = socket.gethostname()
-        private = {*secrets, host, host.partition(".")[0]}
-        private |= {value for name, value in os.environ.items() if is_secret(name) and len(value) >= 8}
+        private = {*secrets, *environment_secrets(), host, host.partition(".")[0]}
         with suppress(KeyError, OSError):  # a container's user may have no name
             private.add(getpass.getuser())
         parts = {
