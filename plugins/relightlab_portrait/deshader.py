@@ -12,7 +12,7 @@ from torch.nn import functional as F
 import relightlab
 from relightlab import Encoder, Frames, Inputs, Layers, LayerSpec, RelightError, setting
 from relightlab.nn import constant, gaussian_blur, resample
-from relightlab.physics import integrate_normals, luminance, pixel_grid, unit
+from relightlab.physics import integrate_normals, luminance, unit
 from relightlab_papers import NESTMEYER_2020
 from relightlab_portrait import studio
 from relightlab_portrait.encoder import (
@@ -22,6 +22,7 @@ from relightlab_portrait.encoder import (
     enlarged_like,
     middle_brightness,
     middle_mean,
+    network_input,
     slopes_of,
 )
 from relightlab_portrait.finishing import at_full_size
@@ -160,14 +161,7 @@ class Deshader(Encoder):
         grey = luminance(log)[:, None]
         colour, soft = log - grey, gaussian_blur(grey, 1.0)
         fine, broad = grey - soft, blur(at_half_size(grey), 0.03)
-        seen = [
-            0.7 * grey,
-            2 * (2.5 * fine).tanh(),
-            3 * colour[:, ::2],
-            3 * photo.amax(1, keepdim=True).sqrt() - 1.5,
-        ]
-        seen += [0.7 * soft.flip(3), pixel_grid(photo).expand(photo.shape[0], -1, -1, -1)]
-        sharp, smooth, finish = self.network(torch.cat(seen, dim=1))
+        sharp, smooth, finish = self.network(network_input(photo, grey, soft, fine, colour))
         guess, fine_gate, middle_gate, shine, normals, fill = sharp.split([1, 1, 1, 1, 3, 1], dim=1)
         broad_gate, height, regions, tint, greying, bump, uncertainty = smooth.split(
             [1, 1, 3, 2, 1, 1, 1], dim=1

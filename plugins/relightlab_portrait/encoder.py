@@ -124,14 +124,7 @@ class Delighter(Encoder):
         soft, broad = gaussian_blur(grey, 1.0), blur(at_half_size(log), 0.03)
         broad_grey = luminance(broad)[:, None]
         fine = grey - soft
-        seen = [
-            0.7 * grey,
-            2 * (2.5 * fine).tanh(),
-            3 * colour[:, ::2],
-            3 * photo.amax(1, keepdim=True).sqrt() - 1.5,
-        ]
-        seen += [0.7 * soft.flip(3), pixel_grid(photo).expand(photo.shape[0], -1, -1, -1)]
-        sharp, smooth, cast = self.network(torch.cat(seen, dim=1))
+        sharp, smooth, cast = self.network(network_input(photo, grey, soft, fine, colour))
         guess, fine_gate, middle_gate, shine, normals, matte = sharp.split([1, 1, 1, 1, 3, 1], dim=1)
         gates, tint, colour_gate, grain, height, face, material = smooth.split([3, 2, 1, 1, 1, 1, 6], dim=1)
 
@@ -175,6 +168,19 @@ def in_photos_colour(albedo: Tensor, photo: Tensor, face: Tensor) -> Tensor:
     )
     albedo = albedo * (seen / drawn) / luminance(seen / drawn)[:, None]
     return albedo.lerp(seen * (luminance(albedo) / luminance(seen))[:, None], 0.85 * burnt)
+
+
+def network_input(photo: Tensor, grey: Tensor, soft: Tensor, fine: Tensor, colour: Tensor) -> Tensor:
+    """(B, 8, H, W), from the bands of the photo's logarithm. A `deshader` inherits weights that expect the same."""
+    seen = [
+        0.7 * grey,
+        2 * (2.5 * fine).tanh(),
+        3 * colour[:, ::2],
+        3 * photo.amax(1, keepdim=True).sqrt() - 1.5,
+        0.7 * soft.flip(3),
+        pixel_grid(photo).expand(photo.shape[0], -1, -1, -1),
+    ]
+    return torch.cat(seen, dim=1)
 
 
 def slopes_of(height: Tensor) -> Tensor:
